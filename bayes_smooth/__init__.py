@@ -1,0 +1,1 @@
+"""Smoothing with honest uncertainty."""

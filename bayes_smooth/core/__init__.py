@@ -1,0 +1,1 @@
+"""Errors, the array namespace and linear algebra."""
