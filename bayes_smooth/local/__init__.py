@@ -1,0 +1,1 @@
+"""Local regression: local polynomials, local likelihood and backfitting."""

@@ -1,0 +1,115 @@
+"""Local likelihood, by kernel-weighted iteratively reweighted least squares in many windows at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.families import Family
+from bayes_smooth.local.solve import least_squares
+
+ITERATIONS = 80
+
+
+class NotConverged(SmoothError):
+    """The iterations found no maximum. A search for the span passes over such a fit."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A family with its shape parameters held fixed."""
+
+    family: Family
+    shape: np.ndarray
+    anchor: float
+    """A typical mean, strictly inside the family's support."""
+    limits: np.ndarray
+    """The range to which η is held, so that it stays in the link's domain and nothing overflows."""
+
+    @classmethod
+    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "Likelihood":
+        shape = np.zeros(len(family.shapes))
+        if family.is_linear:
+            return cls(family, shape, 0.0, np.array([-np.inf, np.inf]))
+        extra = 0 if family.has_dispersion else 1
+        anchor = float((weights @ np.abs(y) + extra / 2) / (weights.sum() + extra)) or 1.0
+        means = [1e-12 * y[y > 0].min(initial=anchor), 1 - 1e-12 if family.support[1] == 1 else 1e12 * anchor]
+        return cls(family, shape, anchor, np.sort(family.predictor(np.array(means))))
+
+    def working(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The working response η + (y − μ) / μ′, and the working weight for a unit prior weight."""
+        held = eta.clip(*self.limits)
+        response = eta + (y - self.family.mean(held)) / self.family.mean_slope(held)
+        return response, self.family.working_weights(held, 1.0, self.shape)
+
+    def deviance(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> float:
+        if self.family.is_linear:
+            return float(weights @ np.square(y - eta))
+        return float(self.family.deviance(y, eta.clip(*self.limits), weights, self.shape).sum())
+
+    def dispersion(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray, df_residual: float) -> float:
+        """Pearson's estimate, or one for a family that has no dispersion."""
+        if not self.family.has_dispersion:
+            return 1.0
+        if self.family.is_linear:
+            return self.deviance(y, eta, weights) / df_residual
+        response, information = self.working(y, eta)
+        return float((weights * information) @ np.square(response - eta)) / df_residual
+
+    def maximise(self, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The working responses and weights at each window's maximum.
+
+        Where every outcome is 0, or a line separates the outcomes, the maximum is at infinity. So as the se of a
+        window's estimate rises from 3 to 5, it gains up to half an event's worth of rows at the overall mean.
+        """
+        is_counted = not self.family.has_dispersion
+        typical = self.family.working_weights(
+            self.family.predictor(np.array([self.anchor])), weights.sum(1), self.shape
+        )
+        events = np.full(len(y), 1e-4 * is_counted)
+        shrunk = y + (events / (events + typical))[:, None] * (self.anchor - y)
+        eta, variance = self._newton(design, shrunk, weights, 20 if is_counted else ITERATIONS)
+        if is_counted and (weak := variance > 9).any():
+            events = events[weak] + 0.5 * np.minimum((variance[weak] - 9) / 16, 1)
+            shrunk[weak] = y[weak] + (events / (events + typical[weak]))[:, None] * (self.anchor - y[weak])
+            eta[weak], variance[weak] = self._newton(design[weak], shrunk[weak], weights[weak], ITERATIONS)
+        if not np.isfinite(variance).all():
+            raise NotConverged(
+                f"The local {self.family.name} likelihood has no maximum that could be found in some windows. "
+                "Use a larger span or bandwidth, a lower degree, or the family's usual link."
+            )
+        return self.working(shrunk, eta)
+
+    def _newton(
+        self, design: np.ndarray, y: np.ndarray, weights: np.ndarray, iterations: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """η over each window, and roughly the variance of its estimate, which is infinite if no maximum was found."""
+        family = self.family
+        level = np.vecdot(weights, y) / weights.sum(axis=1)
+        start = family.predictor(np.where(level > 0, level, self.anchor)).clip(*self.limits)
+        found, variances = np.repeat(start[:, None], y.shape[1], axis=1), np.full(len(y), np.inf)
+        live, eta, step = np.arange(len(y)), found.copy(), np.zeros_like(y)
+        least, reach = np.full(len(y), np.inf), np.ones(len(y))
+        for _ in range(iterations):
+            trial = eta + reach[:, None] * step
+            held = trial.clip(*self.limits)
+            losses, slope, curvature = family.loss(y, held, weights, self.shape, 2)
+            loss = (losses + slope * (trial - held)).sum(axis=1)
+            if family.has_dispersion or family.link != family.links[0]:
+                curvature = np.maximum(curvature, 0.2 * family.working_weights(held, weights, self.shape))
+            operator, variance = least_squares(design, curvature)
+            newton = (np.vecdot(operator, (-slope / (curvature + 1e-300))[:, None])[:, None] @ design)[:, 0]
+            gain = -np.vecdot(slope, newton)
+            slack = 1e-10 * np.abs(loss) + 1e-20 * np.vecdot(curvature, held**2)
+            is_done = (gain <= slack) & (loss <= least + slack)
+            found[live[is_done]], variances[live[is_done]] = (trial + newton)[is_done], variance[is_done]
+            # A step that made things worse is tried again at a quarter of its length.
+            is_better = loss <= least
+            eta[is_better], step[is_better], least[is_better] = trial[is_better], newton[is_better], loss[is_better]
+            reach = np.where(is_better, np.minimum(4 * reach, 1), reach / 4)
+            if is_done.all():
+                break
+            if is_done.any():
+                state = (live, design, y, weights, eta, step, least, reach)
+                live, design, y, weights, eta, step, least, reach = (part[~is_done] for part in state)
+        return found, variances

@@ -1,0 +1,72 @@
+"""Uneven noise, for the bands of a local fit: log σ² as a polynomial in each predictor's rank."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+DEGREES = (1, 2, 3, 4, 6, 9)
+MOST_POINTS = 512
+
+
+@dataclass(frozen=True)
+class Noise:
+    quantiles: np.ndarray
+    """Of shape (predictors, levels). They turn x into ranks, so the noise stays level beyond the data."""
+    coefficients: np.ndarray
+
+    def factor(self, x: np.ndarray) -> np.ndarray:
+        """σ²(x) as a multiple of the mean noise variance."""
+        degree = (len(self.coefficients) - 1) // len(self.quantiles)
+        return np.exp(_features(self.quantiles, x, degree) @ self.coefficients)
+
+
+def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
+    """A model for the squared standardised residuals, or None without evidence that their size depends on x.
+
+    The evidence is Neyman's smooth test in Koenker's studentised form, with Schwarz's penalty on its degree.
+    """
+    n, predictors = len(x), x[0].size
+    degrees = [degree for degree in DEGREES if 15 * predictors * degree <= n]
+    if not degrees or not squares.std() > 0:
+        return None
+    squares = squares / squares.mean()
+    spread, group = squares.var(), 1
+    if x.ndim == 1 and (group := n // MOST_POINTS + 1) > 1:
+        # Sorted neighbours can be pooled.
+        kept = n // group * group
+        x, squares = x[group // 2 : kept : group], squares[:kept].reshape(-1, group).mean(axis=1)
+    ordered = np.sort(x.reshape(len(x), -1), axis=0)
+    quantiles = ordered[np.linspace(0, len(x) - 1, 17).round().astype(int)].T
+    features = _features(quantiles, x, degrees[-1])
+    # The ridge keeps the factor regular when ties leave fewer ranks than terms.
+    whitener = np.linalg.inv(np.linalg.cholesky(features.T @ features + 1e-6 * np.eye(features.shape[1])))
+    basis, sizes = features @ whitener.T, 1 + predictors * np.array(degrees)
+    statistics = np.cumsum(np.square((squares - squares.mean()) @ basis)) * group / spread
+    if (statistics[sizes - 1] - np.log(n) * (sizes - 1) / np.sqrt(predictors)).max() <= 0:
+        return None
+
+    squares = np.maximum(squares, 1e-4)
+    coefficients, best = np.zeros(0), (np.inf, np.zeros(0))
+    for size in sizes:
+        coefficients = np.append(coefficients, np.zeros(size - len(coefficients)))
+        for _ in range(50):
+            step = (squares * np.exp(-basis[:, :size] @ coefficients) - 1) @ basis[:, :size]
+            change = np.abs(basis[:, :size] @ step).max()
+            coefficients += step / (1 + change)
+            if change < 1e-3:
+                break
+        log_variance = basis[:, :size] @ coefficients
+        score = group * np.sum(squares * np.exp(-log_variance) + log_variance) + 3 * size
+        best = min(best, (score, coefficients @ whitener[:size, :size]), key=lambda pair: pair[0])
+    return Noise(quantiles, best[1])
+
+
+def _features(quantiles: np.ndarray, x: np.ndarray, degree: int) -> np.ndarray:
+    """A constant, then the Chebyshev polynomials of each predictor's rank, in order of degree."""
+    levels = np.linspace(-1, 1, quantiles.shape[1])
+    columns = x.reshape(len(x), len(quantiles)).T
+    ranks = np.stack([np.interp(column, knots, levels) for column, knots in zip(columns, quantiles, strict=True)])
+    terms = [np.ones_like(ranks), ranks]
+    while len(terms) <= degree:
+        terms.append(2 * ranks * terms[-1] - terms[-2])
+    return np.concatenate([terms[0][:1], *terms[1:]]).T

@@ -1,0 +1,185 @@
+"""The local polynomial at a given window: its estimates, their variances, and its weights l(x)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import chunks
+from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.sample import Nodes, Sample
+from bayes_smooth.local.solve import least_squares, monomials, powers
+from bayes_smooth.local.table import TOLERANCE, Table
+from bayes_smooth.local.windows import Window, batches
+
+MOST_TERMS = 100
+
+
+class Weights(NamedTuple):
+    """For a batch of targets, the estimate is Σ l · response over the nodes in each window."""
+
+    targets: slice
+    nodes: np.ndarray
+    l: np.ndarray  # noqa: E741
+    response: np.ndarray
+    variances: np.ndarray
+    """Of the responses, in units of the dispersion."""
+    influence: np.ndarray
+    """The leverage that a row of unit weight would have at the target."""
+
+
+@dataclass(frozen=True)
+class LocalPolynomial:
+    sample: Sample
+    window: Window
+    likelihood: Likelihood
+    nodes: Nodes
+    degree: int
+    """That of the window, except in the fit that corrects its bias."""
+    robustness: np.ndarray | None = None
+    """For each row, a factor on its weight in the fit that is not a precision."""
+    noise: np.ndarray | None = None
+    """For each node, a factor on its variance."""
+
+    @classmethod
+    def of(
+        cls, sample: Sample, window: Window, likelihood: Likelihood, robustness: np.ndarray | None = None
+    ) -> "LocalPolynomial":
+        if robustness is None:
+            nodes = Nodes.within(sample, window.blocks(sample), *likelihood.family.support)
+            return cls(sample, window, likelihood, nodes, window.degree)
+        weighted = replace(sample, weights=sample.weights * robustness)
+        nodes = Nodes.of(weighted, window.blocks(sample))
+        return cls(
+            sample, window, likelihood, nodes, window.degree, robustness, nodes.average(robustness, weighted.weights)
+        )
+
+    def corrected(self, derivative: int, noise: np.ndarray | None) -> "LocalPolynomial":
+        """This fit less an estimate of its leading bias, which is the fit of the next degree that changes that bias.
+
+        Its variance includes that of the correction (Calonico, Cattaneo and Farrell 2018).
+        """
+        degree = self.degree + (2 if (self.degree - derivative) % 2 == 0 and self.predictors == 1 else 1)
+        while degree > self.degree and self.terms(degree) > min(len(self.nodes.x), MOST_TERMS):
+            degree -= 1
+        if noise is None or self.noise is None:
+            return replace(self, degree=degree, noise=self.noise if noise is None else noise)
+        return replace(self, degree=degree, noise=noise * self.noise)
+
+    @property
+    def predictors(self) -> int:
+        return self.sample.x[0].size
+
+    def terms(self, degree: int) -> int:
+        return math.comb(self.predictors + degree, degree)
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        x = self.sample.x
+        return (x[0], x[-1]) if x.ndim == 1 else (x.min(axis=0), x.max(axis=0))
+
+    def weights(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> Iterator[Weights]:
+        """Beyond the data, the polynomial fitted at the nearest edge goes on."""
+        nodes, centres = self.nodes, at.clip(*self.bounds)
+        beyond = (at - centres).reshape(len(at), self.predictors).T
+        spread = (1 if self.noise is None else self.noise) / nodes.weights
+        for batch in batches(self.window, self.sample, nodes, centres, self.terms(self.degree), radius):
+            design = powers(batch.u, self.degree)
+            response, variances = nodes.y.take(batch.nodes), spread.take(batch.nodes)
+            weights = np.multiply(batch.kernel, nodes.weights.take(batch.nodes), out=batch.kernel)
+            own = 1.0
+            if not self.likelihood.family.is_linear:
+                # A bias correction is one scoring step from the fit of the window's own degree.
+                plain = design[:, : self.terms(self.window.degree)]
+                response, information = self.likelihood.maximise(plain, response, weights)
+                weights, variances = weights * information, variances / information
+            operator, corner = least_squares(design, weights)
+            if not self.likelihood.family.is_linear:
+                own = self.likelihood.working(response[:, 0], np.vecdot(operator[:, 0], response))[1]
+            offset = beyond[:, batch.targets] / batch.radius
+            row = operator[:, derivative]
+            if offset.any():
+                terms = powers(offset[..., None], self.degree)[..., 0]
+                factors = [math.comb(len(term), derivative) for term in monomials(self.predictors, self.degree)]
+                row = (
+                    (terms[:, : terms.shape[1] - derivative] * factors[derivative:])[:, None] @ operator[:, derivative:]
+                )[:, 0]
+            if derivative:
+                row = row * (math.factorial(derivative) / batch.radius[:, None] ** derivative)
+            yield Weights(batch.targets, batch.nodes, row, response, variances, corner * own)
+
+    def exact(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> np.ndarray:
+        """Three rows: the estimate, its sd in units of σ, and the influence."""
+        values = np.empty((3, len(at)))
+        for found in self.weights(at, derivative, radius):
+            sd = np.sqrt(np.vecdot(found.l, found.l * found.variances))
+            values[:, found.targets] = np.vecdot(found.l, found.response), sd, found.influence
+        return values
+
+    def evaluate(self, at: np.ndarray, derivative: int = 0, quantities: int = 3) -> np.ndarray:
+        """The first rows of `exact`, interpolated where that is faster and within 1% of a standard error."""
+        if not self.is_tabulated:
+            return self.exact(at, derivative)[:quantities]
+        if (at[1:] < at[:-1]).any():
+            order = np.argsort(at)
+            values = np.empty((quantities, len(at)))
+            values.T[order] = self.evaluate(at.take(order), derivative, quantities).T
+            return values
+        if derivative not in self._tables:
+            self._tables[derivative] = self._tabulate(derivative)
+        inside, values = at.clip(*self.bounds), np.empty((quantities, len(at)))
+        for rows in chunks(len(at), 32):
+            radius = self.window.radius(self.sample, inside[rows])
+            self._tables[derivative].read(inside[rows], radius, values[:, rows])
+        if (is_left := np.isnan(values[0]) | (at != inside)).any():
+            values[:, is_left] = self.exact(at[is_left], derivative)[:quantities]
+        return values
+
+    def at_rows(self, quantities: int = 3) -> np.ndarray:
+        """`evaluate` at the sorted rows."""
+        return self.sample.repeat(self.evaluate(self.sample.distinct, 0, quantities))
+
+    @cached_property
+    def is_tabulated(self) -> bool:
+        """Whether the rows far outnumber the trial points that a table needs."""
+        distinct = len(self.sample.firsts)
+        return self.predictors == 1 and distinct > 600 and len(self.nodes.x) < distinct
+
+    @cached_property
+    def _tables(self) -> dict[int, Table]:
+        return {}
+
+    def _tabulate(self, derivative: int) -> Table:
+        sample, window = self.sample, self.window
+        edges = np.append(self.nodes.x[:: window.parts // 2], self.bounds)
+        if window.span is not None:
+            # The radius has a kink where a window first meets an end of the data.
+            count = window.neighbours(len(sample))
+            edges = np.append(edges, (sample.x[[0, -count]] + sample.x[[count - 1, -1]]) / 2)
+        rows = slice(None, None, len(sample) // 48)
+        pilot = self.exact(sample.x[rows])[0]
+        dispersion = self.likelihood.dispersion(sample.y[rows], pilot, self.fitting_weights[rows], len(pilot))
+        return Table.build(
+            lambda at, radius: self.exact(at, derivative, radius),
+            lambda at: window.radius(sample, at),
+            np.unique(edges),
+            sample.distinct,
+            math.sqrt(dispersion + 1e-12 * np.var(pilot) * sample.weights[0]),
+            # A fit that needs many blocks is rough enough to hide errors between the trial points.
+            TOLERANCE * min(1, 64 / window.parts) ** 0.5,
+        )
+
+    @property
+    def fitting_weights(self) -> np.ndarray:
+        return self.sample.weights if self.robustness is None else self.sample.weights * self.robustness
+
+    def matrix(self, at: np.ndarray) -> np.ndarray:
+        """l(x) for each point, over the sorted rows. Outside least squares it acts on the working responses."""
+        ties = Nodes.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
+        dense = np.zeros((len(at), len(ties.x)))
+        for found in replace(self, nodes=ties, noise=None).weights(at):
+            np.put_along_axis(dense[found.targets], found.nodes, found.l, axis=1)
+        return self.sample.repeat(dense / ties.weights) * self.fitting_weights

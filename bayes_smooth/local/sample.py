@@ -1,0 +1,109 @@
+"""The rows, sorted once, and the far fewer nodes that stand for them in a local fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in order of x, which has shape (rows,) for one predictor and (rows, predictors) for several."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    order: np.ndarray
+    """Where each row stood before sorting."""
+
+    @classmethod
+    def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Sample":
+        order = np.argsort(x) if x.ndim == 1 else np.lexsort(x.T)
+        return cls(x.take(order, axis=0), y.take(order), weights.take(order), order)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """The first row at each distinct x."""
+        changes = self.x[1:] != self.x[:-1]
+        return np.flatnonzero(np.concatenate([[True], changes if self.x.ndim == 1 else changes.any(axis=1)]))
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        return self.x if len(self.firsts) == len(self) else self.x[self.firsts]
+
+    def repeat(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each distinct x, along the last axis, to one for each row."""
+        if len(self.firsts) == len(self):
+            return values
+        return np.repeat(values, np.diff(self.firsts, append=len(self)), axis=-1)
+
+    def unsort(self, values: np.ndarray) -> np.ndarray:
+        """Values for the sorted rows, along the last axis, put back in the caller's order."""
+        result = np.empty_like(values)
+        result.T[self.order] = values.T
+        return result
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """A small weighted data set with the same local fits as the rows.
+
+    The rows are cut into narrow blocks. A block becomes the two points of its own Gauss quadrature, with responses
+    read off its least-squares line. That keeps Σ w xʲ for j ≤ 3 and Σ w y xʲ for j ≤ 1, so the error in a sum
+    against a smooth kernel is of the fourth order in the block's width. A block with one distinct x becomes one node.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    starts: np.ndarray
+    """The first row of each block."""
+    block: np.ndarray
+    """The block of each node."""
+
+    @classmethod
+    def of(cls, sample: Sample, starts: np.ndarray) -> "Nodes":
+        def total(values: np.ndarray) -> np.ndarray:
+            return values if len(starts) == len(values) else np.add.reduceat(values, starts)
+
+        weight, left = total(sample.weights), sample.x[starts]
+        level = total(sample.weights * sample.y) / weight
+        if len(starts) >= len(sample.firsts):
+            return cls(left, level, weight, starts, np.arange(len(starts)))
+
+        counts = np.diff(starts, append=len(sample))
+        width = sample.x[starts + counts - 1] - left
+        t = sample.x - np.repeat(left, counts)
+        t /= np.repeat(np.where(width > 0, width, 1), counts)
+        term = sample.weights * t
+        mean, cross = total(term) / weight, total(term * sample.y) / weight
+        square, cube = (total(np.multiply(term, t, out=term)) / weight for _ in range(2))
+        is_spread = square - mean**2 > 1e-12
+        variance = np.where(is_spread, square - mean**2, 1)
+        shift = ((cube - mean**3) / variance - 3 * mean) / 2
+        half = np.sqrt(variance + shift**2)
+        offsets = np.stack([shift - half, shift + half]) * is_spread
+        shares = np.where(is_spread, np.stack([half + shift, half - shift]) / (2 * half), 1)
+        x, y = left + width * np.clip(mean + offsets, 0, 1), level + offsets * (cross - mean * level) / variance
+        block, side = np.nonzero(np.stack([np.ones_like(is_spread), is_spread], axis=1))
+        return cls(x[side, block], y[side, block], (shares * weight)[side, block], starts, block)
+
+    @classmethod
+    def within(cls, sample: Sample, starts: np.ndarray, low: float, high: float) -> "Nodes":
+        """Nodes whose responses lie from `low` to `high`: a block whose line leaves that range is split."""
+        while True:
+            nodes = cls.of(sample, starts)
+            allowed = nodes.y.clip(low, high)
+            strays = nodes.block[np.abs(nodes.y - allowed) > 1e-9 * np.abs(allowed)]
+            if not len(strays):
+                return replace(nodes, y=allowed)
+            # Positions count distinct x, so that ties stay together.
+            edges = np.append(np.searchsorted(sample.firsts, starts), len(sample.firsts))
+            starts = np.union1d(starts, sample.firsts[(edges[strays] + edges[strays + 1]) // 2])
+
+    def average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each node, the weighted mean of `values` over the rows of its block."""
+        return (np.add.reduceat(values * weights, self.starts) / np.add.reduceat(weights, self.starts))[self.block]

@@ -1,0 +1,56 @@
+"""Many weighted least-squares problems at once."""
+
+import itertools
+from functools import cache
+
+import numpy as np
+
+ILL_CONDITIONED = 1e7
+
+
+@cache
+def monomials(predictors: int, degree: int) -> tuple[tuple[int, ...], ...]:
+    """Each term of a polynomial as the predictors that it multiplies, from the constant upwards."""
+    orders = (itertools.combinations_with_replacement(range(predictors), order) for order in range(degree + 1))
+    return tuple(itertools.chain.from_iterable(orders))
+
+
+def powers(u: np.ndarray, degree: int) -> np.ndarray:
+    """The monomials of `u`: from shape (predictors, targets, length) to (targets, terms, length)."""
+    terms = monomials(len(u), degree)
+    design = np.empty((len(terms), *u.shape[1:]))
+    design[0] = 1
+    for row, term in zip(design[1:], terms[1:], strict=True):
+        np.multiply(design[terms.index(term[:-1])], u[term[-1]], out=row)
+    return design.swapaxes(0, 1)
+
+
+def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each target, the map (XᵀWX)⁻¹XᵀW from responses to coefficients, and the first entry of (XᵀWX)⁻¹."""
+    weighted = design * weights[:, None]
+    information = weighted @ design.swapaxes(1, 2)
+    diagonal = np.einsum("tjj->tj", information)
+    diagonal *= 1 + 1e-14
+    diagonal += 1e-200
+    inverse = np.linalg.inv(information)
+    operator, corner = inverse @ weighted, inverse[:, 0, 0]
+    is_hard = (np.abs(np.einsum("tjj->tj", inverse) * diagonal) > ILL_CONDITIONED).any(axis=1)
+    if is_hard.any():
+        operator[is_hard], corner[is_hard] = _by_singular_values(design[is_hard], weights[is_hard])
+    return operator, corner
+
+
+def _by_singular_values(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`least_squares` where XᵀWX is nearly singular. A constant is still reproduced exactly."""
+    total = weights.sum(axis=1, keepdims=True)
+    share, rest = (weights / total)[:, None], design[:, 1:]
+    means, root = (rest * share).sum(axis=2, keepdims=True), np.sqrt(share)
+    # Where the window cannot tell two terms apart, the grading gives the work to the one of lower order.
+    norms = (np.linalg.norm(rest * root, axis=2) + 1e-300) * np.geomspace(1, 100, rest.shape[1])
+    left, values, right = np.linalg.svd((rest - means) * root / norms[..., None], full_matrices=False)
+    inverses = np.divide(1, values, out=np.zeros_like(values), where=values > 1e-12)
+    pseudo = (left * inverses[:, None] / norms[..., None]) @ right
+    slopes, pull = pseudo * root, means.swapaxes(1, 2) @ pseudo
+    slopes -= slopes.sum(axis=2, keepdims=True) * share
+    operator = np.concatenate([share - means.swapaxes(1, 2) @ slopes, slopes], axis=1)
+    return operator, (1 + np.square(pull).sum(axis=(1, 2))) / total[:, 0]

@@ -1,0 +1,138 @@
+"""Windows: how far each reaches, and which nodes it holds."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.local.kernels import KERNELS
+from bayes_smooth.local.sample import Nodes, Sample
+
+WIDENING = 1.1
+CELLS_AT_ONCE = 1 << 14  # Keeps a batch's arrays in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Window:
+    """The shape of a local fit. One of `span` and `bandwidth` is set."""
+
+    span: float | None = None
+    bandwidth: float | None = None
+    degree: int = 1
+    kernel: str = "tricube"
+    distance: str = "radial"
+    profile: np.ndarray | None = None
+    """For a bandwidth that varies: a row of x, and a row of the factors that multiply the bandwidth there."""
+
+    def neighbours(self, rows: int) -> int:
+        """How many of `rows` a span takes in."""
+        assert self.span is not None
+        return max(1, int(min(rows, rows * self.span + 1e-5)))
+
+    @property
+    def stretch(self) -> float:
+        return math.sqrt(max(1, self.span or 1))
+
+    @property
+    def parts(self) -> int:
+        """The least number of blocks in a window."""
+        return KERNELS[self.kernel].blocks * (1 + self.degree // 3)
+
+    def radius(self, sample: Sample, at: np.ndarray) -> np.ndarray:
+        """The bandwidth at each point of one predictor, before any widening."""
+        if self.bandwidth is None:
+            return self.stretch * nearest(sample.x, self.neighbours(len(sample)), at)
+        return self.bandwidth * (np.ones(len(at)) if self.profile is None else np.interp(at, *self.profile))
+
+    def blocks(self, sample: Sample) -> np.ndarray:
+        """The first rows of blocks so narrow, and so light, that two nodes can stand for each in any window."""
+        x, parts = sample.x, self.parts
+        size = (len(x) if self.span is None else self.neighbours(len(x))) // parts
+        if x.ndim > 1 or size < 4 or len(sample.firsts) < 4 * parts:
+            return sample.firsts
+        cuts = x[::size]
+        if self.bandwidth is not None:
+            # A window centred in a gap holds only the few rows next to it, so blocks grow slowly from there.
+            gaps = np.flatnonzero(np.diff(x) > self.bandwidth / 2)
+            steps = np.geomspace(1, 8 * size, 6 * size.bit_length() + 18).astype(int)
+            cuts = np.append(cuts, x.take(gaps[:, None] + np.append(1 - steps, steps), mode="clip"))
+        while True:
+            starts = np.unique(np.searchsorted(x, cuts))
+            ends = np.concatenate([x[starts], x[starts[1:] - 1], x[-1:]])
+            (left, right), radius = ends.reshape(2, -1), self.radius(sample, ends).reshape(2, -1).min(axis=0)
+            is_wide = right - left > 3 * radius / parts
+            if not is_wide.any():
+                return starts if 3 * len(starts) < len(sample.firsts) else sample.firsts
+            cuts = np.append(left, np.nextafter(left + (right - left) / 2, right)[is_wide])
+
+
+def nearest(x: np.ndarray, count: int, at: np.ndarray) -> np.ndarray:
+    """The distance from each point of `at` to its `count`-th nearest among the sorted `x`."""
+    # Moving right, the run of neighbours gives up x[j] for x[j + count] at their midpoint.
+    low, high = 0, len(x) - count
+    if len(x) > 20_000 and len(at):
+        low, high = (
+            bisect_left(range(high), 2 * end, key=lambda j: x[j] + x[j + count]) for end in (at.min(), at.max())
+        )
+    first = low + np.searchsorted(x[low:high] + x[low + count : high + count], 2 * at)
+    return np.maximum(at - x.take(first), x[count - 1 :].take(first) - at)
+
+
+class Batch(NamedTuple):
+    """Some windows, padded to one length with nodes of no weight."""
+
+    targets: slice
+    nodes: np.ndarray
+    """The nodes in each window, as indices of shape (targets, length)."""
+    u: np.ndarray
+    """(node − target) / radius, of shape (predictors, targets, length)."""
+    kernel: np.ndarray
+    radius: np.ndarray
+
+
+def batches(
+    window: Window, sample: Sample, nodes: Nodes, at: np.ndarray, needed: int, radius: np.ndarray | None = None
+) -> Iterator[Batch]:
+    """The windows centred on `at`, each widened if it gives weight to fewer than `needed` distinct x."""
+    kernel, needed = KERNELS[window.kernel], min(needed, len(nodes.x))
+
+    def widened(radius: np.ndarray, support: np.ndarray) -> np.ndarray:
+        radius = np.where(support < kernel.rim * radius, radius, WIDENING * support / round(kernel.rim))
+        # A local constant at a tied x needs no width at all, and any that leaves out the other x will do.
+        return np.maximum(radius, 1e-150 * np.abs(nodes.x).max())
+
+    if at.ndim == 1:
+        radius = widened(window.radius(sample, at) if radius is None else radius, nearest(nodes.x, needed, at))
+        first = np.searchsorted(nodes.x, at - kernel.reach * radius)
+        lengths = np.searchsorted(nodes.x, at + kernel.reach * radius, side="right") - first
+        for targets in _slices(len(at), lengths.max(initial=1)):
+            length = lengths[targets].max()
+            index = np.minimum(first[targets], len(nodes.x) - length)[:, None] + np.arange(length)
+            u = nodes.x.take(index)
+            u -= at[targets, None]
+            u /= radius[targets, None]
+            yield Batch(targets, index, u[None], kernel.shape(u), radius[targets])
+        return
+
+    for targets in _slices(len(at), len(sample)):
+        u = np.ascontiguousarray(nodes.x.T)[:, None] - at[targets].T[:, :, None]
+        distance = np.sqrt(np.square(u).sum(axis=0)) if window.distance == "radial" else np.abs(u).max(axis=0)
+        if window.bandwidth is None:
+            last = window.neighbours(len(sample)) - 1
+            reach = window.stretch * np.partition(sample.repeat(distance), last)[:, last]
+        else:
+            reach = np.full(len(distance), window.bandwidth)
+        reach = widened(reach, np.partition(distance, needed - 1)[:, needed - 1])
+        u /= reach[:, None]
+        weight = (
+            kernel.shape(distance / reach[:, None]) if window.distance == "radial" else kernel.shape(u).prod(axis=0)
+        )
+        yield Batch(targets, np.broadcast_to(np.arange(len(nodes.x)), weight.shape), u, weight, reach)
+
+
+def _slices(targets: int, length: int) -> Iterator[slice]:
+    step = max(4, CELLS_AT_ONCE // length)
+    return (slice(start, start + step) for start in range(0, targets, step))
