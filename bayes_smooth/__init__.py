@@ -1,1 +1,29 @@
-"""Smoothing with honest uncertainty."""
+"""Smoothing with honest uncertainty: penalized splines as mixed models, with λ integrated out."""
+
+from bayes_smooth.core.errors import SmoothError, SmoothWarning
+from bayes_smooth.families import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson
+from bayes_smooth.fitting.api import basis, fit, smooth
+from bayes_smooth.fitting.curve import Curve
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.methods import NUTS, Bayes
+from bayes_smooth.integrations.numpyro import Component
+from bayes_smooth.posterior.priors import EdfPrior
+
+__all__ = [
+    "NUTS",
+    "Bayes",
+    "Binomial",
+    "Component",
+    "Curve",
+    "EdfPrior",
+    "Fit",
+    "Gamma",
+    "Gaussian",
+    "NegativeBinomial",
+    "Poisson",
+    "SmoothError",
+    "SmoothWarning",
+    "basis",
+    "fit",
+    "smooth",
+]

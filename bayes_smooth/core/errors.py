@@ -1,12 +1,16 @@
 """Refusals and doubts, and the checks of arguments that raise them."""
 
 import difflib
+import functools
 import math
 import numbers
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from types import FrameType
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class SmoothError(ValueError):
@@ -56,3 +60,18 @@ def number(name: str, given: object, above: float = -math.inf, below: float = ma
         return float(given)
     bounds = [f" {word} {bound:g}" for word, bound in (("above", above), ("below", below)) if math.isfinite(bound)]
     raise SmoothError(f"{name} must be a finite number{' and'.join(bounds)}, not {given!r}.")
+
+
+def checks_keywords(function: Function) -> Function:
+    """Make a misspelt keyword a `SmoothError` that names the right one."""
+    code = function.__code__
+    names = [name for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        for name in keywords:
+            if name not in names:
+                raise unknown(f"argument of {function.__name__}() called", name, names)
+        return function(*arguments, **keywords)
+
+    return cast(Function, checked)

@@ -1,0 +1,93 @@
+"""One numerical core for two array libraries.
+
+A kernel is a pure function of arrays and of named tuples of arrays. It finds its library with `namespace`, and `run`
+calls it eagerly on NumPy or compiled, in 64 bits, on JAX.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+State = TypeVar("State")
+Result = TypeVar("Result")
+
+BACKENDS = ("auto", "numpy", "jax")
+
+
+def namespace(array: Any) -> Any:
+    """`numpy` or `jax.numpy`, whichever `array` belongs to."""
+    return np if isinstance(array, np.ndarray | np.generic | float) else array.__array_namespace__()
+
+
+def special(array: Any) -> Any:
+    """`scipy.special` or its JAX twin, whichever suits `array`."""
+    if namespace(array) is np:
+        import scipy.special
+
+        return scipy.special
+    import jax.scipy.special
+
+    return jax.scipy.special
+
+
+@cache
+def _compiled(kernel: Callable[..., Any], static: tuple[str, ...]) -> Callable[..., Any]:
+    import jax
+
+    return jax.jit(kernel, static_argnames=static)
+
+
+def run(backend: str, kernel: Callable[..., Result], *arrays: Any, **static: Any) -> Result:
+    """Call `kernel`, and return NumPy arrays. JAX compiles it once for each set of shapes and `static` values."""
+    if backend != "jax":
+        return kernel(*arrays, **static)
+    import jax
+
+    with jax.enable_x64(True):
+        return jax.tree.map(np.asarray, _compiled(kernel, tuple(static))(*arrays, **static))
+
+
+def scan(step: Callable[[State, Any], tuple[State, Any]], state: State, inputs: Any) -> tuple[State, Any]:
+    """Fold `step` over the first axis of a named tuple of `inputs`, and stack the tuples that it emits."""
+    if namespace(inputs[0]) is not np:
+        import jax
+
+        return jax.lax.scan(step, state, inputs)
+    emitted = []
+    for items in zip(*inputs, strict=True):
+        state, output = step(state, inputs._make(items))
+        emitted.append(output)
+    return state, tuple(np.stack(column) for column in zip(*emitted, strict=True))
+
+
+def repeat(count: Any, step: Callable[[State], State], state: State) -> State:
+    """Apply `step` `count` times. A new count does not make JAX compile again."""
+    if namespace(count) is not np:
+        import jax
+
+        return jax.lax.fori_loop(0, count, lambda _, current: step(current), state)
+    for _ in range(count):
+        state = step(state)
+    return state
+
+
+def sum_by(group: Array, values: Array, count: int) -> Array:
+    """Sums of `values`, of shape (n, ...), within each of `count` groups."""
+    xp = namespace(values)
+    if xp is not np:
+        return xp.zeros((count, *values.shape[1:])).at[group].add(values)
+    from scipy.sparse import csc_array
+
+    n = len(group)
+    membership = csc_array((np.ones(n), group, np.arange(n + 1)), shape=(count, n))
+    return (membership @ values.reshape(n, -1)).reshape(count, *values.shape[1:])
+
+
+def chunks(rows: int, width: int = 1) -> Iterator[slice]:
+    """Slices of `rows` rows, sized so that a work array with `width` columns stays in the processor's cache."""
+    size = max(256, min(1 << 14, (1 << 18) // max(width, 1)))
+    return (slice(start, start + size) for start in range(0, max(rows, 1), size))

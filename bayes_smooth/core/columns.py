@@ -1,0 +1,216 @@
+"""A user's columns, whatever holds them, as plain arrays: numbers as floats, times as days, factors as codes."""
+
+import numbers
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError, unknown
+
+_TIMES = {"date": "dates", "duration": "durations"}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a column's floats stand for: "number", "date", "duration", or "factor" (positions in `levels`)."""
+
+    name: str = "number"
+    levels: tuple[Any, ...] = ()
+    zone: str | None = None
+
+    def restore(self, values: Any) -> Any:
+        """Floats as the user would write them: timestamps for dates, labels for a factor."""
+        if self.name == "number":
+            return values
+        if self.name == "factor":
+            return np.array(self.levels, object)[np.asarray(values, int)]
+        import pandas as pd
+
+        elapsed = pd.TimedeltaIndex(np.round(np.asarray(values) * 86_400e6).astype("timedelta64[us]"))
+        if self.name == "duration":
+            return elapsed
+        dates = pd.Timestamp(0, unit="s") + elapsed
+        return dates if self.zone is None else dates.tz_localize("UTC").tz_convert(self.zone)
+
+
+NUMBER = Kind()
+TRUTH = Kind("factor", (False, True))
+
+
+@dataclass(frozen=True)
+class Column:
+    """Floats, with NaN for a missing value, and what they stand for."""
+
+    values: Array
+    kind: Kind = NUMBER
+
+    def numbers(self, name: str) -> Array:
+        """The values, unless they are labels."""
+        if self.kind.name != "factor" or self.kind == TRUTH:
+            return self.values
+        if all(isinstance(level, numbers.Real) for level in self.kind.levels):
+            return _recode(self.values, np.array(self.kind.levels, float))
+        word = next((level for level in self.kind.levels if not _looks_numeric(level)), self.kind.levels[0])
+        raise SmoothError(
+            f"{name} must hold numbers or dates, but it holds text such as {word!r}. "
+            "Convert it to numbers, with NaN for a missing value."
+        )
+
+    def like(self, kind: Kind, name: str) -> Array:
+        """The values, coded as those of the fitted column. An unseen level gets the code after the last."""
+        if kind.name == "factor":
+            own = self if self.kind.name == "factor" else self.as_factor()
+            position = {level: code for code, level in enumerate(kind.levels)}
+            return _recode(own.values, np.array([position.get(level, len(position)) for level in own.kind.levels]))
+        if np.isnan(self.values).all():
+            return self.values
+        if kind.name == "date" and self.kind.name == "factor" and isinstance(self.kind.levels[0], str):
+            return _recode(self.values, _iso_dates(self.kind.levels, kind.zone, name))
+        if _TIMES.get(kind.name) != _TIMES.get(self.kind.name):
+            wanted, given = (_TIMES.get(one.name, "plain values") for one in (kind, self.kind))
+            raise SmoothError(f"{name} was fitted as {wanted}, but is given as {given}. Give it as {wanted}.")
+        if (kind.zone is None) != (self.kind.zone is None):
+            raise SmoothError(
+                f"{name} has a time zone in only one of the fitted and the new data. Give both a zone, or neither."
+            )
+        return self.numbers(name)
+
+    def as_factor(self) -> "Column":
+        """The column as a factor with only the levels that occur."""
+        present = ~np.isnan(self.values)
+        distinct, codes = np.unique(self.values[present], return_inverse=True)
+        values = np.full(len(present), np.nan)
+        values[present] = codes
+        return Column(values, Kind("factor", tuple(map(_label, self.kind.restore(distinct)))))
+
+
+def read_column(given: Any, name: str) -> Column:
+    """A private copy of one column. Plain numbers never touch pandas, which is slow to import."""
+    if isinstance(given, list | tuple | range) and all(type(item) in (int, float) for item in given):
+        given = np.array(given, float)
+    if hasattr(given, "to_pandas"):
+        given = given.to_pandas()
+    if np.ndim(given) == 2 and np.shape(given)[1] == 1:
+        given = given.iloc[:, 0] if hasattr(given, "iloc") else np.asanyarray(given)[:, 0]
+    if np.ndim(given) != 1:
+        raise SmoothError(f"{name} must be one column of values, but has shape {np.shape(given)}. Pass a 1-D array.")
+    dtype = getattr(given, "dtype", None)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+        return _read_with_pandas(given, name)
+    values = given.astype(float).filled(np.nan) if hasattr(given, "filled") else np.array(given, float)
+    if dtype.kind in "iu" and dtype.itemsize == 8 and len(values) and np.nanmax(abs(values), initial=0) > 2**53:
+        return _long_integers(given, values)
+    return Column(values, TRUTH if dtype.kind == "b" else NUMBER)
+
+
+def _long_integers(given: Any, values: Array) -> Column:
+    """Identifiers too long for a float must not merge, so they keep their exact values as levels."""
+    distinct, codes = np.unique(np.asarray(given), return_inverse=True)
+    return Column(np.where(np.isnan(values), np.nan, codes), Kind("factor", tuple(distinct.tolist())))
+
+
+def _read_with_pandas(given: Any, name: str) -> Column:
+    import pandas as pd
+
+    series = pd.Series(given)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    held = pd.api.types.infer_dtype(series, skipna=True)
+    if series.isna().all():
+        return Column(np.full(len(series), np.nan))
+    if held in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
+        values = series.astype(object).where(series.notna(), np.nan) if series.dtype == object else series
+        values = values.to_numpy(float, na_value=np.nan, copy=True)
+        if held == "integer" and np.nanmax(abs(values)) > 2**53:
+            return _long_integers(series.fillna(0).to_numpy(object), values)
+        return Column(values, TRUTH if held == "boolean" else NUMBER)
+    day = pd.Timedelta(days=1)
+    if held in ("datetime64", "datetime", "date"):
+        zone = getattr(series.dropna().iloc[0], "tzinfo", None)
+        elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
+        return Column((elapsed / day).to_numpy(float, na_value=np.nan), Kind("date", zone=zone and str(zone)))
+    if held in ("timedelta64", "timedelta"):
+        return Column((pd.to_timedelta(series) / day).to_numpy(float, na_value=np.nan), Kind("duration"))
+    if held in ("string", "categorical"):
+        factor = pd.Categorical(series)
+        codes = np.where(factor.codes < 0, np.nan, factor.codes)
+        return Column(codes, Kind("factor", tuple(map(_label, factor.categories))))
+    odd = next((item for item in series.dropna() if not isinstance(item, numbers.Real)), series.iloc[0])
+    raise SmoothError(
+        f"{name} holds {held} values, such as {odd!r}. Give it only numbers, only dates or only text, "
+        "with NaN or None for a missing value."
+    )
+
+
+def read_table(data: Any, names: tuple[str, ...]) -> tuple[dict[str, Column], Any]:
+    """The named columns of a frame, a table or a mapping, and its pandas index if it has one."""
+    available = column_names(data)
+    keys = {str(key): key for key in available}
+    columns = {}
+    for name in names:
+        if name not in keys:
+            raise unknown("column", name, keys)
+        if len(keys) < len(available) and available.count(keys[name]) > 1:
+            raise SmoothError(f"Several columns are named {name!r}. Rename or drop all but one.")
+        columns[name] = read_column(data[keys[name]], name)
+    if len({len(column.values) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(column.values):,}" for name, column in columns.items())
+        raise SmoothError(f"The columns differ in length: {lengths}. Give one value of each for every row.")
+    sources = [data[keys[name]] for name in names] if isinstance(data, Mapping) else [data]
+    indexes = [index for index in map(index_of, sources) if index is not None]
+    if any(not index.equals(indexes[0]) for index in indexes[1:]):
+        raise SmoothError(
+            "The pandas columns have different indexes, so their rows may not match. "
+            "Align them first, or pass .to_numpy() to pair them by position."
+        )
+    return columns, indexes[0] if indexes else None
+
+
+def column_names(data: Any) -> list[Any]:
+    if isinstance(data, Mapping):
+        return list(data)
+    if is_table(data):
+        return list(getattr(data, "column_names", None) or data.columns)
+    raise SmoothError(
+        f"The data must be a pandas or Polars frame, an Arrow table or a mapping of columns, not {type(data).__name__}."
+    )
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, Mapping) or hasattr(type(data), "columns")
+
+
+def index_of(data: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    return data.index if pandas is not None and isinstance(data, pandas.Series | pandas.DataFrame) else None
+
+
+def _recode(codes: Array, replacements: Array) -> Array:
+    return np.append(replacements, np.nan)[np.where(np.isnan(codes), -1, codes).astype(int)]
+
+
+def _label(level: Any) -> Any:
+    """A level as a plain Python value, so that 1 and 1.0 are the same group."""
+    if isinstance(level, bool | np.bool_):
+        return bool(level)
+    if isinstance(level, numbers.Real):
+        return int(level) if float(level).is_integer() else float(level)  # type: ignore[call-overload]
+    return str(level)
+
+
+def _looks_numeric(level: Any) -> bool:
+    return str(level).strip().lstrip("+-").replace(".", "", 1).isdigit()
+
+
+def _iso_dates(texts: tuple[str, ...], zone: str | None, name: str) -> Array:
+    import pandas as pd
+
+    try:
+        dates = pd.to_datetime(list(texts), format="ISO8601")
+        return read_column(dates if dates.tz or not zone else dates.tz_localize(zone), name).values
+    except ValueError as error:
+        raise SmoothError(f"{name} holds dates, so write its values as dates or like '2024-03-01'.") from error

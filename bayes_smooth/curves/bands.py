@@ -1,0 +1,62 @@
+"""Bands beyond the pointwise one on the link scale."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.curves.marginals import Band
+from bayes_smooth.families import Family
+
+
+def largest_deviations(batches: Iterable[tuple[Array, Array, Array]]) -> Array:
+    """For each draw of a curve, its greatest distance from the estimate, in standard errors; sorted.
+
+    A batch of points is (draws of shape (draws, points), estimate, se).
+    """
+    largest = np.zeros(1)
+    for draws, estimate, se in batches:
+        deviations = abs(draws - estimate)
+        deviations /= np.where(se > 1e-14 * abs(estimate), se, np.inf)
+        largest = np.maximum(largest, deviations.max(1))
+    return np.sort(largest)
+
+
+def simultaneous(pointwise: Band, deviations: Array, level: float) -> Band:
+    """estimate ± c · se, where a share `level` of whole curves stay within c; never inside the pointwise band."""
+    reach = np.interp(level, np.linspace(0, 1, len(deviations)), deviations) * pointwise.se
+    estimate, se, lower, upper = pointwise
+    return Band(estimate, se, np.minimum(lower, estimate - reach), np.maximum(upper, estimate + reach))
+
+
+def on_response_scale(band: Band, family: Family) -> Band:
+    """The estimate and bounds transformed, and `se` by the delta method."""
+    if family.is_linear:
+        return band
+    ends = family.mean(band.lower), family.mean(band.upper)
+    se = band.se * abs(family.mean_slope(band.estimate))
+    return Band(family.mean(band.estimate), se, np.minimum(*ends), np.maximum(*ends))
+
+
+def new_observation(
+    family: Family, eta: Array, shape: Array, weights: Array, level: float
+) -> tuple[Array, Array, Array]:
+    """The sd and equal-tailed bounds of a new response, from draws of η (points, draws) and shapes (shapes, draws).
+
+    The family's distribution function is averaged over evenly spaced ranks of η, and inverted by bisection.
+    """
+    ranks = np.argsort(eta, axis=1)[:, ((np.arange(128) + 0.5) * eta.shape[1] / 128).astype(int)]
+    means = family.mean(np.take_along_axis(eta, ranks, axis=1))
+    multiple = family.multiple(weights) * np.ones(len(eta))
+    law = family.distribution(means, weights[:, None], shape[:, ranks])
+    is_count = hasattr(law, "pmf")
+    bounds = []
+    for probability in ((1 - level) / 2, (1 + level) / 2):
+        own = law.ppf(probability)
+        low, high = own.min(1) - is_count, own.max(1)
+        for _ in range(int(np.log2(np.max(high - low, initial=1))) + 1 if is_count else 30):
+            middle = np.ceil((low + high) / 2) if is_count else (low + high) / 2
+            enough = law.cdf(middle[:, None]).mean(1) >= probability
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        bounds.append(high / multiple)
+    return np.sqrt(law.var().mean(1) / multiple**2 + means.var(1)), bounds[0], bounds[1]

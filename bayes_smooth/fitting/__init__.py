@@ -1,0 +1,1 @@
+"""`fit()`, `smooth()` and the `Fit` that they return."""

@@ -1,0 +1,91 @@
+"""The calls that fit a model."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import BACKENDS
+from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
+from bayes_smooth.families import Family, as_family
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.methods import Bayes
+from bayes_smooth.fitting.settings import Settings
+from bayes_smooth.fitting.splines import fit_splines
+from bayes_smooth.model.expression import column
+from bayes_smooth.model.formula import Formula, SmoothCall
+from bayes_smooth.model.frame import read_frame
+from bayes_smooth.model.options import SPLINE_KEYWORDS, given_options, spline_options
+from bayes_smooth.model.parser import parse
+from bayes_smooth.model.terms import spline_basis
+from bayes_smooth.splines.basis import Basis
+
+FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
+_X, _Y, _BY = column("x"), column("y"), column("by")
+
+
+@checks_keywords
+def fit(
+    formula: str | Formula,
+    data: Any,
+    family: str | Family = "gaussian",
+    method: str | Bayes | None = None,
+    weights: Any = None,
+    sigma: str | None = None,
+    ar: str | None = None,
+    seed: int = 0,
+    backend: str = "auto",
+) -> Fit:
+    """Fit a formula such as "y ~ s(x) + g + (1|id)" to a table or a mapping of columns.
+
+    `method` is "bayes" (the default for splines), "nuts", or a criterion that picks one λ: "reml", "ml", "gcv",
+    "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial proportion's
+    trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
+    """
+    formula = formula if isinstance(formula, Formula) else parse(formula)
+    seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
+    settings = Settings(method, sigma, ar, seed, backend)
+    frame = read_frame(formula, data, as_family(family), weights)
+    try:
+        smoother = fit_splines(frame, settings)
+    except np.linalg.LinAlgError as error:
+        raise SmoothError(
+            "The model cannot be told apart from a smaller one in floating point. Some predictor values or weights "
+            "may be extreme against the rest: transform them, or use fewer terms."
+        ) from error
+    return Fit(frame.schema, smoother, frame.n, frame.dropped, frame)
+
+
+def smooth(x: Any, y: Any, **keywords: Any) -> Fit:
+    """Fit "y ~ s(x)". Takes the keywords of `s()`, such as `k` or `basis`, and those of `fit`."""
+    return fit_one_term("s", SPLINE_KEYWORDS, x, y, keywords)
+
+
+def fit_one_term(kind: str, term_keywords: tuple[str, ...], x: Any, y: Any, keywords: dict[str, Any]) -> Fit:
+    """Fit one smooth of arrays. The formula is built, not parsed, so that an option may be any object."""
+    for name in keywords:
+        if name not in term_keywords and name not in FIT_KEYWORDS:
+            raise unknown("argument", name, (*term_keywords, *FIT_KEYWORDS))
+    options = {name: keywords.pop(name) for name in term_keywords if name in keywords}
+    if (by := options.pop("by", None)) is None:
+        return fit(Formula(f"y ~ {kind}(x)", _Y, (SmoothCall(kind, (_X,), options),)), {"x": x, "y": y}, **keywords)
+    is_factor = read_column(by, "by").kind.name == "factor"
+    text, call = f"y ~ {'by + ' * is_factor}{kind}(x, by=by)", SmoothCall(kind, (_X,), options, _BY)
+    return fit(Formula(text, _Y, (call,), ((_BY,),) * is_factor), {"x": x, "y": y, "by": by}, **keywords)
+
+
+def basis(x: Any, **keywords: Any) -> Basis:
+    """The basis that `s()` would build for x, with its `knots`, `evaluate(x)` and `penalty_matrix()`.
+
+    Takes the keywords of `s()` that shape a basis. With neither `knots` nor `k`, there are up to 24 knots.
+    """
+    values = read_column(x, "x")
+    given = given_options("basis()", keywords, ("knots", "k", "basis", "degree", "penalty", "order", "period"))
+    chosen, numbers = spline_options("basis()", given, values.kind), values.numbers("x")
+    if isinstance(chosen.knots, str) or np.isinf(numbers).any():
+        raise SmoothError("basis() needs finite x, and knots that are a list or a count. For a search, use smooth().")
+
+    def count(distinct: int) -> int:
+        return max(min(24, distinct - 2), chosen.style.least_knots) if chosen.knots is None else chosen.knots
+
+    return spline_basis(numbers[~np.isnan(numbers)], "basis()", "x", chosen, count)

@@ -1,0 +1,139 @@
+"""One curve of a fit: its band, draws, peak and crossings."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.columns import Kind
+from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, unknown, warn
+from bayes_smooth.curves import landmarks
+from bayes_smooth.curves.landmarks import Landmark
+from bayes_smooth.curves.smoother import Part, Request, Smoother
+from bayes_smooth.fitting.tables import band_table, request
+from bayes_smooth.model.expression import factor_key, keys_of
+from bayes_smooth.model.frame import Points, Schema
+
+
+@dataclass(frozen=True, repr=False)
+class Curve:
+    """A curve on the link scale. Its argument is the predictor's own column, so `s(log(x))` is a curve in x."""
+
+    schema: Schema
+    smoother: Smoother
+    part: Part
+
+    def __repr__(self) -> str:
+        derivative = f", derivative {self.part.derivative}" if self.part.derivative else ""
+        return f"<Curve: {self.part.term or self.schema.formula.text}{derivative}>"
+
+    @checks_keywords
+    def predict(self, x: Any = None, level: float = 0.95, band: str = "pointwise", bias: str = "allow") -> Any:
+        """As `Fit.predict`. By default the table covers the data's range, and is indexed by x."""
+        rows = self.rows(x)
+        return band_table(self.smoother.band(rows, request(self.part, level, band, "link", bias)), rows=rows)
+
+    def draws(self, x: Any = None) -> Array:
+        """Whole curves from the posterior, of shape (draws, points). The same curves at every call."""
+        rows = self.rows(x)
+        return rows.spread(self.smoother.draws(rows, self.part).T).T
+
+    @checks_keywords
+    def peak(self, level: float = 0.95, within: Any = None) -> Landmark:
+        """The x at which the curve is highest, `within` (start, end) if that is given."""
+        return self._summit("peak", 1, level, within)
+
+    @checks_keywords
+    def trough(self, level: float = 0.95, within: Any = None) -> Landmark:
+        """The x at which the curve is lowest."""
+        return self._summit("trough", -1, level, within)
+
+    @checks_keywords
+    def crossing(self, value: float = 0.0, level: float = 0.95, within: Any = None) -> Landmark:
+        """The first x at which the curve passes through `value`."""
+        return _doubted(self._crossings(value, level, within)[0])
+
+    @checks_keywords
+    def crossings(self, value: float = 0.0, level: float = 0.95, within: Any = None) -> list[Landmark]:
+        """Every x at which the estimated curve passes through `value`, in order."""
+        return [found for found in self._crossings(value, level, within) if found.estimate == found.estimate]
+
+    def _summit(self, name: str, sign: int, level: float, within: Any) -> Landmark:
+        grid, estimate, draws = self._on_grid(within)
+        period = self.smoother.period(self.part) if within is None else None
+        found = landmarks.highest(grid, sign * estimate, sign * draws, number("level", level, 0, 1), period)
+        return _doubted(self._worded(found, name, level))
+
+    def _crossings(self, value: float, level: float, within: Any) -> list[Landmark]:
+        (grid, estimate, draws), value = self._on_grid(within), number("value", value)
+        found = landmarks.crossings(grid, estimate - value, draws - value, number("level", level, 0, 1))
+        return [self._worded(one, f"crossing of {value:g}", level) for one in found]
+
+    def _worded(self, found: Landmark, name: str, level: float) -> Landmark:
+        """In the units of x, with its statement."""
+        numbers = np.array([found.estimate, found.lower, found.upper])
+        estimate, lower, upper = values = self._kind.restore(numbers).tolist()
+        shown = [f"{value:.6g}" if isinstance(value, float) else str(value.round("s")) for value in values]
+        statement = f"The {name} is at {shown[0]} ({level:.0%} interval: {shown[1]} to {shown[2]})."
+        if not found.supported:
+            statement = f"The data do not establish a {name} inside the range: {found.probability:.0%} of the curve draws have one"
+            statement += ", and the estimated curve has none." if np.isnan(found.estimate) else f" near {shown[0]}."
+        return replace(found, estimate=estimate, lower=lower, upper=upper, statement=statement)
+
+    @property
+    def _kind(self) -> Kind:
+        if len(self.part.columns) != 1:
+            raise SmoothError(
+                f"This needs a curve of one predictor, not of {len(self.part.columns)}. Pass a table to predict()."
+            )
+        return self.schema.predictors[self.part.columns[0]].kind
+
+    def _grid(self) -> Points:
+        kind, grid = self._kind, self.smoother.grid(self.part)
+        return Points({self.part.columns[0]: grid}, len(grid), index=kind.restore(grid))
+
+    def rows(self, x: Any = None) -> Points:
+        return self._grid() if x is None else self.schema.read(x, self.part.columns)
+
+    def _on_grid(self, within: Any) -> tuple[Array, Array, Array]:
+        (grid,) = self._grid().columns.values()
+        if within is not None:
+            (ends,) = self.schema.read(within, self.part.columns).columns.values()
+            if len(ends) != 2 or ends[0] >= ends[1]:
+                raise SmoothError(f"within must be (start, end), with start before end, not {within!r}.")
+            grid = np.union1d(grid[(grid > ends[0]) & (grid < ends[1])], np.linspace(*ends, 101))
+        # A large sample pins a peak down more finely than the grid that resolves the curve.
+        grid = np.union1d(grid, (grid[1:] + grid[:-1]) / 2)
+        rows = Points({self.part.columns[0]: grid}, len(grid))
+        return grid, self.smoother.band(rows, Request(self.part)).estimate, self.smoother.draws(rows, self.part)
+
+
+def _doubted(found: Landmark) -> Landmark:
+    if not found.supported:
+        warn(found.statement)
+    return found
+
+
+def whole_part(schema: Schema, smoother: Smoother, derivative: int) -> Part:
+    keys = keys_of(schema.formula.fixed_variables())
+    if len(keys) != 1 or schema.predictors[keys[0]].kind.name == "factor":
+        raise SmoothError(f"This fit is not a curve of one predictor. Name one of its terms: {list(smoother.curves)}.")
+    return Part(keys, None, derivative)
+
+
+def difference_part(schema: Schema, factor: str, first: Any, second: Any, derivative: int) -> Part:
+    """The difference depends on whatever shares a term with the factor."""
+    formula = schema.formula
+    factors = [call.by.names[0] for call in formula.smooths if call.by and call.by.operation == "factor"]
+    key = factor_key(one_of("factor with a curve for each level called", factor, dict.fromkeys(factors)))
+    levels = schema.predictors[key].kind.levels
+    for level in (first, second):
+        if level not in levels:
+            raise unknown(f"level of {factor} called", level, levels)
+    shared = [variable for call in formula.smooths if call.by and call.by.key == key for variable in call.variables]
+    shared += [variable for term in formula.parametric if key in keys_of(term) for variable in term]
+    columns = tuple(other for other in keys_of(shared) if other != key)
+    if derivative and len(columns) > 1:
+        raise SmoothError(f"The difference depends on {len(columns)} predictors, so it has no single derivative.")
+    return Part(columns, None, derivative, (key, levels.index(first), levels.index(second)))

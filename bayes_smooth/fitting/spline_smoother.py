@@ -1,0 +1,218 @@
+"""A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.curves import bands
+from bayes_smooth.curves.marginals import Band, Sample
+from bayes_smooth.curves.smoother import Part, Request, Rows
+from bayes_smooth.fitting.training import Training
+from bayes_smooth.model.design import Design
+from bayes_smooth.model.frame import Points, Schema
+from bayes_smooth.model.layout import PARAMETRIC, Layout
+from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_rows, period_of
+from bayes_smooth.posterior.convergence import Convergence
+from bayes_smooth.posterior.types import Posterior, Sampled
+
+# Rows are summarised in batches of about a thousand.
+_BATCH_WIDTH = 256
+
+
+@dataclass(frozen=True)
+class SplineSmoother:
+    """Only `training` holds rows of data. `deviations` caches each simultaneous band's `largest_deviations`."""
+
+    schema: Schema
+    layout: Layout
+    posterior: Posterior
+    method: str
+    n: int
+    deviance: float
+    training: Training
+    converged: bool = True
+    sampling: Convergence | None = None
+    doubts: tuple[str, ...] = ()
+    deviations: dict[Part | None, Array] = field(default_factory=dict, compare=False)
+
+    @property
+    def edf(self) -> float:
+        return float(self.posterior.influence.edf.sum())
+
+    @property
+    def df_residual(self) -> float:
+        return max(self.n - 2 * self.edf + self.posterior.influence.trace_of_square, 0.0)
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.schema.family.dispersion(self.posterior.shape))
+
+    @property
+    def shapes(self) -> dict[str, float]:
+        pairs = zip(self.schema.family.shapes, self.posterior.shape, strict=True)
+        return {shape.name: math.exp(value) for shape, value in pairs if shape.name != "sigma"}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.sampling is not None:
+            return (str(self.sampling), *self.doubts)
+        if self.method == "bayes":
+            return ("The posterior is exact: no sampler was needed.", *self.doubts)
+        return (
+            "The bands take λ as known, so they are somewhat too narrow." if self.layout.owners else "",
+            *self.doubts,
+        )
+
+    @property
+    def curves(self) -> dict[str, tuple[str, ...]]:
+        return curve_columns(self.layout)
+
+    @property
+    def lam(self) -> Array:
+        """For each penalty. One that the user set is reported as it was given."""
+        given = [value for term in self.layout.terms for value in term.lam or [np.nan] * len(term.penalties)]
+        return np.where(np.isnan(given), np.exp(self.posterior.log_lam), given)
+
+    def terms(self) -> dict[str, dict[str, float]]:
+        edf, lam, table = self.posterior.influence.edf, iter(self.lam.tolist()), {}
+        for term in self.layout.terms:
+            if own := [next(lam) for _ in term.penalties]:
+                table[term.label] = {"edf": max(float(edf[self.layout.places[term.label]].sum()), 0.0)}
+            if len(own) == 1:
+                table[term.label] |= {"lam": own[0], "sd": self.sigma / math.sqrt(own[0]) if own[0] else math.inf}
+        return table
+
+    def coefficients(self, level: float) -> tuple[list[str], Band]:
+        labels = [PARAMETRIC] + [term.label for term in self.layout.grouped if not len(term.penalties)]
+        names, found = zip(*(self.effects(label, level) for label in labels), strict=True)
+        return [name for part in names for name in part], _joined(found)
+
+    def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
+        """The coefficients of the parametric terms, or of one factor, by name."""
+        names, rows = effect_rows(self.schema, self.layout, label)
+        return names, _joined(
+            self.posterior.marginals(rows.rows(some)).band(level) for some in chunks(rows.n, _BATCH_WIDTH)
+        )
+
+    def mean(self, rows: Rows) -> Array:
+        family = self.schema.family
+        if family.is_linear or not isinstance(self.posterior, Sampled):
+            eta = self.layout.times(rows.columns, rows.count, self.posterior.mean)
+            return family.mean(eta + self.schema.offset(rows.columns))
+        coefficients = self.posterior.draws.coefficients
+        means = [
+            family.mean(design.dense().times(coefficients) + offset).mean(0)
+            for _, design, offset in self._batches(rows, None)
+        ]
+        return np.concatenate(means)
+
+    def band(self, rows: Rows, request: Request) -> Band:
+        return _joined(self._band(*batch, request) for batch in self._batches(rows, request.part))
+
+    def draws(self, rows: Rows, part: Part | None) -> Array:
+        coefficients = self.posterior.draws.coefficients
+        return np.hstack(
+            [design.dense().times(coefficients) + offset for _, design, offset in self._batches(rows, part)]
+        )
+
+    def grid(self, part: Part) -> Array:
+        return grid_for(self.schema, self.layout, part)
+
+    def period(self, part: Part) -> float | None:
+        return period_of(self.layout, part)
+
+    def leverage(self) -> Array:
+        return self._working_weights() * self.training.model.design.quadratic(self.posterior.influence.inverse)
+
+    def smoother_matrix(self, rows: Rows) -> Array:
+        return self.training.model.design.dense().times(self._solved(rows)) * self._working_weights()
+
+    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+        model, found = self.training.model, []
+        cross = model.design.transpose_times(model.weights * (y - model.offset))
+        for batch, _, offset in self._batches(rows, None):
+            solved = self._solved(batch)
+            found.append((solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)))
+        return np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
+
+    def eigenvalues(self) -> Array:
+        """S = X H⁻¹ XᵀW shares its non-zero eigenvalues with the small matrix H⁻¹ XᵀWX."""
+        gram = self.training.model.design.gram(self._working_weights())
+        values = np.linalg.eigvals(self.posterior.solve(gram.times(np.eye(len(self.posterior.mean))))).real
+        return np.clip(np.sort(values)[::-1][: self.n], 0, 1)
+
+    def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
+        if along not in (None, "lam"):
+            raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
+        return self.training.path(term, values, self.posterior.log_lam)
+
+    def _working_weights(self) -> Array:
+        model = self.training.model
+        if model.family.is_linear:
+            return model.weights
+        return model.family.working_weights(model.predictor(self.posterior.mean), model.weights, self.posterior.shape)
+
+    def _solved(self, rows: Rows) -> Array:
+        return self.posterior.solve(self.layout.design(rows.columns, rows.count).transposed_matrix().T)
+
+    def _batches(self, rows: Rows, part: Part | None) -> Iterator[tuple[Points, Design, Any]]:
+        for batch in Points(rows.columns, rows.count, weights=rows.weights).batches(_BATCH_WIDTH):
+            if part is None:
+                yield batch, self.layout.design(batch.columns, batch.count), self.schema.offset(batch.columns)
+            else:
+                yield batch, Design(part_rows(self.schema, self.layout, part, batch.columns, batch.count)), 0.0
+
+    def _band(self, rows: Points, design: Design, offset: Any, request: Request) -> Band:
+        family, level = self.schema.family, request.level
+        if request.band == "prediction":
+            return self._new_observations(rows, design, offset, level)
+        marginals = self.posterior.marginals(design, offset)
+        band = marginals.band(level)
+        if request.band == "simultaneous":
+            band = bands.simultaneous(band, self.largest_deviations(request.part), level)
+        if request.scale == "link" or family.is_linear:
+            return band
+        band = bands.on_response_scale(band, family)
+        return (
+            Band(*Sample(family.mean(marginals.values)).moments(), *band[2:]) if isinstance(marginals, Sample) else band
+        )
+
+    def _new_observations(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
+        family, mean_weight = self.schema.family, self.schema.mean_weight
+        weights = (
+            np.full(rows.count, mean_weight)
+            if rows.weights is None
+            else np.where(rows.weights > 0, rows.weights, mean_weight)
+        )
+        estimate = self.mean(rows)
+        if family.is_linear:
+            return self.posterior.marginals(design, offset, 1 / weights).band(level)._replace(estimate=estimate)
+        draws = self.posterior.draws
+        eta = design.dense().times(draws.coefficients) + offset
+        return Band(estimate, *bands.new_observation(family, eta.T, draws.shape.T, weights, level))
+
+    def largest_deviations(self, part: Part | None) -> Array:
+        """Over the range of a single predictor, and otherwise over the observed rows."""
+        if part not in self.deviations:
+            keys = tuple(self.schema.predictors) if part is None else part.columns
+            if len(keys) == 1 and self.schema.predictors[keys[0]].kind.name != "factor":
+                grid = self.grid(part or Part(keys))
+                rows = Points({keys[0]: grid}, len(grid))
+            else:
+                rows = self.training.model.frame.used
+            coefficients = self.posterior.draws.coefficients
+            designs = (design.dense() for _, design, _ in self._batches(rows, part))
+            self.deviations[part] = bands.largest_deviations(
+                (design.times(coefficients), *self.posterior.marginals(design).moments()) for design in designs
+            )
+        return self.deviations[part]
+
+
+def _joined(found: Any) -> Band:
+    found = list(found)
+    return found[0] if len(found) == 1 else Band(*map(np.concatenate, zip(*found, strict=True)))

@@ -1,0 +1,1 @@
+"""Adapters to other libraries. Each is the only module that knows its library."""

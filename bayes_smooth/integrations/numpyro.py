@@ -1,0 +1,66 @@
+"""A smooth as one part of a user's own NumPyro model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.errors import SmoothError, checks_keywords
+from bayes_smooth.families import Gaussian
+from bayes_smooth.model.expression import column
+from bayes_smooth.model.formula import Formula, SmoothCall
+from bayes_smooth.model.frame import Schema, read_frame
+from bayes_smooth.model.layout import Term
+from bayes_smooth.model.mixed import build_model
+
+
+@dataclass(frozen=True, init=False)
+class Component:
+    """A centred spline in x, which takes the keywords of `s()` that shape a basis.
+
+    Build it once, outside the model. Its columns are scaled so that the sites are easy to give priors: "<name>_trend"
+    multiplies unpenalized columns with a mean square of one, and "<name>_sd" is the root mean square of the rest.
+    """
+
+    schema: Schema
+    term: Term
+    scales: Any
+
+    def __init__(self, x: Any, **keywords: Any) -> None:
+        if fixed := {"by", "lam", "df", "adaptive"} & set(keywords):
+            raise SmoothError(f"A component does not take {fixed.pop()}. Say that in the model, or in the prior `sd`.")
+        formula = Formula("x ~ s(x)", column("x"), (SmoothCall("s", (column("x"),), keywords),))
+        model = build_model(read_frame(formula, {"x": x}, Gaussian()), {})
+        term = model.layout.dense[1]
+        roughness, size = term.penalties[0], model.half_points(0).sum() / model.n
+        scales = 1 / np.sqrt(np.where(roughness > 0, roughness * size, 1 / model.n))
+        for name, value in (("schema", model.frame.schema), ("term", term), ("scales", scales)):
+            object.__setattr__(self, name, value)
+
+    def columns(self, x: Any) -> tuple[Any, Any]:
+        """The unpenalized and the penalized columns at x."""
+        rows = self.schema.read(x)
+        splines = self.term.source.basis.splines  # type: ignore[attr-defined]
+        matrix, rough = (
+            rows.spread(splines.evaluate(rows.columns["x"]) @ self.term.transform * self.scales),
+            self.term.penalties[0] > 0,
+        )
+        return matrix[:, ~rough], matrix[:, rough]
+
+    @checks_keywords
+    def sample(self, name: str, x: Any, sd: Any = None, trend: Any = None) -> Any:
+        """Call inside a model: the curve at x, which is also recorded as the site `name`.
+
+        x must be data, not a traced value. `sd` and `trend` are NumPyro distributions, by default half Student's t
+        (3 degrees, scale 2.5) and Normal(0, 2.5), which suit a response or a link scale of about unit size.
+        """
+        import numpyro
+        from numpyro import distributions as dist
+
+        free, rough = self.columns(x)
+        size = numpyro.sample(f"{name}_sd", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)) if sd is None else sd)
+        curve = size * (rough @ numpyro.sample(f"{name}_z", dist.Normal().expand(rough.shape[1:]).to_event(1)))
+        if free.size:
+            slope = (dist.Normal(0, 2.5) if trend is None else trend).expand(free.shape[1:]).to_event(1)
+            curve += free @ numpyro.sample(f"{name}_trend", slope)
+        return numpyro.deterministic(name, curve)

@@ -1,0 +1,168 @@
+"""The mixed model: unpenalized columns, and penalized ones whose coefficients are independent random effects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.diagonal import independent_columns
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.families import Family
+from bayes_smooth.model.design import Design, Sums, transformed
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.layout import Layout, Term
+from bayes_smooth.model.sources import rotate
+from bayes_smooth.model.terms import Size, plan
+
+
+@dataclass(frozen=True)
+class MixedModel:
+    """`sums` are those of least squares at the prior weights. For a lone spline their Gram matrix is diagonal.
+
+    `sizes` are the smooths whose size is left to the data, and `positions` their terms' places in the formula.
+    """
+
+    frame: Frame
+    layout: Layout
+    sums: Sums
+    sizes: dict[int, Size]
+    positions: dict[str, int]
+    built_design: Design | None = None
+
+    @property
+    def family(self) -> Family:
+        return self.frame.schema.family
+
+    @property
+    def n(self) -> int:
+        return self.frame.n
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.frame.weights
+
+    @cached_property
+    def offset(self) -> Any:
+        return self.frame.schema.offset(self.frame.columns)
+
+    @cached_property
+    def design(self) -> Design:
+        return self.built_design or self.layout.design(self.frame.columns, self.n)
+
+    def predictor(self, coefficients: Array) -> Array:
+        """η at the training rows."""
+        if self.built_design is None and self.family.is_linear:
+            return self.layout.times(self.frame.columns, self.n, coefficients) + self.offset
+        return self.design.times(coefficients) + self.offset
+
+    @cached_property
+    def information(self) -> Array:
+        """What the data say about each coefficient alone, in the units of λ, when the mean is constant."""
+        if self.family.is_linear:
+            return self.sums.gram.diagonal()
+        eta = self.family.predictor(np.array([typical_response(self.frame)]))
+        return self.sums.gram.diagonal() * self.family.working_weights(eta, 1.0, np.zeros(len(self.family.shapes)))
+
+    def half_points(self, penalty: int) -> Array:
+        """For each coefficient that the data inform, the λ at which this penalty alone would halve it."""
+        row = self.layout.penalties[penalty]
+        information = self.information[row > 0]
+        return (information / row[row > 0])[information > 1e-12 * information.max()]
+
+    @cached_property
+    def log_lam_range(self) -> tuple[Array, Array]:
+        """Beyond these values each penalty is as good as absent, or as good as infinite."""
+        halves = [self.half_points(penalty) for penalty in range(len(self.layout.owners))]
+        return np.log([half.min() for half in halves]) - 25, np.log([half.max() for half in halves]) + 16
+
+    @cached_property
+    def smallest_rss(self) -> float:
+        """The sum of squares that rounding alone leaves."""
+        size = self.sums.total + self.sums.gram.diagonal() @ self.sums.centre**2
+        return float(1e-31 * size + 1e-250)
+
+    def centred_on(self, coefficients: Array) -> "MixedModel":
+        """The same model with its sums taken about a close fit, so that a tiny residual does not cancel away."""
+        residuals = self.frame.response - self.predictor(coefficients)
+        weighted = self.weights * residuals
+        total = weighted @ residuals + self.smallest_rss
+        return replace(self, sums=Sums(self.sums.gram, self.design.transpose_times(weighted), total, coefficients))
+
+
+def typical_response(frame: Frame) -> float:
+    """The mean response, kept off the edge of the family's support."""
+    family, total = frame.schema.family, frame.weights.sum()
+    mean = frame.weights @ frame.response / total
+    if family.support[0] == 0 and not family.has_dispersion:
+        return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
+    if mean <= 0 and family.link != "identity":
+        raise SmoothError(f"The {family.link} link needs a response with a positive mean. Choose another link.")
+    return float(mean)
+
+
+def build_model(frame: Frame, sizes: Mapping[int, int], share: float = 1.0, backend: str = "numpy") -> MixedModel:
+    """One pass over the data. The arguments after `frame` are those of `terms.plan` and `arrays.run`."""
+    layout, open_sizes, positions = plan(frame, sizes, share)
+    formula, weights = frame.schema.formula, frame.used.weights
+    y = frame.response - frame.schema.offset(frame.columns) if formula.offsets else frame.response
+    mean = 0.0 if not formula.intercept else y.sum() / len(y) if weights is None else weights @ y / weights.sum()
+    design = None
+    if formula.is_lone_smooth:
+        layout, gram, cross, total = _lone_spline(layout, frame, y - mean, backend)
+    else:
+        design = layout.raw_design(frame.columns, frame.n)
+        layout, gram = _rotated(layout, design.gram(frame.weights), formula.intercept, backend)
+        design, weighted = design._replace(transform=layout.transform), frame.weights * (y - mean)
+        cross, total = design.transpose_times(weighted), weighted @ (y - mean)
+    centre = np.zeros(len(cross))
+    centre[0] = mean
+    return MixedModel(frame, layout, Sums(gram, cross, total, centre), open_sizes, positions, design)
+
+
+def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[Layout, Arrow, Array, float]:
+    """Power sums give the normal equations with no design matrix, and the term's rotation makes them diagonal."""
+    intercept, term = layout.dense
+    source: Any = term.source
+    splines = source.basis.splines
+    sums = splines.power_sums(source.variables[0].evaluate(frame.columns), y, frame.used.weights)
+    gram, cross = splines.normal_equations(sums)
+    transform, seen, roughness = rotate(source.basis.penalty(), gram, backend)
+    cross, seen = cross @ transform, seen.copy()
+    cross[0], seen[0] = cross[0] / transform[0, 0], sums[0].sum()
+    terms = (
+        Term(intercept.label, intercept.source, transform=np.ones((1, 1)), penalties=np.zeros((0, 1))),
+        Term(term.label, source, None, None, term.lam, term.df, transform[:, 1:], roughness[None, 1:]),
+    )
+    return Layout(terms), Arrow(np.diag(seen)), cross, sums[-1].sum()
+
+
+def _rotated(layout: Layout, raw_gram: Arrow, intercept: bool, backend: str) -> tuple[Layout, Arrow]:
+    """Give each term its own change of basis, and drop unpenalized columns that earlier terms already hold."""
+    dense, start = [], 0
+    for term in layout.dense:
+        own, start = slice(start, start + term.source.width), start + term.source.width
+        centred = term.level is not None or (intercept and term.by is None)
+        transform, penalties = term.source.rotation(raw_gram.corner[own, own], centred, backend)
+        dense.append(replace(term, transform=transform, penalties=penalties))
+    grouped = tuple(replace(term, penalties=term.source.penalties()) for term in layout.grouped)  # type: ignore[attr-defined]
+    layout = Layout(tuple(dense), grouped)
+    gram = transformed(raw_gram, layout.transform)
+    unpenalized = gram.select(layout.unpenalized)
+    keep = np.ones(len(layout.unpenalized), bool)
+    independent = independent_columns(unpenalized.without_blocks(), unpenalized.corner.diagonal())
+    if independent.all():
+        return layout, gram
+    keep[layout.unpenalized.nonzero()[0][: len(independent)]] = independent
+    if not keep[layout.places[dense[0].label]].all():
+        raise SmoothError(
+            f"A parametric term is constant within each level of {grouped[0].label}, so their effects cannot be told "
+            f"apart. Remove it, or use (1|{grouped[0].label})."
+        )
+    for at, term in enumerate(dense):
+        kept = keep[layout.places[term.label]]
+        dense[at] = replace(term, transform=term.transform[:, kept], penalties=term.penalties[:, kept])
+    return Layout(tuple(dense), grouped), gram.select(keep)

@@ -1,0 +1,104 @@
+"""The keywords of `s()` and `te()`, checked."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.columns import Kind, read_column
+from bayes_smooth.core.errors import SmoothError, number, one_of, unknown, whole_number
+from bayes_smooth.splines.basis import BASES, PENALTIES, Style
+
+LARGEST_BASIS, HIGHEST_DEGREE = 2000, 9
+SPLINE_KEYWORDS = ("knots", "k", "basis", "degree", "penalty", "order", "by", "lam", "df", "period")
+SURFACE_KEYWORDS = ("k", "by", "lam", "df")
+
+
+@dataclass(frozen=True)
+class SplineOptions:
+    """`knots` is a sorted array, a count, "myopic", or None for a size chosen from the data."""
+
+    style: Style
+    knots: Any = None
+    period: Array | None = None
+
+
+def given_options(label: str, options: Mapping[str, Any], keywords: tuple[str, ...]) -> dict[str, Any]:
+    """The options that are set, provided that all are among `keywords`."""
+    for name in options:
+        if name not in keywords:
+            raise unknown(f"argument of {label} called", name, keywords)
+    given = {name: value for name, value in options.items() if value is not None}
+    for first, second in (("knots", "k"), ("lam", "df")):
+        if first in given and second in given:
+            raise SmoothError(f"{label} has both {first} and {second}, which set the same thing. Keep one.")
+    return given
+
+
+def spline_options(label: str, given: Mapping[str, Any], kind: Kind) -> SplineOptions:
+    style = _style(label, given)
+    knots = given.get("knots")
+    most = LARGEST_BASIS - style.extra_functions
+    if "k" in given:
+        least = style.least_knots + style.extra_functions
+        knots = whole_number(f"k in {label}", given["k"], least, LARGEST_BASIS) - style.extra_functions
+    elif isinstance(knots, str):
+        one_of("knot search", knots, ("myopic",))
+    elif isinstance(knots, numbers.Number):
+        knots = whole_number(f"The number of knots in {label}", knots, style.least_knots, most)
+    elif knots is not None:
+        knots = np.unique(_positions(f"knots in {label}", knots, kind))
+        whole_number(f"The number of knots in {label}", len(knots), style.least_knots, most)
+    if (style.basis == "cyclic") != ("period" in given):
+        raise SmoothError(f"{label} needs both basis='cyclic' and period=(start, end), or neither.")
+    period = _positions(f"period in {label}", given["period"], kind) if "period" in given else None
+    if period is not None and not (len(period) == 2 and period[0] < period[1]):
+        raise SmoothError(f"period in {label} must be (start, end), with start before end, not {given['period']!r}.")
+    return SplineOptions(style, knots, period)
+
+
+def fixed_smoothness(label: str, given: Mapping[str, Any], count: int) -> tuple[tuple[float, ...] | None, float | None]:
+    """`lam`, one for each of the term's `count` penalties, and `df`."""
+    lam = given.get("lam")
+    if lam is not None:
+        lam = one_each(f"lam in {label}", lam, count)
+        if not all(isinstance(value, numbers.Real) and float(value) >= 0 for value in lam):
+            raise SmoothError(f"lam in {label} must be zero or more, not {given['lam']!r}.")
+        lam = tuple(float(min(value, np.inf if value > 1e308 else value)) for value in lam)
+    return lam, number(f"df in {label}", given["df"], above=-1e-9) if "df" in given else None
+
+
+def one_each(name: str, given: Any, count: int) -> tuple[Any, ...]:
+    values = tuple(given) if isinstance(given, list | tuple) or np.ndim(given) else (given,) * count
+    if len(values) != count:
+        raise SmoothError(f"{name} must be one value{f', or {count}' if count > 1 else ''}, not {given!r}.")
+    return values
+
+
+def _style(label: str, given: Mapping[str, Any]) -> Style:
+    basis = one_of("basis", given.get("basis", "bspline"), BASES)
+    order = whole_number(f"order in {label}", given["order"], 1, HIGHEST_DEGREE) if "order" in given else 0
+    usual_degree = 2 * order - 1 if basis == "radial" and order else 3
+    degree = whole_number(f"degree in {label}", given.get("degree", usual_degree), 0, HIGHEST_DEGREE)
+    usual_penalty = "ridge" if (basis == "truncated" and not order) or degree == 0 else "derivative"
+    penalty = one_of("penalty", given.get("penalty", usual_penalty), PENALTIES)
+    if not order:
+        order = (degree + 1) // 2 if basis == "radial" else 2 if penalty != "derivative" else min(2, degree)
+    if penalty == "derivative" and not 1 <= order <= degree:
+        raise SmoothError(f"{label} has degree {degree}, so derivative {order or 1} cannot be penalized. Raise degree.")
+    if basis in ("natural", "radial") and (degree % 2 == 0 or penalty == "difference"):
+        raise SmoothError(f"A {basis} spline needs an odd degree, and has no difference penalty. Change {label}.")
+    if basis == "radial" and (penalty != "derivative" or degree != 2 * order - 1):
+        raise SmoothError(f"A radial spline has the derivative penalty, and degree = 2 · order − 1. Change {label}.")
+    return Style(basis, degree, penalty, order)
+
+
+def _positions(name: str, given: Any, kind: Kind) -> Array:
+    column = read_column(given, name)
+    values = column.values if column.kind.name == "number" else column.like(kind, name)
+    if not np.isfinite(values).all():
+        raise SmoothError(f"{name} must be finite values of the predictor. Remove the others.")
+    return values

@@ -1,0 +1,107 @@
+"""The rows that turn coefficients into one curve, its derivatives, or one factor's effects."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.curves.smoother import Part
+from bayes_smooth.model.design import Design
+from bayes_smooth.model.expression import Columns
+from bayes_smooth.model.frame import Schema
+from bayes_smooth.model.layout import PARAMETRIC, Layout, Term
+from bayes_smooth.model.sources import Levels, Spline
+
+
+def curve_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
+    return {term.label: term.names for term in layout.dense[1:] if not isinstance(term.source, Levels)}
+
+
+def part_rows(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> Array:
+    if part.contrast is None:
+        return sum(_rows(schema, layout, term, part, columns, n) for term in _terms(layout, part))  # type: ignore[return-value]
+    # Whatever does not involve the factor cancels, so any value will do for the other predictors.
+    key, *codes = part.contrast
+    filled = {name: np.full(n, predictor.high) for name, predictor in schema.predictors.items()} | dict(columns)
+    whole = Part(part.columns, None, part.derivative)
+    first, second = (part_rows(schema, layout, whole, filled | {key: np.full(n, float(code))}, n) for code in codes)
+    return first - second
+
+
+def grid_for(schema: Schema, layout: Layout, part: Part) -> Array:
+    """At least 200 steps across the range, with three or more in each interval between knots."""
+    predictor = schema.predictors[part.columns[0]]
+    splines = [term.source.basis.splines for term in _terms(layout, part) if _is_exact(term, part)]  # type: ignore[attr-defined]
+    breaks = max((one.breaks for one in splines), key=len, default=np.array([predictor.low, predictor.high]))
+    if not splines and any(isinstance(term.source, Spline) for term in _terms(layout, part)):
+        values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else []
+        breaks = np.unique(np.clip([*values, *np.linspace(*breaks, 100)], *breaks))
+    counts = np.maximum(3, np.ceil(200 * np.diff(breaks) / np.ptp(breaks) - 1e-6))
+    places = np.concatenate([[0], counts.cumsum()])
+    return np.unique(np.interp(np.arange(places[-1] + 1), places, breaks))
+
+
+def period_of(layout: Layout, part: Part) -> float | None:
+    terms = [term for term in _terms(layout, part) if term.source.variables]
+    if terms and all(_is_exact(term, part) and term.source.basis.splines.wraps for term in terms):  # type: ignore[attr-defined]
+        return float(np.ptp(terms[0].source.basis.splines.breaks))  # type: ignore[attr-defined]
+    return None
+
+
+def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], Design]:
+    """Names and rows for the parametric coefficients, in the user's units, or for the levels of one factor."""
+    term, width = layout.term(label), layout.transform.shape[1]
+    source: Any = term.source
+    if label == PARAMETRIC:
+        names, own = list(source.names), source.mixing
+    else:
+        levels = [schema.predictors[factor.key].kind.levels for factor in source.factors]
+        codes = np.column_stack(
+            np.unravel_index(source.seen, [count + 1 for count in source.counts]) if len(levels) > 1 else [source.seen]
+        )
+        names = [tuple(own[code] for own, code in zip(levels, row, strict=True)) for row in codes]
+        names = [name[0] if len(name) == 1 else name for name in names]
+        names = names if source.random else [f"{label}[T.{name}]" for name in names[1:]]
+        if term.transform is None:
+            values = np.tile([float(other is term) for other in layout.grouped], (len(names), 1))
+            return names, Design(
+                np.zeros((len(names), width)), None, np.arange(len(names)), values, np.arange(source.width)
+            )
+        own = np.eye(len(names), source.width)
+    rows = np.zeros((len(names), width))
+    rows[:, layout.places[label]] = own @ term.transform
+    return names, Design(rows)
+
+
+def _terms(layout: Layout, part: Part) -> list[Term]:
+    if part.term is not None:
+        return [layout.term(part.term)]
+    return [term for term in layout.dense if not isinstance(term.source, Levels)]
+
+
+def _is_exact(term: Term, part: Part) -> bool:
+    """Whether the term is a spline in the curve's own variable, and so has exact derivatives."""
+    is_plain = isinstance(term.source, Spline) and term.source.variables[0].key == part.columns[0]
+    return is_plain and (term.by is None or part.term is not None or part.columns[0] not in term.by.names)
+
+
+def _rows(schema: Schema, layout: Layout, term: Term, part: Part, columns: Columns, n: int) -> Array:
+    def at(values: Columns, derivative: int = 0) -> Array:
+        rows = layout.part(term, values, n, derivative)
+        return rows if part.term is not None or term.by is None else rows * term.multiplier(values)[:, None]
+
+    if not part.derivative or _is_exact(term, part):
+        return at(columns, part.derivative)
+    predictor = schema.predictors[part.columns[0]]
+    return _differenced(at, columns, part.columns[0], part.derivative, predictor.high - predictor.low)
+
+
+def _differenced(at: Callable[[Columns], Array], columns: Columns, key: str, order: int, span: float) -> Array:
+    """Central differences, with the step that balances truncation against rounding."""
+    x = columns[key]
+    step = 10 ** (-14 / (order + 2)) * np.where(x == 0, span, np.minimum(span, np.maximum(abs(x), 1e-3 * span)))
+    shifted = ({**columns, key: x + (order / 2 - count) * step} for count in range(order + 1))
+    total = sum((-1) ** count * math.comb(order, count) * at(values) for count, values in enumerate(shifted))
+    return total / step[:, None] ** order

@@ -1,0 +1,1 @@
+"""Penalized fits at one λ, and the choice of that λ."""

@@ -1,0 +1,167 @@
+"""The restricted likelihood of a least-squares problem with many λ, and the search for its best optimum."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.core.criteria import valleys
+from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.model.design import Sums
+from bayes_smooth.penalized.newton import minimise
+
+
+def misfit(rss: Any, dof: Any) -> Any:
+    """−log-likelihood for a sum of squares: with σ integrated out on `dof` degrees, or with σ = 1 if that is None."""
+    return rss / 2 if dof is None else dof / 2 * namespace(rss).log(namespace(rss).maximum(rss, 1e-300))
+
+
+def occam(factor: Factor, precision: Array) -> Array:
+    """½ log |H| − ½ log |P|₊: the price of integrating the coefficients out."""
+    xp = namespace(precision)
+    return (factor.log_determinant() - xp.log(xp.where(precision > 0, precision, 1)).sum(-1)) / 2
+
+
+def prior_derivatives(parts: Array) -> tuple[Array, Array]:
+    """The gradient and Hessian of −½ log |P|₊ in log λ, where P is the sum of the diagonal `parts`."""
+    shares = parts / (parts.sum(0) + 1e-300)
+    return -shares.sum(1) / 2, (shares @ shares.T - np.diag(shares.sum(1))) / 2
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """V = misfit(Q) + ½ log |G + P| − ½ log |P|₊ at log λ = `position`, where Q is the least penalized RSS."""
+
+    sums: Sums
+    penalties: Array
+    dof: float | None
+    position: Array
+    factor: Factor
+    coefficients: Array
+    rss: float
+    value: float
+
+    @classmethod
+    def at(cls, sums: Sums, penalties: Array, dof: float | None, log_lam: Array) -> "Restricted":
+        precision = np.exp(log_lam) @ penalties
+        factor, whitened, rss = sums.penalized(precision)
+        rss = np.maximum(rss, 1e-14 * sums.total + 1e-250) if dof is not None else rss
+        value = float(misfit(rss, dof) + occam(factor, precision))
+        return cls(sums, penalties, dof, log_lam, factor, sums.centre + factor.colour(whitened), float(rss), value)
+
+    def moved(self, log_lam: Array) -> "Restricted | None":
+        try:
+            return Restricted.at(self.sums, self.penalties, self.dof, log_lam)
+        except np.linalg.LinAlgError:
+            return None
+
+    @cached_property
+    def parts(self) -> Array:
+        """The diagonal of each λ_j S_j."""
+        return np.exp(self.position)[:, None] * self.penalties
+
+    @cached_property
+    def inverse(self) -> Arrow:
+        return self.factor.inverse()
+
+    @property
+    def noise_precision(self) -> float:
+        return 1.0 if self.dof is None else self.dof / self.rss
+
+    def gradient(self) -> Array:
+        spread = self.noise_precision * self.coefficients**2 + self.inverse.diagonal()
+        return self.parts @ spread / 2 + prior_derivatives(self.parts)[0]
+
+    def hessian(self) -> Array:
+        prior_gradient, prior_hessian = prior_derivatives(self.parts)
+        pulls = self.factor.whiten(self.parts * self.coefficients)
+        hessian = np.diag(self.gradient() - prior_gradient) + prior_hessian - self.noise_precision * pulls @ pulls.T
+        if self.dof is not None:
+            sizes = self.parts @ self.coefficients**2 / self.rss
+            hessian -= self.dof / 2 * np.outer(sizes, sizes)
+        return hessian - self.factor.diagonal_traces(self.inverse, self.parts) / 2
+
+    def profile(self, penalty: int, log_lam: Array) -> Array:
+        """The change in V if one λ alone moved to each of `log_lam`.
+
+        The move is a low-rank update of H, so one small eigenproblem gives the whole curve. It is exact, except for
+        the blocked factor, whose levels are taken as uncorrelated.
+        """
+        own = np.flatnonzero(self.penalties[penalty])
+        root = np.sqrt(self.parts[penalty, own])
+        pulls = root * self.coefficients[own]
+        if own[0] < len(self.inverse.corner):
+            shrinkage, vectors = np.linalg.eigh(root[:, None] * self.inverse.corner[own][:, own] * root)
+            pulls = pulls @ vectors
+        else:
+            shrinkage = root**2 * self.inverse.diagonal()[own]
+        ratio = np.exp(log_lam - self.position[penalty])[:, None]
+        shrinkage = np.clip(shrinkage, 0, 1 - 1e-15)
+        growth = 1 - shrinkage + ratio * shrinkage
+        rss = self.rss + ((ratio - 1) / growth) @ pulls**2
+        others = np.delete(self.parts, penalty, 0)[:, own].sum(0)
+        prior_growth = (others + ratio * root**2) / (others + root**2)
+        rss = rss if self.dof is None else np.maximum(rss, 1e-8 * self.rss)
+        return misfit(rss, self.dof) - misfit(self.rss, self.dof) + np.log(growth / prior_growth).sum(1) / 2
+
+    def descend(self, low: Array, high: Array, precision: float) -> tuple["Restricted", bool]:
+        return minimise(Restricted.moved, self, low, high, precision)
+
+    def scanned(self, low: Array, high: Array) -> list[tuple[int, Array, Array]]:
+        """For each free λ: its number, and the places and relative depths of the valleys of its profile."""
+        found = []
+        for penalty in np.flatnonzero(low < high):
+            grid = np.arange(high[penalty], max(low[penalty], self.position[penalty] - 28), -0.5)
+            grid = np.append(grid, max(low[penalty], grid[-1] - 0.5) if len(grid) else low[penalty])
+            values = self.profile(int(penalty), grid)
+            # Rounding makes ripples on the plateau at λ = ∞.
+            best = valleys(np.round(values, 4))
+            found.append((int(penalty), grid[best], values[best]))
+        return found
+
+    def leap(self, low: Array, high: Array) -> "Restricted":
+        """Every λ moved to the bottom of its own profile, if that helps."""
+        position = self.position.copy()
+        for penalty, places, _ in self.scanned(low, high):
+            position[penalty] = places[0]
+        trial = self.moved(position)
+        return trial if trial is not None and trial.value < self.value else self
+
+    def optima(
+        self, low: Array, high: Array, middle: Array, precision: float = 1e-7
+    ) -> tuple[list["Restricted"], bool]:
+        """The local optima found, best first, and whether the best converged.
+
+        From each new best, the search restarts in every other valley of a profile. Terms that share what they
+        explain can also trade places, so each of those restarts as a line if it is curved, and from `middle` if not.
+        """
+        found = [self.descend(low, high, precision)]
+        for _ in range(5):
+            best, starts = found[0][0], []
+            for penalty, places, depths in best.scanned(low, high):
+                elsewhere = (abs(places - best.position[penalty]) > 1) & (depths < 2) & (abs(depths) > 1e-3)
+                starts += [(penalty, place, False) for place in places[elsewhere]]
+                if best._is_shared(penalty):
+                    is_line = best.position[penalty] > high[penalty] - 14
+                    starts.append((penalty, middle[penalty] if is_line else high[penalty], True))
+            for penalty, place, settle in starts:
+                held = np.arange(len(low)) == penalty
+                if (trial := best.moved(np.where(held, place, best.position))) is not None:
+                    if settle:
+                        trial = trial.leap(np.where(held, place, low), np.where(held, place, high)).leap(low, high)
+                    result = trial.descend(low, high, precision)
+                    if all(abs(result[0].value - other.value) > 1e-4 + 10 * precision for other, _ in found):
+                        found.append(result)
+            found.sort(key=lambda result: result[0].value)
+            if found[0][0] is best:
+                break
+        return [point for point, _ in found], found[0][1]
+
+    def _is_shared(self, penalty: int) -> bool:
+        """Whether other penalized columns could stand in for this term's smoothest ones."""
+        gram, penalized = self.sums.gram.corner, self.penalties[:, : len(self.sums.gram.corner)] > 0
+        own, others = np.flatnonzero(penalized[penalty])[:3], np.flatnonzero(penalized.any(0) & ~penalized[penalty])
+        sizes = np.sqrt(gram.diagonal()) + 1e-300
+        return bool((abs(gram[own][:, others]) > 0.3 * np.outer(sizes[own], sizes[others])).any())

@@ -1,0 +1,228 @@
+"""The choice of many λ, by REML or by another criterion."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.model.layout import Term
+from bayes_smooth.model.mixed import MixedModel, typical_response
+from bayes_smooth.penalized.laplace import Laplace, Likelihood
+from bayes_smooth.penalized.newton import minimise
+from bayes_smooth.penalized.restricted import Restricted
+from bayes_smooth.penalized.solution import Solution
+
+METHODS = ("reml", "ml", "gcv", "gcv_squared", "cv", "cp", "aic", "aicc", "bic")
+
+
+def residual_dof(model: MixedModel) -> int:
+    """The rows less the unpenalized coefficients."""
+    free = int(model.layout.unpenalized.sum())
+    if model.n <= free and model.family.has_dispersion:
+        raise SmoothError(
+            f"The model has {free} unpenalized coefficients and only {model.n} rows, so nothing is left to estimate "
+            "the noise from. Use fewer terms, or more rows."
+        )
+    return model.n - free
+
+
+def fixed_log_lam(model: MixedModel) -> Array:
+    """Each log λ that the user set, kept within the range that can be computed; NaN for the others."""
+    given = [value for term in model.layout.terms for value in term.lam or [np.nan] * len(term.penalties)]
+    return np.clip(np.log(np.maximum(given, 1e-300)), *model.log_lam_range)
+
+
+def log_lam_for_df(term: Term, edf_at: Callable[[float], float], low: float, high: float) -> float:
+    """The log λ at which a term has the `df` that it asks for."""
+    from scipy.optimize import brentq
+
+    assert term.df is not None
+    most, least = edf_at(low), edf_at(high)
+    if not least - 1e-4 <= term.df <= most + 1e-4:
+        raise SmoothError(
+            f"{term.label} can have df from {least:.3g} to {most:.3g} with these data and this basis, "
+            f"not {term.df:g}. Change df{', or raise k' if term.df > most else ''}."
+        )
+    if least < term.df < most:
+        return float(brentq(lambda log_lam: edf_at(log_lam) - term.df, low, high, xtol=1e-9))
+    return high if term.df <= least else low
+
+
+def by_reml(model: MixedModel, likelihood: Likelihood | None) -> Solution:
+    low, high = _bounds(model, fixed_log_lam(model))
+    middle = np.array([np.log(_upper_third(model.half_points(at))) for at in range(len(low))]).clip(low, high)
+    solution = (
+        _least_squares(model, low, high, middle)
+        if likelihood is None
+        else _general(model, likelihood, low, high, middle)
+    )
+    return _with_fixed_df(solution, _descend)
+
+
+def by_criterion(start: Solution, criterion: str) -> Solution:
+    """Continue from the REML solution to the optimum of another criterion."""
+    if criterion == "reml":
+        return start
+    dispersion = start.dispersion("cp")
+
+    def score(trial: Solution) -> float:
+        """On the scale of a log-likelihood, whatever the units of y."""
+        value = trial.score(criterion, dispersion)
+        return trial.model.n * (np.log(value) if criterion in ("gcv", "gcv_squared", "cv", "cp") else value)
+
+    def optimise(solution: Solution, low: Array, high: Array) -> Solution:
+        if criterion != "ml":
+            # These criteria cannot judge a shape, so it keeps its REML value.
+            low[len(solution.log_lam) :] = high[len(solution.log_lam) :] = solution.point.position[
+                len(solution.log_lam) :
+            ]
+        return _search(solution, score, low, high)
+
+    return _with_fixed_df(optimise(start, *_held_bounds(start)), optimise)
+
+
+def _upper_third(values: Array) -> float:
+    return float(np.sort(values)[2 * len(values) // 3])
+
+
+def _bounds(model: MixedModel, fixed: Array) -> tuple[Array, Array]:
+    low, high = (np.where(np.isnan(fixed), end, fixed) for end in model.log_lam_range)
+    return low, high
+
+
+def _held_bounds(solution: Solution) -> tuple[Array, Array]:
+    """Bounds for the whole position, which hold each λ that `lam` or `df` fixes where it is."""
+    model = solution.model
+    is_fixed = [term.lam is not None or term.df is not None for term in model.layout.owners]
+    return _with_shapes(model, *_bounds(model, np.where(is_fixed, solution.log_lam, np.nan)))
+
+
+def _with_shapes(model: MixedModel, low: Array, high: Array) -> tuple[Array, Array]:
+    shapes = () if model.family.is_linear else model.family.shapes
+    return np.append(low, [shape.low for shape in shapes]), np.append(high, [shape.high for shape in shapes])
+
+
+def _descend(solution: Solution, low: Array, high: Array) -> Solution:
+    point = solution.point
+    return Solution(solution.model, *minimise(type(point).moved, point, low, high, 1e-7))
+
+
+def _least_squares(model: MixedModel, low: Array, high: Array, middle: Array) -> Solution:
+    start = middle
+    for _ in range(4):
+        point = Restricted.at(model.sums, model.layout.penalties, residual_dof(model), start).leap(low, high)
+        (best, *_), converged = point.optima(low, high, middle)
+        if best.rss > 1e-7 * model.sums.total:
+            break
+        model, start = model.centred_on(best.coefficients), best.position
+    return Solution(model, best, converged or best.rss < 1e4 * model.smallest_rss)
+
+
+def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Solution:
+    """Fisher scoring with λ chosen anew for each working problem is cheap, and ends close to the optimum.
+
+    The last working problem also shows where other optima lie. Newton's method on the exact criterion does the rest.
+    """
+    family, penalties, y = model.family, model.layout.penalties, likelihood.y
+    typical, dof = typical_response(model.frame), residual_dof(model) if family.has_dispersion else None
+    # The start must be a member of the model, so that every step can be shortened towards it.
+    coefficients = np.zeros(penalties.shape[1])
+    coefficients[0] = (
+        family.predictor(np.float64(typical)) - np.mean(model.offset) if model.frame.schema.formula.intercept else 0
+    )
+    eta = family.predictor((np.maximum(y, 0) + typical) / 2 if family.link != "identity" else (y + typical) / 2)
+    shape, log_lam = family.starting_shape(y, likelihood.predictor(coefficients), likelihood.weights), middle
+    for attempt in range(12):
+        working = Restricted.at(likelihood.least_squares(eta, shape), penalties, dof, log_lam)
+        if attempt:
+            working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
+        log_lam, precision = working.position, np.exp(working.position) @ penalties / family.dispersion(shape)
+        value = likelihood.loss(likelihood.predictor(coefficients), shape)[0].sum() + precision @ coefficients**2 / 2
+        step = working.coefficients - coefficients
+        moved = likelihood.improve(coefficients, step, np.nan_to_num(value, nan=np.inf), precision, shape)
+        if moved is None:
+            break
+        coefficients, eta, _ = moved
+        shape = family.starting_shape(y, eta, likelihood.weights)
+        if attempt and value - moved[2] < 2:
+            break
+
+    def polished(starts: list[Array]) -> list[Solution]:
+        points = [Laplace.at(likelihood, penalties, np.append(start, shape), coefficients) for start in starts]
+        return [_descend(Solution(model, point), *_with_shapes(model, low, high)) for point in points if point]
+
+    rivals = working.optima(low, high, middle, 1e-4)[0]
+    found = polished([rival.position for rival in rivals[:4] if rival.value < rivals[0].value + 2])
+    if not any(solution.converged for solution in found):
+        found += polished([middle, high])
+    if not found:
+        raise SmoothError(
+            f"No fit was found with the {family.link} link, which must keep the mean inside its range. "
+            f"Use the {family.links[0]} link, or fewer terms."
+        )
+    return min(found, key=lambda solution: solution.point.value)
+
+
+def _with_fixed_df(solution: Solution, optimise: Callable[[Solution, Array, Array], Solution]) -> Solution:
+    """A term's edf depends a little on the other λ, so its own is solved for and the others chosen again, in turn."""
+    layout = solution.model.layout
+    for _ in range(30 if any(term.df is not None for term in layout.terms) else 0):
+        before = solution.influence.edf
+        for term in layout.terms:
+            solution = solution if term.df is None else _at_df(solution, term)
+        if abs(solution.influence.edf - before).sum() < 1e-5:
+            break
+        solution = optimise(solution, *_held_bounds(solution))
+    return solution
+
+
+def _at_df(solution: Solution, term: Term) -> Solution:
+    """A tensor's margins move together, each measured from the λ that first bites."""
+    layout, (low, high) = solution.model.layout, solution.model.log_lam_range
+    own = np.flatnonzero([owner is term for owner in layout.owners])
+
+    def at(shift: float) -> Any:
+        position = solution.point.position.copy()
+        position[own] = high[own] + shift
+        return solution.moved(position)
+
+    def edf_at(shift: float) -> float:
+        trial = at(shift)
+        return float(term.penalties.shape[1] if trial is None else trial.influence.edf[layout.places[term.label]].sum())
+
+    return at(log_lam_for_df(term, edf_at, (low - high)[own].min() + 10, 0.0)) or replace(solution, converged=False)
+
+
+def _search(start: Solution, score: Callable[[Solution], float], low: Array, high: Array) -> Solution:
+    """Quasi-Newton descents, each restarted from the best place on a coarse scan of every λ in turn."""
+    from scipy.optimize import minimize
+
+    free, best, least = np.flatnonzero(low < high), start, score(start)
+    origin = least if np.isfinite(least) else 0.0
+
+    def objective(values: Array) -> float:
+        nonlocal best, least
+        position = best.point.position.copy()
+        position[free] = values
+        trial = best.moved(position)
+        value = np.inf if trial is None else score(trial)
+        if trial is not None and value < least:
+            best, least = trial, value
+        return min(value - origin, 1e12)
+
+    for _ in range(6 if len(free) else 0):
+        options = {"eps": 1e-5, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
+        minimize(
+            objective, best.point.position[free], method="L-BFGS-B", bounds=np.c_[low, high][free], options=options
+        )
+        before = least
+        for at, penalty in enumerate(free[free < len(start.log_lam)]):
+            here = best.point.position[free]
+            for place in np.append(np.arange(high[penalty] - 12, low[penalty] + 19, -1.0), high[penalty]):
+                objective(np.where(np.arange(len(free)) == at, place, here))
+        if not before - least > 1e-4:
+            return replace(best, converged=bool(np.isfinite(least)))
+    return replace(best, converged=not len(free))

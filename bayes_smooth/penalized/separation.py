@@ -1,0 +1,53 @@
+"""Outcomes that the unpenalized columns predict perfectly, which would send coefficients to infinity."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.model.mixed import MixedModel, typical_response
+from bayes_smooth.penalized.laplace import Likelihood
+
+
+def likelihood_of(model: MixedModel) -> tuple[Likelihood, int]:
+    """The model's likelihood, and the number of separated rows.
+
+    Those rows alone get a weak conjugate prior, in the manner of Firth (1993): half an event, and for a proportion
+    half a failure, for each coefficient that the data leave free. It is shared among them by leverage.
+    """
+    family, y, weights = model.family, model.frame.response, model.weights
+    likelihood = Likelihood(family, model.design, y, weights, model.offset)
+    on_edge = (y == family.support[0]) | (y == family.support[1])
+    if not on_edge.any() or not model.layout.unpenalized.any():
+        return likelihood, 0
+    plain = replace(likelihood, family=type(family)(), design=model.design.select(model.layout.unpenalized))
+    separated = on_edge & _running_away(plain, typical_response(model.frame))
+    if not separated.any():
+        return likelihood, 0
+    # With the other rows held fast, the leverages sum to the number of free directions.
+    held = weights * np.where(separated, 1, 1e6)
+    gram = plain.design.gram(held)
+    inverse = gram.plus_diagonal(1e-13 * gram.diagonal()).factor().inverse()
+    half = np.where(separated, weights * plain.design.quadratic(inverse), 0) / 2
+    trials = weights + 2 * half if family.support[1] == 1 else weights
+    return replace(likelihood, y=(weights * y + half) / trials, weights=trials), int(separated.sum())
+
+
+def _running_away(likelihood: Likelihood, typical: float) -> Array:
+    """The rows whose η is still on the move long after Fisher scoring should have converged."""
+    shape = np.zeros(len(likelihood.family.shapes))
+    eta = likelihood.family.predictor((likelihood.y + typical) / 2)
+    coefficients, value = np.zeros(1), np.inf
+    for _ in range(18):
+        sums = likelihood.least_squares(eta, shape)
+        target = sums.gram.plus_diagonal(1e-12 * sums.gram.diagonal() + 1e-300).factor().solve(sums.cross)
+        moved = likelihood.improve(coefficients, target - coefficients, value, np.zeros(len(target)), shape)
+        if moved is None:
+            break
+        moving = abs(moved[1] - eta) > 0.02
+        coefficients, eta, value = moved
+        if not moving.any():
+            break
+    else:
+        return moving
+    return np.zeros(len(eta), bool)

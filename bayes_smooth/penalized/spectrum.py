@@ -1,0 +1,133 @@
+"""A Gaussian model with one λ, diagonalised once, after which every criterion costs O(k) for each λ."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, chunks, namespace, run
+from bayes_smooth.core.criteria import CRITERIA, Evidence, global_minimum
+from bayes_smooth.core.diagonal import diagonalise
+from bayes_smooth.model.mixed import MixedModel
+
+
+class Spectrum(NamedTuple):
+    """Coefficients are centre + rotation @ a, and the fit minimises floor + Σ seen (a − target)² + λ Σ roughness a².
+
+    A rotation of None is the identity. For the penalized columns that the data see, `half` is the λ that halves a,
+    and `energy` is seen · target². `free` counts the unpenalized columns, which come first.
+    """
+
+    seen: Array
+    roughness: Array
+    target: Array
+    half: Array
+    energy: Array
+    floor: float
+    n: int
+    free: int
+    centre: Array
+    rotation: Any = None
+
+    def coefficients(self, rotated: Array) -> Array:
+        return self.centre + (rotated if self.rotation is None else rotated @ self.rotation.T)
+
+    def variances(self, log_lam: Array) -> Array:
+        """Of each a, over σ², with a row for each λ."""
+        return 1 / (self.seen + np.exp(log_lam)[:, None] * self.roughness)
+
+    def shrinkage(self, log_lam: Array) -> Array:
+        """The share of each penalized target that the penalty takes away, with a row for each λ."""
+        xp = namespace(log_lam)
+        return 1 / (1 + xp.exp(-log_lam)[:, None] * self.half)
+
+    def edf(self, shrinkage: Array) -> Array:
+        return self.free + len(self.half) - shrinkage.sum(1)
+
+    def df_residual(self, shrinkage: Array) -> Array:
+        return self.n - self.free - len(self.half) + (shrinkage**2).sum(1)
+
+    def rss(self, shrinkage: Array) -> Array:
+        return self.floor + shrinkage**2 @ self.energy
+
+    def penalized_rss(self, shrinkage: Array) -> Array:
+        return self.floor + shrinkage @ self.energy
+
+    def grid(self, step: float = 0.5, beyond: tuple[float, float] | None = None) -> Array:
+        """Even steps of log λ, which reach `beyond` the least and greatest half-points and follow the units."""
+        # When the columns can interpolate, nothing is left to compute a criterion from at a tiny λ.
+        below, above = beyond or (25 if self.n > self.free + len(self.half) else 6, 16)
+        low, high = math.log(self.half.min()) - below, math.log(self.half.max()) + above
+        return high - step * np.arange(int((high - low) / step), -1, -1)
+
+
+def has_spectrum(model: MixedModel) -> bool:
+    return model.family.is_linear and len(model.layout.owners) == 1 and not model.layout.grouped
+
+
+def spectrum_of(model: MixedModel, backend: str) -> Spectrum | None:
+    """None unless the model is Gaussian with one λ, and the data say something about the penalized columns."""
+    if not has_spectrum(model):
+        return None
+    sums, roughness, rotation = model.sums, model.layout.penalties[0], None
+    seen, cross = sums.gram.corner.diagonal(), sums.cross
+    if not model.frame.schema.formula.is_lone_smooth:
+        columns, rough = np.eye(len(seen)), roughness > 0
+        parts = sums.gram.corner, columns[rough] * np.sqrt(roughness), columns[:, ~rough], columns[:, rough]
+        rotation, seen, roughness = run(backend, diagonalise, *parts)
+        cross, seen = cross @ rotation, np.where(seen > 1e-11, seen, 0)
+    free, rank = len(seen) - np.count_nonzero(roughness), np.count_nonzero(seen)
+    if rank == free:
+        return None
+    target = np.zeros(len(seen))
+    target[:rank] = cross[:rank] / seen[:rank]
+    energy = cross[:rank] * target[:rank]
+    half, floor = seen[free:rank] / roughness[free:rank], sums.total - energy.sum()
+    spectrum = Spectrum(seen, roughness, target, half, energy[free:], floor, model.n, int(free), sums.centre, rotation)
+    if floor > 1e-6 * sums.total:
+        return spectrum
+    # The fit is so close that the subtraction above is mostly rounding error.
+    residuals = model.frame.response - model.predictor(spectrum.coefficients(target))
+    return spectrum._replace(floor=model.weights @ residuals**2 + model.smallest_rss)
+
+
+def score(spectrum: Spectrum, log_lam: Array, dispersion: float, criterion: str) -> Array:
+    """A criterion along λ. For "reml" and "ml" it is −2 log-likelihood / n, with σ at its best."""
+    xp, shrinkage = namespace(log_lam), spectrum.shrinkage(log_lam)
+    if criterion in ("reml", "ml"):
+        dof = spectrum.n - (spectrum.free if criterion == "reml" else 0)
+        misfit = dof * (xp.log(spectrum.penalized_rss(shrinkage) * (2 * math.pi / dof)) + 1)
+        return (misfit - xp.log(shrinkage).sum(1)) / spectrum.n
+    return CRITERIA[criterion](Evidence(spectrum.rss(shrinkage), spectrum.edf(shrinkage), spectrum.n, dispersion))
+
+
+def leave_one_out(model: MixedModel, spectrum: Spectrum, log_lam: Array) -> Array:
+    """mean(w (r / (1 − S_ii))²) along λ, which is exactly what n refits would give."""
+    variances, total = spectrum.variances(log_lam).T, np.zeros(len(log_lam))
+    rotated, y = variances * (spectrum.seen * spectrum.target)[:, None], model.frame.response - model.offset
+    for rows in chunks(model.n, len(log_lam)):
+        columns, weights = model.design.rows(rows).dense().raw, model.weights[rows]
+        centred = y[rows] - columns @ spectrum.centre
+        columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
+        room = 1 - (weights[:, None] * columns**2) @ variances
+        # A row that alone fixes an unpenalized coefficient cannot be predicted at any λ, and is left out.
+        pinned = weights * (columns[:, : spectrum.free] ** 2 @ (1 / spectrum.seen[: spectrum.free])) > 1 - 1e-12
+        errors = (centred[:, None] - columns @ rotated) / np.maximum(room, 1e-12)
+        total += np.where(pinned, 0, weights) @ errors**2
+        total[(room[~pinned] < 1e-12).any(0)] = np.inf
+    return total / model.n
+
+
+def along(model: MixedModel, spectrum: Spectrum, criterion: str, backend: str = "numpy") -> Any:
+    """A criterion as a function of log λ."""
+    if criterion == "cv":
+        return lambda log_lam: leave_one_out(model, spectrum, log_lam)
+    dispersion = 1.0
+    if criterion == "cp":
+        pilot = spectrum.shrinkage(np.array([best_log_lam(model, spectrum, "reml", backend)]))
+        dispersion = spectrum.rss(pilot)[0] / spectrum.df_residual(pilot)[0]
+    return lambda log_lam: run(backend, score, spectrum, log_lam, dispersion, criterion=criterion)
+
+
+def best_log_lam(model: MixedModel, spectrum: Spectrum, criterion: str, backend: str = "numpy") -> float:
+    return global_minimum(along(model, spectrum, criterion, backend), spectrum.grid())

@@ -1,0 +1,74 @@
+"""What every picture shares."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.errors import SmoothError
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MOST_POINTS = 5000
+
+
+def plain(text: object) -> str:
+    """A user's label, kept from being read as mathematics or as a hidden legend entry."""
+    return str(text).replace("$", r"\$") if not str(text).startswith("_") else plain(f" {text}")
+
+
+def axes_for(count: int, given: Any = None) -> tuple[Any, list[Any]]:
+    """The figure, and one axes for each of `count` panels."""
+    if given is not None:
+        axes = list(np.ravel(given))
+        if len(axes) < count:
+            raise SmoothError(
+                f"This plot has {count} panels, and ax has {len(axes)}. Pass more axes, or name one term."
+            )
+        return axes[0].figure, axes[:count]
+    from matplotlib import pyplot
+
+    across = count if count < 4 else 2 if count == 4 else 3
+    down = math.ceil(count / across)
+    figure = pyplot.figure(figsize=(7, 4.5) if count == 1 else (4.2 * across, 3.4 * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, at + 1) for at in range(count)]
+
+
+def label(ax: Any, x: object, y: object) -> None:
+    from matplotlib import dates
+
+    ax.set(xlabel=plain(x), ylabel=plain(y))
+    ax.spines[["top", "right"]].set_visible(False)
+    if isinstance(locator := ax.xaxis.get_major_locator(), dates.DateLocator):
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=locator.tz))
+
+
+def scatter(ax: Any, x: Any, y: Any, colour: str = "0.45") -> None:
+    """Of many points that would fall on one spot of the picture, only one is drawn."""
+    size = 3.0 if len(x) < 500 else 1.5
+    if len(x) > _MOST_POINTS:
+        across, up = (np.asarray((values - values.min()) / (values.max() - values.min()), float) for values in (x, y))
+        shown = np.full(301 * 301, -1)
+        shown[np.nan_to_num(across * 300).astype(int) * 301 + np.nan_to_num(up * 300).astype(int)] = np.arange(len(x))
+        x, y = x.iloc[shown[shown >= 0]], y.iloc[shown[shown >= 0]]
+    ax.plot(
+        on_axis(x),
+        y,
+        "o",
+        color=colour,
+        markersize=size,
+        markeredgewidth=0,
+        alpha=0.55,
+        rasterized=len(x) > 2000,
+        zorder=1,
+    )
+
+
+def curve_with_band(ax: Any, x: Any, table: Any, colour: str, name: str | None, **line: Any) -> None:
+    ax.fill_between(on_axis(x), table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0, zorder=2)
+    ax.plot(on_axis(x), table["estimate"], color=colour, label=name and plain(name), zorder=3, **line)
+
+
+def on_axis(values: Any) -> Any:
+    """Matplotlib has an axis for dates but none for durations, which are drawn in days."""
+    return values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values

@@ -1,0 +1,126 @@
+"""The same posterior by NumPyro's No-U-Turn sampler.
+
+The coefficients are written as mean(λ) + σ K(λ)⁻ᵀz, as in `chain`. That is centred where the data are strong and
+non-centred where they are weak, so no funnel is left for a trajectory to diverge in.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, namespace, run, special
+from bayes_smooth.families import Family
+from bayes_smooth.penalized.restricted import misfit
+from bayes_smooth.penalized.solution import Solution
+from bayes_smooth.posterior.chain import Target, condition, remainder
+from bayes_smooth.posterior.convergence import Convergence, monitor_for
+from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.problem import Problem, problem_for
+from bayes_smooth.posterior.types import Draws
+
+_WARM_UP, _SEGMENT, _MOST_THINNING = 500, 125, 8
+
+
+def sample(start: Solution, priors: tuple[Prior, ...], count: int, chains: int, seed: int) -> tuple[Draws, Convergence]:
+    """`count` draws. The run is repeated with smaller steps if it diverges, and for longer if it has not mixed."""
+    from tqdm import tqdm
+
+    problem, rng = problem_for(start, priors, exact=True), np.random.default_rng(seed)
+    monitor, length, thinning, acceptance = monitor_for(start.model), -(-count // chains), 1, 0.9
+    with tqdm(desc="Sampling", unit=" draws", total=0, disable=None, delay=2, leave=False) as progress:
+        while True:
+            progress.total += chains * (_WARM_UP + length * thinning)
+            runs = [_chain(problem, length * thinning, acceptance, rng, progress) for _ in range(chains)]
+            *parts, diverged = (np.concatenate(column) for column in zip(*runs, strict=True))
+            coefficients, positions, log_sigma = (part[thinning - 1 :: thinning] for part in parts)
+            shape = log_sigma[:, None] if start.model.family.is_linear else positions[:, len(priors) :]
+            draws = Draws(coefficients, positions[:, : len(priors)], shape)
+            verdict = monitor.judge(draws, chains, "NUTS")
+            if diverged.any() and acceptance < 0.995:
+                acceptance = 1 - (1 - acceptance) / 5
+            elif verdict.trouble and thinning < _MOST_THINNING:
+                thinning *= 2
+            else:
+                trouble = verdict.trouble or (f"{diverged.sum()} trajectories diverged" if diverged.any() else "")
+                return Draws(*(part[:count] for part in draws)), replace(verdict, draws=count, trouble=trouble)
+
+
+def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:
+    guess = problem.guess
+    grids = np.array([np.linspace(grid[0], grid[-1], 8001) for grid in guess.grids]).reshape(-1, 8001)
+    log_priors = np.array([prior(grid) for prior, grid in zip(guess.log_priors, grids, strict=True)]).reshape(
+        grids.shape
+    )
+    middle, upper = guess.transport.values.reshape(len(grids), -1 if len(grids) else 501)[:, [250, 300]].T
+    low, high = grids[:, 0], grids[:, -1]
+    centre = special(low).logit((middle - low) / (high - low))
+    ranges = (low, high, centre, special(low).logit((upper - low) / (high - low)) - centre, log_priors)
+    initial = {"hyper": rng.uniform(-1, 1, len(low)), "z": rng.uniform(-0.1, 0.1, len(problem.sums.cross))}
+    if problem.model.family.is_linear:
+        initial["noise"] = rng.uniform(-1, 1, ())
+    arguments, options = (problem.target, ranges, np.float64(acceptance)), {"family": problem.model.family}
+    state = run("jax", _begin, *arguments, initial, rng.integers(2**31, size=2, dtype=np.uint32), **options)
+    parts = []
+    for _ in range(math.ceil((_WARM_UP + length) / _SEGMENT)):
+        state, output = run("jax", _advance, *arguments, state, **options)
+        parts.append(output)
+        progress.update(_SEGMENT)
+    return [np.concatenate(column)[_WARM_UP : _WARM_UP + length] for column in zip(*parts, strict=True)]
+
+
+def model(target: Target, ranges: tuple[Array, ...], family: Family) -> None:
+    """Three standardised sites: "hyper" for each log λ and shape, "noise" for log σ, and "z" for the coefficients."""
+    import jax
+    import numpyro
+    from numpyro.distributions import ImproperUniform, Normal, constraints
+
+    low, high, centre, spread, log_priors = ranges
+    xp = namespace(low)
+    logit = centre + spread * numpyro.sample("hyper", ImproperUniform(constraints.real, (), low.shape))
+    share = jax.nn.sigmoid(logit)
+    log_prior = jax.vmap(xp.interp, (0, None, 0))(share, xp.linspace(0, 1, log_priors.shape[1]), log_priors)
+    numpyro.factor("prior", (log_prior + jax.nn.log_sigmoid(logit) + jax.nn.log_sigmoid(-logit)).sum())
+    position = target.transport.fixed + (low + (high - low) * share) @ target.transport.placing
+    factor, whitened, rss, log_likelihood = condition(target, family, position)
+    log_sigma = xp.zeros(())
+    if family.is_linear:
+        noise = numpyro.sample("noise", ImproperUniform(constraints.real, (), ()))
+        log_sigma = xp.log(rss / target.dof) / 2 + noise / xp.sqrt(2 * target.dof)
+        log_likelihood += misfit(rss, target.dof) - target.dof * log_sigma - rss * xp.exp(-2 * log_sigma) / 2
+    z = numpyro.sample("z", Normal().expand(whitened.shape).to_event(1))
+    coefficients = target.sums.centre + factor.colour(whitened + xp.exp(log_sigma) * z)
+    if target.rows is not None:
+        log_likelihood += remainder(target, family, position, coefficients)[0]
+    numpyro.factor("likelihood", log_likelihood)
+    for name, value in (("coefficients", coefficients), ("position", position), ("log_sigma", log_sigma)):
+        numpyro.deterministic(name, value)
+
+
+def _kernel(target: Target, ranges: Any, acceptance: Any, family: Family, initial: Any, key: Any) -> tuple[Any, Any]:
+    """NumPyro's functional interface, so that the whole run compiles once and is safe to call from threads."""
+    from numpyro.infer.hmc import hmc
+    from numpyro.infer.util import potential_energy
+
+    begin, step = hmc(partial(potential_energy, model, (target, ranges, family), {}), algo="NUTS")
+    return begin(initial, _WARM_UP, target_accept_prob=acceptance, trajectory_length=None, rng_key=key), step
+
+
+def _begin(target: Target, ranges: Any, acceptance: Any, initial: Any, key: Any, family: Family) -> Any:
+    return _kernel(target, ranges, acceptance, family, initial, key)[0]
+
+
+def _advance(target: Target, ranges: Any, acceptance: Any, state: Any, family: Family) -> Any:
+    import jax
+    from numpyro.handlers import substitute, trace
+
+    step = _kernel(target, ranges, acceptance, family, state.z, state.rng_key)[1]
+
+    def iterate(state: Any, _: None) -> tuple[Any, Any]:
+        state = step(state)
+        sites = trace(substitute(model, state.z)).get_trace(target, ranges, family)
+        return state, (*(sites[name]["value"] for name in ("coefficients", "position", "log_sigma")), state.diverging)
+
+    return jax.lax.scan(iterate, state, length=_SEGMENT)

@@ -1,0 +1,153 @@
+"""Priors on λ, each as a log density of log λ."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError, unknown
+from bayes_smooth.model.mixed import MixedModel
+
+
+@dataclass(frozen=True)
+class EdfPrior:
+    """A NumPyro distribution for a term's edf, cut to the range that the term allows.
+
+    It fixes a prior on λ through the edf that the term would have if it were fitted alone.
+    """
+
+    distribution: Any
+
+
+@dataclass(frozen=True)
+class HalfStudent:
+    """The default: √(λ₀ / λ) is half Student's t on `dof` degrees, where `centre` is log λ₀."""
+
+    centre: float
+    dof: float
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -math.inf, self.centre + 60
+
+    def __call__(self, log_lam: Array) -> Array:
+        excess = self.centre - log_lam
+        return excess / 2 - (self.dof + 1) / 2 * np.logaddexp(0, excess - math.log(self.dof))
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """A user's prior, interpolated between even steps of log λ."""
+
+    log_lam: Array
+    log_density: Array
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.log_lam[0], self.log_lam[-1]
+
+    def __call__(self, log_lam: Array) -> Array:
+        return np.interp(log_lam, self.log_lam, self.log_density, -np.inf, -np.inf)
+
+
+Prior: TypeAlias = HalfStudent | Tabulated
+
+# The scale and the degrees of freedom of the default prior on the size of a term's penalized part, against the noise
+# of one observation. Outside least squares the likelihood can level off as a curve grows, so the tail must be lighter.
+_CURVE, _GROUPS = (15.0, 1.0), (5.0, 1.0)
+_LINKED_CURVE, _LINKED_GROUPS = (5.0, 5.0), (2.5, 5.0)
+
+
+def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
+    """One for each penalty. A name in `chosen` is that of a penalty, of a term, or of a smooth with several levels."""
+    layout = model.layout
+    if not chosen:
+        return tuple(default_prior(model, at) for at in range(len(layout.owners)))
+    calls = {label: model.frame.schema.formula.smooths[at].label for label, at in model.positions.items()}
+    names = [
+        (own, term.label, calls.get(term.label, own))
+        for own, term in zip(layout.penalty_labels, layout.owners, strict=True)
+    ]
+    for name in chosen:
+        if not any(name in aliases for aliases in names):
+            raise unknown("term for a prior called", name, layout.penalty_labels)
+    found: list[Prior] = []
+    for at, aliases in enumerate(names):
+        name, term = next((alias for alias in aliases if alias in chosen), None), layout.owners[at]
+        if name is not None and (term.lam is not None or term.df is not None):
+            raise SmoothError(f"{name} has a prior, but its lam or df is fixed. Remove one of them.")
+        found.append(default_prior(model, at) if name is None else _tabulated(model, at, name, chosen[name]))
+    return tuple(found)
+
+
+def default_prior(model: MixedModel, penalty: int) -> HalfStudent:
+    """Σ half-points / (n λ) is the penalized part's prior mean square over σ², which no change of units alters."""
+    is_curve = model.layout.owners[penalty].label in model.positions
+    if model.family.has_dispersion:
+        (scale, dof), count = _CURVE if is_curve else _GROUPS, float(model.n)
+    else:
+        # Without a noise level of its own, the size is measured on the scale of the link.
+        scale, dof = _LINKED_CURVE if is_curve else _LINKED_GROUPS
+        count = model.weights.sum() * model.information.sum() / model.sums.gram.diagonal().sum()
+        if model.family.link in ("identity", "sqrt"):
+            count = model.weights.sum()
+    return HalfStudent(math.log(model.half_points(penalty).sum() / (count * scale**2)), dof)
+
+
+def _tabulated(model: MixedModel, penalty: int, name: str, given: Any) -> Tabulated:
+    import jax
+
+    distribution = given.distribution if isinstance(given, EdfPrior) else given
+    if not hasattr(distribution, "log_prob") or distribution.shape() != () or distribution.support.is_discrete:
+        raise SmoothError(
+            f"The prior for {name} must be a continuous NumPyro distribution of one number, not {given!r}."
+        )
+    row = model.layout.penalties[penalty]
+    halves = model.half_points(penalty)
+    free = model.layout.owners[penalty].penalties.shape[1] - np.count_nonzero(row)
+    # A blocked factor has thousands of half-points, which their quantiles summarise.
+    sample = halves if len(halves) < 200 else np.quantile(halves, (np.arange(200) + 0.5) / 200)
+
+    def log_density(log_lam: Array) -> Array:
+        value, log_slope = np.exp(log_lam), log_lam
+        if isinstance(given, EdfPrior):
+            shrunk, kept = 1 / (1 + sample / value[:, None]), 1 / (1 + value[:, None] / sample)
+            value, log_slope = free + len(halves) * kept.mean(1), np.log((kept * shrunk).mean(1))
+        with jax.enable_x64(True):
+            inside = np.asarray(distribution.support(value))
+            found = np.full(len(value), -np.inf)
+            found[inside] = np.asarray(distribution.log_prob(value[inside])) + log_slope[inside]
+        return np.nan_to_num(found, nan=-np.inf, neginf=-np.inf)
+
+    low, high = (end[penalty] for end in model.log_lam_range)
+    grid = np.linspace(low - 20, high + 60, 16_001)
+    for _ in range(2):
+        values = log_density(grid)
+        if not np.isfinite(values).any():
+            raise SmoothError(
+                f"The prior for {name} gives no weight to λ from {math.exp(low):.3g} to {math.exp(high):.3g}, where "
+                "these data can tell its values apart. Check its support and its units."
+            )
+        first, last = np.flatnonzero(values > values.max() - 5000)[[0, -1]]
+        table = Tabulated(grid[first : last + 1], np.maximum(values[first : last + 1], values.max() - 1e6))
+        grid = np.linspace(grid[max(first - 1, 0)], grid[min(last + 1, len(grid) - 1)], len(grid))
+    return table
+
+
+def draw_log_lam(prior: Prior, count: int, rng: np.random.Generator) -> Array:
+    if isinstance(prior, HalfStudent):
+        return prior.centre - 2 * np.log(abs(rng.standard_t(prior.dof, count)))
+    return quantiles(prior.log_lam, np.exp(prior.log_density - prior.log_density.max()), rng.uniform(size=count))
+
+
+def quantiles(grid: Array, density: Array, probabilities: Array) -> Array:
+    """Of the distribution whose density on the grid is proportional to `density`."""
+    return np.interp(probabilities, cumulative(grid, density), grid)
+
+
+def cumulative(grid: Array, density: Array) -> Array:
+    total = np.concatenate([[0], np.cumsum((density[1:] + density[:-1]) * np.diff(grid))])
+    return total / total[-1]

@@ -1,0 +1,144 @@
+"""The exact posterior of a Gaussian model with one λ: Student's t at each λ, and a quadrature over log λ."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, run
+from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.curves.marginals import StudentMixture
+from bayes_smooth.model.design import Design
+from bayes_smooth.penalized.solution import Influence
+from bayes_smooth.penalized.spectrum import Spectrum, score
+from bayes_smooth.posterior.priors import HalfStudent, Prior, quantiles
+from bayes_smooth.posterior.types import Draws, log_mean_scale, scale_draws
+
+# Nodes this far below the mode, in log density, hold about a millionth of the posterior.
+_NEGLIGIBLE = 13.0
+
+
+def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array, backend: str = "numpy") -> Array:
+    """Up to a constant. The restricted likelihood is the marginal one, under the flat priors on β and log σ."""
+    return prior(log_lam) - spectrum.n / 2 * run(backend, score, spectrum, log_lam, 1.0, criterion="reml")
+
+
+def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy") -> tuple[float, float]:
+    """The range of log λ that holds the posterior."""
+    low, high = prior.support
+    if isinstance(prior, HalfStudent):
+        grid = spectrum.grid(1.0, beyond=(40, 24))
+    else:
+        grid = np.linspace(low, high, 400)
+    for _ in range(6):
+        values = log_posterior(spectrum, prior, grid, backend)
+        inside = (values > values.max() - _NEGLIGIBLE).nonzero()[0]
+        low, high = grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)]
+        if len(inside) > 3:
+            break
+        grid = np.linspace(low, high, 25)
+    return low, high
+
+
+def nodes(spectrum: Spectrum, prior: Prior, backend: str) -> tuple[Array, Array]:
+    """The midpoint rule, which for a smooth density that dies away converges faster than any power of the step."""
+    low, high = bulk(spectrum, prior, backend)
+    # The log-likelihood's curvature in log λ is at most about half the edf, and a step of one sd leaves an error of 10⁻⁸.
+    step = min(0.7, math.sqrt(2 / spectrum.edf(spectrum.shrinkage(np.array([low])))[0]) * 1.2)
+    count = max(int((high - low) / step) + 1, 16 if isinstance(prior, HalfStudent) else 200)
+    log_lam = low + (high - low) / count * (np.arange(count) + 0.5)
+    values = log_posterior(spectrum, prior, log_lam, backend)
+    weights = np.exp(values - values.max())
+    return log_lam, weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """With probability weights[j], log λ is nodes[j] and σ is estimated by scales[j] on `dof` degrees.
+
+    A single node is a fit at one λ. That is a `plug_in` estimate unless a Bayesian fit was told its λ.
+    """
+
+    spectrum: Spectrum
+    penalty: Array
+    nodes: Array
+    weights: Array
+    scales: Array
+    dof: float
+    prior: Prior | None
+    plug_in: bool
+    count: int
+    seed: int
+
+    @cached_property
+    def _variances(self) -> Array:
+        return self.spectrum.variances(self.nodes)
+
+    @cached_property
+    def _means(self) -> Array:
+        return self._variances * (self.spectrum.seen * self.spectrum.target)
+
+    @property
+    def mean(self) -> Array:
+        return self.spectrum.coefficients(self.weights @ self._means)
+
+    @property
+    def shape(self) -> Array:
+        return np.array([math.log(self.weights @ self.scales) + (0 if self.plug_in else log_mean_scale(self.dof))])
+
+    @property
+    def log_lam(self) -> Array:
+        return self._log_lam_at(np.array([0.5]))
+
+    def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture:
+        columns, spectrum = rows.dense().raw, self.spectrum
+        base = columns @ spectrum.centre + offset
+        columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
+        variances = columns**2 @ self._variances.T
+        scales = self.scales * np.sqrt(variances if noise is None else variances + noise[:, None])
+        return StudentMixture(self.weights, base[:, None] + columns @ self._means.T, scales, self.dof, self.plug_in)
+
+    @cached_property
+    def influence(self) -> Influence:
+        rotation = self._rotation
+        inverse = rotation * (self.weights @ self._variances) @ rotation.T
+        square = self.weights @ ((self._variances * self.spectrum.seen) ** 2).sum(1)
+        return Influence(Arrow(inverse), self.weights @ self._edf(self.nodes), float(square))
+
+    def solve(self, vectors: Array) -> Array:
+        return vectors @ self.influence.inverse.corner
+
+    def edf_draws(self) -> Array:
+        return self._edf(self.draws.log_lam[:, 0])
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Independent, with λ stratified. Signs follow the data, so the draws do not depend on the linear algebra."""
+        spectrum, rng = self.spectrum, np.random.default_rng(self.seed)
+        log_lam = self._log_lam_at((rng.permutation(self.count) + rng.uniform(size=self.count)) / self.count)
+        scales = scale_draws(self.dof, self.count, rng)
+        if self.prior is None:
+            scales *= self.scales[0]
+        else:
+            scales *= np.sqrt(spectrum.penalized_rss(spectrum.shrinkage(log_lam)) / self.dof)
+        variances = spectrum.variances(log_lam)
+        noise = rng.standard_normal(variances.shape[::-1]).T * np.copysign(scales[:, None], spectrum.target)
+        rotated = variances * (spectrum.seen * spectrum.target) + np.sqrt(variances) * noise
+        return Draws(spectrum.coefficients(rotated), log_lam[:, None], np.log(scales)[:, None])
+
+    @property
+    def _rotation(self) -> Array:
+        return np.eye(len(self.penalty)) if self.spectrum.rotation is None else self.spectrum.rotation
+
+    def _edf(self, log_lam: Array) -> Array:
+        return 1 - self.penalty * ((np.exp(log_lam)[:, None] * self.spectrum.variances(log_lam)) @ self._rotation.T**2)
+
+    def _log_lam_at(self, probabilities: Array) -> Array:
+        if self.prior is None:
+            return np.full(len(probabilities), self.nodes[0])
+        half_step = (self.nodes[1] - self.nodes[0]) / 2
+        grid = np.linspace(self.nodes[0] - half_step, self.nodes[-1] + half_step, 12 * len(self.nodes))
+        values = log_posterior(self.spectrum, self.prior, grid)
+        return quantiles(grid, np.exp(values - values.max()), probabilities)

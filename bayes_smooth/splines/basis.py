@@ -1,0 +1,197 @@
+"""The one-dimensional bases and their penalties.
+
+All five are spaces of splines, so all are fitted in B-splines, which are local and well conditioned. Truncated powers
+span the same space as B-splines, and radial functions with their side conditions span the natural splines.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.splines.bspline import BSplines, bsplines
+
+BASES = ("bspline", "truncated", "natural", "radial", "cyclic")
+PENALTIES = ("derivative", "difference", "ridge")
+
+
+class Penalty(NamedTuple):
+    """unit · ‖root c‖², for coefficients c in the span of the columns of `free` (unpenalized) and of `rest`."""
+
+    root: Array
+    unit: float
+    free: Array
+    rest: Array
+
+
+@dataclass(frozen=True)
+class Style:
+    """Everything about a spline except its knots."""
+
+    basis: str = "bspline"
+    degree: int = 3
+    penalty: str = "derivative"
+    order: int = 2
+
+    @property
+    def extra_functions(self) -> int:
+        """The number of basis functions, less the number of interior knots."""
+        return {"natural": 2, "radial": 2, "cyclic": 1}.get(self.basis, self.degree + 1)
+
+    @property
+    def free_functions(self) -> int:
+        """The dimension of the penalty's null space."""
+        order = self.degree + 1 if self.penalty == "ridge" else self.order
+        if self.basis in ("natural", "radial"):
+            return min(order, (self.degree + 1) // 2)
+        return 1 if self.basis == "cyclic" else order
+
+    @property
+    def least_knots(self) -> int:
+        needed = self.degree if self.basis == "cyclic" else 0
+        if self.basis in ("natural", "radial"):
+            needed = self.degree - 3
+        return max(needed, self.free_functions + 1 - self.extra_functions)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Spline functions of x with a roughness penalty."""
+
+    style: Style
+    splines: BSplines
+
+    @property
+    def knots(self) -> Array:
+        """The interior knots."""
+        return self.splines.breaks[1:-1]
+
+    def evaluate(self, x: Array, derivative: int = 0) -> Array:
+        """The basis that `style` names, as a matrix with a row for each x."""
+        return self.splines.evaluate(np.asarray(x, float), derivative) @ self.in_bsplines()
+
+    def penalty_matrix(self) -> Array:
+        """D, such that the penalty is cᵀDc for coefficients c of `evaluate`."""
+        penalty = self.penalty()
+        root = penalty.root @ self.in_bsplines()
+        return penalty.unit * root.T @ root
+
+    def in_bsplines(self) -> Array:
+        """The B-spline coefficients of each named function. For truncated powers this is L⁻¹, where X_B = X L."""
+        style, breaks = self.style, self.splines.breaks
+        if style.basis not in ("truncated", "radial"):
+            return _subspace(self.splines, style)[0]
+        x = self.nodes()
+        polynomial = x[:, None] ** np.arange(style.degree + 1 if style.basis == "truncated" else style.order)
+        if style.basis == "truncated":
+            rough = truncated_powers(x, self.knots, style.degree)
+        else:
+            side_conditions = np.vander((breaks - breaks[0]) / (breaks[-1] - breaks[0]), style.order)
+            allowed = np.linalg.qr(side_conditions, "complete")[0][:, style.order :]
+            rough = abs(x[:, None] - breaks) ** style.degree @ allowed
+        return np.linalg.lstsq(self.splines.evaluate(x), np.hstack([polynomial, rough]))[0]
+
+    def nodes(self) -> Array:
+        """Enough points to determine any function of the basis."""
+        breaks, t = self.splines.breaks, _gauss(self.style.degree + 1)[0]
+        return (breaks[:-1, None] + np.diff(breaks)[:, None] * (t + 1) / 2).ravel()
+
+    def integral_root(self, derivative: int) -> Array:
+        """R, with ‖Rc‖² = ∫ f⁽ᵈ⁾(u)² du exactly, for x rescaled to u between 0 and 1."""
+        t, weights = _gauss(self.style.degree - derivative + 1)
+        root = self.splines.at(t, derivative) * np.sqrt(self.splines.half_widths()[:, None] * weights)[..., None]
+        return root.reshape(-1, self.splines.size)
+
+    def penalty(self) -> Penalty:
+        """The penalty on the B-spline coefficients, in the units of x."""
+        style, splines = self.style, self.splines
+        space, kept = _subspace(splines, style)
+        if style.penalty == "derivative":
+            root, power = self.integral_root(style.order), 1 - 2 * style.order
+        elif style.penalty == "ridge":
+            leading = splines.at(np.zeros(1), style.degree)[:, 0] / math.factorial(style.degree)
+            root = np.diff(np.vstack([leading, leading[:1]]) if splines.wraps else leading, axis=0)
+            power = -2 * style.degree
+        elif splines.wraps:
+            count = space.shape[1]
+            root, power = np.diff(np.eye(splines.size)[np.arange(count + style.order) % count], style.order, 0), 0
+        else:
+            root, power = np.diff(np.eye(splines.size), style.order, axis=0), 0
+        log_unit = power * math.log(splines.breaks[-1] - splines.breaks[0])
+        if abs(log_unit) > 400:
+            raise SmoothError(
+                f"The predictor spans {splines.breaks[-1] - splines.breaks[0]:g}, so λ in its units would overflow. "
+                "Rescale it."
+            )
+        rest = space[:, _all_but_spread(len(kept), style.free_functions)]
+        return Penalty(root, math.exp(log_unit), _polynomials(splines, style), rest)
+
+
+def make_basis(breaks: Array, style: Style) -> Basis:
+    """The basis whose interior knots and boundary are `breaks`."""
+    knots = _extended(breaks, style)
+    return Basis(style, bsplines(breaks, knots, style.degree, wraps=style.basis == "cyclic"))
+
+
+def truncated_powers(x: Array, knots: Array, degree: int) -> Array:
+    """(x − κ)₊ᵖ for each knot κ."""
+    beyond = x[:, None] - knots
+    return np.where(beyond >= 0, beyond**degree, 0.0)
+
+
+def _extended(breaks: Array, style: Style) -> Array:
+    """The breaks rescaled to [0, 1], with `degree` more knots at each end."""
+    unit, degree = (breaks - breaks[0]) / (breaks[-1] - breaks[0]), style.degree
+    if style.basis == "cyclic":
+        turns, position = np.divmod(np.arange(-degree, len(unit) + degree), len(unit) - 1)
+        return unit[position] + turns
+    if style.penalty == "difference":
+        steps = np.arange(1, degree + 1)
+        return np.concatenate([-unit[1] * steps[::-1], unit, 1 + (1 - unit[-2]) * steps])
+    return np.concatenate([[0.0] * degree, unit, [1.0] * degree])
+
+
+def _subspace(splines: BSplines, style: Style) -> tuple[Array, Array]:
+    """The B-spline coefficients of a local basis that meets the end conditions, and the B-splines that it keeps."""
+    size, degree = splines.size, style.degree
+    space, kept = np.eye(size), np.arange(size)
+    if style.basis == "cyclic":
+        return np.eye(size - degree)[kept % (size - degree)], kept[: size - degree]
+    if style.basis in ("natural", "radial") and degree > 1:
+        ends = [splines.at(np.array([-1.0, 1.0]), order) for order in range((degree + 1) // 2, degree)]
+        conditions = np.array([end[side, side] for end in ends for side in (0, -1)])
+        kept = kept[len(ends) : -len(ends)]
+        bound = np.delete(np.arange(size), kept)
+        space = space[:, kept]
+        space[bound] = -np.linalg.solve(conditions[:, bound], conditions[:, kept])
+    return space, kept
+
+
+def _polynomials(splines: BSplines, style: Style) -> Array:
+    """The B-spline coefficients of the unpenalized functions, the constant first."""
+    count, size = style.free_functions, splines.size
+    if style.penalty == "difference":
+        return np.linspace(-1, 1, size)[:, None] ** np.arange(count)
+    # By Marsden's identity, the coefficient of xʲ is a multiple of the j-th symmetric sum of `degree` knots.
+    knots = _extended(splines.breaks, style)
+    knots -= knots[len(knots) // 2]
+    sums = np.zeros((count, size))
+    sums[0] = 1
+    for start in range(1, style.degree + 1):
+        sums[1:] += sums[:-1] * knots[start : start + size]
+    return sums.T
+
+
+@cache
+def _all_but_spread(size: int, dropped: int) -> Array:
+    """Evenly spread functions give way to the null space, which keeps the whole basis well conditioned."""
+    return np.delete(np.arange(size), np.linspace(0, size - 1, dropped).round().astype(int))
+
+
+@cache
+def _gauss(count: int) -> tuple[Array, Array]:
+    return np.polynomial.legendre.leggauss(count)

@@ -1,0 +1,59 @@
+"""Thin-plate surfaces."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.splines.basis import Penalty
+
+
+@dataclass(frozen=True)
+class ThinPlate:
+    """A plane plus radial functions of the distance to `centres`, in two or three dimensions.
+
+    Points are moved by `origin` and divided by one common `length`, so the surface stays isotropic.
+    """
+
+    origin: Array
+    length: float
+    centres: Array
+
+    @property
+    def size(self) -> int:
+        return sum(self.centres.shape) + 1
+
+    def evaluate(self, points: Array) -> Array:
+        scaled = (points - self.origin) / self.length
+        return np.hstack([np.ones((len(scaled), 1)), scaled, self._radial(scaled)])
+
+    def penalty(self) -> Penalty:
+        """The integral of the squared second derivatives over the whole space, under the side conditions."""
+        count, dimension = self.centres.shape
+        plane = np.hstack([np.ones((count, 1)), self.centres])
+        allowed = np.linalg.qr(plane, "complete")[0][:, dimension + 1 :]
+        values, vectors = np.linalg.eigh(allowed.T @ self._radial(self.centres) @ allowed)
+        usable = values > 1e-12 * values[-1]
+        rest = np.vstack([np.zeros((dimension + 1, usable.sum())), allowed @ vectors[:, usable]])
+        root = np.sqrt(values[usable])[:, None] * rest.T
+        return Penalty(root, self.length ** (dimension - 4), np.eye(self.size, dimension + 1), rest)
+
+    def _radial(self, scaled: Array) -> Array:
+        """Green's function of the squared Laplacian: r² log r / 8π in two dimensions, −r / 8π in three."""
+        squares = sum((column[:, None] - centre) ** 2 for column, centre in zip(scaled.T, self.centres.T, strict=True))
+        shape = squares * np.log(squares + 1e-300) / 2 if scaled.shape[1] == 2 else -np.sqrt(squares)
+        return shape / (8 * math.pi)
+
+
+def thin_plate(distinct: Array, count: int) -> ThinPlate:
+    """`count` centres among sorted distinct points, each as far as can be from those before it."""
+    origin, length = distinct.mean(0), float(np.ptp(distinct, axis=0).max())
+    points = (distinct[:: len(distinct) // 20_000 + 1] - origin) / length
+    chosen, gap = [], np.full(len(points), np.inf)
+    score = -(points**2).sum(1)
+    for _ in range(count):
+        # Rounding breaks the ties of a regular grid in the same way, whatever its units.
+        chosen.append(int(score.round(10).argmax()))
+        score = gap = np.minimum(gap, ((points - points[chosen[-1]]) ** 2).sum(1))
+    return ThinPlate(origin, length, points[chosen])
