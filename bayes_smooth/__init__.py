@@ -2,7 +2,7 @@
 
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.families import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson
-from bayes_smooth.fitting.api import basis, fit, smooth
+from bayes_smooth.fitting.api import basis, fit, loess, smooth
 from bayes_smooth.fitting.curve import Curve
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import NUTS, Bayes
@@ -25,5 +25,6 @@ __all__ = [
     "SmoothWarning",
     "basis",
     "fit",
+    "loess",
     "smooth",
 ]

@@ -9,9 +9,11 @@ from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
 from bayes_smooth.families import Family, as_family
 from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.local import fit_local
 from bayes_smooth.fitting.methods import Bayes
 from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.splines import fit_splines
+from bayes_smooth.local.request import LOCAL_KEYWORDS
 from bayes_smooth.model.expression import column
 from bayes_smooth.model.formula import Formula, SmoothCall
 from bayes_smooth.model.frame import read_frame
@@ -47,7 +49,8 @@ def fit(
     settings = Settings(method, sigma, ar, seed, backend)
     frame = read_frame(formula, data, as_family(family), weights)
     try:
-        smoother = fit_splines(frame, settings)
+        is_local = any(call.kind == "lo" for call in formula.smooths)
+        smoother: Any = (fit_local if is_local else fit_splines)(frame, settings)
     except np.linalg.LinAlgError as error:
         raise SmoothError(
             "The model cannot be told apart from a smaller one in floating point. Some predictor values or weights "
@@ -59,6 +62,11 @@ def fit(
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:
     """Fit "y ~ s(x)". Takes the keywords of `s()`, such as `k` or `basis`, and those of `fit`."""
     return fit_one_term("s", SPLINE_KEYWORDS, x, y, keywords)
+
+
+def loess(x: Any, y: Any, **keywords: Any) -> Fit:
+    """Fit "y ~ lo(x)". Takes the keywords of `lo()`, such as `span` or `degree`, and those of `fit`."""
+    return fit_one_term("lo", LOCAL_KEYWORDS, x, y, keywords)
 
 
 def fit_one_term(kind: str, term_keywords: tuple[str, ...], x: Any, y: Any, keywords: dict[str, Any]) -> Fit:

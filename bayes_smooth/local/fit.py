@@ -1,10 +1,11 @@
-"""A finished local fit at one window: its rows' statistics, robust iterations, and what its bands need."""
+"""What every local fit knows about its own rows; and the fit of one `lo()` alone, with its robust iterations."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from bayes_smooth.core.criteria import global_minimum
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.noise import Noise, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
@@ -15,43 +16,26 @@ REWEIGHTINGS = 3
 
 
 @dataclass(frozen=True)
-class LocalFit:
-    """Arrays over rows are in the sample's sorted order."""
+class RowFit:
+    """Arrays over rows are in the sample's order. `robustness` is a factor on each row's weight, or None."""
 
-    polynomial: LocalPolynomial
-
-    @classmethod
-    def of(cls, sample: Sample, window: Window, likelihood: Likelihood, robust: bool = False) -> "LocalFit":
-        fit = cls(LocalPolynomial.of(sample, window, likelihood))
-        for _ in range(REWEIGHTINGS * robust):
-            if (scaled := bisquare_scaled(sample.y - fit.eta, sample.y)) is None:
-                break
-            # The floor lets a window that holds only outliers fall back on its plain fit.
-            fit = cls(LocalPolynomial.of(sample, window, likelihood, np.maximum((1 - scaled**2) ** 2, 1e-10)))
-        return fit
-
-    @property
-    def sample(self) -> Sample:
-        return self.polynomial.sample
-
-    @property
-    def likelihood(self) -> Likelihood:
-        return self.polynomial.likelihood
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """At each row: η, its sd in units of σ, and the influence."""
-        return self.polynomial.at_rows()
+    sample: Sample
+    likelihood: Likelihood
+    robustness: np.ndarray | None
 
     @cached_property
     def eta(self) -> np.ndarray:
-        # A large fit is often wanted for its curve alone, at a third of the cost.
-        is_alone = "rows" not in vars(self) and len(self.sample) > 20_000 and self.polynomial.is_tabulated
-        return (self.polynomial.at_rows(1) if is_alone else self.rows)[0]
+        return self.rows[0]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """At each row: η, its sd in units of σ, and the leverage that a row of unit weight would have."""
+        raise NotImplementedError
 
     @cached_property
     def leverage(self) -> np.ndarray:
-        return np.minimum(self.rows[2] * self.polynomial.fitting_weights, 1)
+        weights = self.sample.weights if self.robustness is None else self.sample.weights * self.robustness
+        return np.minimum(self.rows[2] * weights, 1)
 
     @cached_property
     def edf(self) -> float:
@@ -74,10 +58,8 @@ class LocalFit:
     def working(self) -> tuple[np.ndarray, np.ndarray]:
         """Working responses and weights. A robust fit has pseudo-values: the data it would fit by least squares."""
         sample = self.sample
-        if self.polynomial.robustness is not None:
-            return pseudo_values(sample.y, self.eta), sample.weights
         if self.likelihood.family.is_linear:
-            return sample.y, sample.weights
+            return sample.y if self.robustness is None else self.pseudo_values(), sample.weights
         response, information = self.likelihood.working(sample.y, self.eta)
         return response, information * sample.weights
 
@@ -96,30 +78,61 @@ class LocalFit:
             return None
         return uneven_noise(self.sample.x, self.squares / np.maximum(self.freedom, 0.05))
 
-    def corrected(self, derivative: int = 0) -> LocalPolynomial:
-        """The fit that the bands rest on: corrected for bias, with variances that follow the noise."""
-        if derivative not in self._corrected:
-            noise = None if self.noise is None else self.noise.factor(self.polynomial.nodes.x)
-            self._corrected[derivative] = self.polynomial.corrected(derivative, noise)
-        return self._corrected[derivative]
+    def best_shape(self) -> np.ndarray:
+        """The log of the family's one shape parameter, by maximum likelihood given the curve."""
+        family, sample, eta = self.likelihood.family, self.sample, self.eta.clip(*self.likelihood.limits)
+
+        def misfit(values: np.ndarray) -> np.ndarray:
+            return -np.array([family.log_density(sample.y, eta, sample.weights, one).sum() for one in values[:, None]])
+
+        return np.array([global_minimum(misfit, np.linspace(family.shapes[0].low, family.shapes[0].high, 13))])
+
+    def bisquare(self) -> np.ndarray | None:
+        """(1 − (r / (6 median |r|))²)₊², for the residuals r; None if the median residual is about zero."""
+        sizes = np.abs(self.sample.y - self.eta)
+        cutoff = 6 * np.median(sizes)
+        if cutoff <= 1e-7 * sizes.mean() + 1e-13 * np.median(np.abs(self.sample.y)):
+            return None
+        # The floor lets a window that holds only outliers fall back on its plain fit.
+        return np.maximum(1 - np.minimum(sizes / cutoff, 1) ** 2, 1e-5) ** 2
+
+    def pseudo_values(self) -> np.ndarray:
+        """η + ψ(r) / mean ψ′(r), for the bisquare's ψ."""
+        if (weights := self.bisquare()) is None:
+            return self.sample.y
+        return self.eta + (self.sample.y - self.eta) * weights / np.mean(5 * weights - 4 * np.sqrt(weights))
+
+
+@dataclass(frozen=True)
+class LocalFit(RowFit):
+    polynomial: LocalPolynomial
+
+    @classmethod
+    def of(cls, sample: Sample, window: Window, likelihood: Likelihood, robust: bool = False) -> "LocalFit":
+        fit = cls(sample, likelihood, None, LocalPolynomial.of(sample, window, likelihood))
+        for _ in range(REWEIGHTINGS * robust):
+            if (robustness := fit.bisquare()) is None:
+                break
+            fit = cls(sample, likelihood, robustness, LocalPolynomial.of(sample, window, likelihood, robustness))
+        return fit
 
     @cached_property
-    def _corrected(self) -> dict[int, LocalPolynomial]:
+    def rows(self) -> np.ndarray:
+        return self.polynomial.at_rows()
+
+    @cached_property
+    def eta(self) -> np.ndarray:
+        # A large fit is often wanted for its curve alone, at a third of the cost.
+        is_alone = "rows" not in vars(self) and len(self.sample) > 20_000 and self.polynomial.is_tabulated
+        return (self.polynomial.at_rows(1) if is_alone else self.rows)[0]
+
+    def corrected(self, derivative: int, follows_noise: bool) -> LocalPolynomial:
+        """The fit that the bands rest on."""
+        if (derivative, follows_noise) not in self._corrected:
+            noise = self.noise.factor(self.polynomial.nodes.x) if follows_noise and self.noise else None
+            self._corrected[derivative, follows_noise] = self.polynomial.corrected(derivative, noise)
+        return self._corrected[derivative, follows_noise]
+
+    @cached_property
+    def _corrected(self) -> dict[tuple[int, bool], LocalPolynomial]:
         return {}
-
-
-def bisquare_scaled(residuals: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """|r| / (6 median |r|), capped at one; None if the median residual is about zero."""
-    sizes = np.abs(residuals)
-    cutoff = 6 * np.median(sizes)
-    if cutoff <= 1e-7 * sizes.mean() + 1e-13 * np.median(np.abs(y)):
-        return None
-    return np.minimum(sizes / cutoff, 1)
-
-
-def pseudo_values(y: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    """f + ψ(r) / mean ψ′(r), for the bisquare's ψ."""
-    if (scaled := bisquare_scaled(y - fitted, y)) is None:
-        return y
-    inside = 1 - scaled**2
-    return fitted + (y - fitted) * inside**2 / np.mean(inside * (1 - 5 * scaled**2))

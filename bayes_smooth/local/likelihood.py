@@ -1,11 +1,12 @@
 """Local likelihood, by kernel-weighted iteratively reweighted least squares in many windows at once."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.families import Family
+from bayes_smooth.families import FAMILIES, Family
 from bayes_smooth.local.solve import least_squares
 
 ITERATIONS = 80
@@ -27,14 +28,23 @@ class Likelihood:
     """The range to which η is held, so that it stays in the link's domain and nothing overflows."""
 
     @classmethod
-    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "Likelihood":
-        shape = np.zeros(len(family.shapes))
+    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray, shape: np.ndarray | None = None) -> "Likelihood":
+        shape = np.zeros(len(family.shapes)) if shape is None else shape
         if family.is_linear:
-            return cls(family, shape, 0.0, np.array([-np.inf, np.inf]))
+            return cls.least_squares()
         extra = 0 if family.has_dispersion else 1
         anchor = float((weights @ np.abs(y) + extra / 2) / (weights.sum() + extra)) or 1.0
         means = [1e-12 * y[y > 0].min(initial=anchor), 1 - 1e-12 if family.support[1] == 1 else 1e12 * anchor]
         return cls(family, shape, anchor, np.sort(family.predictor(np.array(means))))
+
+    @classmethod
+    def least_squares(cls) -> "Likelihood":
+        return cls(FAMILIES["gaussian"], np.zeros(1), 0.0, np.array([-np.inf, np.inf]))
+
+    def shrunk(self, y: np.ndarray, weight: Any, events: Any) -> np.ndarray:
+        """Responses of this total `weight`, mixed with about `events` events' worth of rows at the overall mean."""
+        typical = self.family.working_weights(self.family.predictor(np.array([self.anchor])), weight, self.shape)
+        return y + (events / (events + typical)).reshape(*y.shape[:-1], 1) * (self.anchor - y)
 
     def working(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The working response η + (y − μ) / μ′, and the working weight for a unit prior weight."""
@@ -63,15 +73,11 @@ class Likelihood:
         window's estimate rises from 3 to 5, it gains up to half an event's worth of rows at the overall mean.
         """
         is_counted = not self.family.has_dispersion
-        typical = self.family.working_weights(
-            self.family.predictor(np.array([self.anchor])), weights.sum(1), self.shape
-        )
-        events = np.full(len(y), 1e-4 * is_counted)
-        shrunk = y + (events / (events + typical))[:, None] * (self.anchor - y)
+        shrunk = self.shrunk(y, weights.sum(axis=1), 1e-4 * is_counted)
         eta, variance = self._newton(design, shrunk, weights, 20 if is_counted else ITERATIONS)
         if is_counted and (weak := variance > 9).any():
-            events = events[weak] + 0.5 * np.minimum((variance[weak] - 9) / 16, 1)
-            shrunk[weak] = y[weak] + (events / (events + typical[weak]))[:, None] * (self.anchor - y[weak])
+            events = 1e-4 + 0.5 * np.minimum((variance[weak] - 9) / 16, 1)
+            shrunk[weak] = self.shrunk(y[weak], weights[weak].sum(axis=1), events)
             eta[weak], variance[weak] = self._newton(design[weak], shrunk[weak], weights[weak], ITERATIONS)
         if not np.isfinite(variance).all():
             raise NotConverged(

@@ -13,11 +13,13 @@ class Noise:
     quantiles: np.ndarray
     """Of shape (predictors, levels). They turn x into ranks, so the noise stays level beyond the data."""
     coefficients: np.ndarray
+    limits: np.ndarray
+    """The least and greatest log σ² among the rows."""
 
     def factor(self, x: np.ndarray) -> np.ndarray:
         """σ²(x) as a multiple of the mean noise variance."""
         degree = (len(self.coefficients) - 1) // len(self.quantiles)
-        return np.exp(_features(self.quantiles, x, degree) @ self.coefficients)
+        return np.exp((_features(self.quantiles, x, degree) @ self.coefficients).clip(*self.limits))
 
 
 def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
@@ -58,7 +60,8 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
         log_variance = basis[:, :size] @ coefficients
         score = group * np.sum(squares * np.exp(-log_variance) + log_variance) + 3 * size
         best = min(best, (score, coefficients @ whitener[:size, :size]), key=lambda pair: pair[0])
-    return Noise(quantiles, best[1])
+    log_variance = features[:, : len(best[1])] @ best[1]
+    return Noise(quantiles, best[1], np.array([log_variance.min(), log_variance.max()]))
 
 
 def _features(quantiles: np.ndarray, x: np.ndarray, degree: int) -> np.ndarray:

@@ -176,6 +176,16 @@ class LocalPolynomial:
     def fitting_weights(self) -> np.ndarray:
         return self.sample.weights if self.robustness is None else self.sample.weights * self.robustness
 
+    def smooth(self, at: np.ndarray, columns: np.ndarray, derivative: int = 0, scaled: bool = False) -> np.ndarray:
+        """l(x) times `columns`, which have a row for each node. If `scaled`, they are in units of its sd."""
+        result = np.empty((len(at), columns.shape[1]))
+        for found in self.weights(at, derivative):
+            low, high = found.nodes[:, 0].min(), found.nodes[:, -1].max() + 1
+            dense = np.zeros((len(found.l), high - low))
+            np.put_along_axis(dense, found.nodes - low, found.l * np.sqrt(found.variances) if scaled else found.l, 1)
+            result[found.targets] = dense @ columns[low:high]
+        return result
+
     def matrix(self, at: np.ndarray) -> np.ndarray:
         """l(x) for each point, over the sorted rows. Outside least squares it acts on the working responses."""
         ties = Nodes.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)

@@ -1,14 +1,15 @@
-"""Choosing a span or a bandwidth by a criterion, and the path of every criterion."""
+"""Choosing smoothness by a criterion, and the path of every criterion."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from bayes_smooth.core.criteria import CRITERIA, Evidence, valleys
-from bayes_smooth.local.fit import LocalFit
+from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
+from bayes_smooth.local.plugin import plugin_bandwidth, varying_window
 from bayes_smooth.local.sample import Sample
 from bayes_smooth.local.windows import Window
 
@@ -17,96 +18,121 @@ THOROUGH_ROWS = 2000
 
 
 class Search:
-    """Fits of one sample along the span of `window`, or along its bandwidth if it has one."""
+    """Fits along one positive parameter, which smooths more as it grows. `criterion` None asks for them all."""
 
-    def __init__(self, sample: Sample, window: Window, likelihood: Likelihood) -> None:
-        self.sample, self.window, self.likelihood = sample, window, likelihood
-        self.along = "span" if window.bandwidth is None else "bandwidth"
+    def __init__(self, fit_at: Callable[[float], RowFit], criterion: str | None) -> None:
+        self.fit_at, self.criterion = fit_at, criterion
         self.records: dict[float, dict[str, float]] = {}
 
-    def at(self, value: float) -> Window:
-        return replace(self.window, span=value) if self.along == "span" else replace(self.window, bandwidth=value)
-
-    def record(self, value: float) -> dict[str, float]:
-        if value not in self.records:
-            self.records[value] = _measure(LocalFit.of(self.sample, self.at(value), self.likelihood))
-        return self.records[value]
-
     def table(self, values: Iterable[float]) -> dict[str, np.ndarray]:
-        """Every criterion at each value. Cp takes its σ² from the value with the least GCV."""
-        values = list(values)
-        records = [self.record(value) for value in values]
-        table = {self.along: np.array(values)} | {key: np.array([one[key] for one in records]) for key in records[0]}
-        n, known = len(self.sample), not self.likelihood.family.has_dispersion
-        dispersion = table["dispersion"][CRITERIA["gcv"](Evidence(table["rss"], table["edf"], n)).argmin()]
-        evidence = Evidence(np.maximum(table["rss"], 1e-300), table["edf"], n, dispersion, known)
-        table |= {name: criterion(evidence) for name, criterion in CRITERIA.items()}
-        return table | {"gcv_squared": CRITERIA["gcv"](Evidence(table["squared_error"], table["edf"], n))}
+        """The criteria at each value. Cp takes its σ² from the fit with the least GCV among all that were tried."""
+        records = [self._record(value) for value in values]
+        table = {key: np.array([one[key] for one in records]) for key in records[0]}
+        pilot = min(self.records.values(), key=lambda one: one["rss"] / max(self.n - one["edf"], 1e-8) ** 2)
+        evidence = Evidence(table["rss"] + 1e-300, table["edf"], self.n, pilot.get("dispersion", 1.0), self.is_known)
+        table |= {name: score(evidence) for name, score in CRITERIA.items() if self.criterion in (name, None)}
+        if "squared_error" in table:
+            table["gcv_squared"] = CRITERIA["gcv"](evidence._replace(deviance=table["squared_error"]))
+        return table
 
-    def ladder(self, criterion: str) -> list[float]:
-        """Values from the widest window down to one that holds only a few rows for each term.
+    def descend(self, ladder: Iterable[float], is_hasty: bool = False) -> list[float]:
+        """The rungs, from the smoothest, down to one that uses half the rows' freedom or fails to converge.
 
-        On a large sample it stops once the criterion has long been rising and the residuals show no pattern.
+        A hasty search stops once the criterion has long been rising and the residuals show no pattern.
         """
-        sample, predictors = self.sample, self.sample.x[0].size
-        narrowest = (2 * math.comb(predictors + self.window.degree, predictors) + 2) / len(sample)
-        unit = 1.0
-        if self.along == "bandwidth":
-            unit = float(np.ptp(sample.x, axis=0).max())
-            narrowest *= float(np.ptp(np.quantile(sample.distinct, [0.25, 0.75], axis=0), axis=0).max()) / unit / 2
-            narrowest **= 1 / predictors
         values: list[float] = []
-        for rung in range(max(3, min(200, 1 + int(math.log(1 / narrowest, STEP))))):
-            try:
-                record = self.record(value := unit / STEP**rung)
-            except NotConverged:
-                if values:
-                    break
-                raise
-            values.append(value)
-            is_large = len(sample) * predictors**3 > THOROUGH_ROWS
-            if is_large and record["pattern"] < 2 and self.table(values)[criterion].argmin() < rung - 3:
+        for value in ladder:
+            if not self._converges(value, must=not values):
                 break
-            if record["edf"] > len(sample) / 2 or (record["edf"] > len(sample.firsts) - 1e-6 and self.along == "span"):
+            if self.records[value]["edf"] > self.n / 2 + 1 and values:
+                break
+            values.append(value)
+            if is_hasty and self.records[value]["pattern"] < 2 and self._scores(values).argmin() < len(values) - 4:
                 break
         return values
 
-    def best(self, criterion: str) -> Window:
-        """The best rung of the ladder, refined."""
-        values = self.ladder(criterion)
-        for factor in (STEP ** (1 / 2), STEP ** (1 / 4), STEP ** (1 / 8)):
-            scores = self._scores(values, criterion)
-            centres = [
-                values[index]
-                for index in valleys(scores)[:2]
-                if scores[index] <= 1.002 * scores.min() or index == scores.argmin()
+    def best(self, values: list[float], refinements: int) -> float:
+        """The best of the descending `values`, after halving the steps around the two lowest valleys."""
+        for _ in range(refinements):
+            scores = self._scores(values)
+            lowest = valleys(scores)[:2]
+            gaps = {gap for at in lowest[scores[lowest] <= scores.min() + self._margin(scores)] for gap in (at - 1, at)}
+            middles = [
+                math.sqrt(values[gap]) * math.sqrt(values[gap + 1]) for gap in gaps if 0 <= gap < len(values) - 1
             ]
-            nearby = [value for centre in centres for value in (centre * factor, centre / factor)]
-            values = sorted({*values, *(value for value in nearby if values[-1] < value < values[0])}, reverse=True)
-        return self.at(values[int(self._scores(values, criterion).argmin())])
+            values = sorted(values + [value for value in middles if self._converges(value)], reverse=True)
+        return values[int(self._scores(values).argmin())]
 
-    def _scores(self, values: list[float], criterion: str) -> np.ndarray:
+    def _margin(self, scores: np.ndarray) -> float:
+        """About what half a degree of freedom costs."""
+        return (1 if self.criterion in ("aic", "aicc", "bic") else abs(scores.min())) / self.n
+
+    def _scores(self, values: list[float]) -> np.ndarray:
         table = self.table(values)
-        # An exact fit leaves only rounding error to compare, and the widest one wins.
-        return np.where(
-            table["squared_error"] <= 1e-22 * self.sample.weights @ self.sample.y**2, -1e300, table[criterion]
-        )
+        # Among fits that are the same but for rounding, exact ones included, the smoothest wins.
+        scores = np.where(table["rss"] <= self.rounding, -1e300, np.minimum(table[self.criterion or "aicc"], 1e300))
+        return scores + 1e-6 * self._margin(scores) * np.arange(len(values))
+
+    def _converges(self, value: float, must: bool = False) -> bool:
+        try:
+            self._record(value)
+        except NotConverged:
+            if must:
+                raise
+        return value in self.records
+
+    def _record(self, value: float) -> dict[str, float]:
+        if value in self.records:
+            return self.records[value]
+        fit = self.fit_at(value)
+        y, weights, family = fit.sample.y, fit.sample.weights, fit.likelihood.family
+        if not self.records:
+            self.n, self.is_known = len(y), not family.has_dispersion
+            self.rounding = 1e-24 * (weights @ y**2 if family.name == "gaussian" else 1e8 * weights.sum())
+        record = {"edf": fit.edf, "rss": fit.deviance, "pattern": 0.0}
+        if len(y) > THOROUGH_ROWS:
+            standard = (fit.working[0] - fit.eta) * np.sqrt(fit.working[1])
+            record["pattern"] = standard[1:] @ standard[:-1] * math.sqrt(len(y)) / (standard @ standard + 1e-300)
+        if self.criterion in ("cp", None):
+            record |= {"df_residual": fit.df_residual, "dispersion": fit.dispersion}
+        if self.criterion in ("gcv_squared", None):
+            record["squared_error"] = weights @ np.square(y - family.mean(fit.eta))
+        if self.criterion in ("cv", None):
+            # Exact for least squares, and one Newton step from the full fit otherwise.
+            left_out = fit.eta - (fit.working[0] - fit.eta) * fit.leverage / np.maximum(1 - fit.leverage, 1e-8)
+            record["cv"] = fit.likelihood.deviance(y, left_out, weights) / len(y)
+        return self.records.setdefault(value, record)
 
 
-def _measure(fit: LocalFit) -> dict[str, float]:
-    sample, likelihood, leverage = fit.sample, fit.likelihood, fit.leverage
-    residuals = fit.working[0] - fit.eta
-    # Exact for least squares, and one Newton step from the full fit otherwise.
-    left_out = fit.eta - residuals * leverage / np.maximum(1 - leverage, 1e-8)
-    standard = residuals * np.sqrt(fit.working[1])
-    return {
-        "edf": fit.edf,
-        "df_residual": fit.df_residual,
-        "rss": fit.deviance,
-        "cv": likelihood.deviance(sample.y, left_out, sample.weights) / len(sample)
-        if leverage.max() < 1 - 1e-8
-        else np.inf,
-        "dispersion": fit.dispersion,
-        "squared_error": float(sample.weights @ np.square(sample.y - likelihood.family.mean(fit.eta))),
-        "pattern": float(standard[1:] @ standard[:-1] * math.sqrt(len(sample)) / (standard @ standard + 1e-300)),
-    }
+def ladder(sample: Sample, window: Window) -> list[float]:
+    """Spans, or bandwidths, from the whole of the data down to a few rows for each term of the polynomial."""
+    predictors = sample.x[0].size
+    widest, narrowest = 1.0, (2 * math.comb(predictors + window.degree, predictors) + 2) / len(sample)
+    if window.span is None:
+        widest = float(np.ptp(sample.x, axis=0).max())
+        middle = np.ptp(np.quantile(sample.distinct, [0.25, 0.75], axis=0), axis=0).max()
+        narrowest = float(middle or widest) * min(narrowest, 0.2) ** (1 / predictors) / 2
+    else:
+        # Heavy ties make narrower spans all alike.
+        narrowest = max(narrowest, 0.5 / len(sample.firsts))
+    rungs = max(2, 1 + int(math.log(widest / narrowest, STEP)))
+    return [widest / STEP**rung for rung in range(max(0, rungs - 100), rungs)]
+
+
+def lone_search(
+    sample: Sample, window: Window, likelihood: Likelihood, criterion: str | None
+) -> tuple[Search, list[float]]:
+    """The search along the window's span or bandwidth, and the rungs that it has tried."""
+    search = Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion)
+    return search, search.descend(ladder(sample, window), len(sample) * sample.x[0].size ** 3 > THOROUGH_ROWS)
+
+
+def choose_window(sample: Sample, window: Window, likelihood: Likelihood, choice: str, criterion: str) -> Window:
+    """The window for a `lo()` that stands alone. `choice` is that of a `Request`."""
+    if choice == "plugin":
+        return window.resized(plugin_bandwidth(sample, window.kernel, likelihood))
+    if choice == "local":
+        constant = choose_window(sample, replace(window, profile=None), likelihood, "auto", criterion)
+        window = varying_window(LocalFit.of(sample, constant, likelihood))
+    search, values = lone_search(sample, window, likelihood, criterion)
+    return window.resized(search.best(values, refinements=2 if len(sample) > THOROUGH_ROWS else 3))

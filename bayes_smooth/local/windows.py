@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,13 @@ class Window:
     distance: str = "radial"
     profile: np.ndarray | None = None
     """For a bandwidth that varies: a row of x, and a row of the factors that multiply the bandwidth there."""
+
+    @property
+    def size(self) -> float:
+        return self.span or self.bandwidth or 0.0
+
+    def resized(self, size: float) -> "Window":
+        return replace(self, bandwidth=size) if self.span is None else replace(self, span=size)
 
     def neighbours(self, rows: int) -> int:
         """How many of `rows` a span takes in."""

@@ -1,0 +1,153 @@
+"""A backfitted model behind the `Smoother` interface."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.curves.marginals import Band, student_quantile
+from bayes_smooth.curves.smoother import Part, Rows
+from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
+from bayes_smooth.local.additive import additive_model, local_term
+from bayes_smooth.local.backfitting import FINE, MOST_RUNGS, Backfit, replaced, robust_scoring
+from bayes_smooth.local.selection import Search, ladder
+from bayes_smooth.model.frame import Points
+from bayes_smooth.model.layout import PARAMETRIC
+from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_rows
+
+
+@dataclass(frozen=True)
+class AdditiveSmoother(LocalSmoother):
+    fit: Backfit
+
+    @property
+    def curves(self) -> dict[str, tuple[str, ...]]:
+        return curve_columns(self.fit.model.layout)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        floors = [
+            f"{term.request.label} has the narrowest window that backfitting tries. Set a smaller one, or use s()."
+            for term, window in zip(self.fit.model.terms, self.fit.windows, strict=True)
+            if term.request.choice and [window.size] == ladder(term.sample, window)[MOST_RUNGS - 1 : MOST_RUNGS]
+        ]
+        return (*super().notes, *floors)
+
+    def terms(self) -> dict[str, dict[str, float]]:
+        fit, layout = self.fit, self.fit.model.layout
+        table = {term.label: {"edf": fit.term_edf(term.label)} for term in layout.terms if len(term.penalties)}
+        for term, lam in zip(layout.owners, fit.lam.tolist(), strict=True):
+            if len(term.penalties) == 1:
+                table[term.label] |= {"lam": lam, "sd": self.sigma / lam**0.5 if lam else np.inf}
+        for local, window in zip(fit.model.terms, fit.windows, strict=True):
+            table[local.request.label] = {"edf": fit.term_edf(local.request.label)} | local.request.describe(window)
+        return table
+
+    def coefficients(self, level: float) -> tuple[list[str], Band]:
+        labels = [PARAMETRIC] + [term.label for term in self.fit.model.layout.grouped if not len(term.penalties)]
+        names, found = zip(*(self.effects(label, level) for label in labels), strict=True)
+        return [name for part in names for name in part], Band(*map(np.concatenate, zip(*found, strict=True)))
+
+    def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
+        names, design = effect_rows(self.frame.schema, self.fit.model.layout, label)
+        rows = self._padded(design.transposed_matrix().T)
+        estimate, se = rows @ self.fit.coefficients, self.sigma * np.linalg.norm(rows @ self._root(False), axis=1)
+        reach = student_quantile(self.dof(True), (1 + level) / 2) * se
+        return names, Band(estimate, se, estimate - reach, estimate + reach)
+
+    def mean(self, rows: Rows) -> Array:
+        eta = self.fit.model.layout.times(rows.columns, rows.count, self.fit.coefficients)
+        return self.frame.schema.family.mean(eta + self.frame.schema.offset(rows.columns))
+
+    def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
+        coefficients, root = (self._corrected if corrected else self.fit).coefficients, self._root(corrected)
+        found = [(x @ coefficients, np.linalg.norm(x @ root, axis=1)) for x in self._matrices(rows, part)]
+        estimate, sd = map(np.concatenate, zip(*found, strict=True))
+        return estimate + (self.frame.schema.offset(rows.columns) if part is None else 0), sd
+
+    def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
+        root = self._root(corrected)
+        normals = np.random.default_rng(self.seed).standard_normal((DRAWS, len(root)))
+        return np.hstack([normals @ (x @ root).T for x in self._matrices(rows, part)])
+
+    def noise_points(self, rows: Rows) -> Array:
+        return self.fit.model.predictors(rows.columns)
+
+    def grid(self, part: Part) -> Array:
+        return grid_for(self.frame.schema, self.fit.model.layout, part)
+
+    def smoother_matrix(self, rows: Rows) -> Array:
+        solved = np.vstack([x @ self.fit.operator for x in self._matrices(rows, None)])
+        return self.fit.model.design.dense().times(solved) * self.fit.weights
+
+    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+        fit, spread = self.fit, self.fit.sandwich(None)
+        coefficients = fit.operator @ fit.model.design.transpose_times(fit.weights * (y - fit.model.offset))
+        found = [(x @ coefficients, np.vecdot(x @ spread, x)) for x in self._matrices(rows, None)]
+        estimate, variance = map(np.concatenate, zip(*found, strict=True))
+        return estimate + self.frame.schema.offset(rows.columns), variance
+
+    def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
+        fit, model = self.fit, self.fit.model
+        labels, penalties = [local.request.label for local in model.terms], model.layout.penalty_labels
+        if term is None and len(candidates := penalties if along == "lam" else labels) == 1:
+            term = candidates[0]
+        if term is None:
+            raise SmoothError(f"Name the term to follow: {labels + penalties}.")
+        if one_of("term with a smoothness", term, labels + penalties) in penalties:
+            if along not in (None, "lam"):
+                raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
+            place = np.arange(len(penalties)) == penalties.index(term)
+            search = Search(
+                lambda lam: robust_scoring(model, fit.likelihood, fit.windows, np.where(place, lam, fit.lam)), None
+            )
+            usual = np.clip(fit.lam[place], 1e-100, 1e100) * np.logspace(-4, 4, 17)
+            return self.path_table(search, "lam", usual if values is None else values)
+
+        index = labels.index(term)
+        local = model.terms[index]
+        along, window, unit = local.request.along(fit.windows[index], along)
+
+        def fit_at(size: float) -> Backfit:
+            terms = replaced(model.terms, index, local_term(local.request, local.sample, window.resized(size), FINE))
+            refined = additive_model(self.frame, model.others, terms)
+            return robust_scoring(refined, fit.likelihood, replaced(fit.windows, index, window.resized(size)), fit.lam)
+
+        search = Search(fit_at, None)
+        if values is None:
+            values = unit * np.unique([*search.descend(ladder(local.sample, window)[:10]), window.size])
+        return self.path_table(search, along, values, unit)
+
+    @cached_property
+    def _corrected(self) -> Backfit:
+        return self.fit.corrected()
+
+    @cached_property
+    def _roots(self) -> dict[bool, Array]:
+        return {}
+
+    def _root(self, corrected: bool) -> Array:
+        """R, where RRᵀ is the coefficients' covariance over σ²."""
+        if corrected not in self._roots:
+            noise = self.noise.factor(self.fit.sample.x) if corrected and self.noise is not None else None
+            covariance = (self._corrected if corrected else self.fit).sandwich(noise, prior=True)
+            scales = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
+            values, vectors = np.linalg.eigh(covariance / scales / scales[:, None])
+            # The symmetric root has no arbitrary signs, so draws do not depend on the order of the rows.
+            self._roots[corrected] = scales[:, None] * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
+        return self._roots[corrected]
+
+    def _matrices(self, rows: Rows, part: Part | None) -> Iterator[Array]:
+        layout = self.fit.model.layout
+        for batch in Points(rows.columns, rows.count).batches(len(self.fit.cross)):
+            if part is None:
+                yield layout.design(batch.columns, batch.count).transposed_matrix().T
+            else:
+                yield self._padded(part_rows(self.frame.schema, layout, part, batch.columns, batch.count))
+
+    def _padded(self, rows: Array) -> Array:
+        return np.pad(rows, [(0, 0), (0, len(self.fit.cross) - rows.shape[1])])

@@ -1,0 +1,171 @@
+"""A model with `lo()` among other terms, as columns: each local term is held in a spline much finer than its window."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_smooth.core.diagonal import independent_columns
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.local.fit import LocalFit
+from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.polynomial import LocalPolynomial
+from bayes_smooth.local.request import Request
+from bayes_smooth.local.sample import Nodes, Sample
+from bayes_smooth.local.windows import Window
+from bayes_smooth.model.design import Design
+from bayes_smooth.model.expression import Columns
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.layout import Layout, Term
+from bayes_smooth.model.mixed import MixedModel, build_model
+from bayes_smooth.model.sources import Plate, Spline
+from bayes_smooth.splines.basis import Style, make_basis
+from bayes_smooth.splines.surfaces import thin_plate
+
+MOST_COEFFICIENTS, MOST_CENTRES = 3000, 500
+
+
+@dataclass(frozen=True)
+class LocalTerm:
+    """`transform` takes the source's columns to the term's functions: first the `free` ones, 1 and x, then the rest."""
+
+    request: Request
+    sample: Sample
+    starts: np.ndarray
+    """The blocks of rows that make the nodes."""
+    source: Spline | Plate
+    transform: np.ndarray
+    free: int
+
+    def operators(self, window: Window, weights: np.ndarray, corrected: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A and M, where M is the weighted smoother in the basis B, and A = M (BᵀWB)⁻¹; without the free functions."""
+        sample = replace(self.sample, weights=weights.take(self.sample.order) + 1e-200)
+        nodes = Nodes.of(sample, self.starts)
+        smoother = LocalPolynomial(sample, window, Likelihood.least_squares(), nodes, window.degree)
+        if corrected:
+            smoother = smoother.corrected(0, None)
+        basis = _raw_columns(self.source, nodes.x * self.request.scales) @ self.transform
+        weighted = basis.T * nodes.weights
+        gram = weighted @ basis
+        inverse = np.linalg.inv(gram + 1e-13 * np.trace(gram) * np.eye(len(gram)))
+        smoothing = inverse @ (weighted @ smoother.smooth(nodes.x, basis))
+        return (smoothing @ inverse)[self.free :, self.free :], smoothing[self.free :, self.free :]
+
+
+@dataclass(frozen=True)
+class Additive:
+    """`others` is the layout without the local `terms`."""
+
+    frame: Frame
+    others: Layout
+    layout: Layout
+    terms: tuple[LocalTerm, ...]
+
+    @cached_property
+    def design(self) -> Design:
+        return self.layout.design(self.frame.columns, self.frame.n)
+
+    @cached_property
+    def offset(self) -> np.ndarray:
+        return self.frame.schema.offset(self.frame.columns)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The rows as they stand."""
+        frame = self.frame
+        return Sample(self.predictors(frame.columns), frame.response, frame.weights, np.arange(frame.n))
+
+    def predictors(self, columns: Columns) -> np.ndarray:
+        """Those along which the noise may vary."""
+        variables = dict.fromkeys(self.frame.schema.formula.fixed_variables())
+        return np.column_stack([variable.evaluate(columns) for variable in variables])
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return self.design.gram(weights).times(np.eye(self.layout.penalties.shape[1]))
+
+    def smoothed(self, term: LocalTerm) -> slice:
+        """The place of the coefficients that the term's smoother gives. Least squares gives those of its line."""
+        end = self.layout.places[term.request.label].stop
+        return slice(end - term.transform.shape[1] + term.free, end)
+
+
+def other_terms(frame: Frame, sizes: Mapping[int, int]) -> MixedModel:
+    """The model without its local terms."""
+    formula = frame.schema.formula
+    if not formula.intercept:
+        raise SmoothError("A model with lo() needs an intercept, because each curve is centred. Remove the 0 or -1.")
+    formula = replace(formula, smooths=tuple(call for call in formula.smooths if call.kind != "lo"))
+    return build_model(replace(frame, schema=replace(frame.schema, formula=formula)), sizes)
+
+
+def additive_model(frame: Frame, others: Layout, terms: tuple[LocalTerm, ...]) -> Additive:
+    """The local terms joined to the others. A line that an earlier term already holds stays with that term."""
+
+    def joined(kept: list[np.ndarray]) -> Additive:
+        local = [
+            Term(term.request.label, term.source, transform=term.transform[:, own], penalties=np.zeros((0, own.sum())))
+            for term, own in zip(terms, kept, strict=True)
+        ]
+        return Additive(frame, others, Layout((*others.dense, *local), others.grouped), terms)
+
+    kept = [np.arange(term.transform.shape[1]) > 0 for term in terms]
+    model = joined(kept)
+    is_free = model.layout.unpenalized.copy()
+    if len(is_free) > MOST_COEFFICIENTS:
+        raise SmoothError(
+            f"A model with lo() may have {MOST_COEFFICIENTS:,} coefficients, and this has {len(is_free):,}. "
+            "Use wider windows or fewer groups, or s() in place of lo()."
+        )
+    for term in terms:
+        is_free[model.smoothed(term)] = False
+    gram = model.gram(frame.weights)[np.ix_(is_free, is_free)]
+    is_lost = is_free.copy()
+    is_lost[is_free] = ~independent_columns(gram, gram.diagonal())
+    for term, own in zip(terms, kept, strict=True):
+        own[1:] = ~is_lost[model.layout.places[term.request.label]]
+    return joined(kept) if is_lost.any() else model
+
+
+def local_term(request: Request, sample: Sample, finest: Window, fineness: int) -> LocalTerm:
+    """A basis for `finest` and any wider window, with `fineness` knots to a bandwidth, orthonormal over the rows."""
+    starts, source = finest.blocks(sample), _source(request, sample, finest, fineness)
+    penalty = (source.basis if isinstance(source, Spline) else source.plate).penalty()
+    space, nodes = np.hstack([penalty.free, penalty.rest]), Nodes.of(sample, starts)
+    root = np.sqrt(nodes.weights / nodes.weights.sum())[:, None]
+    columns = root * _raw_columns(source, nodes.x * request.scales) @ space
+    # The first columns of `space` are 1 and x, and a QR decomposition keeps them first.
+    upper = np.linalg.qr(columns, "r")
+    usable = np.abs(upper.diagonal()) > 1e-7 * np.linalg.norm(columns, axis=0)
+    transform = space[:, usable] @ np.linalg.inv(np.linalg.qr(columns[:, usable], "r"))
+    free = int(usable[: penalty.free.shape[1]].sum()) if finest.degree else 1
+    return LocalTerm(request, sample, starts, source, transform, free)
+
+
+def _source(request: Request, sample: Sample, window: Window, fineness: int) -> Spline | Plate:
+    x, variables = sample.distinct, request.call.variables
+    if len(x) < len(variables) + 2:
+        raise SmoothError(
+            f"Beside other terms, {request.label} needs at least {len(variables) + 2} distinct values, and has "
+            f"{len(x)}. Use its predictors as plain terms."
+        )
+    if x.ndim > 1:
+        edf = LocalFit.of(sample, window, Likelihood.least_squares()).edf
+        plate = thin_plate(x, int(min(len(x), MOST_CENTRES, 30 + fineness * edf)))
+        return Plate(
+            variables, replace(plate, origin=plate.origin * request.scales, length=plate.length * request.scales)
+        )
+    steps = np.minimum(window.radius(sample, x), x[-1] - x[0]) / fineness
+    chosen = [0]
+    while (following := max(chosen[-1] + 1, int(x.searchsorted(x[chosen[-1]] + steps[chosen[-1]])))) < len(x) - 1:
+        chosen.append(following)
+        if len(chosen) > MOST_COEFFICIENTS:
+            raise SmoothError(f"The window of {request.label} is too narrow to fit beside other terms. Widen it.")
+    if len(chosen) > 2 and x[-1] - x[chosen[-1]] < steps[chosen[-1]] / 2:
+        chosen.pop()
+    breaks = x[[*(chosen if len(chosen) > 1 else [0, len(x) // 2]), -1]]
+    return Spline((variables[0],), make_basis(breaks, Style("natural")))
+
+
+def _raw_columns(source: Spline | Plate, x: np.ndarray) -> np.ndarray:
+    return source.basis.splines.evaluate(x) if isinstance(source, Spline) else source.plate.evaluate(x)
