@@ -40,7 +40,7 @@ class Term:
         if self.by is None:
             return 1.0
         values = self.by.evaluate(columns)
-        return values if self.level is None else values == self.level
+        return values if self.level is None else (values == self.level).astype(float)
 
     def entries(self, columns: Columns, n: int) -> tuple[Any, Array]:
         numbers, values = self.source.entries(columns, n)

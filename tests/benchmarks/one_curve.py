@@ -1,0 +1,40 @@
+"""One curve, warm, beside mgcv-rust and mgcv::bam. Run: python tests/benchmarks/one_curve.py"""
+
+import numpy as np
+from harness import peak_bytes, r_seconds, seconds, show
+from mgcv_rust import Gam
+
+import bayes_smooth as bs
+
+GRID = np.linspace(0.01, 0.99, 200)
+
+
+def race(n, k, with_band):
+    rng = np.random.default_rng(n)
+    x = rng.uniform(size=n)
+    y = np.sin(2 * np.pi * x) + rng.normal(0, 0.5, n)
+
+    def ours(method):
+        fit = bs.smooth(x, y, k=k, method=method)
+        return fit.predict(GRID) if with_band else fit.fitted
+
+    def rust():
+        model = Gam(k_default=k).fit(x[:, None], y)
+        return model.predict_ci(GRID[:, None]) if with_band else model.predict(x[:, None])
+
+    result = "predict(m, data.frame(x = seq(0.01, 0.99, length = 200)), se.fit = TRUE)" if with_band else "fitted(m)"
+    bam = r_seconds(f"m <- bam(y ~ s(x, k = {k}, bs = 'cr'), data = d, discrete = TRUE); {result}", {"x": x, "y": y})
+    *own, peer = seconds(lambda: ours("reml"), lambda: ours(None), rust)
+    for method, time in zip(("reml", None), own, strict=True):
+        yield {
+            "job": f"n = {n:,}, k = {k}, {method or 'default'}, {'with band' if with_band else 'fitted values'}",
+            "ours ms": 1e3 * time,
+            "mgcv-rust ms": 1e3 * peer,
+            "bam ms": 1e3 * bam,
+            "times faster": min(peer, bam) / time,
+            "memory / data": peak_bytes(lambda method=method: ours(method)) / (16 * n) if n > 1e5 else np.nan,
+        }
+
+
+if __name__ == "__main__":
+    show([row for job in ((200, 20, False), (200, 20, True), (1_000_000, 40, True)) for row in race(*job)])
