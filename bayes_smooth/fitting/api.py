@@ -7,6 +7,7 @@ import numpy as np
 from bayes_smooth.core.arrays import BACKENDS
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family, as_family
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.local import fit_local
@@ -26,6 +27,7 @@ FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
 _X, _Y, _BY = column("x"), column("y"), column("by")
 
 
+@one_thread
 @checks_keywords
 def fit(
     formula: str | Formula,

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves import bands
 from bayes_smooth.curves.marginals import Band, Sample
 from bayes_smooth.curves.smoother import Part, Request, Rows
@@ -92,6 +93,7 @@ class SplineSmoother:
         names, found = zip(*(self.effects(label, level) for label in labels), strict=True)
         return [name for part in names for name in part], _joined(found)
 
+    @one_thread
     def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
         """The coefficients of the parametric terms, or of one factor, by name."""
         names, rows = effect_rows(self.schema, self.layout, label)
@@ -99,6 +101,7 @@ class SplineSmoother:
             self.posterior.marginals(rows.rows(some)).band(level) for some in chunks(rows.n, _BATCH_WIDTH)
         )
 
+    @one_thread
     def mean(self, rows: Rows) -> Array:
         family = self.schema.family
         if family.is_linear or not isinstance(self.posterior, Sampled):
@@ -111,9 +114,11 @@ class SplineSmoother:
         ]
         return np.concatenate(means)
 
+    @one_thread
     def band(self, rows: Rows, request: Request) -> Band:
         return _joined(self._band(*batch, request) for batch in self._batches(rows, request.part))
 
+    @one_thread
     def draws(self, rows: Rows, part: Part | None) -> Array:
         coefficients = self.posterior.draws.coefficients
         return np.hstack(
@@ -126,12 +131,15 @@ class SplineSmoother:
     def period(self, part: Part) -> float | None:
         return period_of(self.layout, part)
 
+    @one_thread
     def leverage(self) -> Array:
         return self._working_weights() * self.training.model.design.quadratic(self.posterior.influence.inverse)
 
+    @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
         return self.training.model.design.dense().times(self._solved(rows)) * self._working_weights()
 
+    @one_thread
     def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
         model, found = self.training.model, []
         cross = model.design.transpose_times(model.weights * (y - model.offset))
@@ -140,12 +148,14 @@ class SplineSmoother:
             found.append((solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)))
         return np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
 
+    @one_thread
     def eigenvalues(self) -> Array:
         """S = X H⁻¹ XᵀW shares its non-zero eigenvalues with the small matrix H⁻¹ XᵀWX."""
         gram = self.training.model.design.gram(self._working_weights())
         values = np.linalg.eigvals(self.posterior.solve(gram.times(np.eye(len(self.posterior.mean))))).real
         return np.clip(np.sort(values)[::-1][: self.n], 0, 1)
 
+    @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
         if along not in (None, "lam"):
             raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")

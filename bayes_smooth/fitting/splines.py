@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, one_of, warn
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.fitting.methods import BAYESIAN, NUTS, Bayes
 from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
@@ -30,6 +31,7 @@ def fit_splines(frame: Frame, settings: Settings) -> SplineSmoother:
     return smoother_from(sized(frame, share, settings.backend), method, settings)
 
 
+@one_thread
 def smoother_from(pilot: Pilot, method: str | Bayes, settings: Settings) -> SplineSmoother:
     """Any number of methods can share one pilot."""
     model = pilot.model

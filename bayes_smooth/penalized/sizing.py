@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel, build_model
@@ -36,7 +37,10 @@ class Pilot:
 
     @cached_property
     def solution(self) -> Solution:
-        return selection.by_reml(self.model, self.likelihood[0])
+        import scipy.linalg  # noqa: F401 (loaded now, so that its BLAS is held to one thread too)
+
+        with one_thread:
+            return selection.by_reml(self.model, self.likelihood[0])
 
     def log_lam(self, criterion: str) -> float:
         """The one λ of a spectrum."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Sample, StudentMixture
 from bayes_smooth.model.design import Design
 from bayes_smooth.penalized.solution import Influence, influence
@@ -150,6 +151,7 @@ class Sampled:
         return np.take_along_axis(np.sort(log_lam, axis=0)[places], log_lam[places].argsort(0).argsort(0), axis=0)
 
     @cached_property
+    @one_thread
     def influence(self) -> Influence:
         share, total = 1 / len(self._typical_log_lam), None
         for factor, precision in self._factors(self._typical_log_lam):
@@ -167,5 +169,6 @@ class Sampled:
             self._typical_log_lam
         )
 
+    @one_thread
     def edf_draws(self) -> Array:
         return np.array([1 - p * factor.inverse().diagonal() for factor, p in self._factors(self.draws.log_lam)])

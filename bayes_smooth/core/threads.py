@@ -1,0 +1,45 @@
+"""Keeps BLAS on one thread while the package computes, and then puts its setting back.
+
+The matrices here are small. NumPy and SciPy each bring a pool of threads that spin while they wait, and when the two
+pools, or another program, compete for the cores, a fit of five milliseconds takes a second.
+"""
+
+import sys
+import threading
+from contextlib import ContextDecorator
+from functools import cache
+from typing import Any
+
+
+@cache
+def _libraries(with_scipy: bool) -> list[Any]:
+    """The search is slow, so it is repeated only once SciPy has loaded its own library."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _OneThread(ContextDecorator):
+    """Calls may nest, and overlap across threads. The last one out restores the setting."""
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.Lock(), 0
+        self._before: dict[str, tuple[Any, int]] = {}
+
+    def __enter__(self) -> None:
+        with self._lock:
+            for library in _libraries("scipy.linalg" in sys.modules):
+                if library.filepath not in self._before:
+                    self._before[library.filepath] = library, library.num_threads
+                    library.set_num_threads(1)
+            self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            while self._before and not self._depth:
+                library, count = self._before.popitem()[1]
+                library.set_num_threads(count)
+
+
+one_thread = _OneThread()
