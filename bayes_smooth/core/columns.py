@@ -90,6 +90,8 @@ class Column:
 
 def read_column(given: Any, name: str) -> Column:
     """A private copy of one column. Plain numbers never touch pandas, which is slow to import."""
+    if isinstance(given, Column):
+        return given
     if isinstance(given, list | tuple | range) and all(type(item) in (int, float) for item in given):
         given = np.array(given, float)
     if hasattr(given, "to_pandas"):

@@ -1,0 +1,3 @@
+from bayes_smooth.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,76 @@
+"""Results as text, CSV and JSON."""
+
+import csv
+import json
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.columns import Column
+from bayes_smooth.fitting.fit import Fit
+
+
+def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> None:
+    tests, checks = fit.tests() if with_tests else None, fit.check() if with_checks else None
+    if not as_json:
+        parts = [fit.summary(), tests.to_string(float_format="{:.3g}".format) if with_tests else None, checks]
+        print(*(part for part in parts if part is not None), sep="\n\n")
+        return
+    names, band = fit.smoother.coefficients(0.95)
+    found = {"formula": fit.schema.formula.text, "family": fit.schema.family.name, "link": fit.schema.family.link}
+    figures = ("method", "converged", "n", "dropped", "edf", "df_residual", "sigma", "shapes", "deviance")
+    rows = {name: dict(zip(band._fields, row, strict=True)) for name, *row in zip(names, *band, strict=True)}
+    print_json(
+        found
+        | {name: getattr(fit, name) for name in figures}
+        | {"terms": fit.smoother.terms(), "coefficients": rows, "notes": list(filter(None, fit.smoother.notes))}
+        | ({"tests": tests.to_dict("index")} if with_tests else {})
+        | ({"checks": checks} if with_checks else {})
+    )
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def print_predictions(data: dict[str, Column], table: Any, as_json: bool) -> None:
+    """The columns that were read, and then the band."""
+    columns = {f"input {name}" if name in table else name: column for name, column in data.items()}
+    columns |= {name: Column(table[name].to_numpy()) for name in table}
+    rows = zip(*(_values(column, str if as_json else _inert) for column in columns.values()), strict=True)
+    if as_json:
+        print_json([dict(zip(columns, row, strict=True)) for row in rows])
+    else:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(map(_inert, columns))
+        writer.writerows(rows)
+
+
+def _values(column: Column, text: Any) -> list[Any]:
+    """Numbers and text, with None for a missing value."""
+    present, kind = ~np.isnan(column.values), column.kind
+    values, shown = column.values[present], np.full(len(present), None)
+    if kind.name == "factor":
+        labels = [text(level) if isinstance(level, str) else level for level in kind.levels]
+        shown[present] = np.array(labels, object)[values.astype(int)]
+    else:
+        shown[present] = values if kind.name == "number" else kind.restore(values).astype(str)
+    return shown.tolist()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    if isinstance(value, dict) or hasattr(value, "_asdict"):
+        return {str(key): _plain(item) for key, item in (value if isinstance(value, dict) else value._asdict()).items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,161 @@
+"""A column of text as numbers, dates or labels. Where it could be read in two ways, it is refused."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.columns import NUMBER, TRUTH, Column, Kind
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.files.spellings import MARKS, ORDERS, read_date, read_duration, read_number
+
+MISSING = frozenset(["", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "\\n"])
+# These could be labels, but not in a column of numbers or dates.
+_NO_NUMBER = MISSING | {"none", "missing", ".", "..", "-", "--", "–", "—", "?", "-nan"}
+_NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_NEARLY_A_NUMBER = re.compile(r"\W*\d[\d.,]*\D*|\d+[-/. ]\w+[-/. ]\d+.*")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
+# Labels that become numbers if they all are; and labels that stay text.
+LABELS, AS_WRITTEN = Kind("factor"), Kind("factor", ("",))
+
+
+class Cells(NamedTuple):
+    """`rows` are the file's own row numbers, and `sample` holds some cells of every column."""
+
+    name: str
+    texts: list[str]
+    rows: Sequence[int]
+    sample: Sequence[str] = ()
+
+    def refusal(self, text: str, problem: str) -> SmoothError:
+        row = next(row for row, cell in zip(self.rows, self.texts, strict=True) if _tidy(cell) == text)
+        return SmoothError(f"Column {self.name}, row {row}: {text[:80]!r} {problem}")
+
+    def column(self, values: dict[str, Any], kind: Kind) -> Column:
+        """Text that is not among `values` is missing."""
+        raw = {text: values.get(_tidy(text), math.nan) for text in set(self.texts)}
+        return Column(np.fromiter(map(raw.__getitem__, self.texts), float, len(self.texts)), kind)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the user has settled. `usual_mark` is the decimal mark when nothing in the file tells."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+    usual_mark: str | None = "."
+
+
+def read_cells(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
+    """`wanted` is the kind that a model was fitted to, LABELS, AS_WRITTEN, or None if that is open."""
+    marks = _marks(cells, spelling)
+    may_be_days = wanted != NUMBER and _COMPACT_DATE.fullmatch(next(filter(None, cells.texts), ""))
+    # Most columns are plain numbers. Python's own reading would also take "1_2" for twelve.
+    if wanted in (None, NUMBER) and marks == ["."] and not (may_be_days or "_" in "".join(cells.texts)):
+        with suppress(ValueError):
+            absent = dict.fromkeys(["", "NA", *spelling.missing], "nan")
+            return Column(np.fromiter(map(float, map(absent.get, cells.texts, cells.texts)), float, len(cells.texts)))
+    texts = [text for text in dict.fromkeys(map(_tidy, cells.texts)) if text not in spelling.missing]
+    texts = [text for text in texts if text.lower() not in MISSING]
+    if texts and all(text.lower() in ("true", "false") for text in texts) and wanted in (None, NUMBER, TRUTH):
+        return cells.column({text: text.lower() == "true" for text in texts}, TRUTH)
+    if wanted is not None and wanted.name == "factor":
+        return _labels(cells, texts, wanted, marks[0])
+    values = [text for text in texts if text.lower() not in _NO_NUMBER]
+    if may_be_days and all(_COMPACT_DATE.fullmatch(text) and read_date(text, "ymd") for text in values):
+        return _dates(cells, values, spelling)
+    numeric = any(read_number(text, mark) is not None for text in values for mark in MARKS)
+    if numeric or not values or wanted == NUMBER:
+        return _numbers(cells, values, marks, spelling)
+    if any(read_duration(text) is not None for text in values):
+        return cells.column(_one_reading(cells, values, read_duration, [], "a time", ""), Kind("duration"))
+    if wanted is not None or any(read_date(text, order) for text in values[:100] for order in ORDERS):
+        return _dates(cells, values, spelling)
+    _check_labels(cells, values)
+    return _labels(cells, texts, LABELS, marks[0])
+
+
+def _marks(cells: Cells, spelling: Spelling) -> list[str]:
+    """The decimal marks that the file as a whole allows."""
+    if spelling.decimal:
+        return [spelling.decimal]
+    fits = ([mark for mark in MARKS if read_number(text, mark) is not None] for text in set(cells.sample))
+    shown = {marks[0] for marks in fits if len(marks) == 1}
+    if not shown and spelling.usual_mark and not any("," in text for text in cells.texts):
+        return [spelling.usual_mark]
+    return list(shown if len(shown) == 1 else MARKS)
+
+
+def _numbers(cells: Cells, texts: list[str], marks: list[str], spelling: Spelling) -> Column:
+    if not spelling.decimal and any(read_number(text, marks[0]) is None for text in texts):
+        marks = list(MARKS)
+    doubt = "has either a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
+    return cells.column(_one_reading(cells, texts, read_number, marks, "a number", doubt), NUMBER)
+
+
+def _dates(cells: Cells, texts: list[str], spelling: Spelling) -> Column:
+    orders = [spelling.date_order] if spelling.date_order else list(ORDERS[:2])
+    doubt = "may have the day or the month first. Say which with --date-order dmy or --date-order mdy."
+    found = _one_reading(cells, texts, read_date, orders, "a date", doubt)
+    zoned = {has_zone: text for text, (_, has_zone) in reversed(found.items())}
+    if len(zoned) > 1:
+        raise cells.refusal(zoned[False], "has no time zone, and other rows have one. Give all a zone, or none.")
+    return cells.column(
+        {text: day for text, (day, _) in found.items()}, Kind("date", (), "UTC" if True in zoned else None)
+    )
+
+
+def _one_reading(
+    cells: Cells, texts: list[str], read: Callable[..., Any], ways: list[str], what: str, doubt: str
+) -> dict[str, Any]:
+    """The values of `texts`, if the `ways` of reading that fit them all agree."""
+    readings = [[read(text, way) for text in texts] for way in ways] or [list(map(read, texts))]
+    best, *others = sorted(readings, key=lambda values: values.count(None))
+    if None in best:
+        raise cells.refusal(
+            stray := texts[best.index(None)],
+            f"is not {what} like the others. Correct it, or count it as missing with --na {stray[:80]!r}. "
+            f"If the column holds labels, write C({cells.name}) in the formula.",
+        )
+    if others and None not in others[0] and others[0] != best:
+        raise cells.refusal(next(text for text, a, b in zip(texts, best, others[0], strict=True) if a != b), doubt)
+    return dict(zip(texts, best, strict=True))
+
+
+def _check_labels(cells: Cells, texts: list[str]) -> None:
+    remedy = f"To keep the labels as they are, write C({cells.name}) in the formula."
+    if 2 * len(near := list(filter(_NEARLY_A_NUMBER.fullmatch, texts))) > len(texts):
+        raise cells.refusal(near[0], f"is not a plain number or a date like 2024-03-31. Rewrite the column. {remedy}")
+    seen: dict[str, str] = {}
+    for text in texts:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip(".\0"), text)
+        if twin != text:
+            raise cells.refusal(text, f"may be the same label as {twin!r}. Spell them alike. {remedy}")
+
+
+def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str) -> Column:
+    """Whole numbers are kept as numbers, as in a data frame, unless that would merge labels such as 7 and 007."""
+
+    def numeric(text: str) -> Any:
+        number = int(text) if re.fullmatch(r"-?\d{1,30}", text) else read_number(text, mark)
+        return text if number is None else int(number) if number % 1 == 0 else number
+
+    labels: dict[str, Any] = {text: numeric(text) for text in texts}
+    if wanted.levels:
+        known = {_tidy(str(level)): level for level in wanted.levels}
+        textual = isinstance(wanted.levels[0], str)
+        labels = {text: known.get(text, text if textual else label) for text, label in labels.items()}
+    elif len(set(labels.values())) < len(texts) or any(isinstance(label, str) for label in labels.values()):
+        labels = {text: text for text in texts}
+    codes = {label: code for code, label in enumerate(sorted(set(labels.values()), key=lambda v: (type(v) is str, v)))}
+    return cells.column({text: codes[label] for text, label in labels.items()}, Kind("factor", tuple(codes)))
+
+
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
