@@ -1,5 +1,6 @@
 """Smoothing with honest uncertainty: penalized splines as mixed models, with λ integrated out."""
 
+from bayes_smooth.comparison.anova import anova
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.families import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson
 from bayes_smooth.fitting.api import basis, fit, loess, smooth
@@ -23,6 +24,7 @@ __all__ = [
     "Poisson",
     "SmoothError",
     "SmoothWarning",
+    "anova",
     "basis",
     "fit",
     "loess",

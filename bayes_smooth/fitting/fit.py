@@ -18,6 +18,8 @@ from bayes_smooth.fitting.mixed_form import MixedForm, check_size, mixed_form
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.summary import Summary, summary
 from bayes_smooth.fitting.tables import band_table, request
+from bayes_smooth.fitting.twin import reml_twin
+from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.model.frame import Frame, Schema
 
 
@@ -161,6 +163,13 @@ class Fit:
             raise SmoothError("Give one of lam, span and bandwidth, as a list of values that are not negative.")
         return pd.DataFrame(self.smoother.path(term, along, values))
 
+    def tests(self) -> Any:
+        """For each term, the p-values of "any effect?" and "more than a line?". Every method reports those of REML."""
+        import pandas as pd
+
+        found = term_tests(reml_twin(self.frame, self.smoother))
+        return pd.DataFrame(list(found.values()), list(found), ["p_effect", "p_nonlinear"], float)
+
     def smoothness_draws(self) -> Any:
         """A row for each posterior draw: the total edf, σ or other shapes, and each term's edf and λ."""
         return draws.smoothness(self._bayesian("smoothness_draws()"))
@@ -228,6 +237,13 @@ class Fit:
         from bayes_smooth.plots.panels import draw_panels
 
         return draw_panels(self.plot_data(term, level, band, scale), ax)
+
+    @checks_keywords
+    def report(self, path: Any = None, compare: bool = True) -> str:
+        """One self-contained page of HTML, which is also written to `path`. `compare` adds the other methods."""
+        from bayes_smooth.report.page import report
+
+        return report(self, path, compare)
 
     def to_arviz(self) -> Any:
         """The draws, with log-likelihood and posterior predictive draws, for ArviZ."""

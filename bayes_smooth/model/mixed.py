@@ -107,11 +107,17 @@ def typical_response(frame: Frame) -> float:
 def build_model(frame: Frame, sizes: Mapping[int, int], share: float = 1.0, backend: str = "numpy") -> MixedModel:
     """One pass over the data. The arguments after `frame` are those of `terms.plan` and `arrays.run`."""
     layout, open_sizes, positions = plan(frame, sizes, share)
+    model = model_from(frame, layout, backend, frame.schema.formula.is_lone_smooth)
+    return replace(model, sizes=open_sizes, positions=positions)
+
+
+def model_from(frame: Frame, layout: Layout, backend: str = "numpy", is_lone: bool = False) -> MixedModel:
+    """The model with these terms, each of which is given its change of basis here."""
     formula, weights = frame.schema.formula, frame.used.weights
     y = frame.response - frame.schema.offset(frame.columns) if formula.offsets else frame.response
     mean = 0.0 if not formula.intercept else y.sum() / len(y) if weights is None else weights @ y / weights.sum()
     design = None
-    if formula.is_lone_smooth:
+    if is_lone:
         layout, gram, cross, total = _lone_spline(layout, frame, y - mean, backend)
     else:
         design = layout.raw_design(frame.columns, frame.n)
@@ -120,7 +126,7 @@ def build_model(frame: Frame, sizes: Mapping[int, int], share: float = 1.0, back
         cross, total = design.transpose_times(weighted), weighted @ (y - mean)
     centre = np.zeros(len(cross))
     centre[0] = mean
-    return MixedModel(frame, layout, Sums(gram, cross, total, centre), open_sizes, positions, design)
+    return MixedModel(frame, layout, Sums(gram, cross, total, centre), {}, {}, design)
 
 
 def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[Layout, Arrow, Array, float]:

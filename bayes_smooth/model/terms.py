@@ -145,7 +145,7 @@ def _tensor(frame: Frame, call: SmoothCall, given: Any, size: int | None, share:
 
 
 def _plate(frame: Frame, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
-    if (dimension := len(call.variables)) > 3:
+    if (dimension := len(call.variables)) > 3 and call.kind == "s":
         raise SmoothError(f"s() takes at most 3 predictors, and {call.label} has {dimension}. Use te() or lo().")
     points = np.column_stack([variable.evaluate(frame.columns) for variable in call.variables])
     points = points[np.lexsort(points.T)]

@@ -1,0 +1,1 @@
+"""Methods side by side: their table, their errors in simulation, and tests between fits."""

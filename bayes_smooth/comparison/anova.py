@@ -1,0 +1,95 @@
+"""The test between two nested fits."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.twin import reml_twin
+from bayes_smooth.inference.nested import adds
+from bayes_smooth.model.formula import Formula
+from bayes_smooth.model.layout import PARAMETRIC
+
+
+@dataclass(frozen=True, repr=False)
+class Anova:
+    """`p_value` is that of the smaller model as the null. `table` has each fit's edf, residual df and deviance."""
+
+    p_value: float
+    table: Any
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string(float_format='{:.5g}'.format)}\n\np = {self.p_value:.2g}"
+
+
+@one_thread
+def anova(smaller: Fit, larger: Fit) -> Anova:
+    """Test whether `larger` adds anything to `smaller`: more terms, a curve for a line, or more flexible curves."""
+    import pandas as pd
+
+    check_same_rows({"smaller": smaller, "larger": larger})
+    small, large = smaller.schema.formula, larger.schema.formula
+    if smaller.schema.family != larger.schema.family or set(small.offsets) != set(large.offsets):
+        raise SmoothError("The two fits have different families or offsets, so they are not nested. Use compare().")
+    # A smooth that both fits have, with different settings, is held at the smaller one's smoothness.
+    changed = [call for call in large.smooths if repr(call) not in map(repr, small.smooths)]
+    before, after = smaller.smoother.terms(), larger.smoother.terms()
+    held = {call.label: before[call.label]["edf"] for call in changed if call.label in set(before) & set(after)}
+    lost = _missing(small, large) + [label for label, edf in held.items() if after[label]["edf"] < edf - 1]
+    if lost:
+        raise SmoothError(
+            f"{large.text!r} does not contain {lost[0]} as it stands in {small.text!r}, so the fits are not nested. "
+            "Pass the smaller fit first, or use compare()."
+        )
+    null, full = reml_twin(smaller.frame, smaller.smoother, held).model, reml_twin(larger.frame, larger.smoother).model
+    redone = {label for label, position in full.positions.items() if any(large.smooths[position] is c for c in changed)}
+    added = [term for term in full.layout.terms if term.label not in set(null.layout.places) - redone - {PARAMETRIC}]
+    used = replace(full.frame.used, columns={**null.frame.columns, **full.frame.columns})
+    schema = replace(full.frame.schema, formula=replace(full.frame.schema.formula, intercept=small.intercept))
+    p_value = adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added)
+    if math.isnan(p_value):
+        raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
+    rows = [(fit.schema.formula.text, fit.edf, fit.df_residual, fit.deviance) for fit in (smaller, larger)]
+    return Anova(p_value, pd.DataFrame(rows, ["smaller", "larger"], ["formula", "edf", "df_residual", "deviance"]))
+
+
+def check_same_rows(fits: dict[str, Any]) -> None:
+    """Refuse fits whose responses, weights or shared predictors differ."""
+    for name, fit in fits.items():
+        if not isinstance(fit, Fit):
+            raise SmoothError(f"{name} is a {type(fit).__name__}, not a fit. Pass the result of fit() or smooth().")
+    (first_name, first), *others = ((name, fit.frame) for name, fit in fits.items())
+    for name, frame in others:
+        pairs = [(first.response, frame.response), (first.weights, frame.weights)]
+        pairs += [(values, frame.columns[key]) for key, values in first.columns.items() if key in frame.columns]
+        if not all(np.array_equal(*pair) for pair in pairs):
+            raise SmoothError(
+                f"The fits {first_name!r} ({first.n:,} rows) and {name!r} ({frame.n:,} rows) are on different rows or "
+                "weights. Drop the rows with a missing value in any of their columns, and fit both to what is left."
+            )
+
+
+def _missing(small: Formula, large: Formula) -> list[str]:
+    """The terms of `small` that `large` cannot reproduce. A smooth or a factor holds any function of its columns."""
+
+    def names(variables: Any) -> set[str]:
+        return {name for variable in variables if variable for name in variable.names}
+
+    curves = [names((*call.variables, call.by)) for call in large.smooths]
+    factors = [names(term) for term in large.parametric if all(one.operation == "factor" for one in term)]
+    lost = [effect.label for effect in small.random if effect not in large.random]
+    for call in small.smooths:
+        own, is_kept = (
+            names((*call.variables, call.by)),
+            (call.label, call.by) in [(c.label, c.by) for c in large.smooths],
+        )
+        if not (is_kept or any(own < curve for curve in curves) or any(own <= factor for factor in factors)):
+            lost.append(call.label)
+    for term in small.parametric:
+        if set(term) not in map(set, large.parametric) and not any(names(term) <= one for one in curves + factors):
+            lost.append(":".join(variable.label for variable in term))
+    return lost + ["an intercept"] * (small.intercept > large.intercept)

@@ -1,0 +1,44 @@
+"""The spline model on which a fit's terms are tested."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from bayes_smooth.curves.smoother import Smoother
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.local.request import read_request
+from bayes_smooth.model.expression import Expression
+from bayes_smooth.model.formula import SmoothCall
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.penalized.sizing import Pilot, sized
+
+
+def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None = None) -> Pilot:
+    """A spline fit's own model; or a local fit's, with a spline of the same label in place of each `lo()`.
+
+    Whether a term has an effect does not depend on how it was smoothed, and a spline's test is not upset by the choice
+    of a span. `df` holds some local terms at a stated smoothness.
+    """
+    if isinstance(smoother, SplineSmoother):
+        return smoother.training.pilot
+    fit: Any = smoother.fit  # type: ignore[attr-defined]
+    if fit.robustness is not None:
+        moved = fit.sample.unsort(fit.working[0] - fit.sample.y)
+        frame = replace(frame, response=frame.response + moved)
+    return sized(with_smooths(frame, [as_spline(frame, call, df) for call in frame.schema.formula.smooths]), 1, "numpy")
+
+
+def as_spline(frame: Frame, call: SmoothCall, df: Mapping[str, float] | None = None) -> SmoothCall:
+    """Several predictors keep the scales that the local fit gives them."""
+    if call.kind != "lo":
+        return call
+    variables = call.variables
+    if len(variables) > 1:
+        scales = (Expression("", "number", (scale,)) for scale in read_request(call, frame, False).scales)
+        variables = tuple(Expression(one.label, "Div", (one, by)) for one, by in zip(variables, scales, strict=True))
+    options = {"df": max(df[call.label], len(variables))} if df and call.label in df else {}
+    return replace(call, variables=variables, options=options)
+
+
+def with_smooths(frame: Frame, smooths: list[SmoothCall]) -> Frame:
+    return replace(frame, schema=replace(frame.schema, formula=replace(frame.schema.formula, smooths=tuple(smooths))))

@@ -1,0 +1,84 @@
+"""Whether some terms add to a model: the null is fitted by REML, and they are tested on its working residuals."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.layout import Layout, Term
+from bayes_smooth.model.mixed import MixedModel, model_from
+from bayes_smooth.model.parametric import INTERCEPT
+from bayes_smooth.penalized.sizing import Pilot
+
+# The levels of a larger factor than this are taken as uncorrelated.
+_MOST_DIRECTIONS = 1500
+
+
+def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+    """The p-value of the `added` terms. It is exact for Gaussian noise when the `null` terms have no λ."""
+    if not any(term.source.width for term in null):
+        null = [replace(null[0], source=INTERCEPT)]
+    added = [replace(term, label=f"+{term.label}") for term in added]
+    pilot, joint = Pilot(_model(frame, null), None, "numpy"), _model(frame, [*null, *added])
+    solution, family, layout = pilot.solution, joint.family, joint.layout
+    if family.is_linear:
+        gram, scores = joint.sums.gram, joint.weights * (frame.response - solution.eta)
+    else:
+        slopes = pilot.likelihood[0].loss(solution.eta, solution.shape, 1)[1]
+        gram, scores = joint.design.gram(solution.working_weights), -slopes * family.dispersion(solution.shape)
+    total = solution.pearson @ solution.pearson + solution.precision @ solution.coefficients**2
+    if is_exact_fit(joint, total):
+        return 1.0
+
+    lam = dict(zip(pilot.model.layout.penalty_labels, np.exp(solution.log_lam), strict=True))
+    # The added penalties share one λ. Each is first scaled by the λ at which it begins to bite.
+    scales = [lam.get(label) or joint.half_points(at).max() for at, label in enumerate(layout.penalty_labels)]
+    tested = np.zeros(len(layout.unpenalized), bool)
+    for term in added:
+        tested[layout.places[term.label]] = True
+    half, energy = _directions(gram, joint.design.transpose_times(scores), np.array(scales) @ layout.penalties, tested)
+    dof = joint.n - int(pilot.model.layout.unpenalized.sum()) if family.has_dispersion else None
+    return p_value(Evidence(half, energy, total, dof))
+
+
+def is_exact_fit(model: MixedModel, total: float) -> bool:
+    """Whether a null model's sum of squares is only rounding error."""
+    return total < (1e4 * model.smallest_rss if model.family.is_linear else 1e-20)
+
+
+def _model(frame: Frame, terms: Sequence[Term]) -> MixedModel:
+    """Of the factors that were kept in blocks, the largest still is."""
+    blocked = [term.source for term in terms if term.transform is None]
+    factors = max(blocked, key=lambda source: source.width).factors if blocked else None  # type: ignore[attr-defined]
+    grouped = [term for term in terms if term.transform is None and term.source.factors == factors]  # type: ignore[attr-defined]
+    dense = [term for term in terms if not any(term is other for other in grouped)]
+    return model_from(frame, Layout(tuple(dense), tuple(grouped)))
+
+
+def _directions(gram: Arrow, scores: Array, precision: Array, tested: Array) -> tuple[Array, Array]:
+    """`half` and `energy` of the tested columns, once the others are integrated out."""
+    places, sizes = np.flatnonzero(tested & (gram.diagonal() > 0)), gram.diagonal() + 1e-300
+    scores, own = scores[places], precision[places]
+    if len(places) > _MOST_DIRECTIONS:
+        pinned = np.where(tested, 1e4 * sizes, precision)
+        seen = (1 / gram.plus_diagonal(pinned).factor().inverse().diagonal() - pinned)[places]
+        kept = seen > 1e-6 * sizes[places]
+        with np.errstate(divide="ignore"):
+            return (seen / own)[kept], scores[kept] ** 2 / seen[kept]
+    units = 1 / np.sqrt(np.where(own > 0, own, sizes[places]))
+    columns = gram.times(units[:, None] * (np.arange(len(tested)) == places[:, None]))
+    # A vast penalty takes the tested columns out of the model that is factored.
+    explained = gram.plus_diagonal(np.where(tested, 1e16 * sizes, precision)).factor().whiten(columns * ~tested)
+    left, scores, free = columns[:, places] * units - explained @ explained.T, scores * units, own == 0
+
+    values, vectors = np.linalg.eigh(left[free][:, free])
+    whitener = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
+    plain, overlap = scores[free] @ whitener, left[~free][:, free] @ whitener
+    half, vectors = np.linalg.eigh(left[~free][:, ~free] - overlap @ overlap.T)
+    kept = half > 1e-11 * (sizes[places] * units**2)[~free].max(initial=0)
+    rough = (scores[~free] - overlap @ plain) @ vectors[:, kept] / np.sqrt(half[kept])
+    return np.append(np.full(len(plain), np.inf), half[kept]), np.append(plain, rough) ** 2

@@ -1,0 +1,86 @@
+"""For each term: has it any effect, and is it more than a line?"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.inference.nested import adds, is_exact_fit
+from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.model.expression import Columns, Expression
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.layout import Term
+from bayes_smooth.model.parametric import Parametric
+from bayes_smooth.model.sources import Levels, Spline
+from bayes_smooth.penalized.sizing import Pilot
+
+
+@dataclass(frozen=True)
+class Line:
+    """The source of a straight line, or a plane. Each variable is measured from its mean, in `means`."""
+
+    variables: tuple[Expression, ...]
+    means: tuple[float, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.variables) + 1
+
+    def entries(self, columns: Columns, n: int) -> tuple[None, Array]:
+        moved = (variable.evaluate(columns) - mean for variable, mean in zip(self.variables, self.means, strict=True))
+        return None, np.array([np.ones(n), *moved])
+
+    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
+        transform = np.eye(self.width)
+        transform[0, 1:] = -gram[0, 1:] / gram[0, 0]
+        return transform[:, int(centred) :], np.zeros((0, self.width - centred))
+
+
+@one_thread
+def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
+    """By label, the p-values of any effect and of more than a line. NaN marks a question that does not arise."""
+    model, spectrum = pilot.model, pilot.spectrum
+    frame, (plain, *terms) = model.frame, model.layout.terms
+    if spectrum is not None and frame.schema.formula.is_lone_smooth and spectrum.free == 2:
+        line, total = spectrum.seen[1] * spectrum.target[1] ** 2, spectrum.floor + spectrum.energy.sum()
+        both = (
+            Evidence(np.append(np.inf, spectrum.half), np.append(line, spectrum.energy), total + line, model.n - 1),
+            Evidence(spectrum.half, spectrum.energy, total, model.n - 2),
+        )
+        effect, nonlinear = (1.0 if is_exact_fit(model, one.total) else p_value(one) for one in both)
+        return {terms[0].label: (effect, nonlinear)}
+
+    found = {}
+    for term in terms:
+        others = [plain, *(other for other in terms if other is not term)]
+        effect = adds(frame, others, [term])
+        if isinstance(term.source, Levels):
+            found[term.label] = effect, math.nan
+        elif isinstance(term.source, Spline) and term.source.basis.splines.wraps:
+            # The only periodic line is a constant.
+            found[term.label] = effect, effect
+        else:
+            found[term.label] = effect, adds(frame, [*others, _line(frame, term)], [term])
+    source: Any = plain.source
+    owners = [tuple(variable for variable, _ in product) for product in source.products]
+    for owner in dict.fromkeys(owners):
+        # The test of a term that an interaction contains would depend on where the other predictor has its zero.
+        if owner and not any(set(owner) < set(other) for other in owners):
+            others = [replace(plain, source=_only(source, [other != owner for other in owners])), *terms]
+            found[":".join(variable.label for variable in owner)] = adds(frame, others, [plain]), math.nan
+    return found
+
+
+def _only(source: Parametric, kept: list[bool]) -> Parametric:
+    mixing = np.linalg.inv(np.linalg.qr(np.linalg.inv(source.mixing)[:, kept], "r"))
+    return Parametric(tuple(compress(source.names, kept)), tuple(compress(source.products, kept)), mixing)
+
+
+def _line(frame: Frame, term: Term) -> Term:
+    variables = term.source.variables
+    source = Line(variables, tuple(float(variable.evaluate(frame.columns).mean()) for variable in variables))
+    return replace(term, source=source, lam=None, df=None)
