@@ -34,7 +34,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
 
     smoother = _smoother(frame, requests, method, settings, None)
     if family.name == "negative_binomial":
-        for _ in range(3):
+        for _ in range(2):
             smoother = _smoother(frame, requests, method, settings, smoother.fit.best_shape())
     # A fit on many rows is left to count its degrees of freedom until they are wanted, if its windows are wide.
     if family.has_dispersion and not smoother.is_surely_smooth and smoother.df_residual < 0.5:
@@ -49,7 +49,7 @@ def _smoother(
     frame: Frame, requests: list[Request], method: str, settings: Settings, shape: np.ndarray | None
 ) -> LocalSmoother:
     formula, family = frame.schema.formula, frame.schema.family
-    criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.weights
+    criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.used.weights
     common = frame, method, settings.seed, settings.sigma != "constant"
     is_lone = len(formula.smooths) == 1 and formula.intercept and not formula.parametric and not formula.random
     if is_lone and formula.offsets:
@@ -58,13 +58,14 @@ def _smoother(
         if family.is_linear:
             y = y - offset
         elif is_lone := family.link == "log" and family.name in ("poisson", "gamma") and np.abs(offset).max() < 200:
-            y, weights = y / np.exp(offset), weights * np.exp(offset * (family.name == "poisson"))
-    likelihood = Likelihood.of(family, y, weights, shape)
+            y, weights = y / np.exp(offset), frame.weights * np.exp(offset * (family.name == "poisson"))
     if not is_lone:
+        likelihood = Likelihood.of(family, y, frame.weights, shape)
         return AdditiveSmoother(*common, backfit(frame, requests, likelihood, criterion))
 
     (request,) = requests
     sample, window = request.sample(frame.columns, y, weights), request.window
+    likelihood = Likelihood.of(family, sample.y, sample.weights, shape)
     if request.choice is not None:
         window = choose_window(sample, request.window, likelihood, request.choice, criterion)
         for _ in range(REWEIGHTINGS * request.robust):

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.curves.smoother import Part, Rows
 from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
@@ -80,6 +81,7 @@ class AdditiveSmoother(LocalSmoother):
     def grid(self, part: Part) -> Array:
         return grid_for(self.frame.schema, self.fit.model.layout, part)
 
+    @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
         solved = np.vstack([x @ self.fit.operator for x in self._matrices(rows, None)])
         return self.fit.model.design.dense().times(solved) * self.fit.weights
@@ -91,6 +93,7 @@ class AdditiveSmoother(LocalSmoother):
         estimate, variance = map(np.concatenate, zip(*found, strict=True))
         return estimate + self.frame.schema.offset(rows.columns), variance
 
+    @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
         fit, model = self.fit, self.fit.model
         labels, penalties = [local.request.label for local in model.terms], model.layout.penalty_labels

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part, Rows
 from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
@@ -14,7 +15,7 @@ from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import Request
-from bayes_smooth.local.selection import lone_search
+from bayes_smooth.local.selection import descend_ladder, lone_search
 from bayes_smooth.local.tube import tube_length, tube_multiplier
 from bayes_smooth.model.expression import keys_of
 
@@ -41,7 +42,9 @@ class LoneSmoother(LocalSmoother):
     def mean(self, rows: Rows) -> Array:
         if rows.columns is not self.frame.columns:
             return self.frame.schema.family.mean(self.estimates(rows, None, False)[0])
-        return self.frame.schema.family.mean(self.fit.sample.unsort(self.fit.eta) + self._offset(rows, None))
+        eta = self.fit.sample.unsort(self.fit.eta)
+        eta += self._offset(rows, None)
+        return self.frame.schema.family.mean(eta)
 
     def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
         derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
@@ -74,6 +77,7 @@ class LoneSmoother(LocalSmoother):
     def grid(self, part: Part) -> Array:
         return _even_grid(np.unique(self.frame.columns[part.columns[0]]), self.edf)
 
+    @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
         return self.fit.sample.unsort(self.fit.polynomial.matrix(self.request.points(rows.columns)))
 
@@ -84,14 +88,15 @@ class LoneSmoother(LocalSmoother):
         estimate, sd = polynomial.evaluate(self.request.points(rows.columns), 0, 2)
         return estimate + self._offset(rows, None), sd**2
 
+    @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
         one_of("local term", term or self.request.label, self.curves)
         fit = self.fit
         along, window, unit = self.request.along(fit.polynomial.window, along)
         sample = fit.sample if fit.robustness is None else replace(fit.sample, y=fit.pseudo_values())
-        search, rungs = lone_search(sample, window, fit.likelihood, None)
+        search = lone_search(sample, window, fit.likelihood, None)
         if values is None:
-            values = unit * np.unique([*rungs, window.size])
+            values = unit * np.unique([*descend_ladder(search, sample, window), window.size])
         return self.path_table(search, along, values, unit)
 
     def _polynomial(self, part: Part | None, corrected: bool) -> LocalPolynomial:
@@ -101,6 +106,8 @@ class LoneSmoother(LocalSmoother):
                 f"A local fit of degree {polynomial.degree} has no derivative {derivative}. "
                 f"Fit it with degree={derivative + 1}."
             )
+        if derivative and derivative * abs(np.log10(np.ptp(polynomial.bounds))) > 130:
+            raise SmoothError(f"Derivative {derivative} would overflow in the predictor's units. Rescale it.")
         return self.fit.corrected(derivative, self.noise is not None) if corrected else polynomial
 
     def _offset(self, rows: Rows, part: Part | None) -> Any:

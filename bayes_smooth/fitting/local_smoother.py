@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves import bands
 from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.curves.smoother import Part, Request, Rows
@@ -33,7 +34,7 @@ class LocalSmoother:
 
     converged = True  # A fit that does not converge is refused.
 
-    # What a subclass provides. `corrected` asks for the fit less its estimated bias, with variances that follow `noise`.
+    # What a subclass provides. `corrected` asks for the fit less its bias, with variances that follow `noise`.
 
     def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
         """The estimate on the link scale, and its sd in units of σ."""
@@ -97,11 +98,13 @@ class LocalSmoother:
     def leverage(self) -> Array:
         return self.fit.sample.unsort(self.fit.leverage)
 
+    @one_thread
     def eigenvalues(self) -> Array:
         """Their real parts: a local smoother is not symmetric."""
         check_size("The smoother matrix", 10 * self.frame.n, self.frame.n, "Inspect a fit to fewer rows.")
         return np.sort(np.linalg.eigvals(self.smoother_matrix(self.frame.used)).real)[::-1]
 
+    @one_thread
     def band(self, rows: Rows, request: Request) -> Band:
         """Bounds lie a multiple of the corrected fit's se beyond both the estimate and that fit.
 
@@ -133,6 +136,7 @@ class LocalSmoother:
         """Of Student's t. The classical interval is a normal one."""
         return self.df_residual if corrected and self.frame.schema.family.has_dispersion else math.inf
 
+    @one_thread
     def draws(self, rows: Rows, part: Part) -> Array:
         """The corrected curve plus draws of its sampling error."""
         check_size("The draws", DRAWS, rows.count, "Ask for fewer points.")
@@ -179,6 +183,9 @@ class LocalSmoother:
         from scipy.special import ndtri
 
         likelihood = self.fit.likelihood
-        eta = (centre[:, None] + spread[:, None] * ndtri((np.arange(128) + 0.5) / 128)).clip(*likelihood.limits)
+        # A local fit far from its data can be wild, and SciPy has no quantiles for astronomical counts.
+        highest = min(1e3 * (self.frame.response.max() + likelihood.anchor), likelihood.family.support[1] - 1e-12)
+        limits = np.sort(likelihood.family.predictor(np.array([1e-12 * likelihood.anchor, highest])))
+        eta = (centre[:, None] + spread[:, None] * ndtri((np.arange(128) + 0.5) / 128)).clip(*limits)
         shape = np.log([max(self.sigma, 1e-12)]) if likelihood.family.has_dispersion else likelihood.shape
         return bands.new_observation(likelihood.family, eta, np.repeat(shape[:, None], 128, axis=1), weights, level)

@@ -23,7 +23,7 @@ from bayes_smooth.model.sources import Plate, Spline
 from bayes_smooth.splines.basis import Style, make_basis
 from bayes_smooth.splines.surfaces import thin_plate
 
-MOST_COEFFICIENTS, MOST_CENTRES = 3000, 500
+MOST_COEFFICIENTS, MOST_CENTRES = 3000, 400
 
 
 @dataclass(frozen=True)
@@ -130,13 +130,17 @@ def additive_model(frame: Frame, others: Layout, terms: tuple[LocalTerm, ...]) -
 def local_term(request: Request, sample: Sample, finest: Window, fineness: int) -> LocalTerm:
     """A basis for `finest` and any wider window, with `fineness` knots to a bandwidth, orthonormal over the rows."""
     starts, source = finest.blocks(sample), _source(request, sample, finest, fineness)
-    penalty = (source.basis if isinstance(source, Spline) else source.plate).penalty()
+    # Only the penalty's split into lines and the rest is wanted, and that has no units.
+    if isinstance(source, Spline):
+        breaks = source.basis.splines.breaks
+        penalty = make_basis((breaks - breaks[0]) / (breaks[-1] - breaks[0]), source.basis.style).penalty()
+    else:
+        penalty = replace(source.plate, length=1.0).penalty()
     space, nodes = np.hstack([penalty.free, penalty.rest]), Nodes.of(sample, starts)
     root = np.sqrt(nodes.weights / nodes.weights.sum())[:, None]
     columns = root * _raw_columns(source, nodes.x * request.scales) @ space
     # The first columns of `space` are 1 and x, and a QR decomposition keeps them first.
-    upper = np.linalg.qr(columns, "r")
-    usable = np.abs(upper.diagonal()) > 1e-7 * np.linalg.norm(columns, axis=0)
+    usable = np.abs(np.diagonal(np.linalg.qr(columns, "r"))) > 1e-7 * np.linalg.norm(columns, axis=0)
     transform = space[:, usable] @ np.linalg.inv(np.linalg.qr(columns[:, usable], "r"))
     free = int(usable[: penalty.free.shape[1]].sum()) if finest.degree else 1
     return LocalTerm(request, sample, starts, source, transform, free)

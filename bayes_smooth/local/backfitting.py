@@ -101,7 +101,13 @@ class Scoring:
             left[own, own], right[own, own] = self.blocks[key][0], np.eye(own.stop - own.start) - self.blocks[key][1]
         # The ridge shares a curve out between terms that could each hold it.
         operator = np.linalg.solve(left @ base.gram + right + 1e-11 * np.eye(len(left)), left)
-        return replace(base, windows=windows, lam=lam, cross=self.cross, operator=operator)
+        fit = replace(base, windows=windows, lam=lam, cross=self.cross, operator=operator)
+        if not corrected and not 0.999 < fit.edf < len(fit.sample) + 0.001:
+            raise NotConverged(
+                "Backfitting has no stable solution, because the terms can stand in for each other in these rows. "
+                "Use wider windows or fewer terms."
+            )
+        return fit
 
 
 def _precision(model: Additive, lam: np.ndarray, gram: np.ndarray) -> np.ndarray:
@@ -141,17 +147,20 @@ def local_scoring(
 
 def backfit(frame: Frame, requests: list[Request], likelihood: Likelihood, criterion: str) -> Backfit:
     """Choose the smoothness in coarse bases, which grow while they limit a term; then fit in fine ones."""
-    samples = [request.sample(frame.columns, frame.response, frame.weights) for request in requests]
+    samples = [request.sample(frame.columns, frame.response, frame.used.weights) for request in requests]
 
     def model_for(windows: Sequence[Window], fineness: int) -> Additive:
         terms = tuple(local_term(*each, fineness) for each in zip(requests, samples, windows, strict=True))
         return additive_model(frame, others.layout, terms)
 
     ladders = [
-        ladder(sample, request.window)[:MOST_RUNGS] if request.choice else [request.window.size]
+        ladder(sample, request.window)[: MOST_RUNGS if sample.x.ndim == 1 else FIRST_RUNGS]
+        if request.choice
+        else [request.window.size]
         for sample, request in zip(samples, requests, strict=True)
     ]
-    rungs, sizes = [values[:FIRST_RUNGS] for values in ladders], {}
+    rungs = [values[:FIRST_RUNGS] for values in ladders]
+    sizes: dict[int, int] = {}
     while True:
         others = other_terms(frame, sizes)
         finest = [request.window.resized(values[-1]) for request, values in zip(requests, rungs, strict=True)]

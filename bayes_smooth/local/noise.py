@@ -29,7 +29,7 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
     """
     n, predictors = len(x), x[0].size
     degrees = [degree for degree in DEGREES if 15 * predictors * degree <= n]
-    if not degrees or not squares.std() > 0:
+    if not degrees or not squares.std() > 1e-9 * squares.mean():
         return None
     squares = squares / squares.mean()
     spread, group = squares.var(), 1
@@ -55,11 +55,13 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
             step = (squares * np.exp(-basis[:, :size] @ coefficients) - 1) @ basis[:, :size]
             change = np.abs(basis[:, :size] @ step).max()
             coefficients += step / (1 + change)
-            if change < 1e-3:
+            if change < 0.02:
                 break
         log_variance = basis[:, :size] @ coefficients
         score = group * np.sum(squares * np.exp(-log_variance) + log_variance) + 3 * size
         best = min(best, (score, coefficients @ whitener[:size, :size]), key=lambda pair: pair[0])
+        if len(best[1]) + 2 * predictors <= size:
+            break
     log_variance = features[:, : len(best[1])] @ best[1]
     return Noise(quantiles, best[1], np.array([log_variance.min(), log_variance.max()]))
 

@@ -65,16 +65,16 @@ def varying_window(pilot: LocalFit) -> Window:
     sample, window = pilot.sample, pilot.polynomial.window
     assert window.bandwidth is not None
     order = window.degree + 2 - window.degree % 2
-    if len(sample.firsts) <= order + 1:
+    if sample.count <= order + 1:
         return window
     grid = np.linspace(sample.x[0], sample.x[-1], int(np.clip(8 * np.ptp(sample.x) / window.bandwidth, 50, 1000)))
-    rough = LocalPolynomial.of(
-        sample, replace(window, bandwidth=1.5 * window.bandwidth, degree=order), pilot.likelihood
-    )
+    # In units of the bandwidth, so that a high derivative cannot overflow.
+    unit = replace(sample, x=sample.x / window.bandwidth)
+    rough = LocalPolynomial.of(unit, replace(window, bandwidth=1.5, degree=order), pilot.likelihood)
     # Averaging over a window keeps the bandwidth from soaring at each point of inflection.
     nearby = KERNELS[window.kernel].shape((grid[:, None] - grid) / (1.5 * window.bandwidth))
     nearby /= nearby.sum(axis=1, keepdims=True)
-    derivative = rough.evaluate(grid, order, 1)[0]
+    derivative = rough.evaluate(grid / window.bandwidth, order, 1)[0]
     roughness = nearby @ np.square(derivative / (np.abs(derivative).max() or 1)) + 1e-12
     variance = pilot.polynomial.evaluate(grid)[1] ** 2 * (1 if pilot.noise is None else pilot.noise.factor(grid))
     log_factor = nearby @ np.log(variance / roughness) / (2 * order + 1)

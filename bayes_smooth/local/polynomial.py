@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import chunks
 from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import Nodes, Sample
 from bayes_smooth.local.solve import least_squares, monomials, powers
 from bayes_smooth.local.table import TOLERANCE, Table
-from bayes_smooth.local.windows import Window, batches
+from bayes_smooth.local.windows import Window, batches, slices
 
 MOST_TERMS = 100
 
@@ -90,26 +90,24 @@ class LocalPolynomial:
             design = powers(batch.u, self.degree)
             response, variances = nodes.y.take(batch.nodes), spread.take(batch.nodes)
             weights = np.multiply(batch.kernel, nodes.weights.take(batch.nodes), out=batch.kernel)
-            own = 1.0
-            if not self.likelihood.family.is_linear:
+            if self.likelihood.family.is_linear:
+                operator, influence = least_squares(design, weights)
+            else:
                 # A bias correction is one scoring step from the fit of the window's own degree.
                 plain = design[:, : self.terms(self.window.degree)]
                 response, information = self.likelihood.maximise(plain, response, weights)
-                weights, variances = weights * information, variances / information
-            operator, corner = least_squares(design, weights)
-            if not self.likelihood.family.is_linear:
-                own = self.likelihood.working(response[:, 0], np.vecdot(operator[:, 0], response))[1]
+                operator, influence = least_squares(design, weights * information)
+                influence *= self.likelihood.working(response[:, 0], np.vecdot(operator[:, 0], response))[1]
+                variances /= information
             offset = beyond[:, batch.targets] / batch.radius
             row = operator[:, derivative]
             if offset.any():
-                terms = powers(offset[..., None], self.degree)[..., 0]
-                factors = [math.comb(len(term), derivative) for term in monomials(self.predictors, self.degree)]
-                row = (
-                    (terms[:, : terms.shape[1] - derivative] * factors[derivative:])[:, None] @ operator[:, derivative:]
-                )[:, 0]
+                terms = powers(offset[..., None], self.degree - derivative)[..., 0]
+                terms *= [math.comb(len(term), derivative) for term in monomials(len(offset), self.degree)[derivative:]]
+                row = np.einsum("tj,tjn->tn", terms, operator[:, derivative:])
             if derivative:
                 row = row * (math.factorial(derivative) / batch.radius[:, None] ** derivative)
-            yield Weights(batch.targets, batch.nodes, row, response, variances, corner * own)
+            yield Weights(batch.targets, batch.nodes, row, response, variances, influence)
 
     def exact(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> np.ndarray:
         """Three rows: the estimate, its sd in units of σ, and the influence."""
@@ -121,20 +119,25 @@ class LocalPolynomial:
 
     def evaluate(self, at: np.ndarray, derivative: int = 0, quantities: int = 3) -> np.ndarray:
         """The first rows of `exact`, interpolated where that is faster and within 1% of a standard error."""
-        if not self.is_tabulated:
+        if not self.is_tabulated and not self.is_summed:
             return self.exact(at, derivative)[:quantities]
         if (at[1:] < at[:-1]).any():
             order = np.argsort(at)
             values = np.empty((quantities, len(at)))
             values.T[order] = self.evaluate(at.take(order), derivative, quantities).T
             return values
-        if derivative not in self._tables:
-            self._tables[derivative] = self._tabulate(derivative)
-        inside, values = at.clip(*self.bounds), np.empty((quantities, len(at)))
-        for rows in chunks(len(at), 32):
-            radius = self.window.radius(self.sample, inside[rows])
-            self._tables[derivative].read(inside[rows], radius, values[:, rows])
-        if (is_left := np.isnan(values[0]) | (at != inside)).any():
+        low, high = self.bounds
+        values = np.empty((quantities, len(at)))
+        if self.is_summed:
+            radius = self.window.radius(self.sample, at)
+            values = by_running_sums(self.nodes, self.noise, self.degree, at, radius, derivative)[:quantities]
+        else:
+            if derivative not in self._tables:
+                self._tables[derivative] = self._tabulate(derivative)
+            for rows in slices(len(at), 1):
+                inside = at[rows].clip(low, high)
+                self._tables[derivative].read(inside, self.window.radius(self.sample, inside), values[:, rows])
+        if (is_left := np.isnan(values[0]) | (at < low) | (at > high)).any():
             values[:, is_left] = self.exact(at[is_left], derivative)[:quantities]
         return values
 
@@ -145,8 +148,13 @@ class LocalPolynomial:
     @cached_property
     def is_tabulated(self) -> bool:
         """Whether the rows far outnumber the trial points that a table needs."""
-        distinct = len(self.sample.firsts)
+        distinct = self.sample.count
         return self.predictors == 1 and distinct > 600 and len(self.nodes.x) < distinct
+
+    @property
+    def is_summed(self) -> bool:
+        is_large = self.predictors == 1 and len(self.nodes.x) > 600
+        return is_large and self.window.kernel == "uniform" and self.likelihood.family.is_linear
 
     @cached_property
     def _tables(self) -> dict[int, Table]:
@@ -180,7 +188,7 @@ class LocalPolynomial:
         """l(x) times `columns`, which have a row for each node. If `scaled`, they are in units of its sd."""
         result = np.empty((len(at), columns.shape[1]))
         for found in self.weights(at, derivative):
-            low, high = found.nodes[:, 0].min(), found.nodes[:, -1].max() + 1
+            low, high = found.nodes.min(), found.nodes.max() + 1
             dense = np.zeros((len(found.l), high - low))
             np.put_along_axis(dense, found.nodes - low, found.l * np.sqrt(found.variances) if scaled else found.l, 1)
             result[found.targets] = dense @ columns[low:high]

@@ -15,7 +15,7 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.options import given_options, one_each
 
 LOCAL_KEYWORDS = ("span", "bandwidth", "degree", "kernel", "robust", "distance")
-HIGHEST_DEGREE, MOST_TERMS, MOST_SURFACE_ROWS = 12, 300, 20_000
+HIGHEST_DEGREE, MOST_TERMS, MOST_DENSE_ROWS = 12, 300, 20_000
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Request:
             return "span", replace(window, span=window.span or 1.0, bandwidth=None, profile=None), 1.0
         return "bandwidth", replace(window, span=None, bandwidth=window.bandwidth or 1.0), float(self.scales[0])
 
-    def sample(self, columns: Columns, y: np.ndarray, weights: np.ndarray) -> Sample:
+    def sample(self, columns: Columns, y: np.ndarray, weights: np.ndarray | None) -> Sample:
         sample = Sample.sort(self.points(columns), y, weights)
         needed = max(2, math.comb(len(self.scales) + self.window.degree, self.window.degree))
-        if len(sample.firsts) < needed:
+        if sample.count < needed:
             raise SmoothError(
                 f"{self.label} needs at least {needed} distinct values at degree {self.window.degree}, and has "
-                f"{len(sample.firsts)}. Lower the degree, or drop the term."
+                f"{sample.count}. Lower the degree, or drop the term."
             )
         return sample
 
@@ -83,8 +83,13 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> Request:
         f"would fit more than {MOST_TERMS} terms in each window. Lower its degree.": (
             math.comb(count + degree, degree) > MOST_TERMS
         ),
-        f"takes at most {MOST_SURFACE_ROWS:,} rows, because it has several predictors. Use s() or te().": (
-            count > 1 and frame.n > MOST_SURFACE_ROWS
+        f"takes at most {MOST_DENSE_ROWS:,} rows, because it has several predictors. Use s() or te().": (
+            count > 1 and frame.n > MOST_DENSE_ROWS
+        ),
+        f"takes at most {MOST_DENSE_ROWS:,} rows with the uniform kernel, in this model. Use 'tricube'.": (
+            kernel == "uniform"
+            and frame.n > MOST_DENSE_ROWS
+            and not (family.is_linear and frame.schema.formula.is_lone_smooth)
         ),
         'has a plug-in bandwidth only for one predictor, degree 0 or 1, and the gaussian family. Use method="aicc".': (
             choice == "plugin" and (count > 1 or degree > 1 or not family.is_linear)

@@ -17,26 +17,36 @@ class Sample:
     """Where each row stood before sorting."""
 
     @classmethod
-    def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Sample":
+    def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> "Sample":
         order = np.argsort(x) if x.ndim == 1 else np.lexsort(x.T)
-        return cls(x.take(order, axis=0), y.take(order), weights.take(order), order)
+        weights = np.broadcast_to(1.0, len(y)) if weights is None else weights.take(order)
+        return cls(x.take(order, axis=0), y.take(order), weights, order)
 
     def __len__(self) -> int:
         return len(self.y)
 
     @cached_property
+    def _is_first(self) -> np.ndarray:
+        changes = self.x[1:] != self.x[:-1]
+        return np.concatenate([[True], changes if self.x.ndim == 1 else changes.any(axis=1)])
+
+    @cached_property
+    def count(self) -> int:
+        """Of distinct x."""
+        return int(np.count_nonzero(self._is_first))
+
+    @cached_property
     def firsts(self) -> np.ndarray:
         """The first row at each distinct x."""
-        changes = self.x[1:] != self.x[:-1]
-        return np.flatnonzero(np.concatenate([[True], changes if self.x.ndim == 1 else changes.any(axis=1)]))
+        return np.flatnonzero(self._is_first)
 
     @cached_property
     def distinct(self) -> np.ndarray:
-        return self.x if len(self.firsts) == len(self) else self.x[self.firsts]
+        return self.x if self.count == len(self) else self.x[self.firsts]
 
     def repeat(self, values: np.ndarray) -> np.ndarray:
         """From a value for each distinct x, along the last axis, to one for each row."""
-        if len(self.firsts) == len(self):
+        if self.count == len(self):
             return values
         return np.repeat(values, np.diff(self.firsts, append=len(self)), axis=-1)
 
@@ -70,17 +80,20 @@ class Nodes:
             return values if len(starts) == len(values) else np.add.reduceat(values, starts)
 
         weight, left = total(sample.weights), sample.x[starts]
-        level = total(sample.weights * sample.y) / weight
-        if len(starts) >= len(sample.firsts):
+        level = total(term := sample.weights * sample.y) / weight
+        if len(starts) >= sample.count:
             return cls(left, level, weight, starts, np.arange(len(starts)))
 
+        # Moments of t, each row's place in its block. Fresh memory costs more than the arithmetic, so it is reused.
         counts = np.diff(starts, append=len(sample))
         width = sample.x[starts + counts - 1] - left
-        t = sample.x - np.repeat(left, counts)
-        t /= np.repeat(np.where(width > 0, width, 1), counts)
-        term = sample.weights * t
-        mean, cross = total(term) / weight, total(term * sample.y) / weight
-        square, cube = (total(np.multiply(term, t, out=term)) / weight for _ in range(2))
+        t = np.repeat(left, counts)
+        np.subtract(sample.x, t, out=t)
+        t /= (unit := width.max() or 1.0)
+        ratio = unit / np.maximum(width, 1e-100 * unit)
+        cross = total(np.multiply(term, t, out=term)) / weight * ratio
+        term[:] = sample.weights
+        mean, square, cube = (total(np.multiply(term, t, out=term)) / weight * ratio**power for power in (1, 2, 3))
         is_spread = square - mean**2 > 1e-12
         variance = np.where(is_spread, square - mean**2, 1)
         shift = ((cube - mean**3) / variance - 3 * mean) / 2
@@ -96,12 +109,14 @@ class Nodes:
         """Nodes whose responses lie from `low` to `high`: a block whose line leaves that range is split."""
         while True:
             nodes = cls.of(sample, starts)
+            if low == -np.inf:
+                return nodes
             allowed = nodes.y.clip(low, high)
             strays = nodes.block[np.abs(nodes.y - allowed) > 1e-9 * np.abs(allowed)]
             if not len(strays):
                 return replace(nodes, y=allowed)
             # Positions count distinct x, so that ties stay together.
-            edges = np.append(np.searchsorted(sample.firsts, starts), len(sample.firsts))
+            edges = np.append(np.searchsorted(sample.firsts, starts), sample.count)
             starts = np.union1d(starts, sample.firsts[(edges[strays] + edges[strays + 1]) // 2])
 
     def average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_smooth.core.criteria import CRITERIA, Evidence, valleys
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
+from bayes_smooth.local.neighbours import Neighbours
 from bayes_smooth.local.plugin import plugin_bandwidth, varying_window
 from bayes_smooth.local.sample import Sample
 from bayes_smooth.local.windows import Window
@@ -114,17 +115,20 @@ def ladder(sample: Sample, window: Window) -> list[float]:
         narrowest = float(middle or widest) * min(narrowest, 0.2) ** (1 / predictors) / 2
     else:
         # Heavy ties make narrower spans all alike.
-        narrowest = max(narrowest, 0.5 / len(sample.firsts))
+        narrowest = max(narrowest, 0.5 / sample.count)
     rungs = max(2, 1 + int(math.log(widest / narrowest, STEP)))
     return [widest / STEP**rung for rung in range(max(0, rungs - 100), rungs)]
 
 
-def lone_search(
-    sample: Sample, window: Window, likelihood: Likelihood, criterion: str | None
-) -> tuple[Search, list[float]]:
-    """The search along the window's span or bandwidth, and the rungs that it has tried."""
-    search = Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion)
-    return search, search.descend(ladder(sample, window), len(sample) * sample.x[0].size ** 3 > THOROUGH_ROWS)
+def lone_search(sample: Sample, window: Window, likelihood: Likelihood, criterion: str | None) -> Search:
+    """The search along the window's span or bandwidth."""
+    if criterion not in ("cp", None) and Neighbours.serves(sample, window, likelihood):
+        return Search(Neighbours(sample, window, likelihood).fit, criterion)
+    return Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion)
+
+
+def descend_ladder(search: Search, sample: Sample, window: Window) -> list[float]:
+    return search.descend(ladder(sample, window), is_hasty=len(sample) * sample.x[0].size ** 2 > THOROUGH_ROWS)
 
 
 def choose_window(sample: Sample, window: Window, likelihood: Likelihood, choice: str, criterion: str) -> Window:
@@ -134,5 +138,6 @@ def choose_window(sample: Sample, window: Window, likelihood: Likelihood, choice
     if choice == "local":
         constant = choose_window(sample, replace(window, profile=None), likelihood, "auto", criterion)
         window = varying_window(LocalFit.of(sample, constant, likelihood))
-    search, values = lone_search(sample, window, likelihood, criterion)
+    search = lone_search(sample, window, likelihood, criterion)
+    values = descend_ladder(search, sample, window)
     return window.resized(search.best(values, refinements=2 if len(sample) > THOROUGH_ROWS else 3))

@@ -28,16 +28,20 @@ def powers(u: np.ndarray, degree: int) -> np.ndarray:
 def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each target, the map (XᵀWX)⁻¹XᵀW from responses to coefficients, and the first entry of (XᵀWX)⁻¹."""
     weighted = design * weights[:, None]
-    information = weighted @ design.swapaxes(1, 2)
+    inverse, is_hard = inverted(weighted @ design.swapaxes(1, 2))
+    operator, corner = inverse @ weighted, inverse[:, 0, 0]
+    if is_hard.any():
+        operator[is_hard], corner[is_hard] = _by_singular_values(design[is_hard], weights[is_hard])
+    return operator, corner
+
+
+def inverted(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverses, and which of them have lost too many digits. The diagonals are nudged in place."""
     diagonal = np.einsum("tjj->tj", information)
     diagonal *= 1 + 1e-14
     diagonal += 1e-200
     inverse = np.linalg.inv(information)
-    operator, corner = inverse @ weighted, inverse[:, 0, 0]
-    is_hard = (np.abs(np.einsum("tjj->tj", inverse) * diagonal) > ILL_CONDITIONED).any(axis=1)
-    if is_hard.any():
-        operator[is_hard], corner[is_hard] = _by_singular_values(design[is_hard], weights[is_hard])
-    return operator, corner
+    return inverse, (np.abs(np.einsum("tjj->tj", inverse) * diagonal) > ILL_CONDITIONED).any(axis=1)
 
 
 def _by_singular_values(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.sample import Nodes, Sample
 
 WIDENING = 1.1
-CELLS_AT_ONCE = 1 << 14  # Keeps a batch's arrays in the processor's cache.
+CELLS_AT_ONCE = 16_000  # Keeps a batch's arrays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Window:
         """The first rows of blocks so narrow, and so light, that two nodes can stand for each in any window."""
         x, parts = sample.x, self.parts
         size = (len(x) if self.span is None else self.neighbours(len(x))) // parts
-        if x.ndim > 1 or size < 4 or len(sample.firsts) < 4 * parts:
+        if x.ndim > 1 or size < 4 or sample.count < 4 * parts:
             return sample.firsts
         cuts = x[::size]
         if self.bandwidth is not None:
@@ -72,7 +73,7 @@ class Window:
             (left, right), radius = ends.reshape(2, -1), self.radius(sample, ends).reshape(2, -1).min(axis=0)
             is_wide = right - left > 3 * radius / parts
             if not is_wide.any():
-                return starts if 3 * len(starts) < len(sample.firsts) else sample.firsts
+                return starts if 3 * len(starts) < sample.count else sample.firsts
             cuts = np.append(left, np.nextafter(left + (right - left) / 2, right)[is_wide])
 
 
@@ -115,7 +116,7 @@ def batches(
         radius = widened(window.radius(sample, at) if radius is None else radius, nearest(nodes.x, needed, at))
         first = np.searchsorted(nodes.x, at - kernel.reach * radius)
         lengths = np.searchsorted(nodes.x, at + kernel.reach * radius, side="right") - first
-        for targets in _slices(len(at), lengths.max(initial=1)):
+        for targets in slices(len(at), lengths.max(initial=1)):
             length = lengths[targets].max()
             index = np.minimum(first[targets], len(nodes.x) - length)[:, None] + np.arange(length)
             u = nodes.x.take(index)
@@ -124,22 +125,27 @@ def batches(
             yield Batch(targets, index, u[None], kernel.shape(u), radius[targets])
         return
 
-    for targets in _slices(len(at), len(sample)):
-        u = np.ascontiguousarray(nodes.x.T)[:, None] - at[targets].T[:, :, None]
-        distance = np.sqrt(np.square(u).sum(axis=0)) if window.distance == "radial" else np.abs(u).max(axis=0)
+    columns = np.ascontiguousarray(nodes.x.T)
+    for targets in slices(len(at), len(sample) // 4):
+        gaps = (column - centres[:, None] for column, centres in zip(columns, at[targets].T, strict=True))
+        distance = (
+            np.sqrt(sum(map(np.square, gaps))) if window.distance == "radial" else reduce(np.maximum, map(abs, gaps))
+        )
         if window.bandwidth is None:
             last = window.neighbours(len(sample)) - 1
             reach = window.stretch * np.partition(sample.repeat(distance), last)[:, last]
         else:
             reach = np.full(len(distance), window.bandwidth)
         reach = widened(reach, np.partition(distance, needed - 1)[:, needed - 1])
-        u /= reach[:, None]
-        weight = (
-            kernel.shape(distance / reach[:, None]) if window.distance == "radial" else kernel.shape(u).prod(axis=0)
-        )
-        yield Batch(targets, np.broadcast_to(np.arange(len(nodes.x)), weight.shape), u, weight, reach)
+        length = (distance <= kernel.reach * reach[:, None]).sum(axis=1).max()
+        index = np.argpartition(distance, length - 1)[:, :length]
+        u = (columns.take(index, axis=1) - at[targets].T[..., None]) / reach[:, None]
+        if window.distance == "radial":
+            yield Batch(targets, index, u, kernel.shape(np.take_along_axis(distance, index, 1) / reach[:, None]), reach)
+        else:
+            yield Batch(targets, index, u, kernel.shape(u).prod(axis=0), reach)
 
 
-def _slices(targets: int, length: int) -> Iterator[slice]:
-    step = max(4, CELLS_AT_ONCE // length)
+def slices(targets: int, length: int) -> Iterator[slice]:
+    step = max(4, CELLS_AT_ONCE // max(length, 1))
     return (slice(start, start + step) for start in range(0, targets, step))
