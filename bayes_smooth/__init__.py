@@ -1,6 +1,7 @@
 """Smoothing with honest uncertainty: penalized splines as mixed models, with λ integrated out."""
 
 from bayes_smooth.comparison.anova import anova
+from bayes_smooth.comparison.compare import Comparison, compare
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.families import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson
 from bayes_smooth.fitting.api import basis, fit, loess, smooth
@@ -14,6 +15,7 @@ __all__ = [
     "NUTS",
     "Bayes",
     "Binomial",
+    "Comparison",
     "Component",
     "Curve",
     "EdfPrior",
@@ -26,6 +28,7 @@ __all__ = [
     "SmoothWarning",
     "anova",
     "basis",
+    "compare",
     "fit",
     "loess",
     "smooth",

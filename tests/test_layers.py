@@ -23,7 +23,7 @@ LAYERS = [
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 # These methods of Fit only hand the fit to a layer above, which they import when they are called.
-FORWARDED = {("fitting/fit.py", "storage"), ("fitting/fit.py", "report")}
+FORWARDED = {("fitting/fit.py", "storage"), ("fitting/fit.py", "report"), ("comparison/compare.py", "report")}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.rglob("*.py")), ids=lambda path: path.relative_to(ROOT).as_posix())

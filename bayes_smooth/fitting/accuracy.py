@@ -9,7 +9,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.curves.smoother import Part, Smoother
-from bayes_smooth.model.frame import Frame, Points
+from bayes_smooth.model.frame import Frame, Points, Schema
 
 
 @dataclass(frozen=True)
@@ -30,29 +30,18 @@ def accuracy(frame: Frame, smoother: Smoother, truth: Any, sigma: float, at: Any
     import pandas as pd
 
     schema, keys = frame.schema, tuple(frame.schema.predictors)
-    if not schema.family.is_linear or (callable(truth) and len(keys) != 1) or (at is not None and not callable(truth)):
+    if not schema.family.is_linear or (at is not None and not callable(truth)):
         raise SmoothError(
             "accuracy() needs a Gaussian fit, and the truth as its value at each row. With one predictor the truth may "
             "be a function of it, which `at` requires."
         )
 
-    def true_at(rows: Points) -> Array:
-        given = truth(schema.predictors[keys[0]].kind.restore(rows.columns[keys[0]])) if callable(truth) else truth
-        values = read_column(given if np.ndim(given) else np.full(rows.count, given), "truth").numbers("truth")
-        if rows.present is not None and len(values) == len(rows.present):
-            values = values[rows.present]
-        if len(values) != rows.count or not np.isfinite(values).all():
-            raise SmoothError(
-                f"The truth must be {rows.count:,} finite values, one for each row. It has {len(values):,}."
-            )
-        return values
-
     def errors(rows: Points) -> Array:
         expected, variance = smoother.respond(rows, at_rows)
-        bias = expected - true_at(rows)
+        bias = expected - truth_at(schema, truth, rows)
         return np.column_stack([bias, sigma**2 * variance, bias**2 + sigma**2 * variance])
 
-    at_rows, mise = true_at(frame.used), np.nan
+    at_rows, mise = truth_at(schema, truth, frame.used), np.nan
     own = errors(frame.used)
     if callable(truth):
         grid, (nodes, weights) = smoother.grid(Part(keys)), np.polynomial.legendre.leggauss(4)
@@ -63,3 +52,19 @@ def accuracy(frame: Frame, smoother: Smoother, truth: Any, sigma: float, at: Any
     table = pd.DataFrame(rows.spread(own if at is None else errors(rows)), rows.index, ["bias", "variance", "mse"])
     expected_rss = frame.weights @ own[:, 0] ** 2 + sigma**2 * smoother.df_residual
     return Accuracy(table, float(own[:, 2].sum()), float(mise), float(expected_rss))
+
+
+def truth_at(schema: Schema, truth: Any, rows: Points) -> Array:
+    """A true curve at `rows`, from a function of the one predictor or from its value at each row."""
+    given = truth
+    if callable(truth):
+        if len(schema.predictors) != 1:
+            raise SmoothError("The truth can be a function only with one predictor. Give its value at each row.")
+        ((key, predictor),) = schema.predictors.items()
+        given = truth(predictor.kind.restore(rows.columns[key]))
+    values = read_column(given if np.ndim(given) else np.full(rows.count, given), "truth").numbers("truth")
+    if rows.present is not None and len(values) == len(rows.present):
+        values = values[rows.present]
+    if len(values) != rows.count or not np.isfinite(values).all():
+        raise SmoothError(f"The truth must be {rows.count:,} finite values, one for each row. It has {len(values):,}.")
+    return values

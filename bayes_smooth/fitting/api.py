@@ -17,10 +17,11 @@ from bayes_smooth.fitting.splines import fit_splines
 from bayes_smooth.local.request import LOCAL_KEYWORDS
 from bayes_smooth.model.expression import column
 from bayes_smooth.model.formula import Formula, SmoothCall
-from bayes_smooth.model.frame import read_frame
+from bayes_smooth.model.frame import Frame, read_frame
 from bayes_smooth.model.options import SPLINE_KEYWORDS, given_options, spline_options
 from bayes_smooth.model.parser import parse
 from bayes_smooth.model.terms import spline_basis
+from bayes_smooth.penalized.sizing import Pilot
 from bayes_smooth.splines.basis import Basis
 
 FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
@@ -46,13 +47,22 @@ def fit(
     "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial proportion's
     trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
     """
+    return fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend))
+
+
+def read_call(
+    formula: Any, data: Any, family: Any, method: Any, weights: Any, sigma: Any, ar: Any, seed: Any, backend: Any
+) -> tuple[Frame, Settings]:
     formula = formula if isinstance(formula, Formula) else parse(formula)
     seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
-    settings = Settings(method, sigma, ar, seed, backend)
-    frame = read_frame(formula, data, as_family(family), weights)
+    return read_frame(formula, data, as_family(family), weights), Settings(method, sigma, ar, seed, backend)
+
+
+def fit_frame(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Fit:
+    """Calls on one frame may share `pilots`, as in `fit_splines`."""
     try:
-        is_local = any(call.kind == "lo" for call in formula.smooths)
-        smoother: Any = (fit_local if is_local else fit_splines)(frame, settings)
+        is_local = any(call.kind == "lo" for call in frame.schema.formula.smooths)
+        smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, pilots)
     except np.linalg.LinAlgError as error:
         raise SmoothError(
             "The model cannot be told apart from a smaller one in floating point. Some predictor values or weights "
@@ -79,7 +89,7 @@ def fit_one_term(kind: str, term_keywords: tuple[str, ...], x: Any, y: Any, keyw
     options = {name: keywords.pop(name) for name in term_keywords if name in keywords}
     if (by := options.pop("by", None)) is None:
         return fit(Formula(f"y ~ {kind}(x)", _Y, (SmoothCall(kind, (_X,), options),)), {"x": x, "y": y}, **keywords)
-    is_factor = read_column(by, "by").kind.name == "factor"
+    is_factor = read_column(by, "by").is_labels("by")
     text, call = f"y ~ {'by + ' * is_factor}{kind}(x, by=by)", SmoothCall(kind, (_X,), options, _BY)
     return fit(Formula(text, _Y, (call,), ((_BY,),) * is_factor), {"x": x, "y": y, "by": by}, **keywords)
 

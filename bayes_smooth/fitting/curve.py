@@ -59,6 +59,29 @@ class Curve:
         """Every x at which the estimated curve passes through `value`, in order."""
         return [found for found in self._crossings(value, level, within) if found.estimate == found.estimate]
 
+    @checks_keywords
+    def probability_rising(self, start: Any, end: Any, throughout: bool = False) -> float:
+        """The share of curve draws that are higher at `end` than at `start`, or that rise all the way between them."""
+        draws = self._on_grid((start, end))[2]
+        return float((np.diff(draws if throughout else draws[:, [0, -1]]) > 0).all(1).mean())
+
+    @checks_keywords
+    def slopes(self, level: float = 0.95, band: str = "simultaneous") -> Any:
+        """The stretches where the band of the slope leaves out zero: their `start`, `end` and `direction`."""
+        import pandas as pd
+
+        slope = replace(self, part=replace(self.part, derivative=self.part.derivative + 1))
+        table = slope.predict(level=level, band=band)
+        # Where the data have no noise, a flat curve's slope is rounding error.
+        (grid,), size = self._grid().columns.values(), abs(self.predict()["estimate"]).max()
+        signs = {"rising": table["lower"], "falling": -table["upper"]}
+        rows = [
+            (*table.index[ends], name)
+            for name, bound in signs.items()
+            for ends in landmarks.stretches(bound > 1e-11 * size / np.ptp(grid))
+        ]
+        return pd.DataFrame(sorted(rows), columns=["start", "end", "direction"])
+
     def _summit(self, name: str, sign: int, level: float, within: Any) -> Landmark:
         grid, estimate, draws = self._on_grid(within)
         period = self.smoother.period(self.part) if within is None else None
@@ -74,7 +97,7 @@ class Curve:
         """In the units of x, with its statement."""
         numbers = np.array([found.estimate, found.lower, found.upper])
         estimate, lower, upper = values = self._kind.restore(numbers).tolist()
-        shown = [f"{value:.6g}" if isinstance(value, float) else str(value.round("s")) for value in values]
+        shown = [landmarks.shown(value) for value in values]
         statement = f"The {name} is at {shown[0]} ({level:.0%} interval: {shown[1]} to {shown[2]})."
         if not found.supported:
             statement = f"The data do not establish a {name} inside the range: {found.probability:.0%} of the curve draws have one"

@@ -101,7 +101,11 @@ def _term(frame: Frame, smoother: Smoother, asked: Request, on_response: bool) -
         return Panel("surface", labels[0], labels[1], _band_label(asked), shown, _table(points), name)
     # The grid resolves the curve, so interpolating it gives the term at every row at little cost.
     partial = np.interp(observed[part.columns[0]], columns[part.columns[0]], band.estimate)
-    working = (frame.response - mean) / (1 if on_response else family.mean_slope(eta))
+    working = frame.response - mean
+    if not on_response and not family.is_linear:
+        # An unlikely outcome has a vast working residual and little weight, so each is scaled by its root weight.
+        weights = family.working_weights(eta, 1.0, np.zeros(len(family.shapes)))
+        working *= np.sqrt(weights / weights.mean()) / family.mean_slope(eta)
     points["y"] = partial + working[own] / multiplier[own]
     return Panel("curve", labels[0], name, _band_label(asked), band_table(band).assign(**table), _table(points))
 

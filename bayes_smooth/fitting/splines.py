@@ -21,14 +21,23 @@ from bayes_smooth.posterior.priors import Prior, priors_for
 from bayes_smooth.posterior.types import Normal, Sampled, log_mean_scale
 
 
-def fit_splines(frame: Frame, settings: Settings) -> SplineSmoother:
+def fit_splines(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> SplineSmoother:
+    """`pilots` keeps the frame's models by their share of the rows, for the next method to use."""
     method = settings.method or "bayes"
     if not isinstance(method, Bayes):
         method = BAYESIAN.get(one_of("method for splines", method, (*BAYESIAN, *selection.METHODS)), method)
     one_of("sigma", settings.sigma or "constant", ("constant",))
     # A criterion of prediction error can run off to interpolation when the basis is nearly as large as the data.
     share = 1.0 if isinstance(method, Bayes) or method in ("reml", "ml") else 0.5
-    return smoother_from(sized(frame, share, settings.backend), method, settings)
+    return smoother_from(_shared(frame, share, settings.backend, {} if pilots is None else pilots), method, settings)
+
+
+def _shared(frame: Frame, share: float, backend: str, pilots: dict[float, Pilot]) -> Pilot:
+    """A model serves for a smaller share too, if each basis is already within it."""
+    if share not in pilots:
+        widths = [term.source.width for term in pilots[1].model.layout.terms] if 1 in pilots else [frame.n]
+        pilots[share] = pilots[1] if max(widths) <= share * frame.n - 2 else sized(frame, share, backend)
+    return pilots[share]
 
 
 @one_thread

@@ -41,4 +41,12 @@ def as_spline(frame: Frame, call: SmoothCall, df: Mapping[str, float] | None = N
 
 
 def with_smooths(frame: Frame, smooths: list[SmoothCall]) -> Frame:
-    return replace(frame, schema=replace(frame.schema, formula=replace(frame.schema.formula, smooths=tuple(smooths))))
+    """The same rows under a formula with other smooths, which is written out again if their kinds have changed."""
+    formula = replace(frame.schema.formula, smooths=tuple(smooths))
+    if [call.kind for call in smooths] != [call.kind for call in frame.schema.formula.smooths]:
+        terms = [call.label[:-1] + (f", by={call.by.label})" if call.by else ")") for call in smooths]
+        terms += [":".join(variable.label for variable in term) for term in formula.parametric]
+        terms += [effect.label for effect in formula.random] + [f"offset({one.label})" for one in formula.offsets]
+        response = formula.response and formula.response.label
+        formula = replace(formula, text=f"{response} ~ {' + '.join(['0'] * (not formula.intercept) + terms)}")
+    return replace(frame, schema=replace(frame.schema, formula=formula))

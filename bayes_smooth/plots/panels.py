@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.plots.style import COLOURS, axes_for, curve_with_band, label, on_axis, plain, scatter
+from bayes_smooth.plots.style import COLOURS, axes_for, caption, curve_with_band, label, on_axis, plain, scatter
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def draw_panels(panels: list[Panel], ax: Any = None) -> Any:
     for panel, own in zip(panels, axes, strict=True):
         {"curve": _curve, "surface": _surface, "effects": _effects}[panel.kind](own, panel)
         label(own, panel.x_label, panel.y_label)
-        own.set_title(plain(panel.title or panel.band_label), loc="left", fontsize="small", color="0.3")
+        caption(own, panel.title or panel.band_label)
     return figure
 
 

@@ -17,21 +17,40 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$") if not str(text).startswith("_") else plain(f" {text}")
 
 
-def axes_for(count: int, given: Any = None) -> tuple[Any, list[Any]]:
-    """The figure, and one axes for each of `count` panels."""
-    if given is not None:
-        axes = list(np.ravel(given))
-        if len(axes) < count:
-            raise SmoothError(
-                f"This plot has {count} panels, and ax has {len(axes)}. Pass more axes, or name one term."
-            )
-        return axes[0].figure, axes[:count]
-    from matplotlib import pyplot
+def axes_for(count: int, given: Any = None, layout: Any = None) -> tuple[Any, list[Any]]:
+    """The figure, and one axes for each of `count` panels. `given` is axes, or an empty figure to fill.
 
+    `layout` is the figure's size in inches, each panel's row and column, and the rows' relative heights.
+    """
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    if not isinstance(given, Figure | None):
+        axes = list(np.ravel(np.array(given, object)))
+        if len(axes) < count or not all(isinstance(one, Axes) for one in axes):
+            raise SmoothError(f"This plot needs {count} Matplotlib axes in ax. Pass those, or an empty figure.")
+        return axes[0].figure, axes[:count]
+    if given is None:
+        from matplotlib import pyplot
+
+        given = pyplot.figure()
+    if layout is None:
+        down, across = grid_shape(count)
+        size = (7, 4.5) if count == 1 else (4.2 * across, 3.4 * down)
+        layout = size, [divmod(at, across) for at in range(count)], [1] * down
+    size, places, heights = layout
+    given.set(size_inches=size, layout_engine="constrained")
+    grid = given.add_gridspec(len(heights), max(column for _, column in places) + 1, height_ratios=heights)
+    return given, [given.add_subplot(grid[place]) for place in places]
+
+
+def grid_shape(count: int) -> tuple[int, int]:
     across = count if count < 4 else 2 if count == 4 else 3
-    down = math.ceil(count / across)
-    figure = pyplot.figure(figsize=(7, 4.5) if count == 1 else (4.2 * across, 3.4 * down), layout="constrained")
-    return figure, [figure.add_subplot(down, across, at + 1) for at in range(count)]
+    return math.ceil(count / across), across
+
+
+def caption(ax: Any, text: str) -> None:
+    ax.set_title(plain(text), loc="left", fontsize="small", color="0.3")
 
 
 def label(ax: Any, x: object, y: object) -> None:

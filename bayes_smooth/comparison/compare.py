@@ -1,0 +1,220 @@
+"""Would another method have said something else?"""
+
+import math
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.comparison import simulation, views
+from bayes_smooth.comparison.anova import check_same_rows
+from bayes_smooth.comparison.held_out import held_out
+from bayes_smooth.comparison.methods import METHODS, Fits, fit_methods
+from bayes_smooth.core.errors import SmoothError, checks_keywords
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.curves.bands import on_response_scale
+from bayes_smooth.curves.landmarks import shown
+from bayes_smooth.curves.marginals import Band
+from bayes_smooth.curves.smoother import Request
+from bayes_smooth.families import Family
+from bayes_smooth.fitting.api import read_call
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.local_smoother import LocalSmoother
+from bayes_smooth.fitting.settings import Settings
+from bayes_smooth.fitting.summary import Summary, text_table
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.plots.comparison import View, draw_views
+
+_COLUMNS = ["edf", "lam", "span", "sigma", "noise", "loo", "loo_diff", "loo_se", "width", "outside", "seconds"]
+_MOST_STRETCHES = 3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """Fits to the same rows, by name. The first is the one that the others are measured against.
+
+    In the `table`, `loo` is the mean deviance of each row predicted from the others, `loo_diff` its excess over the
+    best method's, and `loo_se` the standard error of that. `width` is the mean width of the 95% pointwise band, and
+    `outside` the share of rows at which the estimate leaves the first fit's band.
+    """
+
+    fits: Mapping[str, Fit]
+    table: Any
+    notes: tuple[str, ...] = ()
+    refit: Callable[[Frame], dict[str, Fit]] | None = None
+
+    @property
+    def terms(self) -> Any:
+        """Every fit's `terms`, indexed by method and label."""
+        import pandas as pd
+
+        return pd.concat({name: fit.terms for name, fit in self.fits.items()})
+
+    @property
+    def departures(self) -> Any:
+        """The stretches of each curve, from `start` to `end`, where a method's estimate leaves the first one's band."""
+        import pandas as pd
+
+        rows = [row for view in self._views for row in views.departures(view)]
+        return pd.DataFrame(rows, columns=["term", "method", "start", "end"])
+
+    @property
+    def verdict(self) -> str:
+        """Whether the methods disagree by more than the band, and where."""
+        first, *others = self.fits
+        departures, axes = self.departures, {view.term: view.curves and view.curves.x_label for view in self._views}
+        sentences = []
+        for name in others:
+            places = []
+            for term, rows in departures[departures["method"] == name].groupby("term", sort=False):
+                ends = [(shown(start, 4), shown(end, 4)) for start, end in zip(rows["start"], rows["end"], strict=True)]
+                listed = [start if start == end else f"{start} to {end}" for start, end in ends]
+                more = f" and {len(listed) - _MOST_STRETCHES} more stretches" * (len(listed) > _MOST_STRETCHES)
+                where = f"in {term} " * (len(axes) > 1) + f"where {axes[term]} is "
+                places.append(where + ", ".join(listed[:_MOST_STRETCHES]) + more)
+            if share := self.table["outside"][name]:
+                places.insert(0, f"at {100 * share:.{2 if share < 0.995 else 3}g}% of the rows")
+            sentences += [f"{name} leaves the 95% band of {first} {'; '.join(places)}."] if places else []
+        return " ".join(sentences) or f"The methods agree: every estimate stays inside the 95% band of {first}."
+
+    @property
+    def remarks(self) -> list[str]:
+        """The verdict, then whatever else the table could hide."""
+        noise = self.table["noise"].groupby(self.table["noise"], sort=False).groups
+        kinds = "; ".join(f"{kind} for {', '.join(names)}" for kind, names in noise.items())
+        found = [self.verdict, f"The noise models differ, and so do the bands: {kinds}." * (len(noise) > 1)]
+        found += [f"{view.term}: " * (len(self._views) > 1) + view.remark for view in self._views if view.remark]
+        found += [f"{name} did not converge." for name, fit in self.fits.items() if not fit.converged]
+        return [remark for remark in (*found, *self.notes) if remark]
+
+    def plot_data(self) -> list[View]:
+        """The numbers that `plot` draws."""
+        return list(self._views)
+
+    @checks_keywords
+    def plot(self, ax: Any = None) -> Any:
+        """A Matplotlib figure: the curves with their bands, and below each the posterior of edf and the criteria.
+
+        `ax` is a figure, or the axes in order: each term's curve, then its edf.
+        """
+        return draw_views(self._views, list(self.fits), ax)
+
+    @one_thread
+    @checks_keywords
+    def simulate(self, truth: Any = None, sigma: float | None = None, repeats: int = 200, seed: int = 0) -> Any:
+        """Refit every method to new responses at the same predictors, and tabulate its error, coverage and edf.
+
+        `truth` is the mean response: its value at each row, or a function of the one predictor. It and `sigma` are by
+        default those of the first fit.
+        """
+        if self.refit is None:
+            raise SmoothError("Fits that were passed in cannot be run again. Simulate from compare(formula, data).")
+        return simulation.simulate(next(iter(self.fits.values())), self.refit, truth, sigma, repeats, seed)
+
+    def report(self, path: Any = None) -> str:
+        """The page of `Fit.report` for the first fit, with this comparison."""
+        from bayes_smooth.report.page import report
+
+        return report(next(iter(self.fits.values())), path, self)
+
+    def summary(self) -> Summary:
+        table = self.table.dropna(axis=1, how="all")
+        remarks = "\n".join(textwrap.fill(remark, 100) for remark in self.remarks)
+        return Summary(f"{text_table(['method', *table], table.itertuples())}\n\n{remarks}")
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @cached_property
+    @one_thread
+    def _views(self) -> list[View]:
+        return views.views(self.fits)
+
+
+@one_thread
+@checks_keywords
+def compare(
+    formula: str | Fit | Mapping[str, Fit],
+    data: Any = None,
+    family: str | Family = "gaussian",
+    weights: Any = None,
+    sigma: str | None = None,
+    ar: str | None = None,
+    seed: int = 0,
+    backend: str = "auto",
+    methods: Any = METHODS,
+) -> Comparison:
+    """Fit a formula by Bayes, REML, GCV, CV and loess, or by other `methods`. The other arguments are those of `fit`.
+
+    In place of a formula and data, pass one fit to set the other methods beside it, or a mapping of names to fits.
+    """
+    if isinstance(formula, Fit | Mapping) and data is not None:
+        raise SmoothError("Fits already have their data. Pass them alone, or pass a formula with the data.")
+    if isinstance(formula, Mapping):
+        fits = {str(name): fit for name, fit in formula.items()}
+        if len(fits) < 2:
+            raise SmoothError('A comparison needs at least two fits, as in {"first": one, "second": other}.')
+        check_same_rows(fits)
+        return Comparison(fits, _table(Fits(fits, {}, ())))
+    methods = tuple(dict.fromkeys(methods)) if isinstance(methods, list | tuple) else ()
+    if len(methods) < 2:
+        raise SmoothError('methods must list at least two, as in ["bayes", "gcv", "loess"].')
+    given: dict[str, Fit] = {}
+    if isinstance(formula, Fit):
+        frame, settings = formula.frame, Settings(None, sigma, ar, seed, backend)
+        given["loess" if isinstance(formula.smoother, LocalSmoother) else formula.method] = formula
+    else:
+        frame, settings = read_call(formula, data, family, None, weights, sigma, ar, seed, backend)
+    found = fit_methods(frame, settings, tuple(name for name in methods if name not in given))
+    found = found._replace(fits=given | found.fits)
+    names = tuple(found.fits)
+    return Comparison(found.fits, _table(found), found.notes, lambda new: fit_methods(new, settings, names).fits)
+
+
+def _table(found: Fits) -> Any:
+    import pandas as pd
+
+    first = next(iter(found.fits.values()))
+    frame, family = first.frame, first.schema.family
+    shape = np.log([({"sigma": first.sigma + 1e-100} | first.shapes)[one.name] for one in family.shapes])
+    bands: list[Band] = []
+    losses = []
+    for fit in found.fits.values():
+        band, own = fit.smoother.band(fit.frame.used, Request()), fit.schema.family
+        bands.append(on_response_scale(band, own))
+        # Every method is scored by the first one's family and the user's weights, whatever its own noise model.
+        with np.errstate(all="ignore"):
+            eta = held_out(fit, band)
+            eta = eta if own == family else family.predictor(own.mean(eta).clip(*family.support))
+            losses.append(family.deviance(frame.response, eta, frame.weights, shape))
+    scored = np.array(losses)[:, ~np.isnan(losses).any(0)]
+    rows, slack = [], 1e-9 * abs(bands[0].estimate).max()
+    for (name, fit), band, loss in zip(found.fits.items(), bands, scored, strict=True):
+        terms = list(fit.smoother.terms().values())
+        only, scores = terms[0] if len(terms) == 1 else {}, [math.nan] * 3
+        if len(loss) > 1:
+            excess = loss - scored[scored.mean(1).argmin()]
+            scores = [loss.mean(), excess.mean(), excess.std(ddof=1) / math.sqrt(len(loss))]
+        outside = (band.estimate < bands[0].lower - slack) | (band.estimate > bands[0].upper + slack)
+        sizes = [fit.edf, only.get("lam", math.nan), only.get("span", math.nan)]
+        noise = [fit.sigma if fit.schema.family.has_dispersion else math.nan, _noise(fit)]
+        rows.append(
+            [
+                *sizes,
+                *noise,
+                *scores,
+                np.mean(band.upper - band.lower),
+                outside.mean(),
+                found.seconds.get(name, math.nan),
+            ]
+        )
+    return pd.DataFrame(rows, list(found.fits), _COLUMNS)
+
+
+def _noise(fit: Fit) -> str:
+    if not fit.schema.family.is_linear:
+        return fit.schema.family.name
+    return "uneven" if getattr(fit.smoother, "noise", None) is not None else "constant"

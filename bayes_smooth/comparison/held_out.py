@@ -1,0 +1,152 @@
+"""Each row's prediction from the other rows, with the smoothness chosen again without it.
+
+The usual shortcut keeps the λ that the row helped to choose, which flatters whichever method minimised it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.criteria import CRITERIA, Evidence
+from bayes_smooth.curves.marginals import Band
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.methods import BAYESIAN
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.local.backfitting import Backfit, Scoring, replaced
+from bayes_smooth.local.fit import LocalFit, RowFit
+from bayes_smooth.local.likelihood import NotConverged
+from bayes_smooth.penalized.solution import Solution
+from bayes_smooth.penalized.spectrum import score
+
+# Either step changes a term's edf by about a third.
+_LOG_LAM_STEP, _WINDOW_STEP = 1.25, 1.35
+
+
+class Trial(NamedTuple):
+    """A fit at one smoothness: η, working residuals and weights, and leverage. `restricted` is REML's or ML's score."""
+
+    eta: Array
+    residuals: Array
+    weights: Array
+    leverage: Array
+    deviance: float
+    restricted: float = math.nan
+
+    @property
+    def errors(self) -> Array:
+        """The working residuals that the rows would have if each were left out."""
+        return self.residuals / np.maximum(1 - self.leverage, 1e-8)
+
+    @property
+    def left_out(self) -> Array:
+        return self.eta - self.leverage * self.errors
+
+
+def held_out(fit: Fit, band: Band) -> Array:
+    """η for each row used, given the fit's `band` at them. NaN marks a row that the others say nothing about."""
+    smoother: Any = fit.smoother
+    dispersion = fit.sigma**2 + 1e-300
+    if fit.method in BAYESIAN:
+        centre = _posterior(smoother, band)
+        # The variance that the doubt about λ adds is also a pull of the row on its own prediction.
+        extra = centre.weights * band.se**2 / dispersion - centre.leverage
+        moves = -centre.errors * extra / np.maximum(1 - centre.leverage, 1e-8)
+    else:
+        centre, *others = _spline_trials(smoother) if isinstance(smoother, SplineSmoother) else _local_trials(smoother)
+        pairs = zip(others[::2], others[1::2], strict=True)
+        moves = sum(_move(centre, low, high, fit.method, dispersion, fit) for low, high in pairs if low and high)
+    return np.where(centre.leverage < 1 - 1e-6, band.estimate + centre.left_out - centre.eta + moves, np.nan)
+
+
+def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float, fit: Fit) -> Array:
+    """The change in each prediction when one smoothness takes a Newton step on the criterion less that row's loss."""
+
+    def criterion(trial: Trial) -> float:
+        """On the scale of a deviance over its dispersion."""
+        if method in ("reml", "ml"):
+            return fit.n * trial.restricted
+        if method == "cv":
+            errors = centre.errors + centre.left_out - trial.left_out
+            return float((centre.weights * (centre.leverage < 1 - 1e-6)) @ errors**2) / dispersion
+        is_known = not fit.schema.family.has_dispersion
+        evidence = Evidence(np.float64(trial.deviance + 1e-300), trial.leverage.sum(), fit.n, dispersion, is_known)
+        value = fit.n * float(CRITERIA.get(method, CRITERIA["gcv"])(evidence))
+        return value if method in ("aic", "aicc", "bic") else value / dispersion
+
+    before, here, after = map(criterion, (low, centre, high))
+    if not math.isfinite(before + after):
+        return np.zeros(fit.n)
+    tilt, curvature = (after - before) / 2, max(before - 2 * here + after, 1e-6)
+    slopes = (high.left_out - low.left_out) / 2
+    pulls = -2 * centre.weights * centre.errors * slopes / dispersion
+    return slopes * (np.clip((pulls - tilt) / curvature, -1, 1) - np.clip(-tilt / curvature, -1, 1))
+
+
+def _posterior(smoother: SplineSmoother, band: Band) -> Trial:
+    model, eta, shape = smoother.training.model, band.estimate, smoother.posterior.shape
+    weights = model.family.working_weights(eta, model.weights, shape)
+    residuals = model.family.pearson(model.frame.response, eta, model.weights, shape) / np.sqrt(weights + 1e-300)
+    return Trial(eta, residuals, weights, smoother.leverage(), smoother.deviance)
+
+
+def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
+    """The fit itself, then one on each side of it for every λ that the data chose; None where there is no fit."""
+    model, spectrum, solution = smoother.training.model, smoother.training.pilot.spectrum, smoother.training.solution
+    free = [at for at, term in enumerate(model.layout.owners) if term.lam is None and term.df is None]
+    likelihood = "ml" if smoother.method == "ml" else "reml"
+    if solution is None and spectrum is not None:
+        log_lam = smoother.posterior.log_lam + _LOG_LAM_STEP * np.array([0, -1, 1] if free else [0])
+        variances, leverage = spectrum.variances(log_lam), np.empty((len(log_lam), model.n))
+        for rows in chunks(model.n, len(spectrum.seen)):
+            columns = model.design.rows(rows).dense().raw
+            leverage[:, rows] = (
+                variances @ (columns if spectrum.rotation is None else columns @ spectrum.rotation).T ** 2
+            )
+        etas = model.design.times(spectrum.coefficients(variances * spectrum.seen * spectrum.target)) + model.offset
+        figures = spectrum.rss(spectrum.shrinkage(log_lam)), score(spectrum, log_lam, 1.0, likelihood)
+        for eta, own, *rest in zip(etas, leverage, *figures, strict=True):
+            yield Trial(eta, model.frame.response - eta, model.weights, model.weights * own, *rest)
+        return
+
+    def trial(one: Solution) -> Trial:
+        weights = one.working_weights
+        leverage = weights * model.design.quadratic(one.influence.inverse)
+        return Trial(
+            one.eta, one.pearson / np.sqrt(weights + 1e-300), weights, leverage, one.deviance, one.score(likelihood)
+        )
+
+    assert solution is not None
+    yield trial(solution)
+    for step in _LOG_LAM_STEP * np.eye(len(solution.point.position))[free]:
+        for moved in map(solution.moved, (solution.point.position - step, solution.point.position + step)):
+            yield moved and trial(moved)
+
+
+def _local_trials(smoother: Any) -> Iterator[Any]:
+    """As `_spline_trials`, for each window and λ that the data chose."""
+    fit = smoother.fit
+
+    def trial(make: Callable[..., RowFit], *arguments: Any) -> Trial | None:
+        try:
+            one = make(*arguments)
+        except NotConverged:
+            return None
+        rows = one.sample.unsort(np.array([one.eta, one.working[0] - one.eta, one.working[1], one.leverage]))
+        return Trial(rows[0], rows[1], rows[2], rows[3], one.deviance)
+
+    yield trial(lambda: fit)
+    if not isinstance(fit, Backfit):
+        window = fit.polynomial.window
+        for size in window.size * _WINDOW_STEP ** np.array([-1, 1] if smoother.request.choice else []):
+            yield trial(LocalFit.of, fit.sample, window.resized(float(size)), fit.likelihood, smoother.request.robust)
+        return
+    solve = Scoring(fit, fit.cross).solve
+    for at, (local, window) in enumerate(zip(fit.model.terms, fit.windows, strict=True)):
+        for size in window.size * _WINDOW_STEP ** np.array([-1, 1] if local.request.choice else []):
+            yield trial(solve, replaced(fit.windows, at, window.resized(float(size))), fit.lam)
+    for at, term in enumerate(fit.model.layout.owners):
+        for step in (-_LOG_LAM_STEP, _LOG_LAM_STEP) if term.lam is None and term.df is None else ():
+            yield trial(solve, fit.windows, fit.lam * np.exp(step * (np.arange(len(fit.lam)) == at)))

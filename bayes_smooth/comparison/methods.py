@@ -1,0 +1,59 @@
+"""One model fitted by every method, with the work shared between them."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.fitting.api import fit_frame
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.settings import Settings
+from bayes_smooth.fitting.twin import as_spline, with_smooths
+from bayes_smooth.model.formula import SmoothCall
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.penalized.sizing import Pilot
+
+METHODS = ("bayes", "reml", "gcv", "cv", "loess")
+
+
+class Fits(NamedTuple):
+    """By name. Shared work counts in the `seconds` of each fit that needs it. `notes` say what was left out."""
+
+    fits: dict[str, Fit]
+    seconds: dict[str, float]
+    notes: tuple[str, ...]
+
+
+def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = METHODS) -> Fits:
+    """Each fit is the one that `fit` gives for that method. Only loess may be left out, if it has no such model."""
+    fits, seconds, notes, pilots = {}, dict[str, float](), [], dict[float, Pilot]()
+    splines = with_smooths(frame, [_spline(frame, call) for call in frame.schema.formula.smooths])
+    # Every spline method starts from the REML fit.
+    for name in dict.fromkeys(["reml"] * bool(set(methods) - {"loess"}) + list(methods)):
+        start = time.perf_counter() - seconds.get("reml", 0) * (name != "loess")
+        try:
+            own = _local(frame) if name == "loess" else splines
+            fits[name] = fit_frame(own, settings._replace(method=None if name == "loess" else name), pilots)
+            seconds[name] = time.perf_counter() - start
+        except SmoothError as refusal:
+            if name != "loess":
+                raise
+            notes.append(f"loess is left out. {refusal}")
+    return Fits({name: fits[name] for name in methods if name in fits}, seconds, tuple(notes))
+
+
+def _spline(frame: Frame, call: SmoothCall) -> SmoothCall:
+    if call.kind != "lo":
+        return call
+    if len(call.variables) > 3:
+        raise SmoothError(f"No spline has as many predictors as {call.label}. Compare a mapping of local fits.")
+    return replace(as_spline(frame, call), kind="s")
+
+
+def _local(frame: Frame) -> Frame:
+    """A term with `by` stays a spline."""
+    smooths = frame.schema.formula.smooths
+    calls = [call if call.by or call.kind == "lo" else SmoothCall("lo", call.variables, {}) for call in smooths]
+    if not any(call.kind == "lo" for call in calls):
+        raise SmoothError("The model has no smooth that lo(), which takes no by, could fit.")
+    return with_smooths(frame, calls)

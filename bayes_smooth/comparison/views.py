@@ -1,0 +1,115 @@
+"""The tables behind a comparison's picture, and what they show."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.criteria import valleys
+from bayes_smooth.curves.landmarks import stretches
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.methods import BAYESIAN
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.plots.comparison import View
+from bayes_smooth.plots.panels import Panel
+
+
+def views(fits: Mapping[str, Fit]) -> list[View]:
+    """One for a model of one predictor, and otherwise one for each smooth term, whether it is s(), te() or lo()."""
+    import pandas as pd
+
+    predictors = {key for fit in fits.values() for key in fit.schema.predictors}
+    is_whole = len(predictors) == 1 and all(
+        len(fit.smoother.curves) < 2 and fit.schema.predictors for fit in fits.values()
+    )
+    labels: dict[str, dict[str, Any]] = {}
+    for name, fit in fits.items():
+        for label in [next(iter(fit.smoother.curves), None)] if is_whole else fit.smoother.curves:
+            labels.setdefault("" if is_whole else str(label).partition("(")[2], {})[name] = label
+    draws = {name: fit.smoothness_draws() for name, fit in fits.items() if fit.method in BAYESIAN}
+    found = []
+    for own in labels.values():
+        term, paths = next(filter(None, own.values()), ""), list(_paths(fits, own, is_whole))
+        columns = {name: "edf" if is_whole else f"edf {label}" for name, label in own.items() if name in draws}
+        found.append(
+            View(
+                term,
+                f"edf of {'the fit' if is_whole else term}",
+                _curves(fits, own, is_whole),
+                {name: _edf(fits[name], label, is_whole) for name, label in own.items()},
+                pd.DataFrame({name: draws[name][column] for name, column in columns.items()}),
+                pd.concat(paths) if paths else pd.DataFrame(columns=["method", "criterion", "edf", "excess"]),
+                " ".join(_gcv_remark(path) for path in paths if path["criterion"].iloc[0] == "gcv").strip(),
+            )
+        )
+    return found
+
+
+def departures(view: View) -> Iterator[tuple[str, str, Any, Any]]:
+    """(term, method, start, end) for each stretch where an estimate is outside the first method's band."""
+    if view.curves is None or view.curves.kind != "curve":
+        return
+    (_, first), *others = view.curves.table.groupby("group", sort=False)
+    x = first["x"]
+    slack = 1e-9 * first["estimate"].abs().max()
+    for name, table in others:
+        grids = (np.asarray((values - x.iloc[0]) / (x.iloc[-1] - x.iloc[0]), float) for values in (x, table["x"]))
+        estimate = np.interp(next(grids), next(grids), table["estimate"])
+        for start, end in stretches((estimate < first["lower"] - slack) | (estimate > first["upper"] + slack)):
+            yield view.term, name, x.iloc[start], x.iloc[end]
+
+
+def _curves(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -> Panel | None:
+    """Of a surface, only the first fit's; and None if it has more than two predictors."""
+    import pandas as pd
+
+    if any(len(fits[name].smoother.curves.get(label, ())) > 2 for name, label in labels.items()):
+        return None
+    panels = {}
+    for name, label in labels.items():
+        panels[name] = panel = fits[name].plot_data(None if is_whole else label)[0]
+        if panel.kind != "curve":
+            return replace(panel, title=f"{panel.title} by {name}") if panel.kind == "surface" else None
+    table = pd.concat([panel.table.assign(group=name) for name, panel in panels.items()], ignore_index=True)
+    return replace(next(iter(panels.values())), table=table)
+
+
+def _edf(fit: Fit, label: str, is_whole: bool) -> float:
+    return fit.edf if is_whole else fit.smoother.terms()[label]["edf"]
+
+
+def _paths(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -> Iterator[Any]:
+    """Each spline's own criterion above its least value, on the scale of −2 log-likelihood."""
+    import pandas as pd
+
+    known: dict[int, Any] = {}
+    for name, label in labels.items():
+        fit, smoother = fits[name], fits[name].smoother
+        if (
+            not isinstance(smoother, SplineSmoother)
+            or fit.method in BAYESIAN
+            or label not in smoother.layout.penalty_labels
+        ):
+            continue
+        # With one λ, fits of the same model have the same path.
+        key = id(smoother.training.pilot if len(smoother.lam) == 1 else smoother)
+        path = known[key] = (known[key] if key in known else fit.path(label)).replace(np.inf, np.nan)
+        score = path.get(fit.method, path["gcv"])
+        if fit.method in ("gcv", "gcv_squared", "cv", "cp"):
+            score = score / (fit.sigma**2 + 1e-300) if not fit.schema.family.has_dispersion else np.log(score + 1e-300)
+        edf, excess = path["edf"] - fit.edf + _edf(fit, label, is_whole), fit.n * (score - score.min())
+        table = pd.DataFrame({"method": name, "criterion": fit.method, "edf": edf, "excess": excess}).dropna()
+        if len(table):
+            yield table
+
+
+def _gcv_remark(path: Any) -> str:
+    """Valleys count if they are within 4 of the least and behind a ridge; flat means within 1 over a twofold range."""
+    edf, excess = path["edf"].to_numpy(), path["excess"].to_numpy()
+    best, *others = valleys(excess)
+    for other in others:
+        if excess[other] < 4 and excess[min(best, other) : max(best, other)].max() > excess[other] + 0.1:
+            return f"GCV has two valleys, at edf {edf[best]:.1f} and {edf[other]:.1f}."
+    low, high = edf[excess < 1].min(), edf[excess < 1].max()
+    return f"GCV is flat from edf {low:.1f} to {high:.1f}." if high > max(2 * low, low + 3) else ""

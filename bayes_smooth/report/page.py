@@ -1,0 +1,122 @@
+"""The report. It has no script and fetches nothing, and every piece of the user's text is escaped."""
+
+import base64
+import io
+from collections.abc import Iterable, Iterator
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from bayes_smooth.comparison.compare import Comparison, compare
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.summary import heading, shown
+from bayes_smooth.plots.comparison import draw_views
+from bayes_smooth.plots.panels import draw_panels
+from bayes_smooth.report.prose import methods_paragraph
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<h1>{title}</h1>
+{body}
+</body>
+</html>
+"""
+_TESTS = "p_effect asks whether a term has any effect, and p_nonlinear whether it is more than a straight line."
+_COLUMNS = (
+    "loo is the mean deviance of each row predicted from the others; loo_diff is its excess over the best method's, "
+    "with standard error loo_se. width is the mean width of the 95% band, and outside is the share of rows at which "
+    "the estimate leaves the first method's band."
+)
+_MOST_ROWS = 60
+
+
+def report(fit: Fit, path: Any, comparison: Comparison | bool) -> str:
+    sections = {"Summary": _summary(fit), "Pictures": _panels(fit)}
+    if isinstance(comparison, Comparison) or (comparison and fit.smoother.curves):
+        sections["Comparison"] = _comparison(fit, comparison)
+    sections["Methods"] = iter([_paragraph(methods_paragraph(fit))])
+    body = "\n".join(f"<h2>{name}</h2>\n" + "\n".join(_or_reason(parts)) for name, parts in sections.items())
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    page = _PAGE.format(title=escape(fit.schema.formula.text), style=style, body=body)
+    if path is not None:
+        try:
+            Path(path).write_text(page, encoding="utf-8")
+        except (OSError, TypeError) as error:
+            raise SmoothError(f"The report cannot be written to {path}: {error}. Check the path.") from error
+    return page
+
+
+def _or_reason(parts: Iterator[str]) -> Iterator[str]:
+    """A section that this model cannot have says why, and the rest of the page stands."""
+    try:
+        yield from parts
+    except SmoothError as refusal:
+        yield _paragraph(str(refusal), "note")
+
+
+def _summary(fit: Fit) -> Iterator[str]:
+    if not fit.converged:
+        yield _paragraph("The fit did not converge. Do not rely on its numbers.", "alarm")
+    yield from map(_paragraph, heading(fit.schema, fit.smoother, fit.n, fit.dropped))
+    yield _table(fit.coefficients)
+    yield from (_paragraph(note, "note") for note in fit.smoother.notes if note)
+    if len(terms := fit.tests()):
+        yield _table(fit.terms.reindex(terms.index).join(terms)) + _paragraph(_TESTS, "note")
+
+
+def _panels(fit: Fit) -> Iterator[str]:
+    panels = fit.plot_data()
+    yield _pictures(
+        (draw_panels([one], _figure()), f"{one.y_label or 'Effects'} against {one.x_label}") for one in panels
+    )
+
+
+def _comparison(fit: Fit, given: Comparison | bool) -> Iterator[str]:
+    result = given if isinstance(given, Comparison) else compare(fit)
+    yield from map(_paragraph, result.remarks)
+    yield _table(result.table) + _paragraph(_COLUMNS, "note")
+    yield _pictures(
+        (draw_views([view], list(result.fits), _figure()), f"Each method's curve, and the {view.edf_label}")
+        for view in result.plot_data()
+    )
+
+
+def _figure() -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure()
+
+
+def _pictures(figures: Iterable[tuple[Any, str]]) -> str:
+    """Each is drawn narrow, so that its lettering can be read on a phone."""
+    images = []
+    for figure, description in figures:
+        width, height = figure.get_size_inches()
+        figure.set_size_inches(5.2, 5.6 * height / width)
+        figure.savefig(png := io.BytesIO(), format="png", dpi=170)
+        images.append(
+            f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+        )
+    return f'<div class="pictures">{"".join(images)}</div>'
+
+
+def _table(table: Any) -> str:
+    if not len(table):
+        return ""
+    cells = table.head(_MOST_ROWS).dropna(axis=1, how="all").map(shown).to_html(border=0, escape=True)
+    more = _paragraph(f"... and {len(table) - _MOST_ROWS:,} more", "note") * (len(table) > _MOST_ROWS)
+    return f'<div class="table">{cells}</div>{more}'
+
+
+def _paragraph(text: str, kind: str = "text") -> str:
+    return f'<p class="{kind}">{escape(text)}</p>'

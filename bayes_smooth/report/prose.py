@@ -1,0 +1,92 @@
+"""A fit as the methods paragraph of a paper."""
+
+from importlib.metadata import version
+from typing import Any
+
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.methods import BAYESIAN
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.model.sources import Levels, Plate, Spline
+from bayes_smooth.posterior.priors import HalfStudent
+
+_CRITERIA = {
+    "reml": "restricted maximum likelihood (REML)",
+    "ml": "maximum likelihood",
+    "gcv": "generalized cross-validation",
+    "gcv_squared": "generalized cross-validation of the squared error",
+    "cv": "leave-one-out cross-validation",
+    "cp": "Mallows's Cp",
+    "aic": "AIC",
+    "aicc": "the corrected AIC",
+    "bic": "BIC",
+    "plugin": "a plug-in rule",
+}
+_BASES = {"bspline": "B-spline", "truncated": "truncated-power spline"}
+
+
+def methods_paragraph(fit: Fit) -> str:
+    family, smoother = fit.schema.family, fit.smoother
+    name = family.name.replace("_", " ")
+    name = name.title() if name in ("gaussian", "poisson", "student") else name
+    dropped = f", after dropping {fit.dropped:,} with a missing value or a zero weight" * bool(fit.dropped)
+    weighted = " weighted" * (fit.frame.used.weights is not None)
+    terms, is_open = _terms(smoother)
+    sentences = [
+        f"We fitted the model {fit.schema.formula.text} to {fit.n:,}{weighted} observations{dropped}, with a {name} "
+        f"response and the {family.link} link.",
+        *terms,
+    ]
+    if isinstance(smoother, SplineSmoother) and fit.method in BAYESIAN:
+        is_default = all(isinstance(prior, HalfStudent) for prior in smoother.training.priors)
+        priors = "half-Student priors on the size of each penalized part" if is_default else "priors of our choosing"
+        how = "by quadrature" if smoother.sampling is None else "by Markov chain Monte Carlo"
+        sentences += [f"The smoothing parameters were integrated out {how}, under {priors}."] * is_open
+        sentences += [str(smoother.sampling or ""), "Estimates are posterior means, with 95% credible intervals."]
+    else:
+        sentences += [f"Smoothness was chosen by {_CRITERIA[fit.method]}."] * is_open
+        is_spline = isinstance(smoother, SplineSmoother)
+        basis = "take the smoothing parameters as known" if is_spline else "allow for smoothing bias"
+        sentences += [f"The 95% intervals {basis}."] * bool(terms)
+    sentences += [
+        f"The fit has {fit.edf:.1f} effective degrees of freedom." + " It did not converge." * (not fit.converged),
+        "Terms were tested by the restricted likelihood ratio (Crainiceanu and Ruppert 2004)"
+        + ("" if isinstance(smoother, SplineSmoother) else ", with a penalized spline in place of each local term")
+        + ("." if family.is_linear else ", on the null model's working residuals."),
+        f"Computations used bayes-smooth {version('bayes-smooth')}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _terms(smoother: Any) -> tuple[list[str], bool]:
+    """A sentence for each term, and whether the data had any say in its smoothness."""
+    found, is_open, table = [], False, smoother.terms()
+    if isinstance(smoother, SplineSmoother):
+        terms, requests = smoother.layout.terms, []
+    elif hasattr(smoother, "request"):
+        terms, requests = (), [smoother.request]
+    else:
+        terms, requests = smoother.fit.model.others.terms, [term.request for term in smoother.fit.model.terms]
+    for term in (term for term in terms if len(term.penalties)):
+        fixed = f", with df fixed at {term.df:g}" if term.df is not None else ", with λ fixed" * bool(term.lam)
+        found.append(f"The term {term.label} was {_described(term.source)}{fixed}.")
+        is_open |= not fixed
+    for request in requests:
+        window, sizes = request.window, [f"{name} {value:.3g}" for name, value in table[request.label].items()]
+        found.append(
+            f"The term {request.label} was a {'robust ' * request.robust}local polynomial of degree {window.degree}, "
+            f"with the {window.kernel} kernel and {', '.join(sizes[1:])}."
+        )
+        is_open |= request.choice is not None
+    return found, is_open
+
+
+def _described(source: Any) -> str:
+    if isinstance(source, Levels):
+        return f"a normal random effect with {len(source.seen):,} groups"
+    if not isinstance(source, Spline):
+        kind = "thin-plate spline" if isinstance(source, Plate) else "tensor product of cubic splines"
+        return f"a penalized {kind} with {source.width} basis functions"
+    style = source.basis.style
+    penalty = f"{style.penalty} penalty" + f" of order {style.order}" * (style.penalty != "ridge")
+    basis = _BASES.get(style.basis, f"{style.basis} spline")
+    return f"a {basis} of degree {style.degree} with {len(source.basis.knots)} interior knots and a {penalty}"
