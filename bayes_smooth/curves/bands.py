@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.curves.marginals import Band
+from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.families import Family
 
 
@@ -38,6 +38,7 @@ def on_response_scale(band: Band, family: Family) -> Band:
     return Band(family.mean(band.estimate), se, np.minimum(*ends), np.maximum(*ends))
 
 
+@np.errstate(over="ignore")
 def new_observation(
     family: Family, eta: Array, shape: Array, weights: Array, level: float
 ) -> tuple[Array, Array, Array]:
@@ -53,6 +54,9 @@ def new_observation(
     bounds = []
     for probability in ((1 - level) / 2, (1 + level) / 2):
         own = law.ppf(probability)
+        # SciPy has no quantiles for a Poisson law with a huge mean, which is as good as normal.
+        if np.isnan(own).any():
+            own = np.where(np.isnan(own), np.round(law.mean() + student_quantile(np.inf, probability) * law.std()), own)
         low, high = own.min(1) - is_count, own.max(1)
         for _ in range(int(np.log2(np.max(high - low, initial=1))) + 1 if is_count else 30):
             middle = np.ceil((low + high) / 2) if is_count else (low + high) / 2

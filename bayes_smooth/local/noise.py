@@ -29,7 +29,7 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
     """
     n, predictors = len(x), x[0].size
     degrees = [degree for degree in DEGREES if 15 * predictors * degree <= n]
-    if not degrees or not squares.std() > 1e-9 * squares.mean():
+    if not degrees or not np.ptp(squares) > 1e-9 * squares.mean():
         return None
     squares = squares / squares.mean()
     spread, group = squares.var(), 1

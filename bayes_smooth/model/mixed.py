@@ -71,6 +71,11 @@ class MixedModel:
         """For each coefficient that the data inform, the λ at which this penalty alone would halve it."""
         row = self.layout.penalties[penalty]
         information = self.information[row > 0]
+        if not information.any():
+            raise SmoothError(
+                f"The data say nothing about the shape of {self.layout.owners[penalty].label}, since they fall into "
+                "too few clusters. Use a plain term, or transform the predictor."
+            )
         return (information / row[row > 0])[information > 1e-12 * information.max()]
 
     @cached_property

@@ -160,6 +160,10 @@ class _Reader:
         )
 
     def literal(self, name: str, node: ast.expr) -> Any:
+        for part in ast.walk(node):
+            size = part.value if isinstance(part, ast.Constant) and isinstance(part.value, int | float) else 0
+            if size and size != math.inf and not 1e-300 <= size <= 1e300:
+                raise SmoothError(f"{name} holds a number too large or too small to compute with. Rescale it.")
         try:
             return ast.literal_eval(node)
         except (ValueError, TypeError) as error:

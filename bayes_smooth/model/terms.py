@@ -95,8 +95,11 @@ def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions,
         below = np.minimum(place.astype(np.intp), len(distinct) - 2)
         breaks = distinct[below] + (place - below) * (distinct[below + 1] - distinct[below])
     breaks[0], breaks[-1] = low, high
-    if not (breaks[1:] > breaks[:-1]).all():
-        raise SmoothError(f"The values of {name} differ only in their last digits. Subtract a constant, or round it.")
+    if not np.diff(breaks).min() > 1e-15 * (high - low):
+        raise SmoothError(
+            f"Many values of {name} differ by next to nothing, against its size or its range. "
+            "Subtract a constant, round it, or take its logarithm."
+        )
     return make_basis(breaks, style)
 
 

@@ -69,7 +69,8 @@ class Likelihood:
             moved = (
                 None if gain < 1e-13 else self.improve(coefficients, -factor.colour(whitened), value, precision, shape)
             )
-            if moved is not None and not (is_fresh and gain < 1e-13 * abs(value)):
+            # A step that lowers nothing has met the rounding error of the loss.
+            if moved is not None and moved[2] < value and not (is_fresh and gain < 1e-13 * abs(value)):
                 coefficients, eta, value = moved
             elif is_fresh:
                 return (coefficients, eta, value, factor) if gain < 1e-6 else None

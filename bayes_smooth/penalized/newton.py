@@ -30,7 +30,7 @@ def minimise(
 
     It stops when a step would gain less than `precision`. A coordinate whose bounds are equal stays fixed.
     """
-    hessian = None
+    hessian, failures = None, 0
     for _ in range(100):
         position, gradient = point.position, point.gradient()
         free = ~(((position <= low) & (gradient >= 0)) | ((position >= high) & (gradient <= 0))) & (low < high)
@@ -51,6 +51,9 @@ def minimise(
             trial = move(point, np.clip(position + step, low, high))
             if trial is not None and trial.value < point.value:
                 break
+            # Each failure is slow, and a search that meets many is creeping along the edge of what can be computed.
+            if (failures := failures + (trial is None)) > 30:
+                return point, False
             step /= 2
         else:
             # Rounding error in the criterion hides any further gain.

@@ -102,7 +102,7 @@ class Normal:
         )
         shape = np.tile(self.shape, (self.count, 1))
         if not math.isinf(self.dof):
-            shape[:, 0] = np.log(scales)
+            shape[:, 0] = np.log(np.maximum(scales, 1e-100))
         return Draws(coefficients, np.tile(self.log_lam, (self.count, 1)), shape)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.splines.basis import Penalty
 
 
@@ -35,6 +36,10 @@ class ThinPlate:
         allowed = np.linalg.qr(plane, "complete")[0][:, dimension + 1 :]
         values, vectors = np.linalg.eigh(allowed.T @ self._radial(self.centres) @ allowed)
         usable = values > 1e-12 * values[-1]
+        if values[-1] < 1e-13:
+            raise SmoothError(
+                "At their common scale, a surface's points lie almost on a line. Rescale them, or use te()."
+            )
         rest = np.vstack([np.zeros((dimension + 1, usable.sum())), allowed @ vectors[:, usable]])
         root = np.sqrt(values[usable])[:, None] * rest.T
         return Penalty(root, self.length ** (dimension - 4), np.eye(self.size, dimension + 1), rest)
