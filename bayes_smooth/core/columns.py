@@ -4,6 +4,8 @@ import numbers
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timezone
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, unknown
 
 _TIMES = {"date": "dates", "duration": "durations"}
+_LONG = 2**53  # From here on, a float does not tell neighbouring integers apart.
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,19 @@ class Column:
             "Convert it to numbers, with NaN for a missing value."
         )
 
+    def is_labels(self, name: str) -> bool:
+        """Whether it is a factor where the formula does not say so. Numbers that were left as text are refused."""
+        levels = self.kind.levels
+        if len(levels) > 10 and isinstance(levels[0], str) and 2 * sum(map(_looks_numeric, levels)) > len(levels):
+            # Text that is all digits is a set of identifiers.
+            odd = sorted((level for level in levels if not str(level).isdigit()), key=_looks_numeric)
+            if odd:
+                raise SmoothError(
+                    f"{name} holds numbers as text, and among them {odd[0]!r}. Convert it to numbers, with NaN for a "
+                    f"missing value, or write C({name}) if they are labels."
+                )
+        return self.kind.name == "factor" and not any(type(level) is int and abs(level) >= _LONG for level in levels)
+
     def like(self, kind: Kind, name: str) -> Array:
         """The values, coded as those of the fitted column. An unseen level gets the code after the last."""
         if kind.name == "factor":
@@ -92,21 +108,34 @@ def read_column(given: Any, name: str) -> Column:
     """A private copy of one column. Plain numbers never touch pandas, which is slow to import."""
     if isinstance(given, Column):
         return given
-    if isinstance(given, list | tuple | range) and all(type(item) in (int, float) for item in given):
-        given = np.array(given, float)
-    if hasattr(given, "to_pandas"):
-        given = given.to_pandas()
-    if np.ndim(given) == 2 and np.shape(given)[1] == 1:
-        given = given.iloc[:, 0] if hasattr(given, "iloc") else np.asanyarray(given)[:, 0]
-    if np.ndim(given) != 1:
-        raise SmoothError(f"{name} must be one column of values, but has shape {np.shape(given)}. Pass a 1-D array.")
-    dtype = getattr(given, "dtype", None)
-    if not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
-        return _read_with_pandas(given, name)
-    values = given.astype(float).filled(np.nan) if hasattr(given, "filled") else np.array(given, float)
-    if dtype.kind in "iu" and dtype.itemsize == 8 and len(values) and np.nanmax(abs(values), initial=0) > 2**53:
+    given = _one_dimensional(given, name)
+    dtype = given.dtype
+    if not isinstance(dtype, np.dtype) or not (dtype.kind in "fiub" or dtype.name == "bfloat16"):
+        try:
+            return _read_with_pandas(given, name)
+        except SmoothError:
+            raise
+        except (ValueError, TypeError, OverflowError) as error:
+            raise SmoothError(f"{name} cannot be read ({error}). Give it as plain numbers, dates or text.") from error
+    values = given.astype(float).filled(np.nan) if hasattr(type(given), "filled") else np.array(given, float)
+    if dtype.kind in "iu" and dtype.itemsize == 8 and np.nanmax(abs(values), initial=0) >= _LONG:
         return _long_integers(given, values)
     return Column(values, TRUTH if dtype.kind == "b" else NUMBER)
+
+
+def _one_dimensional(given: Any, name: str) -> Any:
+    """An array, or a pandas column."""
+    if hasattr(type(given), "to_pandas"):
+        # The categories of a Polars Categorical are in no meaningful order.
+        given = (given.cast(str) if str(getattr(given, "dtype", "")) == "Categorical" else given).to_pandas()
+    if not hasattr(given, "dtype") and not hasattr(given, "iloc"):
+        is_plain = isinstance(given, list | tuple | range) and set(map(type, given)) in ({int}, {float}, {int, float})
+        given = np.array(given, None if is_plain else object)
+    if np.ndim(given) == 2 and given.shape[1] == 1:
+        given = given.iloc[:, 0] if hasattr(given, "iloc") else np.ravel(given)
+    if np.ndim(given) != 1:
+        raise SmoothError(f"{name} must be one column of values, but has shape {np.shape(given)}. Pass a 1-D array.")
+    return given
 
 
 def _long_integers(given: Any, values: Array) -> Column:
@@ -118,39 +147,57 @@ def _long_integers(given: Any, values: Array) -> Column:
 def _read_with_pandas(given: Any, name: str) -> Column:
     import pandas as pd
 
-    series = pd.Series(given)
+    series = pd.Series(given.data).mask(np.ma.getmaskarray(given)) if np.ma.isMaskedArray(given) else pd.Series(given)
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "iu":
+        import pyarrow
+
+        series = pyarrow.array(series).to_pandas()
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
-    held = pd.api.types.infer_dtype(series, skipna=True)
-    if series.isna().all():
+    if not len(present := series.dropna()):
         return Column(np.full(len(series), np.nan))
-    if held in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
-        values = series.astype(object).where(series.notna(), np.nan) if series.dtype == object else series
-        values = values.to_numpy(float, na_value=np.nan, copy=True)
-        if held == "integer" and np.nanmax(abs(values)) > 2**53:
-            return _long_integers(series.fillna(0).to_numpy(object), values)
-        return Column(values, TRUTH if held == "boolean" else NUMBER)
-    day = pd.Timedelta(days=1)
-    if held in ("datetime64", "datetime", "date"):
-        zone = getattr(series.dropna().iloc[0], "tzinfo", None)
-        elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
-        return Column((elapsed / day).to_numpy(float, na_value=np.nan), Kind("date", zone=zone and str(zone)))
-    if held in ("timedelta64", "timedelta"):
-        return Column((pd.to_timedelta(series) / day).to_numpy(float, na_value=np.nan), Kind("duration"))
+    held = pd.api.types.infer_dtype(present)
     if held in ("string", "categorical"):
         factor = pd.Categorical(series)
         codes = np.where(factor.codes < 0, np.nan, factor.codes)
         return Column(codes, Kind("factor", tuple(map(_label, factor.categories))))
-    odd = next((item for item in series.dropna() if not isinstance(item, numbers.Real)), series.iloc[0])
-    raise SmoothError(
-        f"{name} holds {held} values, such as {odd!r}. Give it only numbers, only dates or only text, "
-        "with NaN or None for a missing value."
-    )
+    if held in ("datetime64", "datetime", "date", "timedelta64", "timedelta"):
+        return _times(series, present, held.startswith("date"), name)
+    if held not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
+        for item in present:
+            if not isinstance(item, numbers.Real | Decimal):
+                raise SmoothError(
+                    f"{name} holds {held} values, such as {item!r}. Give it only numbers, only dates or only text, "
+                    "with NaN or None for a missing value."
+                )
+    values = np.full(len(series), np.nan)
+    values[series.notna()] = present.to_numpy(float)
+    if held == "integer" and np.nanmax(abs(values)) >= _LONG:
+        return _long_integers(series.fillna(0).to_numpy(object), values)
+    return Column(values, TRUTH if held == "boolean" else NUMBER)
+
+
+def _times(series: Any, present: Any, are_dates: bool, name: str) -> Column:
+    import pandas as pd
+
+    day = np.timedelta64(1, "D")
+    if not are_dates:
+        return Column(pd.to_timedelta(series).to_numpy() / day, Kind("duration"))
+    if series.dtype == object and len({getattr(item, "tzinfo", None) is None for item in present}) > 1:
+        raise SmoothError(f"Only some values of {name} have a time zone. Give all a zone, or none.")
+    days = (pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy() - np.datetime64(0, "D")) / day
+    if (zone := getattr(present.iloc[0], "tzinfo", None)) is None:
+        return Column(days, Kind("date"))
+    # A zone without a standard name is known by its offset.
+    known = getattr(zone, "key", None) or getattr(zone, "zone", None) or timezone(present.iloc[0].utcoffset())
+    return Column(days, Kind("date", zone=str(known)))
 
 
 def read_table(data: Any, names: tuple[str, ...]) -> tuple[dict[str, Column], Any]:
     """The named columns of a frame, a table or a mapping, and its pandas index if it has one."""
     available = column_names(data)
+    if hasattr(type(data), "collect"):
+        data = data.select([name for name in names if name in available]).collect()
     keys = {str(key): key for key in available}
     columns = {}
     for name in names:
@@ -176,7 +223,9 @@ def column_names(data: Any) -> list[Any]:
     if isinstance(data, Mapping):
         return list(data)
     if is_table(data):
-        return list(getattr(data, "column_names", None) or data.columns)
+        if hasattr(type(data), "collect_schema"):
+            return list(data.collect_schema())
+        return list(data.column_names if hasattr(type(data), "column_names") else data.columns)
     raise SmoothError(
         f"The data must be a pandas or Polars frame, an Arrow table or a mapping of columns, not {type(data).__name__}."
     )

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -133,7 +134,8 @@ def _check_labels(cells: Cells, texts: list[str]) -> None:
     if 2 * len(near := list(filter(_NEARLY_A_NUMBER.fullmatch, texts))) > len(texts):
         raise cells.refusal(near[0], f"is not a plain number or a date like 2024-03-31. Rewrite the column. {remedy}")
     seen: dict[str, str] = {}
-    for text in texts:
+    counts = Counter(cells.texts)
+    for text in sorted(texts, key=lambda text: -counts[text]):
         twin = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip(".\0"), text)
         if twin != text:
             raise cells.refusal(text, f"may be the same label as {twin!r}. Spell them alike. {remedy}")

@@ -167,7 +167,7 @@ def _usable_rows(given: dict[str, Column], weights: Array | None, count: int) ->
 
 def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
     def marked(variable: Any) -> Any:
-        is_factor = variable and variable.operation == "column" and given[variable.label].kind.name == "factor"
+        is_factor = variable and variable.operation == "column" and given[variable.label].is_labels(variable.label)
         return Expression(variable.label, "factor", variable.operands) if is_factor else variable
 
     if not formula.parametric and not any(call.by for call in formula.smooths):
