@@ -21,8 +21,8 @@ from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.types import Posterior, Sampled
 
-# Rows are summarised in batches of about a thousand.
-_BATCH_WIDTH = 256
+# Rows are summarised in batches of about five hundred.
+_BATCH_WIDTH = 128
 
 
 @dataclass(frozen=True)

@@ -109,25 +109,30 @@ class Restricted:
     def descend(self, low: Array, high: Array, precision: float) -> tuple["Restricted", bool]:
         return minimise(Restricted.moved, self, low, high, precision)
 
-    def scanned(self, low: Array, high: Array) -> list[tuple[int, Array, Array]]:
-        """For each free λ: its number, and the places and relative depths of the valleys of its profile."""
-        found = []
-        for penalty in np.flatnonzero(low < high):
-            grid = np.arange(high[penalty], max(low[penalty], self.position[penalty] - 28), -0.5)
-            grid = np.append(grid, max(low[penalty], grid[-1] - 0.5) if len(grid) else low[penalty])
-            values = self.profile(int(penalty), grid)
-            # Rounding makes ripples on the plateau at λ = ∞.
-            best = valleys(np.round(values, 4))
-            found.append((int(penalty), grid[best], values[best]))
-        return found
+    def scan(self, penalty: int, low: Array, high: Array) -> tuple[Array, Array]:
+        """A grid of one log λ, from the top down, and the profile on it."""
+        bottom = max(low[penalty], self.position[penalty] - 28)
+        grid = np.append(np.arange(high[penalty], bottom, -0.5), bottom)
+        return grid, self.profile(penalty, grid)
 
     def leap(self, low: Array, high: Array) -> "Restricted":
-        """Every λ moved to the bottom of its own profile, if that helps."""
+        """Every free λ moved to the bottom of its own profile, if that helps."""
         position = self.position.copy()
-        for penalty, places, _ in self.scanned(low, high):
-            position[penalty] = places[0]
+        for penalty in np.flatnonzero(low < high).tolist():
+            grid, values = self.scan(penalty, low, high)
+            position[penalty] = grid[np.argmax(values < values.min() + 1e-5)]
         trial = self.moved(position)
         return trial if trial is not None and trial.value < self.value else self
+
+    def other_valleys(self, penalty: int, low: Array, high: Array) -> list[float]:
+        """Those of one profile that are nearly as deep, and lie beyond a ridge that is more than rounding error."""
+        grid, values = self.scan(penalty, low, high)
+        found = [int(abs(grid - self.position[penalty]).argmin())]
+        for at in valleys(values):
+            ridges = [values[min(at, other) : max(at, other) + 1].max() - values[at] for other in found]
+            if values[at] < 2 and min(ridges) > 1e-3:
+                found.append(at)
+        return grid[found[1:]].tolist()
 
     def optima(
         self, low: Array, high: Array, middle: Array, precision: float = 1e-7
@@ -140,9 +145,8 @@ class Restricted:
         found = [self.descend(low, high, precision)]
         for _ in range(5):
             best, starts = found[0][0], []
-            for penalty, places, depths in best.scanned(low, high):
-                elsewhere = (abs(places - best.position[penalty]) > 1) & (depths < 2) & (abs(depths) > 1e-3)
-                starts += [(penalty, place, False) for place in places[elsewhere]]
+            for penalty in np.flatnonzero(low < high).tolist():
+                starts += [(penalty, place, False) for place in best.other_valleys(penalty, low, high)]
                 if best._is_shared(penalty):
                     is_line = best.position[penalty] > high[penalty] - 14
                     starts.append((penalty, middle[penalty] if is_line else high[penalty], True))
