@@ -9,11 +9,11 @@ from bayes_smooth.fitting.local_additive import AdditiveSmoother
 from bayes_smooth.fitting.local_lone import LoneSmoother
 from bayes_smooth.fitting.local_smoother import LocalSmoother
 from bayes_smooth.fitting.settings import Settings
-from bayes_smooth.local.backfitting import backfit
 from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.request import Request, read_request
 from bayes_smooth.local.selection import choose_window
+from bayes_smooth.local.sweeps import backfit
 from bayes_smooth.model.frame import Frame
 
 METHODS = ("aicc", "gcv", "gcv_squared", "cv", "cp", "aic", "bic", "plugin")

@@ -14,8 +14,9 @@ from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.curves.smoother import Part, Rows
 from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
 from bayes_smooth.local.additive import additive_model, local_term
-from bayes_smooth.local.backfitting import FINE, MOST_RUNGS, Backfit, replaced, robust_scoring
+from bayes_smooth.local.backfitting import Backfit, converged_fit, replaced
 from bayes_smooth.local.selection import Search, ladder
+from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
 from bayes_smooth.model.frame import Points
 from bayes_smooth.model.layout import PARAMETRIC
 from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_rows
@@ -106,7 +107,7 @@ class AdditiveSmoother(LocalSmoother):
                 raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
             place = np.arange(len(penalties)) == penalties.index(term)
             search = Search(
-                lambda lam: robust_scoring(model, fit.likelihood, fit.windows, np.where(place, lam, fit.lam)), None
+                lambda lam: converged_fit(model, fit.likelihood, fit.windows, np.where(place, lam, fit.lam)), None
             )
             usual = np.clip(fit.lam[place], 1e-100, 1e100) * np.logspace(-4, 4, 17)
             return self.path_table(search, "lam", usual if values is None else values)
@@ -118,7 +119,7 @@ class AdditiveSmoother(LocalSmoother):
         def fit_at(size: float) -> Backfit:
             terms = replaced(model.terms, index, local_term(local.request, local.sample, window.resized(size), FINE))
             refined = additive_model(self.frame, model.others, terms)
-            return robust_scoring(refined, fit.likelihood, replaced(fit.windows, index, window.resized(size)), fit.lam)
+            return converged_fit(refined, fit.likelihood, replaced(fit.windows, index, window.resized(size)), fit.lam)
 
         search = Search(fit_at, None)
         if values is None:

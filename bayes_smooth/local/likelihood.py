@@ -75,6 +75,9 @@ class Likelihood:
         is_counted = not self.family.has_dispersion
         shrunk = self.shrunk(y, weights.sum(axis=1), 1e-4 * is_counted)
         eta, variance = self._newton(design, shrunk, weights, 20 if is_counted else ITERATIONS)
+        if is_counted and self.family.link == self.family.links[0]:
+            # Right at a separating point the se stays small, but the line is all but vertical.
+            variance[np.vecdot(weights, np.square(eta - eta.clip(*self.limits))) > weights.sum(axis=1)] = np.inf
         if is_counted and (weak := variance > 9).any():
             events = 1e-4 + 0.5 * np.minimum((variance[weak] - 9) / 16, 1)
             shrunk[weak] = self.shrunk(y[weak], weights[weak].sum(axis=1), events)

@@ -162,7 +162,7 @@ class LocalPolynomial:
 
     def _tabulate(self, derivative: int) -> Table:
         sample, window = self.sample, self.window
-        edges = np.append(self.nodes.x[:: window.parts // 2], self.bounds)
+        edges = np.append(self.nodes.x[:: window.parts // 3], self.bounds)
         if window.span is not None:
             # The radius has a kink where a window first meets an end of the data.
             count = window.neighbours(len(sample))

@@ -37,7 +37,7 @@ class Search:
         return table
 
     def descend(self, ladder: Iterable[float], is_hasty: bool = False) -> list[float]:
-        """The rungs, from the smoothest, down to one that uses half the rows' freedom or fails to converge.
+        """The rungs, from the smoothest, down to one that uses half the freedom left or fails to converge.
 
         A hasty search stops once the criterion has long been rising and the residuals show no pattern.
         """
@@ -45,7 +45,7 @@ class Search:
         for value in ladder:
             if not self._converges(value, must=not values):
                 break
-            if self.records[value]["edf"] > self.n / 2 + 1 and values:
+            if values and self.records[value]["edf"] > (self.n + self.records[values[0]]["edf"]) / 2:
                 break
             values.append(value)
             if is_hasty and self.records[value]["pattern"] < 2 and self._scores(values).argmin() < len(values) - 4:

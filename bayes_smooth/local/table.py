@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-TOLERANCE = 0.003  # At the trial points, in standard errors. Between them the error is up to three times as large.
+TOLERANCE = 0.002  # At the trial points, in standard errors. Between them the error is up to five times as large.
 
 _T = np.concatenate([-np.cos(np.linspace(0, np.pi, 7)), np.tile([-0.85, 0, 0.85], 2)])
 _R = np.repeat([0.0, -1, 1], [7, 3, 3])

@@ -47,7 +47,7 @@ class Window:
     @property
     def parts(self) -> int:
         """The least number of blocks in a window."""
-        return KERNELS[self.kernel].blocks * (1 + self.degree // 3)
+        return KERNELS[self.kernel].blocks * max(2, self.degree + 1) // 2
 
     def radius(self, sample: Sample, at: np.ndarray) -> np.ndarray:
         """The bandwidth at each point of one predictor, before any widening."""
@@ -57,8 +57,10 @@ class Window:
 
     def blocks(self, sample: Sample) -> np.ndarray:
         """The first rows of blocks so narrow, and so light, that two nodes can stand for each in any window."""
-        x, parts = sample.x, self.parts
-        size = (len(x) if self.span is None else self.neighbours(len(x))) // parts
+        x, rows = sample.x, len(sample) if self.span is None else self.neighbours(len(sample))
+        # The standard error falls as the rows grow, and the nodes' error must fall with it.
+        parts = int(self.parts * max(1, rows / 4000) ** (1 / 8))
+        size = rows // parts
         if x.ndim > 1 or size < 4 or sample.count < 4 * parts:
             return sample.firsts
         cuts = x[::size]
@@ -85,8 +87,20 @@ def nearest(x: np.ndarray, count: int, at: np.ndarray) -> np.ndarray:
         low, high = (
             bisect_left(range(high), 2 * end, key=lambda j: x[j] + x[j + count]) for end in (at.min(), at.max())
         )
-    first = low + np.searchsorted(x[low:high] + x[low + count : high + count], 2 * at)
-    return np.maximum(at - x.take(first), x[count - 1 :].take(first) - at)
+    midpoints = x[low:high] + x[low + count : high + count]
+    first = _ranks(midpoints, 2 * at)
+    return np.maximum(at - x[low:].take(first), x[low + count - 1 :].take(first) - at)
+
+
+def _ranks(marks: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`marks.searchsorted(keys)`. For many sorted keys, bisecting them all in step is twice as fast."""
+    if len(keys) < max(4000, len(marks) / 2) or (keys[1:] < keys[:-1]).any():
+        return marks.searchsorted(keys)
+    counts = np.diff(keys.searchsorted(marks[15::16], side="right"), prepend=0, append=len(keys))
+    ranks, padded = np.repeat(16 * np.arange(len(counts)), counts), np.append(marks, [np.inf] * 16)
+    for step in (8, 4, 2, 1):
+        ranks += step * (padded[step - 1 :].take(ranks) < keys)
+    return ranks
 
 
 class Batch(NamedTuple):
