@@ -16,7 +16,6 @@ from bayes_smooth.comparison.methods import METHODS, Fits, fit_methods
 from bayes_smooth.core.errors import SmoothError, checks_keywords
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.bands import on_response_scale
-from bayes_smooth.curves.landmarks import shown
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Request
 from bayes_smooth.families import Family
@@ -29,7 +28,6 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.plots.comparison import View, draw_views
 
 _COLUMNS = ["edf", "lam", "span", "sigma", "noise", "loo", "loo_diff", "loo_se", "width", "outside", "seconds"]
-_MOST_STRETCHES = 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,19 +63,11 @@ class Comparison:
     def verdict(self) -> str:
         """Whether the methods disagree by more than the band, and where."""
         first, *others = self.fits
-        departures, axes = self.departures, {view.term: view.curves and view.curves.x_label for view in self._views}
         sentences = []
         for name in others:
-            places = []
-            for term, rows in departures[departures["method"] == name].groupby("term", sort=False):
-                ends = [(shown(start, 4), shown(end, 4)) for start, end in zip(rows["start"], rows["end"], strict=True)]
-                listed = [start if start == end else f"{start} to {end}" for start, end in ends]
-                more = f" and {len(listed) - _MOST_STRETCHES} more stretches" * (len(listed) > _MOST_STRETCHES)
-                where = f"in {term} " * (len(axes) > 1) + f"where {axes[term]} is "
-                places.append(where + ", ".join(listed[:_MOST_STRETCHES]) + more)
-            if share := self.table["outside"][name]:
-                places.insert(0, f"at {100 * share:.{2 if share < 0.995 else 3}g}% of the rows")
-            sentences += [f"{name} leaves the 95% band of {first} {'; '.join(places)}."] if places else []
+            places = [f"at {math.ceil(100 * share)}% of the rows"] if (share := self.table["outside"][name]) else []
+            places += filter(None, (views.where(view, name, len(self._views) > 1) for view in self._views))
+            sentences += [f"{name} leaves the 95% band of {first} {', '.join(places)}."] if places else []
         return " ".join(sentences) or f"The methods agree: every estimate stays inside the 95% band of {first}."
 
     @property

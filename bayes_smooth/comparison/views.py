@@ -1,5 +1,6 @@
 """The tables behind a comparison's picture, and what they show."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.criteria import valleys
-from bayes_smooth.curves.landmarks import stretches
+from bayes_smooth.curves.landmarks import shown, stretches
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import BAYESIAN
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
@@ -58,6 +59,20 @@ def departures(view: View) -> Iterator[tuple[str, str, Any, Any]]:
         estimate = np.interp(next(grids), next(grids), table["estimate"])
         for start, end in stretches((estimate < first["lower"] - slack) | (estimate > first["upper"] + slack)):
             yield view.term, name, x.iloc[start], x.iloc[end]
+
+
+def where(view: View, name: str, with_term: bool) -> str:
+    """A method's three longest departures, in words. Dates lose their hours if they span months."""
+    ends = [(start, end) for _, method, start, end in departures(view) if method == name]
+    if not ends or view.curves is None:
+        return ""
+    x = view.curves.table["x"]
+    length = 10 if x.dtype.kind == "M" and (x.max() - x.min()).days > 60 else None
+    digits = 3 + max(0, math.ceil(math.log10(abs(x).max() / np.ptp(x)))) if x.dtype.kind == "f" else 0
+    longest = sorted(sorted(ends, key=lambda pair: pair[0] - pair[1])[:3])
+    listed = " or ".join(" to ".join(dict.fromkeys(shown(end, digits)[:length] for end in pair)) for pair in longest)
+    more = f" (the longest of {len(ends)} stretches)" * (len(ends) > 3)
+    return f"in {view.term} " * with_term + f"where {view.curves.x_label} is {listed}{more}"
 
 
 def _curves(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -> Panel | None:

@@ -80,7 +80,7 @@ def _smoothness(ax: Any, view: View, styles: dict[str, Any]) -> None:
     ]
     low, high = min(seen) - 0.1 * np.ptp(seen) - 0.3, max(seen) + 0.15 * np.ptp(seen) + 0.3
     for name, draws in view.draws.items():
-        counts, edges = np.histogram(draws, 45, (low, high))
+        counts, edges = np.histogram(draws, 36, (draws.min(), max(draws.max(), draws.min() + 0.02 * (high - low))))
         ax.stairs(0.7 * _HIGHEST * counts / counts.max(), edges, fill=True, color=styles[name]["color"], alpha=0.25)
     for name, path in view.paths.groupby("method", sort=False):
         ax.plot(path["edf"], path["excess"], linewidth=1.4, **styles[name])

@@ -64,7 +64,7 @@ def label(ax: Any, x: object, y: object) -> None:
 
 def scatter(ax: Any, x: Any, y: Any, colour: str = "0.45") -> None:
     """Of many points that would fall on one spot of the picture, only one is drawn."""
-    size = 3.0 if len(x) < 500 else 1.5
+    size, alpha = 3.0 if len(x) < 500 else 1.5, 0.55 if len(x) < 50_000 else 0.2
     if len(x) > _MOST_POINTS:
         across, up = (np.asarray((values - values.min()) / (values.max() - values.min()), float) for values in (x, y))
         shown = np.full(301 * 301, -1)
@@ -77,7 +77,7 @@ def scatter(ax: Any, x: Any, y: Any, colour: str = "0.45") -> None:
         color=colour,
         markersize=size,
         markeredgewidth=0,
-        alpha=0.55,
+        alpha=alpha,
         rasterized=len(x) > 2000,
         zorder=1,
     )
