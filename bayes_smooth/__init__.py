@@ -10,6 +10,7 @@ from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import NUTS, Bayes
 from bayes_smooth.integrations.numpyro import Component
 from bayes_smooth.posterior.priors import EdfPrior
+from bayes_smooth.storage.archive import load
 
 __all__ = [
     "NUTS",
@@ -30,6 +31,7 @@ __all__ = [
     "basis",
     "compare",
     "fit",
+    "load",
     "loess",
     "smooth",
 ]

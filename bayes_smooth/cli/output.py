@@ -13,7 +13,8 @@ from bayes_smooth.fitting.fit import Fit
 
 
 def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> None:
-    tests, checks = fit.tests() if with_tests else None, fit.check() if with_checks else None
+    tests: Any = fit.tests() if with_tests else None
+    checks = fit.check() if with_checks else None
     if not as_json:
         parts = [fit.summary(), tests.to_string(float_format="{:.3g}".format) if with_tests else None, checks]
         print(*(part for part in parts if part is not None), sep="\n\n")

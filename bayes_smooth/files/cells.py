@@ -55,7 +55,14 @@ class Spelling:
 
 def read_cells(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
     """`wanted` is the kind that a model was fitted to, LABELS, AS_WRITTEN, or None if that is open."""
-    marks = _marks(cells, spelling)
+    column = _read(cells, wanted, spelling, marks := _marks(cells, spelling))
+    if column.kind == NUMBER:
+        codes = [read_number(text, marks[0]) for text in spelling.missing]
+        column.values[np.isin(column.values, [code for code in codes if code is not None])] = np.nan
+    return column
+
+
+def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str]) -> Column:
     may_be_days = wanted != NUMBER and _COMPACT_DATE.fullmatch(next(filter(None, cells.texts), ""))
     # Most columns are plain numbers. Python's own reading would also take "1_2" for twelve.
     if wanted in (None, NUMBER) and marks == ["."] and not (may_be_days or "_" in "".join(cells.texts)):

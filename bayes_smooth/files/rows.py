@@ -41,7 +41,10 @@ def sheet_header(content: bytes, names: Sequence[str], sheet: str | None) -> Hea
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         titles = book.sheet_names if sheet is None else [one_of("sheet", sheet, book.sheet_names)]
-        sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+        sheets = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        }
     except CalamineError as error:
         raise SmoothError(f"The workbook cannot be read ({error}). Save it again, without a password.") from error
     found = [

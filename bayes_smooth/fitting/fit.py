@@ -249,6 +249,12 @@ class Fit:
         """The draws, with log-likelihood and posterior predictive draws, for ArviZ."""
         return draws.for_arviz(self._bayesian("to_arviz()"))
 
+    def save(self, path: Any) -> None:
+        """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""
+        from bayes_smooth.storage.archive import save
+
+        save(self, path)
+
     def __repr__(self) -> str:
         return self.summary()
 

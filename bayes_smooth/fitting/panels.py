@@ -11,6 +11,7 @@ from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part, Request, Smoother
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.tables import band_table, request
+from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.model.frame import Frame, Points
 from bayes_smooth.plots.panels import Panel
 
@@ -21,6 +22,10 @@ def panels(
     frame: Frame, smoother: Smoother, term: str | None, level: float, band: str, scale: str | None
 ) -> list[Panel]:
     """The whole fit if it is one curve, or one for each of a few groups. Otherwise, each term."""
+    if isinstance(frame, NoRows):
+        schema = smoother.schema  # type: ignore[attr-defined]
+        nothing = Points(dict.fromkeys(schema.predictors, np.zeros(0)), 0)
+        frame = Frame(schema, nothing, np.zeros(0), nothing)
     schema, formula = frame.schema, frame.schema.formula
     asked = request(None, level, band, scale or "response", "allow")
     numeric = [key for key, predictor in schema.predictors.items() if predictor.kind.name != "factor"]
@@ -80,12 +85,16 @@ def _term(frame: Frame, smoother: Smoother, asked: Request, on_response: bool) -
     if len(part.columns) == 1:
         columns = {part.columns[0]: smoother.grid(part)}
     else:
-        sides = np.meshgrid(*(np.linspace(x.min(), x.max(), _SURFACE_SIDE) for x in observed.values()))
+        known = frame.schema.predictors
+        ends = [(x.min(), x.max()) if frame.n else (known[key].low, known[key].high) for key, x in observed.items()]
+        sides = np.meshgrid(*(np.linspace(low, high, _SURFACE_SIDE) for low, high in ends))
         columns = {key: side.ravel() for key, side in zip(part.columns, sides, strict=True)}
     band, name = smoother.band(Points(columns, len(columns[part.columns[0]])), asked), part.term
     mean = np.clip(smoother.mean(frame.used), *np.add(family.support, [1e-12, -1e-12]))
     eta = family.predictor(mean)
     if on_response:
+        if not frame.n:
+            raise SmoothError("A term needs the training rows on the response scale. Leave out scale, or fit again.")
         band = on_response_scale(
             Band(band.estimate + eta.mean(), band.se, band.lower + eta.mean(), band.upper + eta.mean()), family
         )
@@ -102,7 +111,7 @@ def _term(frame: Frame, smoother: Smoother, asked: Request, on_response: bool) -
     # The grid resolves the curve, so interpolating it gives the term at every row at little cost.
     partial = np.interp(observed[part.columns[0]], columns[part.columns[0]], band.estimate)
     working = frame.response - mean
-    if not on_response and not family.is_linear:
+    if frame.n and not on_response and not family.is_linear:
         # An unlikely outcome has a vast working residual and little weight, so each is scaled by its root weight.
         weights = family.working_weights(eta, 1.0, np.zeros(len(family.shapes)))
         working *= np.sqrt(weights / weights.mean()) / family.mean_slope(eta)
@@ -130,6 +139,8 @@ def _far_from(observed: Array, points: Array) -> Array:
     """A surface is not drawn more than a tenth of the picture away from the data."""
     from scipy.spatial import KDTree
 
+    if not len(observed):
+        return np.zeros(len(points), bool)
     span = np.ptp(observed, axis=0)
     return KDTree(observed[:: len(observed) // 50_000 + 1] / span).query(points / span)[0] > 0.1
 

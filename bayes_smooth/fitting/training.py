@@ -1,6 +1,7 @@
 """What a spline fit keeps of its training data, and the paths along λ that need it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,21 @@ from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.posterior import quadrature
 from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.transport import grid_around
+
+
+@dataclass(frozen=True)
+class NoRows:
+    """Stands for the `Training` and the `Frame` of a saved spline fit, so that whatever needs the rows is refused."""
+
+    priors: tuple[Prior, ...]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise SmoothError(
+            "This needs the training rows, which a saved spline model does not hold. "
+            "Pass new data to predict(), or fit the model again."
+        )
 
 
 @dataclass(frozen=True)

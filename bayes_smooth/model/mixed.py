@@ -169,6 +169,8 @@ def _rotated(layout: Layout, raw_gram: Arrow, intercept: bool, backend: str) -> 
         return layout, gram
     keep[layout.unpenalized.nonzero()[0][: len(independent)]] = independent
     if not keep[layout.places[dense[0].label]].all():
+        if not grouped:
+            raise np.linalg.LinAlgError("The parametric columns are dependent to within rounding.")
         raise SmoothError(
             f"A parametric term is constant within each level of {grouped[0].label}, so their effects cannot be told "
             f"apart. Remove it, or use (1|{grouped[0].label})."

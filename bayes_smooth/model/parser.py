@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,7 @@ from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.model.expression import FUNCTIONS, OPERATORS, Expression, column
 from bayes_smooth.model.formula import Formula, RandomEffect, SmoothCall
 
-LONGEST_FORMULA, DEEPEST_NESTING, MOST_TERMS = 50_000, 30, 200
+LONGEST_FORMULA, DEEPEST_NESTING, MOST_TERMS, MOST_OPERANDS = 50_000, 30, 200, 150
 SMOOTHS = ("s", "te", "lo")
 _CONSTANTS = {"True": "True", "TRUE": "True", "False": "False", "FALSE": "False", "None": "None"}
 _TOKEN = re.compile(
@@ -114,8 +115,8 @@ class _Reader:
             case ast.BinOp(left, ast.Div(), right):
                 outer = self.terms(left)
                 return _distinct(outer + _crossed([sum(outer, ())], self.terms(right)))
-            case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if power > 0 and len(self.terms(left)) > 1:
-                found = base = self.terms(left)
+            case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if power and len(base := self.terms(left)) > 1:
+                found = base
                 for _ in range(min(power, len(base)) - 1):
                     found = _distinct(found + _crossed(found, base))
                 return found
@@ -154,7 +155,7 @@ class _Reader:
         if isinstance(by, ast.Constant) and isinstance(by.value, str):
             multiplier: Expression | None = column(by.value)
         else:
-            multiplier = by and self.variable(by, factors=True)
+            multiplier = None if by is None else self.variable(by, factors=True)
         return SmoothCall(
             kind, variables, {name: self.literal(name, value) for name, value in given.items()}, multiplier
         )
@@ -175,6 +176,8 @@ class _Reader:
         match node:
             case ast.Call(ast.Name("C" | "factor"), [ast.Name() as name], []) if factors:
                 return Expression(self.text(node), "factor", (self.text(name),))
+        if sum(isinstance(part, ast.expr) for part in ast.walk(node)) > MOST_OPERANDS:
+            raise SmoothError(f"A term may have {MOST_OPERANDS} names, numbers and operations. Compute it as a column.")
         found = self.arithmetic(node)
         if not found.names:
             raise SmoothError(f"{found.label} names no column. Give options by keyword, as in s(x, k=10).")
@@ -207,11 +210,15 @@ def _same(first: Product, second: Product) -> bool:
     return len(first) == len(second) and all(part in second for part in first)
 
 
-def _distinct(products: list[Product]) -> list[Product]:
+def _distinct(products: Iterable[Product]) -> list[Product]:
     found: list[Product] = []
+    # Labels are quick to compare, and only terms that share them can be the same.
+    alike: dict[frozenset[str], list[Product]] = {}
     for product in products:
-        if not any(_same(product, other) for other in found):
+        rivals = alike.setdefault(frozenset(part.label for part in product), [])
+        if not any(_same(product, other) for other in rivals):
             found.append(product)
+            rivals.append(product)
         if len(found) > MOST_TERMS:
             raise SmoothError(f"A formula may expand to {MOST_TERMS} terms. Use fewer interactions.")
     return found
@@ -223,4 +230,4 @@ def _crossed(first: list[Product], second: list[Product]) -> list[Product]:
             raise SmoothError(f"{part.label} cannot be in an interaction. For a curve in each group, use s(x, by=g).")
     if not first or not second:
         raise SmoothError("An interaction needs a column on each side. For arithmetic, use I(), as in I(2 * x).")
-    return _distinct([tuple(dict.fromkeys(a + b)) for a in first for b in second])
+    return _distinct(tuple(dict.fromkeys(a + b)) for a in first for b in second)

@@ -86,7 +86,7 @@ def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions,
                 f"The knots of {label} must lie strictly between {low:g} and {high:g}, the ends of {name}. "
                 "List only interior knots."
             )
-        return make_basis(np.concatenate([[low], chosen.knots, [high]]), style)
+        return make_basis(np.concatenate([[low], chosen.knots, [high]]), style, name)
     shares = np.arange((intervals := count(len(distinct)) + 1) + 1) / intervals
     if style.penalty == "difference":
         breaks = low + (high - low) * shares
@@ -95,12 +95,7 @@ def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions,
         below = np.minimum(place.astype(np.intp), len(distinct) - 2)
         breaks = distinct[below] + (place - below) * (distinct[below + 1] - distinct[below])
     breaks[0], breaks[-1] = low, high
-    if not np.diff(breaks).min() > 1e-15 * (high - low):
-        raise SmoothError(
-            f"Many values of {name} differ by next to nothing, against its size or its range. "
-            "Subtract a constant, round it, or take its logarithm."
-        )
-    return make_basis(breaks, style)
+    return make_basis(breaks, style, name)
 
 
 def _spline(frame: Frame, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:

@@ -223,6 +223,6 @@ def _search(start: Solution, score: Callable[[Solution], float], low: Array, hig
             here = best.point.position[free]
             for place in np.append(np.arange(high[penalty] - 12, low[penalty] + 19, -1.0), high[penalty]):
                 objective(np.where(np.arange(len(free)) == at, place, here))
-        if not before - least > 1e-4:
+        if not least < before - 1e-4:
             return replace(best, converged=bool(np.isfinite(least)))
     return replace(best, converged=not len(free))

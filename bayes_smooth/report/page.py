@@ -5,11 +5,11 @@ import io
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from bayes_smooth.comparison.compare import Comparison, compare
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.writing import replacing
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.summary import heading, shown
 from bayes_smooth.plots.comparison import draw_views
@@ -49,10 +49,8 @@ def report(fit: Fit, path: Any, comparison: Comparison | bool) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     page = _PAGE.format(title=escape(fit.schema.formula.text), style=style, body=body)
     if path is not None:
-        try:
-            Path(path).write_text(page, encoding="utf-8")
-        except (OSError, TypeError) as error:
-            raise SmoothError(f"The report cannot be written to {path}: {error}. Check the path.") from error
+        with replacing(path) as file:
+            file.write(page.encode(errors="replace"))
     return page
 
 

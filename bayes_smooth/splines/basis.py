@@ -131,8 +131,13 @@ class Basis:
         return Penalty(root, math.exp(log_unit), _polynomials(splines, style), rest)
 
 
-def make_basis(breaks: Array, style: Style) -> Basis:
+def make_basis(breaks: Array, style: Style, name: str = "a predictor") -> Basis:
     """The basis whose interior knots and boundary are `breaks`."""
+    if not np.diff(breaks).min() > 1e-15 * (breaks[-1] - breaks[0]):
+        raise SmoothError(
+            f"Some values or knots of {name} differ by next to nothing, against its size or its range. "
+            "Subtract a constant, round it, or take its logarithm."
+        )
     knots = _extended(breaks, style)
     return Basis(style, bsplines(breaks, knots, style.degree, wraps=style.basis == "cyclic"))
 

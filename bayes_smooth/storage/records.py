@@ -1,0 +1,91 @@
+"""What a model file may hold. Names and fields here are the format, and outlive the classes that they map to.
+
+To change a stored type: raise VERSION, edit RECORDS and docs/saving.md, add the step from the last version to
+MIGRATIONS, and run tests/storage/keep.py. The files of earlier versions stay in the tests, and must still pass.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from bayes_smooth import families
+from bayes_smooth.core.columns import Kind
+from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.curves.smoother import Part
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.local_additive import AdditiveSmoother
+from bayes_smooth.fitting.local_lone import LoneSmoother
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.fitting.training import NoRows
+from bayes_smooth.local import additive, backfitting, likelihood, polynomial, request, sample, windows
+from bayes_smooth.local.fit import LocalFit
+from bayes_smooth.model import expression, formula, frame, layout, parametric, sources
+from bayes_smooth.penalized.solution import Influence
+from bayes_smooth.penalized.spectrum import Spectrum
+from bayes_smooth.posterior import convergence, priors, quadrature, types
+from bayes_smooth.splines import basis, bspline, surfaces
+
+VERSION = 1
+
+# MIGRATIONS[v] takes a record's name and fields in version v to those in version v + 1.
+MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]]] = {}
+
+RECORDS: dict[str, tuple[type, str]] = {
+    "fit": (Fit, "schema smoother n dropped frame"),
+    "schema": (frame.Schema, "formula family predictors weights_name mean_weight"),
+    "formula": (formula.Formula, "text response smooths parametric random offsets intercept"),
+    "expression": (expression.Expression, "label operation operands"),
+    "smooth_call": (formula.SmoothCall, "kind variables options by"),
+    "random_effect": (formula.RandomEffect, "factors slope"),
+    "predictor": (frame.Predictor, "name kind low high fixed"),
+    "column_kind": (Kind, "name levels zone"),
+    "gaussian": (families.Gaussian, "link"),
+    "binomial": (families.Binomial, "link"),
+    "poisson": (families.Poisson, "link"),
+    "negative_binomial": (families.NegativeBinomial, "link"),
+    "gamma": (families.Gamma, "link"),
+    # From coefficients to curves.
+    "layout": (layout.Layout, "dense grouped"),
+    "term": (layout.Term, "label source by level lam df transform penalties"),
+    "parametric": (parametric.Parametric, "names products mixing"),
+    "levels": (sources.Levels, "factors counts seen slope random"),
+    "spline": (sources.Spline, "variables basis"),
+    "tensor": (sources.Tensor, "variables bases"),
+    "surface": (sources.Plate, "variables plate"),
+    "thin_plate": (surfaces.ThinPlate, "origin length centres"),
+    "basis": (basis.Basis, "style splines"),
+    "basis_style": (basis.Style, "basis degree penalty order"),
+    "bsplines": (bspline.BSplines, "breaks pieces wraps"),
+    # Spline fits.
+    "spline_fit": (
+        SplineSmoother,
+        "schema layout posterior method n deviance training converged sampling doubts deviations",
+    ),
+    "no_rows": (NoRows, "priors"),
+    "curve": (Part, "columns term derivative contrast"),
+    "normal_posterior": (types.Normal, "mean factor influence log_lam shape scale dof plug_in count seed"),
+    "mixture_posterior": (quadrature.Mixture, "spectrum penalty nodes weights scales dof prior plug_in count seed"),
+    "sampled_posterior": (types.Sampled, "draws gram penalties seed"),
+    "draws": (types.Draws, "coefficients log_lam shape"),
+    "convergence": (convergence.Convergence, "sampler chains draws r_hat curve_ess lam_ess trouble"),
+    "spectrum": (Spectrum, "seen roughness target half energy floor n free centre rotation"),
+    "influence": (Influence, "inverse edf trace_of_square"),
+    "arrow_matrix": (Arrow, "corner border blocks"),
+    "arrow_factor": (Factor, "lower coupling block_root"),
+    "half_student_prior": (priors.HalfStudent, "centre dof"),
+    "tabulated_prior": (priors.Tabulated, "log_lam log_density"),
+    # Local fits, which predict from their rows.
+    "lone_local_fit": (LoneSmoother, "frame method seed follows_noise fit request"),
+    "additive_local_fit": (AdditiveSmoother, "frame method seed follows_noise fit"),
+    "frame": (frame.Frame, "schema used response input"),
+    "rows": (frame.Points, "columns count present index weights"),
+    "sorted_rows": (sample.Sample, "x y weights order"),
+    "nodes": (sample.Nodes, "x y weights starts block"),
+    "local_request": (request.Request, "call window choice robust scales"),
+    "window": (windows.Window, "span bandwidth degree kernel distance profile"),
+    "local_likelihood": (likelihood.Likelihood, "family shape anchor limits"),
+    "local_polynomial": (polynomial.LocalPolynomial, "sample window likelihood nodes degree robustness noise"),
+    "local_solution": (LocalFit, "sample likelihood robustness polynomial"),
+    "local_term": (additive.LocalTerm, "request sample starts source transform free"),
+    "additive_model": (additive.Additive, "frame others layout terms"),
+    "backfit": (backfitting.Backfit, "sample likelihood robustness model windows lam weights gram cross operator"),
+}

@@ -1,0 +1,29 @@
+"""A spline fit without its training rows."""
+
+import itertools
+from dataclasses import replace
+
+from bayes_smooth.curves.smoother import Part
+from bayes_smooth.fitting.curve import difference_part
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.fitting.training import NoRows
+
+MOST_CONTRASTED = 10
+
+
+def without_rows(fit: Fit) -> Fit:
+    """A simultaneous band over several predictors holds over the observed rows, so each is worked out first."""
+    schema, smoother = fit.schema, fit.smoother
+    if not isinstance(smoother, SplineSmoother):
+        return fit
+    parts = [None, *(Part(columns, term) for term, columns in smoother.curves.items() if len(columns) > 1)]
+    deviations = {part: smoother.largest_deviations(part) for part in parts}
+    for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):
+        levels = schema.predictors[str(by.key)].kind.levels
+        for pair in itertools.combinations(levels if len(levels) <= MOST_CONTRASTED else (), 2):
+            part, mirrored = (difference_part(schema, by.names[0], a, b, 0) for a, b in (pair, pair[::-1]))
+            if len(part.columns) > 1:
+                deviations[part] = deviations[mirrored] = smoother.largest_deviations(part)
+    absent = NoRows(smoother.training.priors)
+    return replace(fit, smoother=replace(smoother, training=absent, deviations=deviations), frame=absent)  # type: ignore[arg-type]

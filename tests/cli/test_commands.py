@@ -1,0 +1,164 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_smooth as bs
+from bayes_smooth.cli.main import run
+
+BAND = ["estimate", "se", "lower", "upper"]
+LABELS = ["=1+1", "$a_$<b>", "@home"]
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, t = np.random.default_rng(0), np.arange(60)
+    x = rng.uniform(size=60)
+    frame = pd.DataFrame({"x": x, "y": np.sin(6 * x) + rng.normal(0, 0.3, 60), "w": 1 + t % 4, "t": t, "id": t % 6})
+    frame = frame.assign(day=pd.date_range("2024-01-01", periods=60), g=LABELS * 20, event=frame.y > 0.2)
+    frame.assign(code=[f"{one:03}" for one in t]).to_csv("data.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def command(capsys):
+    def command(*words, status=0):
+        try:
+            assert run(words) == status
+        except SystemExit as stop:
+            assert stop.code == status
+        return capsys.readouterr()
+
+    return command
+
+
+def table(printed):
+    return pd.read_csv(io.StringIO(printed.out))
+
+
+def process(*words, **options):
+    program = [sys.executable, "-X", "importtime", "-m", "bayes_smooth", *words]
+    return subprocess.run(program, capture_output=True, text=True, **options)
+
+
+@pytest.mark.parametrize(
+    "formula, words, keywords",
+    [
+        ("y ~ s(x)", "", {}),
+        ("y ~ s(x)", "--draws 200 --seed 3 --weights w", {"method": bs.Bayes(draws=200), "seed": 3, "weights": "w"}),
+        ("y ~ s(x) + day + g + (1|id)", "--method reml", {"method": "reml"}),
+        ("event ~ lo(x)", "--family binomial --link probit", {"family": bs.Binomial("probit")}),
+    ],
+)
+def test_fit_and_predict_give_what_the_library_gives(data, command, formula, words, keywords):
+    fit = bs.fit(formula, data, **keywords)
+    printed = command("fit", "data.csv", formula, *words.split(), "--save", "m.bsm")
+    assert (printed.out, printed.err) == (f"{fit.summary()}\n", "Wrote m.bsm\n")
+    for band in ("pointwise", "simultaneous", "prediction"):
+        got = table(command("predict", "m.bsm", "data.csv", "--band", band, "--level", "0.8"))
+        assert_allclose(got[BAND], fit.predict(data, level=0.8, band=band), rtol=1e-7, atol=1e-9)
+
+
+def test_json_is_strict(data, command):
+    def read(*words):
+        return json.loads(command(*words, "--json").out, parse_constant=pytest.fail)
+
+    got = read("fit", "data.csv", "y ~ s(x, k=5, lam=0) + w", "--method", "gcv", "--tests", "--save", "m.bsm")
+    fit = bs.fit("y ~ s(x, k=5, lam=0) + w", data, method="gcv")
+    assert got["terms"]["s(x)"]["sd"] is None
+    assert got["coefficients"]["w"] == pytest.approx(dict(fit.coefficients.loc["w"]))
+    assert got["tests"]["s(x)"] == pytest.approx(dict(fit.tests().loc["s(x)"]))
+    Path("new.csv").write_text("x,w\n0.5,1\n,1\n")
+    known, missing = read("predict", "m.bsm", "new.csv")
+    assert known["se"] == pytest.approx(fit.predict({"x": [0.5], "w": [1]}).se[0]) and missing["se"] is None
+    assert read("compare", "data.csv", "y ~ s(x)")["gcv"]["edf"] == pytest.approx(
+        bs.smooth(data.x, data.y, method="gcv").edf
+    )
+
+
+def test_a_term_and_its_derivative_with_and_without_data(data, command):
+    command("fit", "data.csv", "y ~ s(day) + s(x)", "--method", "reml", "--save", "m.bsm")
+    curve = bs.load("m.bsm").curve("s(day)", 1)
+    got = table(command("predict", "m.bsm", "--term", "s(day)", "--derivative", "1"))
+    assert_allclose(got[BAND], curve.predict())
+    assert list(pd.to_datetime(got.day)) == list(curve.predict().index)
+    got = table(command("predict", "m.bsm", "data.csv", "--term", "s(day)", "--derivative", "1", "--keep", "x"))
+    assert_allclose(got[["x", *BAND]], data[["x"]].join(curve.predict(data)))
+
+
+def test_labels_stay_text_in_the_table_the_picture_and_the_page(data, command):
+    outputs = ["--save", "m.bsm", "--plot", "fit.svg", "--report", "fit.html"]
+    command("fit", "data.csv", "y ~ g + s(x)", "--method", "reml", *outputs)
+    assert "$a_$&lt;b&gt;" in Path("fit.html").read_text() and "$<b>" not in Path("fit.html").read_text()
+    assert "$&lt;b&gt;" in Path("fit.svg").read_text()
+    rows = list(csv.DictReader(io.StringIO(command("predict", "m.bsm", "data.csv", "--keep", "code").out)))
+    assert [(row["code"], row["g"]) for row in rows[:3]] == [("000", "'=1+1"), ("001", LABELS[1]), ("002", "'@home")]
+
+
+def test_compare_prints_the_table(data, command):
+    got, expected = command("compare", "data.csv", "y ~ s(x)").out, str(bs.compare("y ~ s(x)", data))
+    # The rest of each line holds the time taken.
+    assert [line.split()[:3] for line in got.splitlines()] == [line.split()[:3] for line in expected.splitlines()]
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("fit absent.csv y~s(x)", "absent.csv: No such file"),
+        ("fit . y~s(x)", "Is a directory"),
+        ("fit data.csv y~s(x", "brackets"),
+        ("fit data.csv y~s(dya)", "Did you mean 'day'"),
+        ("fit data.csv ~s(x)", "no response"),
+        ("fit data.csv ~1", "no response"),
+        ("fit data.csv y~s(x) --family poison", "Did you mean 'poisson'"),
+        ("fit data.csv y~s(x) --link probit", "link"),
+        ("fit data.csv y~s(x) --method reml --draws 100", "--draws"),
+        ("fit data.csv y~s(x) --encoding klingon", "--encoding"),
+        ("fit data.csv y~s(x) --delimiter ab", "one character"),
+        ("fit data.csv y~s(x) --save absent/m.bsm", "folder that exists"),
+        ("fit data.csv y~s(x) --save ./data.csv", "would be overwritten"),
+        ("fit data.csv y~s(x) --plot fit.doc", ".png"),
+        ("predict data.csv data.csv", "not a saved model"),
+        ("fit data.csv", "required: formula"),
+    ],
+)
+def test_a_mistake_gives_status_2_and_a_message(data, command, words, message):
+    printed = command(*words.split(), status=2)
+    assert message in printed.err and not printed.out
+
+
+def test_a_fit_that_did_not_converge_says_so_in_its_status(data, command, monkeypatch):
+    monkeypatch.setattr(bs.Fit, "converged", False)
+    assert json.loads(command("fit", "data.csv", "y ~ s(x)", "--json", status=3).out)["converged"] is False
+
+
+def test_help_and_version(command):
+    assert command("--version").out.startswith("bayes-smooth 0.")
+    for words in ([], ["fit", "-h"], ["compare", "-h"], ["predict", "-h"], ["demo", "-h"]):
+        assert "examples:\n  bayes-smooth " in command(*words).out
+
+
+def test_standard_input_is_fitted_with_no_heavy_library(data):
+    done = process("fit", "-", "y ~ s(day)", input=Path("data.csv").read_text() + "Total,1\n", check=True)
+    assert done.stdout == f"{bs.fit('y ~ s(day)', data).summary()}\n"
+    assert "warning: Row 62 is left out" in done.stderr
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in imported and not imported & {"pandas", "jax", "matplotlib", "pyarrow", "scipy.stats"}
+
+
+def test_a_reader_that_stops_early_causes_no_traceback(data):
+    bs.smooth(data.x, data.y).save("m.bsm")
+    Path("new.csv").write_text("x\n" + "0.5\n" * 5000)
+    words = [sys.executable, "-m", "bayes_smooth", "predict", "m.bsm", "new.csv"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline() == "x,estimate,se,lower,upper\n"
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == ("", 141)

@@ -1,0 +1,75 @@
+"""Saves one small fit of each kind in the current format, with what it predicts. Run: python tests/storage/keep.py
+
+It refuses to replace the files of a version, since every later release must open those.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayes_smooth as bs
+from bayes_smooth.storage.records import RECORDS, VERSION
+
+KEPT = Path(__file__).parent / "saved"
+FEW = bs.Bayes(draws=40)
+REML = {"method": "reml"}
+KINDS = {
+    "exact": ("y ~ s(day, k=6)", {"method": FEW, "sigma": "constant", "weights": "w"}),
+    "prior": ("y ~ s(x, k=6, basis='cyclic', period=(0, 1))", {"priors": True}),
+    "sampled": ("y ~ g + s(x, k=5, by=g) + z", {"method": FEW, "sigma": "constant", "backend": "numpy"}),
+    "random": ("y ~ s(log(x), k=5) + (1|id) + (0 + z|g)", REML),
+    "surface": ("y ~ g + s(x, z, k=6, by=g)", {"method": "gcv"}),
+    "tensor": ("size ~ te(x, z, k=4)", REML | {"family": "gamma"}),
+    "binomial": ("event ~ s(x, k=5)", REML | {"family": bs.Binomial("probit")}),
+    "counts": ("count ~ s(x, k=5) + offset(log(w))", REML | {"family": "negative_binomial"}),
+    "local": ("y ~ lo(x, robust=True)", {}),
+    "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),
+    "backfitted": ("count ~ lo(x, span=0.9) + s(z, k=5) + g", {"family": "poisson"}),
+}
+
+
+def table(n=60, seed=0):
+    rng = np.random.RandomState(seed)
+    x, z = rng.uniform(0.02, 1, (2, n))
+    curve = np.sin(6 * x)
+    data = {"x": x, "z": z, "g": np.array(["a", "é"])[np.arange(n) % 2], "id": np.arange(n) // 2, "w": 1 + z}
+    data |= {"day": pd.Timestamp("2024-01-01", tz="Europe/Oslo") + pd.to_timedelta(np.round(x * 9000), "h")}
+    data |= {"t": np.arange(n), "y": curve + z + rng.normal(0, 0.1 + 0.4 * x), "count": rng.poisson(np.exp(1 + curve))}
+    return pd.DataFrame(data | {"event": curve > rng.normal(size=n), "size": rng.gamma(9, np.exp(curve))})
+
+
+def fitted(kind):
+    formula, keywords = KINDS[kind]
+    if "priors" in keywords:
+        from numpyro.distributions import LogNormal
+
+        keywords = {"method": bs.Bayes(draws=40, priors={"s(x)": LogNormal(-8, 2)}), "sigma": "constant"}
+    with warnings.catch_warnings(action="ignore", category=bs.SmoothWarning):
+        return bs.fit(formula, table(), **keywords)
+
+
+def results(fit):
+    """Every kind of number that a saved model must give, by name."""
+    new, bands = table(3, seed=1).assign(id=[0, 1, 999]), ("pointwise", "simultaneous")
+    found = {band: fit.predict(new, band=band) for band in (*bands, "prediction")}
+    found |= {
+        f"{term} {band}": fit.curve(term).predict(new, band=band) for term in fit.smoother.curves for band in bands
+    }
+    found |= {"terms": fit.terms, "coefficients": fit.coefficients}
+    found |= {"figures": [fit.n, fit.edf, fit.df_residual, fit.sigma, fit.deviance, *fit.shapes.values()]}
+    return {name: np.asarray(values, float).ravel().tolist() for name, values in found.items()}
+
+
+def record_fields():
+    return {name: fields for name, (_, fields) in RECORDS.items()}
+
+
+if __name__ == "__main__":
+    (folder := KEPT / str(VERSION)).mkdir()
+    (folder / "records.json").write_text(json.dumps(record_fields(), indent=1) + "\n")
+    for kind in KINDS:
+        (fit := fitted(kind)).save(folder / f"{kind}.bsm")
+        (folder / f"{kind}.json").write_text(json.dumps(results(fit)) + "\n")
