@@ -109,7 +109,7 @@ class Likelihood:
             operator, variance = least_squares(design, curvature)
             newton = (np.vecdot(operator, (-slope / (curvature + 1e-300))[:, None])[:, None] @ design)[:, 0]
             gain = -np.vecdot(slope, newton)
-            slack = 1e-10 * np.abs(loss) + 1e-20 * np.vecdot(curvature, held**2)
+            slack = 1e-10 * np.abs(loss) + 1e-13 * np.vecdot(curvature, held**2 + (family.link == "log"))
             is_done = (gain <= slack) & (loss <= least + slack)
             found[live[is_done]], variances[live[is_done]] = (trial + newton)[is_done], variance[is_done]
             # A step that made things worse is tried again at a quarter of its length.

@@ -28,7 +28,9 @@ def powers(u: np.ndarray, degree: int) -> np.ndarray:
 def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each target, the map (XᵀWX)⁻¹XᵀW from responses to coefficients, and the first entry of (XᵀWX)⁻¹."""
     weighted = design * weights[:, None]
-    inverse, is_hard = inverted(weighted @ design.swapaxes(1, 2))
+    is_small = design.shape[1] < 5  # Dot products then beat matrix products.
+    information = np.vecdot(weighted[:, :, None], design[:, None]) if is_small else weighted @ design.swapaxes(1, 2)
+    inverse, is_hard = inverted(information)
     operator, corner = inverse @ weighted, inverse[:, 0, 0]
     if is_hard.any():
         operator[is_hard], corner[is_hard] = _by_singular_values(design[is_hard], weights[is_hard])

@@ -78,20 +78,25 @@ def asymptotic_bias(
 ) -> np.ndarray:
     """The leading term of the bias. `next_derivative` is f^(p+1)(x).
 
-    For odd p − k, and near a boundary, it is k! ∫t^(p+1) K* f^(p+1) h^(p+1−k) / (p+1)!.
-    Inside the data that vanishes for even p − k, and what is left is
-    k! ∫t^(p+2) K* {f^(p+2) + (p+2) f^(p+1) g′/g} h^(p+2−k) / (p+2)!,
-    where f^(p+2) is the `following_derivative` and g′/g the `density_slope`.
+    With m(j, k) = ∫tʲ K*_k, it is k! m(p+1, k) f^(p+1) h^(p+1−k) / (p+1)! for odd p − k, and near a boundary.
+    Inside the data that vanishes for even p − k, and what is left is k! h^(p+2−k) times
+    m(p+2, k) f^(p+2) / (p+2)! + {m(p+2, k) − m(p+1, k−1)} f^(p+1) g′/g / (p+1)!,
+    where f^(p+2) is the `following_derivative` and g′/g the `density_slope`. The usual statement of the theorem leaves
+    out m(p+1, k−1), which comes from the expansion of (XᵀWX)⁻¹ and is zero only for k = 0.
     """
-    order, size = degree + 1, np.asarray(next_derivative, dtype=float)
-    is_interior = boundary >= round(KERNELS[one_of("kernel", kernel, KERNELS)].reach)
-    if (degree - derivative) % 2 == 0 and is_interior:
-        if following_derivative is None:
-            raise SmoothError("For even degree − derivative the bias depends on f^(p+2). Give following_derivative.")
-        order += 1
-        size = np.add(following_derivative, order * size * np.asarray(density_slope))
-    constant = equivalent_moment(kernel, order, degree, derivative, boundary=boundary) / math.factorial(order)
-    return math.factorial(derivative) * constant * size * number("bandwidth", bandwidth, 0) ** (order - derivative)
+
+    def m(order: int, derivative: int) -> float:
+        return equivalent_moment(kernel, order, degree, derivative, boundary=boundary)
+
+    factor = math.factorial(derivative) * number("bandwidth", bandwidth, 0) ** (degree + 1 - derivative)
+    size = np.divide(next_derivative, math.factorial(degree + 1))
+    if (degree - derivative) % 2 or boundary < round(KERNELS[one_of("kernel", kernel, KERNELS)].reach):
+        return factor * m(degree + 1, derivative) * size
+    if following_derivative is None:
+        raise SmoothError("For even degree − derivative the bias depends on f^(p+2). Give following_derivative.")
+    leading, lower = m(degree + 2, derivative), m(degree + 1, derivative - 1) if derivative else 0.0
+    from_curve = leading * np.divide(following_derivative, math.factorial(degree + 2))
+    return factor * bandwidth * (from_curve + (leading - lower) * size * np.asarray(density_slope))
 
 
 def bandwidth_constant(kernel: str = "tricube", degree: int = 1, derivative: int = 0) -> float:
