@@ -40,7 +40,12 @@ def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
     tested = np.zeros(len(layout.unpenalized), bool)
     for term in added:
         tested[layout.places[term.label]] = True
-    half, energy = _directions(gram, joint.design.transpose_times(scores), np.array(scales) @ layout.penalties, tested)
+    precision, scores = np.array(scales) @ layout.penalties, joint.design.transpose_times(scores) * tested
+    half, energy = _directions(gram, scores, precision, tested)
+    if not family.is_linear and energy.any():
+        eased = np.where(tested, precision / 10, precision) + 1e-9 * gram.diagonal()
+        step = gram.plus_diagonal(eased).factor().solve(scores)
+        energy *= _realised(pilot, joint.design.times(step), scores @ step, eased @ step**2)
     dof = joint.n - int(pilot.model.layout.unpenalized.sum()) if family.has_dispersion else None
     return p_value(Evidence(half, energy, total, dof))
 
@@ -48,6 +53,23 @@ def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
 def is_exact_fit(model: MixedModel, total: float) -> bool:
     """Whether a null model's sum of squares is only rounding error."""
     return total < (1e4 * model.smallest_rss if model.family.is_linear else 1e-20)
+
+
+def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> float:
+    """The share of a scoring step's `promised` fall in deviance that the likelihood bears out, up to one.
+
+    A score overstates the evidence of a few events where few are expected, and a likelihood ratio does not.
+    """
+    from scipy.optimize import minimize_scalar
+
+    likelihood, eta, shape = null.likelihood[0], null.solution.eta, null.solution.shape
+    (before, slopes), unit = likelihood.loss(eta, shape, 1), 2 * likelihood.family.dispersion(shape)
+
+    def rise(length: float) -> float:
+        bend = (likelihood.loss(eta + length * shift, shape)[0] - before - length * slopes * shift).sum()
+        return min(np.nan_to_num((unit * bend + length**2 * penalty) / promised, nan=1e9), 1e9) - 2 * length
+
+    return float(np.clip(-minimize_scalar(rise, bounds=(0, 2), options={"xatol": 1e-3}).fun, 0, 1))
 
 
 def _model(frame: Frame, terms: Sequence[Term]) -> MixedModel:

@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayes_smooth as bs
+from bayes_smooth.inference import nested
+
+
+def table(n=120, seed=0):
+    rng = np.random.default_rng(seed)
+    x, z, w = rng.uniform(size=(3, n))
+    data = pd.DataFrame({"x": x, "z": z, "w": w, "g": rng.choice(list("abc"), n), "id": np.arange(n) // 4})
+    return data.assign(noise=rng.normal(0, 0.3, n), y=lambda d: np.sin(6 * x) + 2 * z + d["noise"])
+
+
+def p_values(formula, data, **keywords):
+    return bs.fit(formula, data, **{"method": "gcv"} | keywords).tests()
+
+
+@pytest.mark.parametrize("kind", ["s", "lo"])
+def test_a_curve_a_line_and_nothing_are_told_apart(kind):
+    found = p_values(f"y ~ {kind}(x) + {kind}(z) + {kind}(w) + g", table())
+    assert list(found.index) == [f"{kind}(x)", f"{kind}(z)", f"{kind}(w)", "g"]
+    assert (found["p_effect"] < 1e-6).tolist() == [True, True, False, False]
+    assert (found["p_nonlinear"] < 0.01).tolist() == [True, False, False, False]
+    assert np.isnan(found["p_nonlinear"]["g"])
+
+
+def test_the_method_and_the_span_do_not_matter():
+    data = table().assign(y=lambda d: d["noise"] + (d["x"] - 0.5) ** 2)
+    expected = p_values("y ~ s(x)", data, method="reml").to_numpy()
+    for formula, method in [("s(x)", "bayes"), ("s(x, df=3)", "cv"), ("lo(x)", None), ("lo(x, span=0.2)", None)]:
+        assert p_values(f"y ~ {formula}", data, method=method).to_numpy() == pytest.approx(expected, rel=0.05)
+
+
+def test_the_shortcut_for_one_curve_agrees_with_the_general_route():
+    data = table().assign(y=lambda d: d["noise"] + (d["x"] - 0.3) ** 2)
+    flat, line, curve = (bs.fit(f"y ~ {terms}", data, method="reml", weights="w") for terms in ("1", "x", "s(x)"))
+    general = [bs.anova(flat, curve).p_value, bs.anova(line, curve).p_value]
+    assert curve.tests().iloc[0].tolist() == pytest.approx(general, rel=0.1)
+
+
+@pytest.mark.parametrize("options", ["order=1", "order=3", "basis='truncated'"])
+def test_a_line_is_the_null_whatever_the_penalty_leaves_free(options):
+    data = table()
+    line, bowl = (p_values(f"I({y} + noise) ~ s(x, {options})", data).iloc[0] for y in ("5 * x", "5 * x**2"))
+    assert line["p_effect"] < 1e-6 and line["p_nonlinear"] > 0.05 and bowl["p_nonlinear"] < 1e-6
+
+
+def test_a_factor_and_balanced_groups_get_the_f_test():
+    data = table().assign(y=lambda d: d["noise"] + 0.15 * np.sin(d["id"]))
+    for formula, column, within in (("g", "g", 1e-8), ("(1|id)", "id", 0.1)):
+        expected = stats.f_oneway(*(rows["y"] for _, rows in data.groupby(column))).pvalue
+        assert p_values(f"y ~ {formula}", data)["p_effect"][formula] == pytest.approx(expected, rel=within)
+
+
+def test_many_groups_are_tested_much_as_few_are(monkeypatch):
+    data = table(800).assign(y=lambda d: d["y"] + 0.1 * np.sin(d["id"]))
+    exact = p_values("y ~ s(x) + z + (1|id)", data, method="reml")["p_effect"]["(1|id)"]
+    monkeypatch.setattr(nested, "_MOST_DIRECTIONS", 100)
+    assert p_values("y ~ s(x) + z + (1|id)", data, method="reml")["p_effect"]["(1|id)"] == pytest.approx(exact, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "g + s(x, by=g)",
+        "s(z) + s(x, by=z)",
+        "te(x, z)",
+        "s(x, z)",
+        "lo(x, z, w, id, span=0.9)",
+        "0 + s(x)",
+        "s(x, basis='cyclic', period=(0, 1))",
+        "lo(x, robust=True) + z",
+        "s(x) + z * g + (1|id)",
+    ],
+)
+def test_every_kind_of_smooth_shows_the_wave(terms):
+    found = p_values(f"y ~ {terms}", table(300))
+    assert (found[found.index.str.contains(r"\(x")] < 0.01).all().all()
+    assert found["p_effect"].between(0, 1).all()
+
+
+def test_data_without_noise():
+    x = np.arange(30.0)
+    assert bs.smooth(x, 3 + 2 * x, method="reml").tests().iloc[0].tolist() == pytest.approx([0, 1], abs=1e-100)
+    assert bs.smooth(x, 0 * x + 7, order=3, method="reml").tests().iloc[0].tolist() == [1, 1]
+
+
+def test_one_event_at_a_far_point_is_weak_evidence():
+    """Its score alone is ten standard errors."""
+    x, y = np.append(np.linspace(0, 1, 199), 30), np.append(np.arange(199) % 100 == 50, True)
+    assert bs.smooth(x, y, family="binomial", method="reml").tests()["p_effect"].iloc[0] > 1e-3
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_p_values_are_uniform_under_the_null(family):
+    rng = np.random.default_rng(1)
+    draw = {"gaussian": rng.normal, "binomial": lambda size: rng.binomial(1, 0.4, size), "poisson": rng.poisson}[family]
+    fits = (bs.smooth(rng.uniform(size=60), draw(size=60), family=family, method="reml", k=10) for _ in range(120))
+    assert stats.kstest([fit.tests()["p_effect"].iloc[0] for fit in fits], "uniform").pvalue > 0.01
