@@ -68,14 +68,17 @@ class Comparison:
             places = [f"at {math.ceil(100 * share)}% of the rows"] if (share := self.table["outside"][name]) else []
             places += filter(None, (views.where(view, name, len(self._views) > 1) for view in self._views))
             sentences += [f"{name} leaves the 95% band of {first} {', '.join(places)}."] if places else []
-        return " ".join(sentences) or f"The methods agree: every estimate stays inside the 95% band of {first}."
+        return "\n".join(sentences) or f"The methods agree: every estimate stays inside the 95% band of {first}."
 
     @property
     def remarks(self) -> list[str]:
         """The verdict, then whatever else the table could hide."""
         noise = self.table["noise"].groupby(self.table["noise"], sort=False).groups
         kinds = "; ".join(f"{kind} for {', '.join(names)}" for kind, names in noise.items())
-        found = [self.verdict, f"The noise models differ, and so do the bands: {kinds}." * (len(noise) > 1)]
+        found = [
+            *self.verdict.splitlines(),
+            f"The noise models differ, and so do the bands: {kinds}." * (len(noise) > 1),
+        ]
         found += [f"{view.term}: " * (len(self._views) > 1) + view.remark for view in self._views if view.remark]
         found += [f"{name} did not converge." for name, fit in self.fits.items() if not fit.converged]
         return [remark for remark in (*found, *self.notes) if remark]

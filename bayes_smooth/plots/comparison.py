@@ -90,16 +90,8 @@ def _smoothness(ax: Any, view: View, styles: dict[str, Any]) -> None:
         ax.plot(edf, -0.5 - 0.4 * at, **marks, **styles[name])
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     ax.set(
-        xlim=(max(low, 0), high), ylim=(-0.8 - 0.4 * len(view.edf), 1.35 * _HIGHEST), yticks=range(0, _HIGHEST + 1, 4)
+        xlim=(max(low, 0), high), ylim=(-0.8 - 0.4 * len(view.edf), 1.45 * _HIGHEST), yticks=range(0, _HIGHEST + 1, 4)
     )
-    ax.legend(
-        loc="upper center",
-        ncols=5 if ax.get_position().width > 0.6 else 3,
-        fontsize="small",
-        framealpha=0.95,
-        edgecolor="none",
-        columnspacing=1,
-        handlelength=3,
-    )
-    label(ax, view.edf_label, "criterion above its least")
+    ax.legend(loc="upper center", ncols=3, fontsize="small", framealpha=0.95, edgecolor="none", handlelength=3)
+    label(ax, view.edf_label, "criterion − its least")
     caption(ax, "\n".join(filter(None, ["Shaded: the posterior of edf" * len(view.draws.columns[:1]), view.remark])))

@@ -69,7 +69,7 @@ def _summary(fit: Fit) -> Iterator[str]:
     yield _table(fit.coefficients)
     yield from (_paragraph(note, "note") for note in fit.smoother.notes if note)
     if len(terms := fit.tests()):
-        yield _table(fit.terms.reindex(terms.index).join(terms)) + _paragraph(_TESTS, "note")
+        yield _table(terms.join(fit.terms)) + _paragraph(_TESTS, "note")
 
 
 def _panels(fit: Fit) -> Iterator[str]:

@@ -58,8 +58,8 @@ def methods_paragraph(fit: Fit) -> str:
 
 
 def _terms(smoother: Any) -> tuple[list[str], bool]:
-    """A sentence for each term, and whether the data had any say in its smoothness."""
-    found, is_open, table = [], False, smoother.terms()
+    """A sentence for each kind of term, and whether the data had any say in its smoothness."""
+    found, is_open, table = dict[str, list[str]](), False, smoother.terms()
     if isinstance(smoother, SplineSmoother):
         terms, requests = smoother.layout.terms, []
     elif hasattr(smoother, "request"):
@@ -68,16 +68,19 @@ def _terms(smoother: Any) -> tuple[list[str], bool]:
         terms, requests = smoother.fit.model.others.terms, [term.request for term in smoother.fit.model.terms]
     for term in (term for term in terms if len(term.penalties)):
         fixed = f", with df fixed at {term.df:g}" if term.df is not None else ", with λ fixed" * bool(term.lam)
-        found.append(f"The term {term.label} was {_described(term.source)}{fixed}.")
+        found.setdefault(_described(term.source) + fixed, []).append(term.label)
         is_open |= not fixed
     for request in requests:
         window, sizes = request.window, [f"{name} {value:.3g}" for name, value in table[request.label].items()]
-        found.append(
-            f"The term {request.label} was a {'robust ' * request.robust}local polynomial of degree {window.degree}, "
-            f"with the {window.kernel} kernel and {', '.join(sizes[1:])}."
+        kind = f"a {'robust ' * request.robust}local polynomial of degree {window.degree}"
+        found.setdefault(f"{kind}, with the {window.kernel} kernel and {', '.join(sizes[1:])}", []).append(
+            request.label
         )
         is_open |= request.choice is not None
-    return found, is_open
+    return [
+        f"Each of {', '.join(others)} and {last} was {kind}." if others else f"The term {last} was {kind}."
+        for kind, (*others, last) in found.items()
+    ], is_open
 
 
 def _described(source: Any) -> str:
