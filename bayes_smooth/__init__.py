@@ -3,7 +3,7 @@
 from bayes_smooth.comparison.anova import anova
 from bayes_smooth.comparison.compare import Comparison, compare
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
-from bayes_smooth.families import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson
+from bayes_smooth.families import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson, Student
 from bayes_smooth.fitting.api import basis, fit, loess, smooth
 from bayes_smooth.fitting.curve import Curve
 from bayes_smooth.fitting.fit import Fit
@@ -27,6 +27,7 @@ __all__ = [
     "Poisson",
     "SmoothError",
     "SmoothWarning",
+    "Student",
     "anova",
     "basis",
     "compare",

@@ -11,7 +11,7 @@ from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.twin import as_spline, with_smooths
 from bayes_smooth.model.formula import SmoothCall
 from bayes_smooth.model.frame import Frame
-from bayes_smooth.penalized.sizing import Pilot
+from bayes_smooth.penalized.pilot import Pilot
 
 METHODS = ("bayes", "reml", "gcv", "cv", "loess")
 

@@ -63,4 +63,6 @@ def new_observation(
             enough = law.cdf(middle[:, None]).mean(1) >= probability
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         bounds.append(high / multiple)
-    return np.sqrt(law.var().mean(1) / multiple**2 + means.var(1)), bounds[0], bounds[1]
+    sd = np.sqrt(law.var().mean(1) / multiple**2 + means.var(1))
+    # Student's noise may have no variance. The sd of the normal law with the same bounds then stands in.
+    return np.where(np.isfinite(sd), sd, (bounds[1] - bounds[0]) / (2 * student_quantile(np.inf, probability))), *bounds

@@ -3,11 +3,11 @@
 from typing import Any
 
 from bayes_smooth.core.errors import one_of
-from bayes_smooth.families.continuous import Gamma, Gaussian
+from bayes_smooth.families.continuous import Gamma, Gaussian, Student
 from bayes_smooth.families.counts import Binomial, NegativeBinomial, Poisson
 from bayes_smooth.families.family import Family
 
-FAMILIES = {family.name: family() for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma)}
+FAMILIES = {family.name: family() for family in (Gaussian, Student, Binomial, Poisson, NegativeBinomial, Gamma)}
 
 
 def as_family(given: Any) -> Family:

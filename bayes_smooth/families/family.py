@@ -36,6 +36,8 @@ class Family:
     links: ClassVar[tuple[str, ...]]
     shapes: ClassVar[tuple[Shape, ...]] = ()
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    # Whether gross outliers are expected, so that moments of y are no guide.
+    is_robust: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of(f"{self.name} link", self.link or self.links[0], self.links))
@@ -68,6 +70,10 @@ class Family:
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         """The response as numbers, or a refusal if it lies outside the family."""
         return column.numbers(name)
+
+    def location(self, y: Array, w: Array) -> float:
+        """The fit of a constant."""
+        return float(w @ y / w.sum())
 
     def starting_shape(self, y: Array, eta: Array, w: Array) -> Array:
         if not self.shapes:

@@ -1,5 +1,6 @@
 """The calls that fit a model."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,13 @@ from bayes_smooth.fitting.methods import Bayes
 from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.splines import fit_splines
 from bayes_smooth.local.request import LOCAL_KEYWORDS
-from bayes_smooth.model.expression import column
+from bayes_smooth.model.expression import Expression, column
 from bayes_smooth.model.formula import Formula, SmoothCall
 from bayes_smooth.model.frame import Frame, read_frame
 from bayes_smooth.model.options import SPLINE_KEYWORDS, given_options, spline_options
 from bayes_smooth.model.parser import parse
 from bayes_smooth.model.terms import spline_basis
-from bayes_smooth.penalized.sizing import Pilot
+from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.splines.basis import Basis
 
 FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
@@ -46,6 +47,9 @@ def fit(
     `method` is "bayes" (the default for splines), "nuts", or a criterion that picks one λ: "reml", "ml", "gcv",
     "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial proportion's
     trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
+
+    `sigma` is "constant", "auto" (the default for Gaussian "bayes": uneven noise is modelled if the data show it), or
+    a formula for log σ such as "~ s(x)". `ar` names the time column of AR(1) errors, as "day" or "day|subject".
     """
     return fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend))
 
@@ -55,7 +59,26 @@ def read_call(
 ) -> tuple[Frame, Settings]:
     formula = formula if isinstance(formula, Formula) else parse(formula)
     seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
-    return read_frame(formula, data, as_family(family), weights), Settings(method, sigma, ar, seed, backend)
+    frame = read_frame(formula, data, as_family(family), weights, _noise_formula(sigma), _serial_columns(ar))
+    return frame, Settings(method, sigma, ar, seed, backend)
+
+
+def _noise_formula(sigma: Any) -> Formula | None:
+    if sigma is None or not (isinstance(sigma, str) and "~" in sigma):
+        one_of("sigma", "auto" if sigma is None else sigma, ("constant", "auto", "~ s(x)"))
+        return None
+    if (formula := parse(sigma)).response is not None:
+        raise SmoothError(f'The formula for sigma has nothing before its "~", as in "~ s(x)". It was {sigma!r}.')
+    return formula if formula.variables() else None
+
+
+def _serial_columns(ar: Any) -> tuple[Expression, ...]:
+    if ar is None:
+        return ()
+    if not isinstance(ar, str):
+        raise SmoothError(f'ar must name the time column, as in ar="day" or ar="day|subject", not {type(ar).__name__}.')
+    time, _, groups = (part.strip(" `") for part in ar.partition("|"))
+    return column(time), *(Expression(name, "factor", (name,)) for name in re.split(r"[ `]*[:+][ `]*", groups) if name)
 
 
 def fit_frame(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Fit:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.errors import whole_number
+from bayes_smooth.core.errors import SmoothError, whole_number
+from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.fitting.curve import Curve
 from bayes_smooth.fitting.mixed_form import check_size
+from bayes_smooth.fitting.replicates import log_likelihood, new_response, noise_weights
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.model.frame import Points
+from bayes_smooth.model.frame import Frame, Points
 from bayes_smooth.model.layout import PARAMETRIC
 from bayes_smooth.model.parts import effect_rows, part_rows
 from bayes_smooth.posterior.priors import draw_log_lam
@@ -40,12 +42,12 @@ def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, see
     return rows.spread(matrix @ coefficients.T).T
 
 
-def for_arviz(smoother: SplineSmoother) -> Any:
+def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     """Each curve is given at eleven points across its range, and each surface at eleven of the observed rows."""
     from bayes_smooth.integrations.arviz import Variable, to_arviz
 
     schema, layout, draws, model = smoother.schema, smoother.layout, smoother.posterior.draws, smoother.training.model
-    family, frame, count = schema.family, model.frame, len(draws.coefficients)
+    family, count = schema.family, len(draws.coefficients)
     check_size("The log-likelihood", count, model.n, "Fit with fewer draws, as in method=Bayes(draws=1000).")
     posterior = {name: Variable(values) for name, values in _shapes(smoother).items()}
     for label in [PARAMETRIC] + [term.label for term in layout.terms[1:] if term.label not in smoother.curves]:
@@ -72,12 +74,29 @@ def for_arviz(smoother: SplineSmoother) -> Any:
         np.random.default_rng([getattr(smoother.posterior, "seed", 0), 1]),
         str(schema.formula.response and schema.formula.response.label),
     )
-    log_likelihood = family.log_density(frame.response, eta, model.weights, shape)
-    replicates = family.simulate(family.mean(eta), model.weights, shape, rng)
+    weights = noise_weights(frame, smoother, by_draw=True)
+    densities = log_likelihood(frame, eta, weights, shape, draws.serial)
+    replicates = new_response(frame, family.mean(eta), weights, shape, draws.serial, rng)
     chains = smoother.sampling.chains if smoother.sampling else CHAINS
-    return to_arviz(posterior, response, rows, frame.response, log_likelihood, replicates, chains)
+    return to_arviz(posterior, response, rows, frame.response, densities, replicates, chains)
+
+
+def noise_band(smoother: SplineSmoother, rows: Points, level: float) -> Band:
+    """Log-normal, with the spread of the noise curve and that of σ itself."""
+    if not smoother.schema.family.has_dispersion:
+        raise SmoothError(f"The {smoother.schema.family.name} family has no noise level apart from its mean.")
+    noise, log_sigma = smoother.noise, smoother.posterior.draws.shape[:, 0]
+    log_ratio, se = np.zeros((2, rows.count)) if noise is None else noise.log_ratio(rows.columns, rows.count)
+    # A fitted curve's intercept already carries the doubt about σ.
+    se = se if noise is not None and not noise.is_sampled else np.hypot(se, log_sigma.std())
+    estimate, reach = (
+        smoother.sigma * np.exp(log_ratio),
+        np.exp(np.minimum(student_quantile(np.inf, (1 + level) / 2) * se, 50)),
+    )
+    return Band(estimate, estimate * se, estimate / reach, estimate * reach)
 
 
 def _shapes(smoother: SplineSmoother) -> dict[str, Array]:
-    values = np.exp(smoother.posterior.draws.shape.T)
-    return {shape.name: row for shape, row in zip(smoother.schema.family.shapes, values, strict=True)}
+    draws = smoother.posterior.draws
+    found = {shape.name: np.exp(row) for shape, row in zip(smoother.schema.family.shapes, draws.shape.T, strict=True)}
+    return found if draws.serial is None else found | {"rho": smoother.training.pilot.serial.series.rho(draws.serial)}

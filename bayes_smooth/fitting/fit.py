@@ -20,6 +20,7 @@ from bayes_smooth.fitting.summary import Summary, summary
 from bayes_smooth.fitting.tables import band_table, request
 from bayes_smooth.fitting.twin import reml_twin
 from bayes_smooth.inference.terms import term_tests
+from bayes_smooth.model.expression import keys_of
 from bayes_smooth.model.frame import Frame, Schema
 
 
@@ -53,8 +54,16 @@ class Fit:
         asked = request(None, level, band, scale, bias)
         if band == "prediction" and scale == "link" and self.schema.family.link != "identity":
             raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
-        rows = self.frame.input if new is None else self.schema.read(new)
+        rows = self.frame.input if new is None else self.schema.read(new, with_noise=band == "prediction")
         return band_table(self.smoother.band(rows, asked), rows=rows)
+
+    @checks_keywords
+    def noise(self, new: Any = None, level: float = 0.95) -> Any:
+        """The noise's sd at unit weight, as `predict` gives the curve. It is constant unless `sigma` modelled it."""
+        smoother = self._splines("noise()")
+        keys = None if smoother.noise is None else keys_of(smoother.noise.formula.variables())
+        rows = self.frame.input if new is None else self.schema.read(new, keys)
+        return band_table(draws.noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
 
     @checks_keywords
     def curve(self, term: str | None = None, derivative: int = 0) -> Curve:
@@ -96,7 +105,7 @@ class Fit:
 
     @property
     def shapes(self) -> dict[str, float]:
-        """The family's other parameters, such as the negative binomial's "theta"."""
+        """The family's other parameters, such as "theta" or "nu", and "rho" for AR(1) errors."""
         return dict(self.smoother.shapes)
 
     @property
@@ -247,7 +256,7 @@ class Fit:
 
     def to_arviz(self) -> Any:
         """The draws, with log-likelihood and posterior predictive draws, for ArviZ."""
-        return draws.for_arviz(self._bayesian("to_arviz()"))
+        return draws.for_arviz(self.frame, self._bayesian("to_arviz()"))
 
     def save(self, path: Any) -> None:
         """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""

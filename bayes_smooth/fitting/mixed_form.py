@@ -47,7 +47,10 @@ def check_size(what: str, rows: int, columns: int, remedy: str) -> None:
 def mixed_form(smoother: SplineSmoother) -> MixedForm:
     model, layout, mean, sigma = smoother.training.model, smoother.layout, smoother.posterior.mean, smoother.sigma
     check_size("The mixed model's columns", model.n, len(mean), "Inspect a fit to fewer rows.")
-    matrix, precision = model.design.transposed_matrix().T, np.exp(smoother.posterior.log_lam) @ layout.penalties
+    matrix, precision = (
+        layout.design(model.frame.columns, model.n).transposed_matrix().T,
+        np.exp(smoother.posterior.log_lam) @ layout.penalties,
+    )
     parametric: Any = layout.dense[0].source
     fixed, random, blocks, done = [parametric.plain(model.frame.columns, model.n).T], [], {}, 0
     for term in layout.terms[1:]:
@@ -58,7 +61,7 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
             root = np.sqrt(term.penalties[0, rough])
             columns, b, variances = columns / root, b * root, variances * root**2
         free = matrix[:, place][:, ~rough]
-        if isinstance(term.source, Spline) and term.by is None:
+        if isinstance(term.source, Spline) and term.by is None and term.profile is None:
             x = term.source.variables[0].evaluate(model.frame.columns)
             free, columns, b = _textbook(term, x, mean[place], free, columns, b)
         fixed.append(free)

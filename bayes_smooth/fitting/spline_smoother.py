@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,21 @@ from bayes_smooth.model.design import Design
 from bayes_smooth.model.frame import Points, Schema
 from bayes_smooth.model.layout import PARAMETRIC, Layout
 from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_rows, period_of
+from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.types import Posterior, Sampled
 
 # Rows are summarised in batches of about five hundred.
 _BATCH_WIDTH = 128
+
+
+class Correlation(NamedTuple):
+    """Of AR(1) errors: the `number` that sets it, and ρ with its 95% interval, which is NaN for a point estimate."""
+
+    number: float
+    rho: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,9 @@ class SplineSmoother:
     training: Training
     converged: bool = True
     sampling: Convergence | None = None
-    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    noise: NoiseCurve | None = None
+    serial: Correlation | None = None
     deviations: dict[Part | None, Array] = field(default_factory=dict, compare=False)
 
     @property
@@ -56,18 +68,8 @@ class SplineSmoother:
     @property
     def shapes(self) -> dict[str, float]:
         pairs = zip(self.schema.family.shapes, self.posterior.shape, strict=True)
-        return {shape.name: math.exp(value) for shape, value in pairs if shape.name != "sigma"}
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        if self.sampling is not None:
-            return (str(self.sampling), *self.doubts)
-        if self.method == "bayes":
-            return ("The posterior is exact: no sampler was needed.", *self.doubts)
-        return (
-            "The bands take λ as known, so they are somewhat too narrow." if self.layout.owners else "",
-            *self.doubts,
-        )
+        found = {shape.name: math.exp(value) for shape, value in pairs if shape.name != "sigma"}
+        return found if self.serial is None else found | {"rho": self.serial.rho}
 
     @property
     def curves(self) -> dict[str, tuple[str, ...]]:
@@ -133,16 +135,33 @@ class SplineSmoother:
 
     @one_thread
     def leverage(self) -> Array:
-        return self._working_weights() * self.training.model.design.quadratic(self.posterior.influence.inverse)
+        model, inverse, weights = self.training.model, self.posterior.influence.inverse, self._working_weights()
+        if (whitener := model.frame.whitener) is None:
+            return weights * model.design.quadratic(inverse)
+        # S = X H⁻¹ Mᵀ, where M = Lᵀ W L X, and 4 xᵀAm = (x + m)ᵀA(x + m) − (x − m)ᵀA(x − m).
+        from scipy.sparse import eye_array
+
+        plain, precision = self.layout.design(model.frame.columns, self.n), whitener.T * weights @ whitener
+        scale = precision.diagonal().mean()
+        more, less = (
+            plain.combined((eye_array(self.n) + sign / scale * precision).tocsr()).quadratic(inverse)
+            for sign in (1, -1)
+        )
+        return scale * (more - less) / 4
 
     @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
-        return self.training.model.design.dense().times(self._solved(rows)) * self._working_weights()
+        model = self.training.model
+        matrix = model.design.dense().times(self._solved(rows)) * self._working_weights()
+        return matrix if model.frame.whitener is None else matrix @ model.frame.whitener
 
     @one_thread
     def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
         model, found = self.training.model, []
-        cross = model.design.transpose_times(model.weights * (y - model.offset))
+        y = y - self.schema.offset(model.frame.columns)
+        cross = model.design.transpose_times(
+            model.weights * (y if model.frame.whitener is None else model.frame.whitener @ y)
+        )
         for batch, _, offset in self._batches(rows, None):
             solved = self._solved(batch)
             found.append((solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)))
@@ -199,10 +218,13 @@ class SplineSmoother:
             if rows.weights is None
             else np.where(rows.weights > 0, rows.weights, mean_weight)
         )
-        estimate = self.mean(rows)
+        estimate, variances = (
+            self.mean(rows),
+            1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count),
+        )
         if family.is_linear:
-            return self.posterior.marginals(design, offset, 1 / weights).band(level)._replace(estimate=estimate)
-        draws = self.posterior.draws
+            return self.posterior.marginals(design, offset, variances / weights).band(level)._replace(estimate=estimate)
+        draws, weights = self.posterior.draws, weights / np.atleast_2d(variances).mean(0)
         eta = design.dense().times(draws.coefficients) + offset
         return Band(estimate, *bands.new_observation(family, eta.T, draws.shape.T, weights, level))
 
@@ -215,11 +237,17 @@ class SplineSmoother:
                 rows = Points({keys[0]: grid}, len(grid))
             else:
                 rows = self.training.model.frame.used
-            coefficients = self.posterior.draws.coefficients
+            # Single precision is ample for a ratio, and halves the cost.
+            errors = self.posterior.draws.coefficients - self.posterior.mean
+            size = abs(errors).max() + 1e-300
+            single = (errors / size).astype(np.float32)
+
+            def standardised(design: Design) -> tuple[Array, Any, Any]:
+                se = self.posterior.marginals(design).moments()[1]
+                return design.scaled(size / np.where(se > 0, se, np.inf), np.float32).times(single), 0, 1
+
             designs = (design.dense() for _, design, _ in self._batches(rows, part))
-            self.deviations[part] = bands.largest_deviations(
-                (design.times(coefficients), *self.posterior.marginals(design).moments()) for design in designs
-            )
+            self.deviations[part] = bands.largest_deviations(map(standardised, designs))
         return self.deviations[part]
 
 

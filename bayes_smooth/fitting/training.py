@@ -9,7 +9,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.path import solution_path, solutions_along, spectrum_path, usual_grid
-from bayes_smooth.penalized.sizing import Pilot
+from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.posterior import quadrature
 from bayes_smooth.posterior.priors import Prior
@@ -33,7 +33,10 @@ class NoRows:
 
 @dataclass(frozen=True)
 class Training:
+    """`twin` is the model before any penalty was adapted to the data, on which tests are valid."""
+
     pilot: Pilot
+    twin: Pilot
     priors: tuple[Prior, ...]
     solution: Solution | None = None
 

@@ -10,7 +10,8 @@ from bayes_smooth.local.request import read_request
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.formula import SmoothCall
 from bayes_smooth.model.frame import Frame
-from bayes_smooth.penalized.sizing import Pilot, sized
+from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.penalized.sizing import sized
 
 
 def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None = None) -> Pilot:
@@ -20,7 +21,7 @@ def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None =
     of a span. `df` holds some local terms at a stated smoothness.
     """
     if isinstance(smoother, SplineSmoother):
-        return smoother.training.pilot
+        return smoother.training.twin
     fit: Any = smoother.fit  # type: ignore[attr-defined]
     if fit.robustness is not None:
         moved = fit.sample.unsort(fit.working[0] - fit.sample.y)

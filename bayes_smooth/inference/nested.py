@@ -12,7 +12,7 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Layout, Term
 from bayes_smooth.model.mixed import MixedModel, model_from
 from bayes_smooth.model.parametric import INTERCEPT
-from bayes_smooth.penalized.sizing import Pilot
+from bayes_smooth.penalized.pilot import Pilot
 
 # The levels of a larger factor than this are taken as uncorrelated.
 _MOST_DIRECTIONS = 1500

@@ -16,7 +16,7 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.parametric import Parametric
 from bayes_smooth.model.sources import Levels, Spline
-from bayes_smooth.penalized.sizing import Pilot
+from bayes_smooth.penalized.pilot import Pilot
 
 
 @dataclass(frozen=True)

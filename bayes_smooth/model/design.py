@@ -65,6 +65,17 @@ class Design(NamedTuple):
         dense = Design(self.raw @ self.transform[:, chosen[: self.width]])
         return self._replace(raw=dense.raw, transform=None) if chosen[self.width :].any() else dense
 
+    def scaled(self, factors: Array, dtype: Any) -> "Design":
+        """A dense design with each row multiplied by its factor."""
+        raw, values = (
+            part if part is None else (part * factors[:, None]).astype(dtype) for part in (self.raw, self.values)
+        )
+        return self._replace(raw=raw, values=values)
+
+    def combined(self, matrix: Any) -> "Design":
+        """matrix @ X, for a sparse matrix that only combines rows of one level."""
+        return self._replace(raw=matrix @ self.raw, values=None if self.level is None else matrix @ self.values)
+
     def times(self, coefficients: Array) -> Array:
         """X β, for β along the last axis."""
         dense = coefficients[..., : self.width]

@@ -58,6 +58,12 @@ class Expression:
         )
 
     @property
+    def code(self) -> str:
+        """As it would be typed in a formula."""
+        is_bare = self.label in self.operands and not self.label.replace(".", "_").isidentifier()
+        return f"`{self.label}`" if is_bare else self.label
+
+    @property
     def key(self) -> str | None:
         """Where it stands in `Columns`, if it is a bare column."""
         if self.operation == "factor":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import NUMBER, Column, Kind, column_names, index_of, is_table, read_column, read_table
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families import Family
-from bayes_smooth.model.expression import Columns, Expression, factor_key
+from bayes_smooth.model.expression import Columns, Expression, factor_key, keys_of
 from bayes_smooth.model.formula import Formula
 
 # Squares of the data, and sums of them, must stay within a float.
@@ -58,7 +58,8 @@ class Points:
 class Schema:
     """All that is needed to read new rows. It holds no training data.
 
-    In its `formula`, every variable that turned out to be a factor is marked as one.
+    In its `formula`, every variable that turned out to be a factor is marked as one. `noise` is the formula for log σ,
+    and `serial` has the keys of the time and the groups of AR(1) errors. `extras` are the columns that those two use.
     """
 
     formula: Formula
@@ -66,10 +67,14 @@ class Schema:
     predictors: dict[str, Predictor]
     weights_name: str | None = None
     mean_weight: float = 1.0
+    noise: Formula | None = None
+    serial: tuple[str, ...] = ()
+    extras: dict[str, Predictor] = field(default_factory=dict)
 
-    def read(self, new: Any, keys: tuple[str, ...] | None = None) -> Points:
+    def read(self, new: Any, keys: tuple[str, ...] | None = None, with_noise: bool = False) -> Points:
         """A table, or a bare array when there is one predictor. `keys` are the predictors needed; by default, all."""
-        needed = {key: self.predictors[key] for key in (self.predictors if keys is None else keys)}
+        wanted = (*(self.predictors if keys is None else keys), *(self.noise_keys if with_noise else ()))
+        needed = {key: self.predictors.get(key) or self.extras[key] for key in wanted}
         names = tuple(dict.fromkeys(predictor.name for predictor in needed.values()))
         weights = None
         if is_table(new):
@@ -85,18 +90,26 @@ class Schema:
         columns = {key: _coded(given[predictor.name], predictor) for key, predictor in needed.items()}
         return _complete(columns, count, index, weights)
 
+    @property
+    def noise_keys(self) -> tuple[str, ...]:
+        return () if self.noise is None else keys_of(self.noise.variables())
+
     def offset(self, columns: Columns) -> Any:
         return sum((offset.evaluate(columns) for offset in self.formula.offsets), 0.0)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """The training data: the `used` rows with their `response`, and every row of the `input` that can be predicted."""
+    """The training data: the `used` rows with their `response`, and every row of the `input` that can be predicted.
+
+    With a `whitener` L, the response is L (y − offset).
+    """
 
     schema: Schema
     used: Points
     response: Array
     input: Points
+    whitener: Any = None
 
     @property
     def columns(self) -> Columns:
@@ -115,14 +128,22 @@ class Frame:
         return np.ones(self.n) if self.used.weights is None else self.used.weights
 
 
-def read_frame(formula: Formula, data: Any, family: Family, weights: Any = None) -> Frame:
+def read_frame(
+    formula: Formula,
+    data: Any,
+    family: Family,
+    weights: Any = None,
+    noise: Formula | None = None,
+    serial: tuple[Expression, ...] = (),
+) -> Frame:
     """Read the columns that the formula names, and drop rows with a missing value or a zero weight."""
     response = formula.response
     if response is None:
         raise SmoothError(f'{formula.text!r} has no response. Name it before the "~", as in "y ~ s(x)".')
     weights_name = weights if isinstance(weights, str) else None
-    names = [name for variable in (response, *formula.variables()) for name in variable.names]
-    given, index = read_table(data, tuple(dict.fromkeys(names + [weights_name] if weights_name else names)))
+    others = [*(noise.variables() if noise else ()), *serial]
+    names = [name for variable in (response, *formula.variables(), *others) for name in variable.names]
+    given, index = read_table(data, tuple(dict.fromkeys([*names, weights_name] if weights_name else names)))
     count = len(given[names[0]].values)
     w = None if weights is None else _weights(given[weights_name] if weights_name else read_column(weights, "weights"))
     if w is not None and len(w) != count:
@@ -136,17 +157,25 @@ def read_frame(formula: Formula, data: Any, family: Family, weights: Any = None)
     used_weights = w if w is None or kept is None else w[kept]
 
     formula = _with_factors(formula, given)
-    predictors, columns = _predictors(formula, used)
+    predictors, columns = _predictors(formula.variables(), formula.fixed_variables(), used)
+    extras = {}
+    if others:
+        noise = noise and _with_factors(noise, given)
+        variables, fixed = (noise.variables(), noise.fixed_variables()) if noise else ([], [])
+        extras, more = _predictors([*variables, *serial], fixed, used)
+        columns |= more
     target = (
         used[names[0]] if response.key else Column(response.evaluate({k: used[k].numbers(k) for k in response.names}))
     )
     y = family.read(target, response.label, used_weights)
     _extent(y, response.label)
-    schema = Schema(formula, family, predictors, weights_name, 1.0 if used_weights is None else used_weights.mean())
+    mean_weight = 1.0 if used_weights is None else used_weights.mean()
+    schema = Schema(formula, family, predictors, weights_name, mean_weight, noise, keys_of(serial), extras)
     rows = Points(columns, len(y), kept, index, used_weights)
     if kept is None:
         return Frame(schema, rows, y, rows)
-    every = {key: _coded(given[predictor.name], predictor, refuse=False) for key, predictor in predictors.items()}
+    needed = {key: extras[key] for key in schema.noise_keys} | predictors
+    every = {key: _coded(given[predictor.name], predictor, refuse=False) for key, predictor in needed.items()}
     return Frame(schema, rows, y, _complete(every, count, index, w))
 
 
@@ -176,9 +205,11 @@ def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
     return replace(formula, smooths=smooths, parametric=tuple(tuple(map(marked, term)) for term in formula.parametric))
 
 
-def _predictors(formula: Formula, used: dict[str, Column]) -> tuple[dict[str, Predictor], dict[str, Array]]:
-    predictors, columns, fixed = {}, {}, formula.fixed_variables()
-    for variable in formula.variables():
+def _predictors(
+    variables: list[Expression], fixed: list[Expression], used: dict[str, Column]
+) -> tuple[dict[str, Predictor], dict[str, Array]]:
+    predictors, columns = {}, {}
+    for variable in variables:
         for name in variable.names:
             key = factor_key(name) if variable.operation == "factor" else name
             if key not in columns:

@@ -20,6 +20,7 @@ class Term:
     """The columns of `source` times `by` (or times the indicator of its `level`), then times `transform`.
 
     Each row of `penalties` is the diagonal of one penalty, with its own λ. The largest factor has no transform.
+    An adaptive penalty has a `profile`: the log of its strength along x, knot by knot.
     """
 
     label: str
@@ -30,6 +31,7 @@ class Term:
     df: float | None = None
     transform: Any = None
     penalties: Any = None
+    profile: Any = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -90,6 +92,10 @@ class Layout:
     @cached_property
     def unpenalized(self) -> Array:
         return ~self.penalties.any(0)
+
+    @property
+    def has_free_lam(self) -> bool:
+        return any(term.lam is None and term.df is None for term in self.owners)
 
     @property
     def penalty_labels(self) -> list[str]:

@@ -32,6 +32,7 @@ class MixedModel:
     sizes: dict[int, Size]
     positions: dict[str, int]
     built_design: Design | None = None
+    is_diagonal: bool = False
 
     @property
     def family(self) -> Family:
@@ -47,7 +48,7 @@ class MixedModel:
 
     @cached_property
     def offset(self) -> Any:
-        return self.frame.schema.offset(self.frame.columns)
+        return self.frame.schema.offset(self.frame.columns) if self.frame.whitener is None else 0.0
 
     @cached_property
     def design(self) -> Design:
@@ -90,6 +91,24 @@ class MixedModel:
         size = self.sums.total + self.sums.gram.diagonal() @ self.sums.centre**2
         return float(1e-31 * size + 1e-250)
 
+    def log_jacobian(self, restricted: bool) -> float:
+        """What the weights and the whitening add to the log-likelihood."""
+        frame = self.frame
+        total = 0.0 if frame.used.weights is None or not self.family.is_linear else np.log(frame.used.weights).sum() / 2
+        total += 0.0 if frame.whitener is None else np.log(frame.whitener.diagonal()).sum()
+        return float(total - (log_determinant(self.sums.gram, self.layout.unpenalized) / 2 if restricted else 0))
+
+    def on(self, frame: Frame) -> "MixedModel":
+        """The same columns and centre, for the same rows under other weights, or whitened."""
+        design = self.design
+        if frame.whitener is not self.frame.whitener:
+            design = design.combined(frame.whitener)
+        moved, centre = replace(self, frame=frame, built_design=design, is_diagonal=False), self.sums.centre
+        residuals = frame.response - moved.offset - design.times(centre)
+        weighted = frame.weights * residuals
+        sums = Sums(design.gram(frame.weights), design.transpose_times(weighted), weighted @ residuals, centre)
+        return replace(moved, sums=sums)
+
     def centred_on(self, coefficients: Array) -> "MixedModel":
         """The same model with its sums taken about a close fit, so that a tiny residual does not cancel away."""
         residuals = self.frame.response - self.predictor(coefficients)
@@ -98,10 +117,17 @@ class MixedModel:
         return replace(self, sums=Sums(self.sums.gram, self.design.transpose_times(weighted), total, coefficients))
 
 
+def log_determinant(gram: Arrow, chosen: Array) -> float:
+    """Of the `chosen` rows and columns."""
+    own = gram.select(chosen)
+    blocks = 0.0 if own.blocks is None else np.log(own.blocks).sum()
+    return float(np.linalg.slogdet(own.without_blocks())[1] + blocks)
+
+
 def typical_response(frame: Frame) -> float:
     """The mean response, kept off the edge of the family's support."""
     family, total = frame.schema.family, frame.weights.sum()
-    mean = frame.weights @ frame.response / total
+    mean = family.location(frame.response, frame.weights)
     if family.support[0] == 0 and not family.has_dispersion:
         return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
     if mean <= 0 and family.link != "identity":
@@ -118,6 +144,8 @@ def build_model(frame: Frame, sizes: Mapping[int, int], share: float = 1.0, back
 
 def model_from(frame: Frame, layout: Layout, backend: str = "numpy", is_lone: bool = False) -> MixedModel:
     """The model with these terms, each of which is given its change of basis here."""
+    if frame.whitener is not None:
+        return model_from(replace(frame, whitener=None, response=0 * frame.response), layout, backend).on(frame)
     formula, weights = frame.schema.formula, frame.used.weights
     y = frame.response - frame.schema.offset(frame.columns) if formula.offsets else frame.response
     mean = 0.0 if not formula.intercept else y.sum() / len(y) if weights is None else weights @ y / weights.sum()
@@ -131,7 +159,7 @@ def model_from(frame: Frame, layout: Layout, backend: str = "numpy", is_lone: bo
         cross, total = design.transpose_times(weighted), weighted @ (y - mean)
     centre = np.zeros(len(cross))
     centre[0] = mean
-    return MixedModel(frame, layout, Sums(gram, cross, total, centre), {}, {}, design)
+    return MixedModel(frame, layout, Sums(gram, cross, total, centre), {}, {}, design, is_lone)
 
 
 def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[Layout, Arrow, Array, float]:

@@ -13,7 +13,7 @@ from bayes_smooth.core.errors import SmoothError, number, one_of, unknown, whole
 from bayes_smooth.splines.basis import BASES, PENALTIES, Style
 
 LARGEST_BASIS, HIGHEST_DEGREE = 2000, 9
-SPLINE_KEYWORDS = ("knots", "k", "basis", "degree", "penalty", "order", "by", "lam", "df", "period")
+SPLINE_KEYWORDS = ("knots", "k", "basis", "degree", "penalty", "order", "by", "lam", "df", "period", "adaptive")
 SURFACE_KEYWORDS = ("k", "by", "lam", "df")
 
 
@@ -40,6 +40,8 @@ def given_options(label: str, options: Mapping[str, Any], keywords: tuple[str, .
 
 def spline_options(label: str, given: Mapping[str, Any], kind: Kind) -> SplineOptions:
     style = _style(label, given)
+    if not isinstance(given.get("adaptive", False), bool | np.bool_):
+        raise SmoothError(f"adaptive in {label} must be True or False, not {given['adaptive']!r}.")
     knots = given.get("knots")
     most = LARGEST_BASIS - style.extra_functions
     if "k" in given:

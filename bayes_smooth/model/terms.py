@@ -33,10 +33,13 @@ class Size(NamedTuple):
     myopic: bool = False
 
 
-def plan(frame: Frame, sizes: Mapping[int, int], share: float = 1.0) -> tuple[Layout, dict[int, Size], dict[str, int]]:
+def plan(
+    frame: Frame, sizes: Mapping[int, int], share: float = 1.0, blocks: bool = True
+) -> tuple[Layout, dict[int, Size], dict[str, int]]:
     """The terms before their change of basis, the open sizes by position in the formula, and each term's position.
 
     An open size is taken from `sizes`, or else from the data; it uses at most `share` of the rows' degrees of freedom.
+    Without `blocks`, even a large factor has dense columns.
     """
     formula, smooths, open_sizes, positions = frame.schema.formula, [], {}, {}
     for position, call in enumerate(formula.smooths):
@@ -53,7 +56,7 @@ def plan(frame: Frame, sizes: Mapping[int, int], share: float = 1.0) -> tuple[La
     if formula.is_lone_smooth:
         return Layout((Term(PARAMETRIC, INTERCEPT), smooths[0])), open_sizes, positions
     random = [_random(frame, effect) for effect in formula.random]
-    grouped, plain = _largest_factor(frame, random)
+    grouped, plain = _largest_factor(frame, random) if blocks else ([], list(formula.parametric))
     dense = (
         Term(PARAMETRIC, parametric(frame, plain)),
         *smooths,

@@ -51,9 +51,14 @@ def log_lam_for_df(term: Term, edf_at: Callable[[float], float], low: float, hig
     return high if term.df <= least else low
 
 
-def by_reml(model: MixedModel, likelihood: Likelihood | None) -> Solution:
+def search_range(model: MixedModel) -> tuple[Array, Array, Array]:
+    """The least and greatest value of each log λ, and one between them at which its term is fairly flexible."""
     low, high = _bounds(model, fixed_log_lam(model))
-    middle = np.array([np.log(_upper_third(model.half_points(at))) for at in range(len(low))]).clip(low, high)
+    return low, high, np.array([np.log(_upper_third(model.half_points(at))) for at in range(len(low))]).clip(low, high)
+
+
+def by_reml(model: MixedModel, likelihood: Likelihood | None) -> Solution:
+    low, high, middle = search_range(model)
     solution = (
         _least_squares(model, low, high, middle)
         if likelihood is None
@@ -134,8 +139,9 @@ def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array,
         family.predictor(np.float64(typical)) - np.mean(model.offset) if model.frame.schema.formula.intercept else 0
     )
     eta = family.predictor((np.maximum(y, 0) + typical) / 2 if family.link != "identity" else (y + typical) / 2)
+    eta = likelihood.predictor(coefficients) if family.is_robust else eta
     shape, log_lam = family.starting_shape(y, likelihood.predictor(coefficients), likelihood.weights), middle
-    for attempt in range(12):
+    for attempt in range(30 if family.is_robust else 12):
         working = Restricted.at(likelihood.least_squares(eta, shape), penalties, dof, log_lam)
         if attempt:
             working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]

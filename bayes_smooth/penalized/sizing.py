@@ -1,100 +1,31 @@
 """The REML fit, on a basis that has been grown until it no longer limits the curve."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.threads import one_thread
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Term
-from bayes_smooth.model.mixed import MixedModel, build_model
+from bayes_smooth.model.mixed import build_model
 from bayes_smooth.model.sources import Spline, Tensor
-from bayes_smooth.penalized import selection
-from bayes_smooth.penalized.separation import likelihood_of
-from bayes_smooth.penalized.solution import Solution
-from bayes_smooth.penalized.spectrum import Spectrum, best_log_lam, score, spectrum_of
+from bayes_smooth.penalized.pilot import Pilot
 
 
-@dataclass(frozen=True)
-class Pilot:
-    """A model with its REML fit, which is worked out only if it is needed. Every method starts from one.
-
-    A model with a `spectrum` is solved through that, and any other has a `solution`.
-    """
-
-    model: MixedModel
-    spectrum: Spectrum | None
-    backend: str
-
-    @cached_property
-    def likelihood(self) -> tuple[Any, int]:
-        """The likelihood (None for least squares), and the number of separated rows."""
-        return (None, 0) if self.model.family.is_linear else likelihood_of(self.model)
-
-    @cached_property
-    def solution(self) -> Solution:
-        import scipy.linalg  # noqa: F401 (loaded now, so that its BLAS is held to one thread too)
-
-        with one_thread:
-            return selection.by_reml(self.model, self.likelihood[0])
-
-    def log_lam(self, criterion: str) -> float:
-        """The one λ of a spectrum."""
-        return self._reml_log_lam if criterion == "reml" else self._chosen(criterion)
-
-    @cached_property
-    def _reml_log_lam(self) -> float:
-        return self._chosen("reml")
-
-    def _chosen(self, criterion: str) -> float:
-        spectrum, (term,) = self.spectrum, self.model.layout.owners
-        assert spectrum is not None
-        selection.residual_dof(self.model)
-        if term.lam is None and term.df is None:
-            return best_log_lam(self.model, spectrum, criterion, self.backend)
-        low, high = spectrum.grid()[[0, -1]]
-        if term.lam is not None:
-            return min(max(math.log(max(term.lam[0], 1e-300)), low - 10), high + 20)
-        others = len(spectrum.seen) - term.penalties.shape[1]
-        return selection.log_lam_for_df(
-            term, lambda log_lam: spectrum.edf(spectrum.shrinkage(np.array([log_lam])))[0] - others, low - 10, high
-        )
-
-    def score(self, criterion: str) -> float:
-        """n times the criterion at its own optimum."""
-        if self.spectrum is None:
-            return self.model.n * selection.by_criterion(self.solution, criterion).score(criterion)
-        return self.model.n * float(score(self.spectrum, np.array([self.log_lam(criterion)]), 1.0, criterion)[0])
-
-    def edf(self, term: Term) -> float:
-        if self.spectrum is None:
-            return float(self.solution.influence.edf[self.model.layout.places[term.label]].sum())
-        total = self.spectrum.edf(self.spectrum.shrinkage(np.array([self._reml_log_lam])))[0]
-        return float(total) - len(self.spectrum.seen) + term.penalties.shape[1]
-
-    @cached_property
-    def residuals(self) -> Array:
-        """Pearson's."""
-        if self.spectrum is None:
-            return self.solution.pearson
-        spectrum, frame = self.spectrum, self.model.frame
-        rotated = spectrum.variances(np.array([self._reml_log_lam]))[0] * spectrum.seen * spectrum.target
-        residuals = frame.response - self.model.predictor(spectrum.coefficients(rotated))
-        return residuals if frame.used.weights is None else residuals * np.sqrt(frame.used.weights)
-
-
-def sized(frame: Frame, share: float, backend: str) -> Pilot:
-    """`share` and `backend` are as in `build_model`."""
+def sized(
+    frame: Frame,
+    share: float,
+    backend: str,
+    treat: Callable[[Pilot], Pilot] = lambda pilot: pilot,
+    start: Pilot | None = None,
+) -> Pilot:
+    """`share` and `backend` are as in `build_model`. `treat` fits a model for the noise to each basis that is tried."""
 
     def pilot(sizes: dict[int, int]) -> Pilot:
-        model = build_model(frame, sizes, share, backend)
-        return Pilot(model, spectrum_of(model, backend), backend)
+        return treat(Pilot.of(build_model(frame, sizes, share, backend), backend))
 
-    best = pilot({})
+    best = pilot({}) if start is None else treat(start)
     for position in [position for position, size in best.model.sizes.items() if size.myopic]:
         # Ruppert (2002): double the knots until GCV falls by less than 2%, and keep the better of the last two.
         while (size := best.model.sizes[position]).now < size.most:
@@ -107,7 +38,7 @@ def sized(frame: Frame, share: float, backend: str) -> Pilot:
     latest = best
     while growing := _limited(latest):
         latest = pilot(_now(latest) | growing)
-        if latest.score("reml") < best.score("reml") - 2:
+        if latest.misfit() < best.misfit() - 2:
             best = latest
     return best
 

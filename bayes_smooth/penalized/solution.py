@@ -10,7 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, Evidence, gcv
 from bayes_smooth.core.linalg import Arrow, Factor
-from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.model.mixed import MixedModel, log_determinant
 from bayes_smooth.penalized.laplace import Laplace, Likelihood
 from bayes_smooth.penalized.restricted import Restricted, occam
 
@@ -108,6 +108,8 @@ class Solution:
         model = self.model
         if not model.family.has_dispersion:
             return 1.0
+        if model.family.is_robust:
+            return float(model.family.dispersion(self.shape))
         if not model.family.is_linear:
             return float(self.pearson @ self.pearson) / max(model.n - self.edf, 1e-8)
         if criterion in ("reml", "ml"):
@@ -149,9 +151,7 @@ class Solution:
             gram = (
                 model.design.gram(likelihood.loss(self.eta, self.shape, 2)[2]) if criterion == "ml" else model.sums.gram
             )
-        return float(
-            value - np.linalg.slogdet(gram.select(unpenalized).without_blocks())[1] / 2 - _blocks(gram, unpenalized)
-        )
+        return float(value - log_determinant(gram, unpenalized) / 2)
 
     def _leave_one_out(self) -> float:
         """The mean deviance of each row, predicted by one Newton step away from it. For least squares that is exact."""
@@ -166,9 +166,3 @@ class Solution:
         with np.errstate(all="ignore"):
             total = self.model.family.deviance(self.model.frame.response, eta, self.model.weights, self.shape).sum()
         return max(float(total), 1e-250) if np.isfinite(total) else math.inf
-
-
-def _blocks(gram: Arrow, unpenalized: Array) -> float:
-    """½ log-determinant of the blocks of a fixed factor."""
-    size = len(gram.corner)
-    return float(np.log(gram.diagonal()[size:][unpenalized[size:]]).sum() / 2)

@@ -36,6 +36,10 @@ class Spectrum(NamedTuple):
         """Of each a, over σ², with a row for each λ."""
         return 1 / (self.seen + np.exp(log_lam)[:, None] * self.roughness)
 
+    def covariance(self, variances: Array) -> Array:
+        """Of the coefficients, from the variances of a."""
+        return np.diag(variances) if self.rotation is None else self.rotation * variances @ self.rotation.T
+
     def shrinkage(self, log_lam: Array) -> Array:
         """The share of each penalized target that the penalty takes away, with a row for each λ."""
         xp = namespace(log_lam)
@@ -49,6 +53,13 @@ class Spectrum(NamedTuple):
 
     def rss(self, shrinkage: Array) -> Array:
         return self.floor + shrinkage**2 @ self.energy
+
+    def rss_at(self, coefficients: Array) -> float:
+        step = coefficients - self.centre
+        return float(
+            self.floor
+            + self.seen @ ((step if self.rotation is None else np.linalg.solve(self.rotation, step)) - self.target) ** 2
+        )
 
     def penalized_rss(self, shrinkage: Array) -> Array:
         return self.floor + shrinkage @ self.energy
@@ -65,15 +76,19 @@ def has_spectrum(model: MixedModel) -> bool:
     return model.family.is_linear and len(model.layout.owners) == 1 and not model.layout.grouped
 
 
-def spectrum_of(model: MixedModel, backend: str) -> Spectrum | None:
-    """None unless the model is Gaussian with one λ, and the data say something about the penalized columns."""
+def spectrum_of(model: MixedModel, backend: str, root: Array | None = None) -> Spectrum | None:
+    """None unless the model is Gaussian with one λ, and the data say something about the penalized columns.
+
+    A `root` R replaces the penalty on those columns by RᵀR.
+    """
     if not has_spectrum(model):
         return None
     sums, roughness, rotation = model.sums, model.layout.penalties[0], None
     seen, cross = sums.gram.corner.diagonal(), sums.cross
-    if not model.frame.schema.formula.is_lone_smooth:
+    if root is not None or not model.is_diagonal:
         columns, rough = np.eye(len(seen)), roughness > 0
-        parts = sums.gram.corner, columns[rough] * np.sqrt(roughness), columns[:, ~rough], columns[:, rough]
+        root = columns[rough] * np.sqrt(roughness) if root is None else root @ columns[rough]
+        parts = sums.gram.corner, root, columns[:, ~rough], columns[:, rough]
         rotation, seen, roughness = run(backend, diagonalise, *parts)
         cross, seen = cross @ rotation, np.where(seen > 1e-11, seen, 0)
     free, rank = len(seen) - np.count_nonzero(roughness), np.count_nonzero(seen)

@@ -10,7 +10,7 @@ and z moves by Hamiltonian Monte Carlo, which solves the Gaussian part exactly a
 from typing import Any, NamedTuple
 
 from bayes_smooth.core.arrays import Array, namespace, repeat, scan
-from bayes_smooth.core.linalg import Factor
+from bayes_smooth.core.linalg import Arrow, Factor
 from bayes_smooth.families import Family
 from bayes_smooth.model.design import Design, Sums
 from bayes_smooth.penalized.restricted import misfit, occam
@@ -27,15 +27,41 @@ class Rows(NamedTuple):
     counted: Array
 
 
+class Stack(NamedTuple):
+    """Least squares at even steps of the last coordinate, with what whitening adds to each log-likelihood."""
+
+    nodes: Array
+    sums: Sums
+    log_jacobians: Array
+
+    def at(self, value: Array) -> tuple[Sums, Array]:
+        xp, (gram, cross, total, centre) = namespace(value), self.sums
+        place = (value - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
+        below = xp.clip(place, 0, len(self.nodes) - 2).astype(int)
+
+        def between(table: Array) -> Array:
+            share = (place - below).reshape(*place.shape, *[1] * (table.ndim - 1))
+            return (1 - share) * table[below] + share * table[below + 1]
+
+        gram = Arrow(*(between(part) for part in gram if part is not None))
+        return Sums(gram, between(cross), between(total), centre), between(self.log_jacobians)
+
+
 class Target(NamedTuple):
-    """`sums` is −2 times the quadratic log-likelihood, and `dof` is as in `misfit`. No `rows` means no remainder."""
+    """`sums` is −2 times the quadratic log-likelihood, and `dof` is as in `misfit`. No `rows` means no remainder.
+
+    Each log λ acts between `low` and `high`, and is divided by σ² where `scaled` is one.
+    """
 
     sums: Sums
     dof: Any
     penalties: Array
-    log_lam_range: tuple[Array, Array]
+    low: Array
+    high: Array
+    scaled: Array
     transport: Transport
     rows: Any = None
+    stack: Any = None
 
 
 class Conditional(NamedTuple):
@@ -73,14 +99,15 @@ class Noise(NamedTuple):
 def condition(target: Target, family: Family, position: Array) -> tuple[Factor, Array, Array, Array]:
     """K, the whitened mean, the penalized RSS and the log marginal likelihood, at each log λ and shape."""
     xp, count = namespace(position), len(target.penalties)
-    log_lam = xp.minimum(xp.maximum(position[..., :count], target.log_lam_range[0]), target.log_lam_range[1])
-    precision = xp.exp(log_lam) @ target.penalties
+    log_lam = xp.minimum(xp.maximum(position[..., :count], target.low), target.high)
     if family.has_dispersion and not family.is_linear:
-        precision = precision * xp.exp(-2 * position[..., count, None])
-    factor, whitened, rss = target.sums.penalized(precision)
+        log_lam = log_lam - 2 * target.scaled * position[..., count, None]
+    precision = xp.exp(log_lam) @ target.penalties
+    sums, log_jacobian = (target.sums, 0.0) if target.stack is None else target.stack.at(position[..., -1])
+    factor, whitened, rss = sums.penalized(precision)
     if target.dof is not None:
         rss = xp.maximum(rss, 1e-14 * target.sums.total + 1e-250)
-    log_likelihood = -misfit(rss, target.dof) - occam(factor, precision)
+    log_likelihood = log_jacobian - misfit(rss, target.dof) - occam(factor, precision)
     if target.rows is not None and family.shapes:
         rows = target.rows
         log_likelihood -= family.normaliser(rows.y, rows.weights, _shape(target, position)) @ rows.counted

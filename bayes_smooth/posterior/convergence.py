@@ -46,7 +46,7 @@ class Monitor:
 
     def judge(self, draws: Draws, chains: int, sampler: str) -> Convergence:
         """With few draws, a quarter and a tenth of them must be effective."""
-        hyper = np.hstack([draws.log_lam, draws.shape])
+        hyper = np.column_stack([part for part in draws[1:] if part is not None])
         varying = np.flatnonzero(np.ptp(hyper, axis=0) > 0)
         curves = self.rows @ draws.coefficients[:, : self.rows.shape[1]].T
         values = np.vstack([curves, draws.coefficients[:, self.levels].T, hyper.T[varying]])
@@ -81,4 +81,4 @@ def monitor_for(model: MixedModel) -> Monitor:
         levels = np.linspace(width, layout.penalties.shape[1] - 1, 8).astype(int)
         names += [layout.grouped[0].label] * len(levels)
     hyper_names = [f"λ of {label}" for label in layout.penalty_labels] + [shape.name for shape in model.family.shapes]
-    return Monitor(names, np.vstack(rows), levels, hyper_names)
+    return Monitor(names, np.vstack(rows), levels, [*hyper_names, "ρ"])

@@ -14,38 +14,35 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, namespace, run, special
 from bayes_smooth.families import Family
 from bayes_smooth.penalized.restricted import misfit
-from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.posterior.chain import Target, condition, remainder
-from bayes_smooth.posterior.convergence import Convergence, monitor_for
-from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.problem import Problem, problem_for
+from bayes_smooth.posterior.start import Start
 from bayes_smooth.posterior.types import Draws
 
 _WARM_UP, _SEGMENT, _MOST_THINNING = 500, 125, 8
 
 
-def sample(start: Solution, priors: tuple[Prior, ...], count: int, chains: int, seed: int) -> tuple[Draws, Convergence]:
+def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Convergence]:
     """`count` draws. The run is repeated with smaller steps if it diverges, and for longer if it has not mixed."""
     from tqdm import tqdm
 
-    problem, rng = problem_for(start, priors, exact=True), np.random.default_rng(seed)
-    monitor, length, thinning, acceptance = monitor_for(start.model), -(-count // chains), 1, 0.9
+    problem, rng = problem_for(start, exact=True), np.random.default_rng(seed)
+    length, thinning, acceptance = -(-count // chains), 1, 0.9
     with tqdm(desc="Sampling", unit=" draws", total=0, disable=None, delay=2, leave=False) as progress:
         while True:
             progress.total += chains * (_WARM_UP + length * thinning)
             runs = [_chain(problem, length * thinning, acceptance, rng, progress) for _ in range(chains)]
             *parts, diverged = (np.concatenate(column) for column in zip(*runs, strict=True))
-            coefficients, positions, log_sigma = (part[thinning - 1 :: thinning] for part in parts)
-            shape = log_sigma[:, None] if start.model.family.is_linear else positions[:, len(priors) :]
-            draws = Draws(coefficients, positions[:, : len(priors)], shape)
-            verdict = monitor.judge(draws, chains, "NUTS")
+            parts = [part[thinning - 1 :: thinning] for part in parts]
+            verdict = start.monitor.judge(start.draws(*parts), chains, "NUTS")
             if diverged.any() and acceptance < 0.995:
                 acceptance = 1 - (1 - acceptance) / 5
             elif verdict.trouble and thinning < _MOST_THINNING:
                 thinning *= 2
             else:
                 trouble = verdict.trouble or (f"{diverged.sum()} trajectories diverged" if diverged.any() else "")
-                return Draws(*(part[:count] for part in draws)), replace(verdict, draws=count, trouble=trouble)
+                return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count, trouble=trouble)
 
 
 def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:
@@ -58,10 +55,10 @@ def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Gene
     low, high = grids[:, 0], grids[:, -1]
     centre = special(low).logit((middle - low) / (high - low))
     ranges = (low, high, centre, special(low).logit((upper - low) / (high - low)) - centre, log_priors)
-    initial = {"hyper": rng.uniform(-1, 1, len(low)), "z": rng.uniform(-0.1, 0.1, len(problem.sums.cross))}
-    if problem.model.family.is_linear:
+    initial = {"hyper": rng.uniform(-1, 1, len(low)), "z": rng.uniform(-0.1, 0.1, len(problem.start.sums.cross))}
+    if problem.start.family.is_linear:
         initial["noise"] = rng.uniform(-1, 1, ())
-    arguments, options = (problem.target, ranges, np.float64(acceptance)), {"family": problem.model.family}
+    arguments, options = (problem.target, ranges, np.float64(acceptance)), {"family": problem.start.family}
     state = run("jax", _begin, *arguments, initial, rng.integers(2**31, size=2, dtype=np.uint32), **options)
     parts = []
     for _ in range(math.ceil((_WARM_UP + length) / _SEGMENT)):

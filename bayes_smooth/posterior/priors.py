@@ -57,8 +57,9 @@ Prior: TypeAlias = HalfStudent | Tabulated
 
 # The scale and the degrees of freedom of the default prior on the size of a term's penalized part, against the noise
 # of one observation. Outside least squares the likelihood can level off as a curve grows, so the tail must be lighter.
-_CURVE, _GROUPS = (15.0, 1.0), (5.0, 1.0)
+_CURVE, _GROUPS = (25.0, 1.0), (5.0, 1.0)
 _LINKED_CURVE, _LINKED_GROUPS = (5.0, 5.0), (2.5, 5.0)
+LOG_SIGMA = (2.0, 5.0)
 
 
 def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
@@ -83,11 +84,11 @@ def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...
     return tuple(found)
 
 
-def default_prior(model: MixedModel, penalty: int) -> HalfStudent:
+def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | None = None) -> HalfStudent:
     """Σ half-points / (n λ) is the penalized part's prior mean square over σ², which no change of units alters."""
     is_curve = model.layout.owners[penalty].label in model.positions
     if model.family.has_dispersion:
-        (scale, dof), count = _CURVE if is_curve else _GROUPS, float(model.n)
+        (scale, dof), count = size or (_CURVE if is_curve else _GROUPS), float(model.n)
     else:
         # Without a noise level of its own, the size is measured on the scale of the link.
         scale, dof = _LINKED_CURVE if is_curve else _LINKED_GROUPS

@@ -25,16 +25,12 @@ def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array, backend: str
     return prior(log_lam) - spectrum.n / 2 * run(backend, score, spectrum, log_lam, 1.0, criterion="reml")
 
 
-def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy") -> tuple[float, float]:
-    """The range of log λ that holds the posterior."""
-    low, high = prior.support
-    if isinstance(prior, HalfStudent):
-        grid = spectrum.grid(1.0, beyond=(40, 24))
-    else:
-        grid = np.linspace(low, high, 400)
+def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy", depth: float = _NEGLIGIBLE) -> tuple[float, float]:
+    """The range of log λ in which the log posterior is within `depth` of its top."""
+    grid = spectrum.grid(1.0, beyond=(40, 24)) if isinstance(prior, HalfStudent) else np.linspace(*prior.support, 400)
     for _ in range(6):
         values = log_posterior(spectrum, prior, grid, backend)
-        inside = (values > values.max() - _NEGLIGIBLE).nonzero()[0]
+        inside = (values > values.max() - depth).nonzero()[0]
         low, high = grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)]
         if len(inside) > 3:
             break
@@ -42,16 +38,23 @@ def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy") -> tuple[floa
     return low, high
 
 
-def nodes(spectrum: Spectrum, prior: Prior, backend: str) -> tuple[Array, Array]:
-    """The midpoint rule, which for a smooth density that dies away converges faster than any power of the step."""
-    low, high = bulk(spectrum, prior, backend)
-    # The log-likelihood's curvature in log λ is at most about half the edf, and a step of one sd leaves an error of 10⁻⁸.
-    step = min(0.7, math.sqrt(2 / spectrum.edf(spectrum.shrinkage(np.array([low])))[0]) * 1.2)
-    count = max(int((high - low) / step) + 1, 16 if isinstance(prior, HalfStudent) else 200)
+def nodes(spectrum: Spectrum, prior: Prior | float, backend: str, is_rough: bool) -> tuple[Array, Array, float]:
+    """log λ, weights, and the log of the integral. A number for a prior is a fixed log λ.
+
+    This is the midpoint rule, which for a smooth density that dies away converges faster than any power of the step.
+    One part of a blend may be `is_rough`.
+    """
+    if not callable(prior):
+        log_lam = np.array([prior])
+        return log_lam, np.ones(1), float(-spectrum.n / 2 * score(spectrum, log_lam, 1.0, "reml")[0])
+    low, high = bulk(spectrum, prior, backend, _NEGLIGIBLE / (1 + is_rough))
+    # The log-likelihood's curvature in log λ is at most about half the edf. A step of one sd leaves an error of 10⁻⁸.
+    step = min(0.7, math.sqrt(2 / spectrum.edf(spectrum.shrinkage(np.array([low])))[0]) * 1.2) * (1 + is_rough)
+    count = max(int((high - low) / step) + 1, (16 if isinstance(prior, HalfStudent) else 200) // (1 + 2 * is_rough))
     log_lam = low + (high - low) / count * (np.arange(count) + 0.5)
     values = log_posterior(spectrum, prior, log_lam, backend)
-    weights = np.exp(values - values.max())
-    return log_lam, weights / weights.sum()
+    weights = np.exp(values - (top := values.max()))
+    return log_lam, weights / (total := weights.sum()), top + math.log(total * (high - low) / count)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Mixture:
     def _means(self) -> Array:
         return self._variances * (self.spectrum.seen * self.spectrum.target)
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self.spectrum.coefficients(self.weights @ self._means)
 
@@ -102,8 +105,7 @@ class Mixture:
 
     @cached_property
     def influence(self) -> Influence:
-        rotation = self._rotation
-        inverse = rotation * (self.weights @ self._variances) @ rotation.T
+        inverse = self.spectrum.covariance(self.weights @ self._variances)
         square = self.weights @ ((self._variances * self.spectrum.seen) ** 2).sum(1)
         return Influence(Arrow(inverse), self.weights @ self._edf(self.nodes), float(square))
 
@@ -128,12 +130,11 @@ class Mixture:
         rotated = variances * (spectrum.seen * spectrum.target) + np.sqrt(variances) * noise
         return Draws(spectrum.coefficients(rotated), log_lam[:, None], np.log(scales)[:, None])
 
-    @property
-    def _rotation(self) -> Array:
-        return np.eye(len(self.penalty)) if self.spectrum.rotation is None else self.spectrum.rotation
-
     def _edf(self, log_lam: Array) -> Array:
-        return 1 - self.penalty * ((np.exp(log_lam)[:, None] * self.spectrum.variances(log_lam)) @ self._rotation.T**2)
+        """Only one term is penalized, so its columns can share their total evenly."""
+        rough = self.penalty > 0
+        total = self.spectrum.edf(self.spectrum.shrinkage(log_lam)) - self.spectrum.free
+        return np.where(rough, total[:, None] / rough.sum(), 1.0)
 
     def _log_lam_at(self, probabilities: Array) -> Array:
         if self.prior is None:

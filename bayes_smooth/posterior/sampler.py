@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, run
-from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.posterior.chain import Noise, advance, state_at
-from bayes_smooth.posterior.convergence import Convergence, monitor_for
-from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.problem import Problem, problem_for
+from bayes_smooth.posterior.start import Start
 from bayes_smooth.posterior.types import CHAINS, Draws
 
 # From this many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
@@ -54,7 +53,7 @@ class Chains:
         normal = np.clip(self.rng.standard_normal((CHAINS, len(problem.guess.free))), -1.5, 1.5)
         with np.errstate(all="ignore"):
             self.state = state_at(
-                problem.target, problem.model.family, normal, np.zeros((CHAINS, len(problem.sums.cross)))
+                problem.target, problem.start.family, normal, np.zeros((CHAINS, len(problem.start.sums.cross)))
             )
 
     @property
@@ -83,7 +82,7 @@ class Chains:
             keep, rng.standard_normal(each), rng.standard_normal((*shape, size)), log_uniform, angle, chi_square
         )
         backend = self.backend if self.backend != "auto" else "numpy" if target.rows is None else "jax"
-        family = self.problem.model.family
+        family = self.problem.start.family
         with np.errstate(all="ignore"):
             self.state, output = run(backend, advance, target, self.state, noise, np.int64(self.steps), family=family)
         self.progress.update(math.prod(shape))
@@ -122,61 +121,45 @@ class Chains:
         return Segment(*(np.concatenate(column)[:length] for column in zip(*parts, strict=True)))
 
 
-def sample(
-    start: Solution, priors: tuple[Prior, ...], count: int, seed: int, backend: str
-) -> tuple[Draws, Convergence]:
+def sample(start: Start, count: int, seed: int, backend: str) -> tuple[Draws, Convergence]:
     """`count` draws, thinned from a longer run if the diagnostics ask for one."""
     from tqdm import tqdm
 
-    model, rng, length = start.model, np.random.default_rng(seed), -(-count // CHAINS)
+    rng, length, thinning = np.random.default_rng(seed), -(-count // CHAINS), 1
     with tqdm(desc="Sampling", unit=" draws", disable=None, delay=2, leave=False) as progress:
-        chains, name = _warmed_up(start, priors, rng, backend, progress)
-        monitor, thinning = monitor_for(model), 1
+        chains, name = _warmed_up(start, rng, backend, progress)
         progress.total = progress.n + count
         kept = chains.collect(length, 1)
         while True:
-            draws = _as_draws(kept, chains.problem, count)
-            verdict = monitor.judge(_as_draws(kept, chains.problem, length * CHAINS), CHAINS, name)
+            coefficients, positions, sigma = (np.concatenate(part.swapaxes(0, 1)) for part in kept[:3])
+            verdict = start.monitor.judge(start.draws(coefficients, positions, np.log(sigma)), CHAINS, name)
             if not verdict.trouble or thinning >= _MOST_THINNING or 2 * thinning * count * chains.work > _MOST_WORK:
+                draws = start.draws(coefficients[:count], positions[:count], np.log(sigma[:count]))
                 return draws, replace(verdict, draws=count)
             progress.total += count * thinning
             if thinning in (2, 8):
                 chains.tune(kept)
-            more = chains.collect(length, thinning)
-            kept, thinning = (
-                Segment(*(np.concatenate(pair)[1::2] for pair in zip(kept, more, strict=True))),
-                2 * thinning,
-            )
+            more, thinning = chains.collect(length, thinning), 2 * thinning
+            kept = Segment(*(np.concatenate(pair)[1::2] for pair in zip(kept, more, strict=True)))
 
 
-def _warmed_up(
-    start: Solution, priors: Any, rng: np.random.Generator, backend: str, progress: Any
-) -> tuple[Chains, str]:
-    is_linear = start.model.family.is_linear
-    problem = problem_for(start, priors, exact=is_linear or start.model.n < _MANY_ROWS)
-    name = "Collapsed sampler" if is_linear else "Collapsed sampler with HMC"
-    chains = Chains(problem, rng, backend, progress)
+def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: Any) -> tuple[Chains, str]:
+    name = "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
+    is_exact = start.likelihood is None or len(start.likelihood.y) < _MANY_ROWS
+    chains = Chains(problem_for(start, is_exact), rng, backend, progress)
     segment = chains.segment()
-    if not problem.exact:
-        for checks, limit in ((48, _LOG_WEIGHT_VARIANCE / 5), (128, _LOG_WEIGHT_VARIANCE)):
-            drawn = segment.pooled(checks)
-            variance = np.nan_to_num(chains.problem.log_weights(*drawn), nan=-1e100, neginf=-1e100).var()
-            if variance < limit:
-                name = f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)"
-                break
-            if limit < _LOG_WEIGHT_VARIANCE and variance < 20:
-                chains.restart(chains.problem.relinearised(*segment.pooled(200)))
-            else:
-                chains.restart(problem_for(start, priors, True, chains.problem.sums))
-            segment = chains.segment()
-            if chains.problem.exact:
-                break
+    # The mode's quadratic must pass easily. One that has been fitted to the draws gets a second, longer check.
+    for checks, limit in () if is_exact else ((48, _LOG_WEIGHT_VARIANCE / 5), (128, _LOG_WEIGHT_VARIANCE)):
+        variance = np.nan_to_num(chains.problem.log_weights(*segment.pooled(checks)), nan=-1e100, neginf=-1e100).var()
+        if variance < limit:
+            name = f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)"
+            break
+        is_hopeful = limit < _LOG_WEIGHT_VARIANCE and variance < 20
+        chains.restart(
+            chains.problem.relinearised(*segment.pooled(200)) if is_hopeful else problem_for(chains.problem.start, True)
+        )
+        segment = chains.segment()
+        if not is_hopeful:
+            break
     chains.tune(segment)
     return chains, name
-
-
-def _as_draws(kept: Segment, problem: Problem, count: int) -> Draws:
-    coefficients, positions, sigma = (np.concatenate(part.swapaxes(0, 1))[:count] for part in kept[:3])
-    penalties = len(problem.priors)
-    shape = np.log(sigma)[:, None] if problem.model.family.is_linear else positions[:, penalties:]
-    return Draws(coefficients, positions[:, :penalties], shape)

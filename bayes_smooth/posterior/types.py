@@ -1,6 +1,7 @@
 """One interface to the coefficients' distribution, and its two plainest forms: one Gaussian, and draws."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -18,11 +19,15 @@ CHAINS = 4
 
 
 class Draws(NamedTuple):
-    """A row for each draw, one chain after another. `shape` holds the logs of the family's shapes, such as σ."""
+    """A row for each draw, one chain after another. `shape` holds the logs of the family's shapes, such as σ.
+
+    With AR(1) errors, `serial` is the number that sets their correlation.
+    """
 
     coefficients: Array
     log_lam: Array
     shape: Array
+    serial: Any = None
 
 
 class Posterior(Protocol):
@@ -52,6 +57,16 @@ class Posterior(Protocol):
 
     def edf_draws(self) -> Array:
         """Each coefficient's share of the edf, with a row for each draw."""
+
+
+def mean_influence(parts: Iterable[Influence], shares: Iterable[float]) -> Influence:
+    """A running sum, since each part may be large."""
+    total = None
+    for (inverse, edf, square), share in zip(parts, shares, strict=True):
+        one = Influence(inverse.scaled(share), share * edf, share * square)
+        total = one if total is None else Influence(total[0].plus(one[0]), total[1] + one[1], total[2] + one[2])
+    assert total is not None
+    return total
 
 
 def log_mean_scale(dof: float) -> float:
@@ -153,16 +168,8 @@ class Sampled:
     @cached_property
     @one_thread
     def influence(self) -> Influence:
-        share, total = 1 / len(self._typical_log_lam), None
-        for factor, precision in self._factors(self._typical_log_lam):
-            one = influence(factor, precision)
-            total = (
-                one
-                if total is None
-                else Influence(total.inverse.plus(one.inverse), total.edf + one.edf, total[2] + one[2])
-            )
-        assert total is not None
-        return Influence(total.inverse.scaled(share), share * total.edf, share * total.trace_of_square)
+        count = len(self._typical_log_lam)
+        return mean_influence((influence(*pair) for pair in self._factors(self._typical_log_lam)), [1 / count] * count)
 
     def solve(self, vectors: Array) -> Array:
         return sum(factor.solve(vectors) for factor, _ in self._factors(self._typical_log_lam)) / len(

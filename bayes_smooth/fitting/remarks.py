@@ -1,0 +1,64 @@
+"""What a spline fit's summary says in words, and what it warns of."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.fitting.methods import BAYESIAN
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.posterior.blend import Blend
+
+
+def remarks(smoother: SplineSmoother, was_noise_asked: bool) -> tuple[str, ...]:
+    said, pilot, noise = [], smoother.training.pilot, smoother.noise
+    if smoother.sampling is not None:
+        said.append(str(smoother.sampling))
+    elif smoother.method == "bayes":
+        said.append("The posterior is computed by quadrature: no sampler was needed.")
+    elif smoother.layout.owners:
+        said.append("The bands take λ as known, so they are somewhat too narrow.")
+    if noise is not None:
+        low, high = (smoother.sigma * math.exp(end) for end in pilot.noise.curve.limits)
+        lead = "The noise is modelled" if was_noise_asked else "The noise is uneven, so it is modelled"
+        held = " The bands take that fit as known." * (smoother.method in BAYESIAN and not noise.is_sampled)
+        said.append(f"{lead} as log σ {noise.formula.text}: its sd runs from {low:.3g} to {high:.3g}.{held}")
+    if (serial := smoother.serial) is not None:
+        time, groups = smoother.schema.serial[0], [_name(smoother, key) for key in pilot.serial.series.groups]
+        interval = "" if np.isnan(serial.lower) else f" (95% interval {serial.lower:.3g} to {serial.upper:.3g})"
+        within = f", within {' and '.join(groups)}" if groups else ""
+        said.append(f"The errors are AR(1) in {time}{within}, with ρ = {serial.rho:.3g}{interval}.")
+    for term in smoother.layout.dense:
+        if term.profile is not None:
+            is_averaged = isinstance(smoother.posterior, Blend) and serial is None
+            said.append(
+                f"{term.label} is adaptive: its penalty varies {math.exp(np.ptp(term.profile)):,.0f}-fold along the "
+                f"curve. The bands {'average over that profile' if is_averaged else 'take that profile as known'}."
+            )
+    return tuple(said)
+
+
+def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
+    found, pilot = [], smoother.training.pilot
+    if smoother.sampling is not None and smoother.sampling.trouble:
+        found.append(
+            f"The sampler did not converge: {smoother.sampling.trouble}. The data may say little about that term. "
+            "Give it a tighter prior or a smaller k, or remove it."
+        )
+    elif smoother.noise is not None and not smoother.noise.converged:
+        found.append('The model for the noise did not converge. Give it a smaller k, or use sigma="constant".')
+    elif not smoother.converged:
+        found.append(f'The search for λ by {smoother.method} did not converge. Use fewer terms, or method="bayes".')
+    if separated := pilot.likelihood[1]:
+        found.append(
+            f"The unpenalized terms predict {separated:,} rows perfectly (separation), so a weak prior keeps their "
+            "coefficients finite. Those coefficients' sizes reflect that prior: only their direction is evidence."
+        )
+    could_interpolate = smoother.method not in (*BAYESIAN, "reml") and len(smoother.posterior.mean) >= smoother.n - 1
+    if could_interpolate and smoother.layout.has_free_lam and smoother.edf > smoother.n - 1:
+        found.append(f'{smoother.method} chose to pass through every point. Lower k, or use method="bayes".')
+    return tuple(found)
+
+
+def _name(smoother: Any, key: str) -> str:
+    return (smoother.schema.extras | smoother.schema.predictors)[key].name

@@ -1,0 +1,58 @@
+"""The model for the noise that a call asks for, or that its data call for."""
+
+from functools import partial
+
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.fitting.methods import Bayes
+from bayes_smooth.fitting.settings import Settings
+from bayes_smooth.model.formula import Formula
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.penalized.correlation import with_correlation
+from bayes_smooth.penalized.noise import formula_if_uneven, with_noise
+from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.penalized.sizing import sized
+
+# The root mean square change in log σ at which its fit stops. A posterior needs less than an estimate that is reported.
+_FOR_BAYES, _FOR_ESTIMATES = 0.03, 0.001
+
+
+def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[float, Pilot]) -> Pilot:
+    """The sized model, with its rows weighted and whitened. `pilots` is as in `fit_splines`."""
+    schema, family, is_bayes = frame.schema, frame.schema.family, isinstance(method, Bayes)
+    is_auto = settings.sigma == "auto" or (settings.sigma is None and is_bayes and family.is_linear)
+    if (is_auto or schema.noise) and not (family.is_linear or family.is_robust):
+        raise SmoothError(
+            f"sigma is for Gaussian or Student noise, not {family.name} with the {family.link} link. Leave it out."
+        )
+    if schema.serial and not family.is_linear:
+        raise SmoothError(f"ar is for Gaussian noise with the identity link, not {family.name}. Leave it out.")
+    # A criterion of prediction error can run off to interpolation when the basis is nearly as large as the data.
+    share = 1.0 if is_bayes or method in ("reml", "ml") else 0.5
+    treat = partial(
+        _treat, criterion="ml" if method == "ml" else "reml", tolerance=_FOR_BAYES if is_bayes else _FOR_ESTIMATES
+    )
+    if schema.serial or schema.noise:
+        pilot = sized(frame, share, settings.backend, partial(treat, noise=schema.noise))
+    else:
+        pilot = _shared(frame, share, settings.backend, pilots)
+    if is_auto and (noise := formula_if_uneven(pilot)):
+        return sized(frame, share, settings.backend, partial(treat, noise=noise), start=pilot)
+    return pilot
+
+
+def _treat(pilot: Pilot, noise: Formula | None, criterion: str, tolerance: float) -> Pilot:
+    """With both, it is the AR(1) innovations whose sd varies."""
+    is_serial = bool(pilot.model.frame.schema.serial)
+    if is_serial and pilot.serial is None:
+        pilot = with_correlation(pilot, criterion)
+    if noise is not None:
+        pilot = with_noise(pilot, noise, tolerance)
+    return with_correlation(pilot, criterion) if is_serial and noise is not None else pilot
+
+
+def _shared(frame: Frame, share: float, backend: str, pilots: dict[float, Pilot]) -> Pilot:
+    """A model serves for a smaller share too, if each basis is already within it."""
+    if share not in pilots:
+        widths = [term.source.width for term in pilots[1].model.layout.terms] if 1 in pilots else [frame.n]
+        pilots[share] = pilots[1] if max(widths) <= share * frame.n - 2 else sized(frame, share, backend)
+    return pilots[share]

@@ -1,0 +1,184 @@
+"""A penalty whose strength varies along x.
+
+The spline's penalty is a sum of squares Σ b_k² of coordinates that each belong to one place. An adaptive penalty is
+Σ exp(g_k) b_k², where the profile g has a Gaussian process prior, and is fitted by its marginal likelihood.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.diagonal import diagonalise
+from bayes_smooth.model.design import Sums, transformed
+from bayes_smooth.model.layout import Layout, Term
+from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.model.sources import Spline
+from bayes_smooth.penalized.newton import minimise
+from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.penalized.restricted import Restricted
+from bayes_smooth.penalized.selection import residual_dof
+
+# The profile's prior: its sd, the share of the knots over which it changes, and its number of components.
+_PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15
+# The sd of the overall log λ about its REML value, which is all but flat.
+_LEVEL_SD = 10.0
+# A profile is fitted by default if a first-order estimate of its log Bayes factor exceeds this.
+_WORTH_FITTING = 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The posterior of one term's profile, in Laplace's approximation.
+
+    `local` takes the term's penalized coefficients to b. `points` are sixteen profiles with that posterior's mean and
+    covariance. `log_occam` is what integrating over the profile adds to the log-likelihood at `mode`.
+    """
+
+    local: Array
+    mode: Array
+    points: Array
+    log_occam: float
+    log_bayes_factor: float
+    is_asked: bool
+
+    def root(self, profile: Array) -> Array:
+        return np.exp((profile - profile.mean()) / 2)[:, None] * self.local
+
+
+def with_profiles(pilot: Pilot, by_default: bool) -> tuple[Pilot, dict[str, Profile]]:
+    """Adapt each term that asks for it. `by_default` also adapts those left wholly to the data, if the data call for it."""
+    profiles = {}
+    for label, position in pilot.model.positions.items():
+        options, term = pilot.model.frame.schema.formula.smooths[position].options, pilot.model.layout.term(label)
+        is_asked = bool(options.get("adaptive"))
+        is_open = by_default and all(
+            value is None for name, value in options.items() if name not in ("basis", "period")
+        )
+        if isinstance(term.source, Spline) and (is_asked or (is_open and options.get("basis") in (None, "cyclic"))):
+            profile = _fitted(pilot, term, is_asked)
+            if profile is not None and (is_asked or profile.log_bayes_factor > 0):
+                model, rotation = _reshaped(pilot.model, term, profile)
+                pilot, profiles[label] = pilot.with_model(model), replace(profile, local=profile.local @ rotation)
+    return pilot, profiles
+
+
+@lru_cache(maxsize=64)
+def _prior_root(size: int) -> Array:
+    """The overall level, then the leading components of a Matérn (3/2) process, at `size` even steps."""
+    distance = abs(np.subtract.outer(*[np.linspace(0, math.sqrt(3) / _PROFILE_LENGTH, size)] * 2))
+    values, vectors = np.linalg.eigh((1 + distance) * np.exp(-distance))
+    root = (_PROFILE_SD * vectors * np.sign(vectors[0]) * np.sqrt(abs(values)))[:, ::-1][:, :_COMPONENTS]
+    return np.column_stack([np.full(size, _LEVEL_SD), root])
+
+
+def _places(model: MixedModel, term: Term) -> Array:
+    return model.layout.places[term.label].start + term.penalties[0].nonzero()[0]
+
+
+def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
+    model, source, rough = pilot.model, term.source, term.penalties[0] > 0
+    assert isinstance(source, Spline)
+    penalty, own = [owner is term for owner in model.layout.owners].index(True), _places(model, term)
+    if len(own) < 4 or (not is_asked and pilot.edf(term) < 4):
+        return None
+    log_lam, sizes, root = pilot.reml_log_lam, np.sqrt(term.penalties[0, rough]), source.basis.penalty()
+    # The columns of this are orthonormal, and its rows run along x.
+    rows = root.root @ term.transform[:, rough] * (math.sqrt(root.unit) / sizes)
+    if not is_asked and _promise(pilot, rows * (sizes * math.exp(log_lam[penalty] / 2)), rows, own) < _WORTH_FITTING:
+        return None
+    # The eigenvectors of position are the most local orthonormal coordinates there are.
+    turn = np.linalg.eigh(rows.T * np.arange(len(rows)) @ rows)[1]
+    if model.family.is_linear:
+        sums = model.sums if pilot.spectrum is not None else pilot.solution.point.sums
+    else:
+        sums = pilot.likelihood[0].least_squares(pilot.solution.eta, pilot.solution.shape)
+    others = np.exp(log_lam) @ model.layout.penalties
+    others[own] = 0
+    penalties = np.vstack([own[:, None] == np.arange(len(others)), others])
+    level = min(log_lam[penalty], model.log_lam_range[1][penalty] - 17)
+    dof = residual_dof(model) if model.family.has_dispersion else None
+    try:
+        flat = Restricted.at(
+            _turned(sums, own, turn / sizes[:, None]), penalties, dof, np.append(np.full(len(own), level), 0)
+        )
+    except np.linalg.LinAlgError:
+        return None
+    start = _Joint(flat, _prior_root(len(own)), level, np.zeros(_prior_root(len(own)).shape[1]))
+    best = minimise(_Joint.moved, start, start.position - 6, start.position + 6, 1e-4)[0]
+    hessian = best.hessian()
+    values, vectors = np.linalg.eigh(np.linalg.inv(hessian)[1:, 1:])
+    mode, shape = best.position[1:], best.root[:, 1:]
+    signs = reduce(np.kron, [np.array([[1.0, 1.0], [1.0, -1.0]])] * 4)[:, 1 : len(mode) + 1]
+    points = (mode + signs @ (vectors * np.sqrt(values) @ vectors.T)) @ shape.T
+    log_factor = flat.value - best.value + (math.log(start.hessian()[0, 0]) - np.linalg.slogdet(hessian)[1]) / 2
+    return Profile(turn.T * sizes, shape @ mode, points, (np.log(values).sum() - mode @ mode) / 2, log_factor, is_asked)
+
+
+def _promise(pilot: Pilot, scaled: Array, rows: Array, own: Array) -> float:
+    """The log Bayes factor of a profile, from the score and the expected information at an even penalty."""
+    kept = rows @ rows.T - scaled @ pilot.inverse.corner[own[:, None], own] @ scaled.T
+    root = _prior_root(len(rows))
+    score = ((scaled @ pilot.coefficients[own]) ** 2 / pilot.dispersion - kept.diagonal()) @ root / 2
+    information = root.T @ kept**2 @ root / 2 + np.eye(root.shape[1])
+    gain = score @ np.linalg.solve(information, score)
+    return float(gain + math.log(information[0, 0]) - np.linalg.slogdet(information)[1]) / 2
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """−log posterior of the standard normal `position`, where each b has the log precision level + root @ position."""
+
+    point: Restricted
+    root: Array
+    level: float
+    position: Array
+
+    @property
+    def value(self) -> Any:
+        return self.point.value + self.position @ self.position / 2
+
+    def moved(self, position: Array) -> "_Joint | None":
+        point = self.point.moved(np.append(self.level + self.root @ position, 0))
+        return None if point is None else _Joint(point, self.root, self.level, position)
+
+    def gradient(self) -> Array:
+        return self.point.gradient()[:-1] @ self.root + self.position
+
+    def hessian(self) -> Array:
+        """The likelihood is not allowed to make the posterior wider than the prior."""
+        values, vectors = np.linalg.eigh(self.root.T @ self.point.hessian()[:-1, :-1] @ self.root)
+        return vectors * (1 + np.maximum(values, 0)) @ vectors.T
+
+
+def _block(size: int, own: Array, matrix: Array) -> Array:
+    whole = np.eye(size)
+    whole[own[:, None], own] = matrix
+    return whole
+
+
+def _turned(sums: Sums, own: Array, matrix: Array) -> Sums:
+    """For new coefficients c, where the old ones at `own` are matrix @ c."""
+    cross, centre = sums.cross.copy(), sums.centre.copy()
+    cross[own], centre[own] = cross[own] @ matrix, np.linalg.solve(matrix, centre[own])
+    return Sums(transformed(sums.gram, _block(len(sums.gram.corner), own, matrix)), cross, sums.total, centre)
+
+
+def _reshaped(model: MixedModel, term: Term, profile: Profile) -> tuple[MixedModel, Array]:
+    """The model with the most probable profile, and the rotation that makes that penalty diagonal."""
+    own, rough = _places(model, term), term.penalties[0].nonzero()[0]
+    columns = np.eye(len(own))
+    rotation, _, roughness = diagonalise(
+        model.sums.gram.corner[own[:, None], own], profile.root(profile.mode), columns[:, :0], columns
+    )
+    penalties, transform = term.penalties.copy(), term.transform @ _block(term.penalties.shape[1], rough, rotation)
+    penalties[0, rough] = roughness
+    new = replace(term, transform=transform, penalties=penalties, profile=profile.mode - profile.mode.mean())
+    layout = Layout(tuple(new if other is term else other for other in model.layout.dense), model.layout.grouped)
+    design = model.built_design and model.built_design._replace(transform=layout.transform)
+    return replace(
+        model, layout=layout, sums=_turned(model.sums, own, rotation), built_design=design, is_diagonal=False
+    ), rotation

@@ -1,0 +1,136 @@
+"""What a sampler is given: a model, and the REML fit from which it sets out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.families import Family
+from bayes_smooth.model import serial
+from bayes_smooth.model.design import Sums
+from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.penalized.laplace import Laplace, Likelihood
+from bayes_smooth.penalized.solution import Solution
+from bayes_smooth.posterior.chain import Stack
+from bayes_smooth.posterior.convergence import Monitor, monitor_for
+from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.types import Draws
+
+
+class Smoothness(NamedTuple):
+    """One log λ. It is fixed if it has no `prior`. `size` counts its coefficients, and `low` and `high` bound its effect."""
+
+    value: float
+    prior: Prior | None
+    low: float
+    high: float
+    size: int
+    is_over_dispersion: bool
+
+
+class Extra(NamedTuple):
+    """A coordinate after the log λ, with its mode and sd in Laplace's approximation."""
+
+    mode: float
+    spread: float
+    low: float
+    high: float
+    log_prior: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Start:
+    """Least squares has no `likelihood`, and its σ is integrated out on `dof` degrees. `sums` is as in `Target`."""
+
+    family: Family
+    likelihood: Likelihood | None
+    sums: Sums
+    dof: float | None
+    penalties: Array
+    smoothness: tuple[Smoothness, ...]
+    extras: tuple[Extra, ...]
+    monitor: Monitor
+    stack: Stack | None = None
+
+    def draws(self, coefficients: Array, positions: Array, log_sigma: Array) -> Draws:
+        log_lam, extras = np.split(positions, [len(self.smoothness)], axis=1)
+        if self.likelihood is not None:
+            return Draws(coefficients, log_lam, extras)
+        return Draws(coefficients, log_lam, log_sigma[:, None], extras[:, 0] if self.stack else None)
+
+
+def smoothness_of(model: MixedModel, log_lam: Array, priors: tuple[Prior, ...], scaled: bool) -> tuple[Smoothness, ...]:
+    low, high = model.log_lam_range
+    free = [term.lam is None and term.df is None for term in model.layout.owners]
+    return tuple(
+        Smoothness(log_lam[at], priors[at] if free[at] else None, low[at], high[at], len(model.half_points(at)), scaled)
+        for at in range(len(priors))
+    )
+
+
+def start_from(solution: Solution, priors: tuple[Prior, ...]) -> Start:
+    model, point, family = solution.model, solution.point, solution.model.family
+    smoothness = smoothness_of(model, solution.log_lam, priors, family.has_dispersion and not family.is_linear)
+    common = model.layout.penalties, smoothness, shapes_of(solution), monitor_for(model)
+    if not isinstance(point, Laplace):
+        return Start(family, None, point.sums, point.dof, *common)
+    sums = linearise(point.likelihood, point.coefficients[None], point.shape[None])
+    return Start(family, point.likelihood, sums, None, *common)
+
+
+def shapes_of(solution: Solution) -> tuple[Extra, ...]:
+    point, family = solution.point, solution.model.family
+    if not isinstance(point, Laplace) or not family.shapes:
+        return ()
+    spreads = 1 / np.sqrt(np.maximum(point.hessian().diagonal()[len(point.log_lam) :], 1 / 25))
+    return tuple(
+        Extra(
+            mode,
+            spread,
+            max(shape.low, mode - 30),
+            min(shape.high, mode + 30),
+            partial(_shape_prior, family, point.shape, at),
+        )
+        for at, (shape, mode, spread) in enumerate(zip(family.shapes, point.shape, spreads, strict=True))
+    )
+
+
+def with_correlation(start: Start, estimate: float, nodes: Array, models: list[MixedModel]) -> Start:
+    """The number that sets the AR(1) correlation becomes one more coordinate."""
+    grams, crosses, totals, centres = zip(*(model.sums for model in models), strict=True)
+    gram = Arrow(*(np.array(part) for part in zip(*grams, strict=True) if part[0] is not None))
+    jacobians = np.array([model.log_jacobian(restricted=False) for model in models])
+    stack = Stack(nodes, Sums(gram, np.array(crosses), np.array(totals), centres[0]), jacobians)
+    extra = Extra(np.clip(estimate, nodes[0], nodes[-1]), np.ptp(nodes) / 10, nodes[0], nodes[-1], serial.log_prior)
+    return replace(start, sums=models[len(models) // 2].sums, extras=(extra,), stack=stack)
+
+
+def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sums:
+    """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's."""
+    family, weights, pulls = likelihood.family, np.empty(len(likelihood.y)), np.empty(len(likelihood.y))
+    offset, shape = np.broadcast_to(likelihood.offset, len(weights)), shapes.T[..., None]
+    for rows, eta in predictors(likelihood, coefficients):
+        _, slope, curvature = family.loss(likelihood.y[rows], eta, likelihood.weights[rows], shape, 2)
+        weights[rows] = np.maximum(curvature.mean(0), 0)
+        pulls[rows] = weights[rows] * (eta.mean(0) - offset[rows]) - slope.mean(0)
+    # Taken about the intercept, the sums stay small however far y is from zero.
+    centre = np.zeros(coefficients.shape[1])
+    centre[0] = coefficients[:, 0].mean()
+    cross = likelihood.design.transpose_times(pulls - weights * likelihood.design.times(centre))
+    return Sums(likelihood.design.gram(weights), cross, np.float64(0), centre)
+
+
+def predictors(likelihood: Likelihood, coefficients: Array) -> Any:
+    """η for each draw, a slice of rows at a time."""
+    offset = np.broadcast_to(likelihood.offset, len(likelihood.y))
+    for rows in chunks(len(offset), len(coefficients)):
+        yield rows, likelihood.design.rows(rows).times(coefficients) + offset[rows]
+
+
+def _shape_prior(family: Family, modes: Array, at: int, values: Array) -> Array:
+    shape = np.where(np.arange(len(modes))[:, None] == at, values, modes[:, None])
+    return family.log_shape_prior(shape) + np.zeros(len(values))
