@@ -1,7 +1,6 @@
 """A user's columns, whatever holds them, as plain arrays: numbers as floats, times as days, factors as codes."""
 
 import numbers
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timezone
@@ -236,8 +235,9 @@ def is_table(data: Any) -> bool:
 
 
 def index_of(data: Any) -> Any:
-    pandas = sys.modules.get("pandas")
-    return data.index if pandas is not None and isinstance(data, pandas.Series | pandas.DataFrame) else None
+    """Of a pandas column or frame. It does not look in the module, which another thread may be importing."""
+    is_pandas = hasattr(type(data), "iloc") and any(base.__module__.startswith("pandas") for base in type(data).__mro__)
+    return data.index if is_pandas else None
 
 
 def _recode(codes: Array, replacements: Array) -> Array:
