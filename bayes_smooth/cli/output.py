@@ -28,7 +28,7 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
         | {name: getattr(fit, name) for name in figures}
         | {"terms": fit.smoother.terms(), "coefficients": rows, "notes": list(filter(None, fit.smoother.notes))}
         | ({"tests": tests.to_dict("index")} if with_tests else {})
-        | ({"checks": checks} if with_checks else {})
+        | ({"checks": list(checks or ())} if with_checks else {})
     )
 
 

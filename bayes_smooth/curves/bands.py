@@ -9,16 +9,14 @@ from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.families import Family
 
 
-def largest_deviations(batches: Iterable[tuple[Array, Array, Array]]) -> Array:
+def largest_deviations(batches: Iterable[Array]) -> Array:
     """For each draw of a curve, its greatest distance from the estimate, in standard errors; sorted.
 
-    A batch of points is (draws of shape (draws, points), estimate, se).
+    A batch holds those distances, with their signs, at some of the points: shape (draws, points).
     """
     largest = np.zeros(1)
-    for draws, estimate, se in batches:
-        deviations = abs(draws - estimate)
-        deviations /= np.where(se > 1e-14 * abs(estimate), se, np.inf)
-        largest = np.maximum(largest, deviations.max(1))
+    for deviations in batches:
+        largest = np.maximum(largest, abs(deviations).max(1))
     return np.sort(largest)
 
 

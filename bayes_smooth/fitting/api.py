@@ -10,11 +10,10 @@ from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family, as_family
+from bayes_smooth.fitting.engines import smoother_for
 from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.local import fit_local
 from bayes_smooth.fitting.methods import Bayes
 from bayes_smooth.fitting.settings import Settings
-from bayes_smooth.fitting.splines import fit_splines
 from bayes_smooth.local.request import LOCAL_KEYWORDS
 from bayes_smooth.model.expression import Expression, column
 from bayes_smooth.model.formula import Formula, SmoothCall
@@ -82,16 +81,7 @@ def _serial_columns(ar: Any) -> tuple[Expression, ...]:
 
 
 def fit_frame(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Fit:
-    """Calls on one frame may share `pilots`, as in `fit_splines`."""
-    try:
-        is_local = any(call.kind == "lo" for call in frame.schema.formula.smooths)
-        smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, pilots)
-    except np.linalg.LinAlgError as error:
-        raise SmoothError(
-            "The model cannot be told apart from a smaller one in floating point. Some predictor values or weights "
-            "may be extreme against the rest: transform them, or use fewer terms."
-        ) from error
-    return Fit(frame.schema, smoother, frame.n, frame.dropped, frame)
+    return Fit(frame.schema, smoother_for(frame, settings, pilots), frame.n, frame.dropped, frame)
 
 
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:

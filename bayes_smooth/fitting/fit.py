@@ -13,11 +13,14 @@ from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_o
 from bayes_smooth.curves.smoother import Part, Smoother
 from bayes_smooth.fitting import draws, panels
 from bayes_smooth.fitting.accuracy import Accuracy, accuracy
+from bayes_smooth.fitting.checks import Checks, findings
+from bayes_smooth.fitting.coverage import Coverage, coverage
 from bayes_smooth.fitting.curve import Curve, difference_part, whole_part
 from bayes_smooth.fitting.mixed_form import MixedForm, check_size, mixed_form
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.summary import Summary, summary
 from bayes_smooth.fitting.tables import band_table, request
+from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.fitting.twin import reml_twin
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.model.expression import keys_of
@@ -221,7 +224,29 @@ class Fit:
     # For people and other programs
 
     def summary(self) -> Summary:
-        return summary(self.schema, self.smoother, self.n, self.dropped)
+        """The fit in words and figures, with any serious finding of `check`."""
+        return summary(self.schema, self.smoother, self.n, self.dropped, self.serious_findings)
+
+    def check(self) -> Checks:
+        """Basis size, uneven noise, outliers, autocorrelation, overdispersion, concurvity and sampler health.
+
+        Each finding says what it does to the band, and gives the argument that mends it. `.plot()` draws the residuals.
+        """
+        return self._checks
+
+    @cached_property
+    def _checks(self) -> Checks:
+        return Checks(findings(self.frame, self.smoother), self.frame, self.smoother)
+
+    @property
+    def serious_findings(self) -> tuple[str, ...]:
+        """As sentences. A saved model without its rows has them among its notes instead."""
+        return () if isinstance(self.frame, NoRows) else tuple(str(one) for one in self.check() if one.serious)
+
+    @checks_keywords
+    def coverage(self, repeats: int = 200, level: float = 0.95, seed: int = 0) -> Coverage:
+        """Simulate new responses from this fit at the same rows, fit each in the same way, and count the bands that hold."""
+        return coverage(self.frame, self.smoother, repeats, number("level", level, 0, 1), seed)
 
     @checks_keywords
     def plot_data(

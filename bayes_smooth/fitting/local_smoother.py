@@ -151,7 +151,7 @@ class LocalSmoother:
                 grid = self.grid(part or Part(keys))
                 rows = Points({keys[0]: grid}, len(grid))
             largest = bands.largest_deviations(
-                (self.errors(some, part, corrected), np.zeros(some.count), self.estimates(some, part, corrected)[1])
+                self.errors(some, part, corrected) / (self.estimates(some, part, corrected)[1] + 1e-300)
                 for some in rows.batches(128)
             )
             self._largest[part, corrected] = largest * self._sigma_ratios(corrected)[: len(largest)]

@@ -242,9 +242,9 @@ class SplineSmoother:
             size = abs(errors).max() + 1e-300
             single = (errors / size).astype(np.float32)
 
-            def standardised(design: Design) -> tuple[Array, Any, Any]:
+            def standardised(design: Design) -> Array:
                 se = self.posterior.marginals(design).moments()[1]
-                return design.scaled(size / np.where(se > 0, se, np.inf), np.float32).times(single), 0, 1
+                return design.scaled(size / np.where(se > 0, se, np.inf), np.float32).times(single)
 
             designs = (design.dense() for _, design, _ in self._batches(rows, part))
             self.deviations[part] = bands.largest_deviations(map(standardised, designs))

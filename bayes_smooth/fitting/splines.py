@@ -46,22 +46,18 @@ def _fitted(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSmoot
             f'{twin.model.n - dof + 3}. Add rows, or use method="reml".'
         )
     pilot, profiles = with_profiles(twin, by_default=isinstance(method, Bayes) and not chosen)
-    training, layout = Training(pilot, twin, _priors(pilot, chosen)), pilot.model.layout
+    training, layout = Training(pilot, twin, settings, _priors(pilot, chosen)), pilot.model.layout
     has_joint_noise = pilot.model.frame.schema.noise is not None and pilot.serial is None
     if not isinstance(method, Bayes):
-        smoother = (
-            _at_one_lam(training, method, settings)
-            if pilot.spectrum is None
-            else _on_spectrum(training, method, settings)
-        )
+        smoother = _at_one_lam(training, method) if pilot.spectrum is None else _on_spectrum(training, method)
     elif pilot.spectrum is not None and not isinstance(method, NUTS) and not has_joint_noise:
         prior, profile = training.priors[0] if layout.has_free_lam else None, next(iter(profiles.values()), None)
         posterior = exact_posterior(pilot, prior, profile, method.draws, settings.seed)
         smoother = _smoother(training, method, posterior, pilot.spectrum.rss_at(posterior.mean))
     elif isinstance(method, NUTS) or layout.has_free_lam or not family.is_linear or has_joint_noise or pilot.serial:
-        smoother = _by_sampling(training, method, settings, has_joint_noise)
+        smoother = _by_sampling(training, method, has_joint_noise)
     else:
-        smoother = _at_one_lam(training, method, settings)
+        smoother = _at_one_lam(training, method)
     for doubt in (found := doubts(smoother)):
         warn(doubt)
     notes = remarks(smoother, pilot.model.frame.schema.noise is not None) + found
@@ -77,7 +73,7 @@ def _priors(pilot: Pilot, chosen: Any) -> tuple[Prior, ...]:
     return priors_for(model, chosen)
 
 
-def _on_spectrum(training: Training, method: str, settings: Settings) -> SplineSmoother:
+def _on_spectrum(training: Training, method: str) -> SplineSmoother:
     pilot, spectrum = training.pilot, training.pilot.spectrum
     assert spectrum is not None
     log_lam = np.array([pilot.log_lam(method)])
@@ -86,11 +82,11 @@ def _on_spectrum(training: Training, method: str, settings: Settings) -> SplineS
     variance = rss / dof
     if method in ("reml", "ml"):
         variance = spectrum.penalized_rss(shrinkage) / (spectrum.n - (spectrum.free if method == "reml" else 0))
-    parts = log_lam, np.ones(1), np.sqrt(variance), max(dof, 1), None, True, _draws(method), settings.seed
+    parts = log_lam, np.ones(1), np.sqrt(variance), max(dof, 1), None, True, _draws(method), training.settings.seed
     return _smoother(training, method, Mixture(spectrum, pilot.model.layout.penalties[0], *parts), float(rss[0]))
 
 
-def _at_one_lam(training: Training, method: str | Bayes, settings: Settings) -> SplineSmoother:
+def _at_one_lam(training: Training, method: str | Bayes) -> SplineSmoother:
     criterion, pilot = "reml" if isinstance(method, Bayes) else method, training.pilot
     solution, family = selection.by_criterion(pilot.solution, criterion), pilot.model.family
     scale, shape = math.sqrt(solution.dispersion(criterion)), solution.shape.copy()
@@ -99,14 +95,14 @@ def _at_one_lam(training: Training, method: str | Bayes, settings: Settings) -> 
     if isinstance(method, Bayes):
         dof = selection.residual_dof(pilot.model)
         shape[0] += log_mean_scale(dof)
-    parts = solution.log_lam, shape, scale, dof, not isinstance(method, Bayes), _draws(method), settings.seed
+    parts = solution.log_lam, shape, scale, dof, not isinstance(method, Bayes), _draws(method), training.settings.seed
     posterior = Normal(solution.coefficients, solution.factor, solution.influence, *parts)
     return _smoother(
         replace(training, solution=solution), method, posterior, solution.deviance, converged=solution.converged
     )
 
 
-def _by_sampling(training: Training, method: Bayes, settings: Settings, has_joint_noise: bool) -> SplineSmoother:
+def _by_sampling(training: Training, method: Bayes, has_joint_noise: bool) -> SplineSmoother:
     pilot, rest = training.pilot, dict[str, Any]()
     start = (
         location_scale.joint_start(pilot, training.priors)
@@ -116,9 +112,9 @@ def _by_sampling(training: Training, method: Bayes, settings: Settings, has_join
     if pilot.serial is not None:
         start = with_correlation(start, pilot.serial.estimate, *correlation_nodes(pilot))
     if isinstance(method, NUTS):
-        draws, verdict = nuts.sample(start, method.draws, method.chains, settings.seed)
+        draws, verdict = nuts.sample(start, method.draws, method.chains, training.settings.seed)
     else:
-        draws, verdict = sampler.sample(start, method.draws, settings.seed, settings.backend)
+        draws, verdict = sampler.sample(start, method.draws, training.settings.seed, training.settings.backend)
     if has_joint_noise:
         draws, rest["noise"] = location_scale.separated(pilot, draws)
     model, family = pilot.solution.model, pilot.model.family
@@ -130,7 +126,7 @@ def _by_sampling(training: Training, method: Bayes, settings: Settings, has_join
         gram = model.design.gram(family.working_weights(eta, model.weights, shape))
         deviance = float(family.deviance(model.frame.response, eta, model.weights, shape).sum())
     bounded = draws._replace(log_lam=np.clip(draws.log_lam, model.log_lam_range[0], None))
-    posterior = Sampled(bounded, gram, model.layout.penalties, settings.seed)
+    posterior = Sampled(bounded, gram, model.layout.penalties, training.settings.seed)
     rest |= {"converged": not verdict.trouble, "sampling": verdict}
     return _smoother(replace(training, solution=pilot.solution), method, posterior, deviance, **rest)
 

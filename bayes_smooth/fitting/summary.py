@@ -20,7 +20,7 @@ class Summary(str):
         return str(self)
 
 
-def summary(schema: Schema, smoother: Smoother, n: int, dropped: int) -> Summary:
+def summary(schema: Schema, smoother: Smoother, n: int, dropped: int, findings: tuple[str, ...]) -> Summary:
     title = schema.formula.text + ("" if smoother.converged else "    NOT CONVERGED")
     terms = smoother.terms()
     columns = list(dict.fromkeys(name for values in terms.values() for name in values))
@@ -29,14 +29,14 @@ def summary(schema: Schema, smoother: Smoother, n: int, dropped: int) -> Summary
         "\n".join([title, *heading(schema, smoother, n, dropped)]),
         text_table(["term", *columns], ([label, *map(values.get, columns)] for label, values in terms.items())),
         text_table(["coefficient", "estimate", "se", "2.5%", "97.5%"], zip(names, *band, strict=True)),
-        "\n".join(textwrap.fill(note, 100) for note in smoother.notes if note),
+        "\n".join(textwrap.fill(note, 100) for note in (*smoother.notes, *findings) if note),
     ]
     return Summary("\n\n".join(filter(None, sections)))
 
 
 def heading(schema: Schema, smoother: Smoother, n: int, dropped: int) -> list[str]:
     family = schema.family
-    link = "" if family.is_linear else f" ({family.link} link)"
+    link = "" if family.is_linear or family.is_robust else f" ({family.link} link)"
     rows = f"{n:,} rows" + (f" ({dropped:,} dropped for a missing value or a zero weight)" if dropped else "")
     figures = {"edf": smoother.edf, "residual df": smoother.df_residual}
     figures |= {"sigma": smoother.sigma} if family.has_dispersion else {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, unknown
+from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.path import solution_path, solutions_along, spectrum_path, usual_grid
 from bayes_smooth.penalized.pilot import Pilot
@@ -37,6 +38,7 @@ class Training:
 
     pilot: Pilot
     twin: Pilot
+    settings: Settings
     priors: tuple[Prior, ...]
     solution: Solution | None = None
 

@@ -5,28 +5,31 @@ from dataclasses import replace
 from typing import Any
 
 from bayes_smooth.curves.smoother import Smoother
+from bayes_smooth.families import Student
+from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.fitting.treatment import treated
 from bayes_smooth.local.request import read_request
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.formula import SmoothCall
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.penalized.pilot import Pilot
-from bayes_smooth.penalized.sizing import sized
 
 
 def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None = None) -> Pilot:
     """A spline fit's own model; or a local fit's, with a spline of the same label in place of each `lo()`.
 
     Whether a term has an effect does not depend on how it was smoothed, and a spline's test is not upset by the choice
-    of a span. `df` holds some local terms at a stated smoothness.
+    of a span. A robust fit's twin has Student noise. `df` holds some local terms at a stated smoothness.
     """
     if isinstance(smoother, SplineSmoother):
         return smoother.training.twin
-    fit: Any = smoother.fit  # type: ignore[attr-defined]
-    if fit.robustness is not None:
-        moved = fit.sample.unsort(fit.working[0] - fit.sample.y)
-        frame = replace(frame, response=frame.response + moved)
-    return sized(with_smooths(frame, [as_spline(frame, call, df) for call in frame.schema.formula.smooths]), 1, "numpy")
+    local: Any = smoother
+    frame = with_smooths(frame, [as_spline(frame, call, df) for call in frame.schema.formula.smooths])
+    if local.fit.robustness is not None:
+        frame = replace(frame, schema=replace(frame.schema, family=Student()))
+    is_uneven = local.frame.schema.family.is_linear and local.follows_noise
+    return treated(frame, "reml", Settings(sigma="auto" if is_uneven else None), {})
 
 
 def as_spline(frame: Frame, call: SmoothCall, df: Mapping[str, float] | None = None) -> SmoothCall:

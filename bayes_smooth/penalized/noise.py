@@ -160,11 +160,14 @@ def noise_formula(variables: list[Expression], columns: Columns) -> Formula | No
     return Formula(f"~ {text}", None, smooths, tuple((one,) for one in plain)) if variables else None
 
 
-def uneven_along(formula: Formula, columns: Columns, residuals: Array, least: float = 0.05) -> list[Expression]:
+def uneven_along(
+    formula: Formula, columns: Columns, residuals: Array, least: float = 0.05, doubt: float = 0
+) -> list[Expression]:
     """The predictors that the size of the residuals depends on. Even noise gives one about 2 times in 100.
 
     This is Neyman's smooth test on exponential scores of the ranks of |r|, so outliers and heavy tails do not set it
-    off. A change of less than `least` in the scores' root mean square, about 3.5% in σ, is not worth a model.
+    off. A change of less than `least` in the scores' root mean square, about 3.5% in σ, is not worth a model. `doubt`
+    raises the evidence needed.
     """
     n, variables, found = len(residuals), list(dict.fromkeys(formula.fixed_variables())), []
     scores = np.empty(n)
@@ -187,6 +190,6 @@ def uneven_along(formula: Formula, columns: Columns, residuals: Array, least: fl
             trends = np.linalg.qr(np.sqrt(counts)[:, None] * ranks[:, None] ** np.arange(min(len(counts), 9)))[0]
             statistics = ((standard @ trends[:, 1:]) ** 2).cumsum()
             allowance = 3.5 * np.arange(1, len(statistics) + 1)
-        if (statistics - allowance).max() > max(3 + 2 * math.log(len(variables)), n * least**2):
+        if (statistics - allowance).max() > max(3 + doubt + 2 * math.log(len(variables)), n * least**2):
             found.append(variable)
     return found

@@ -67,16 +67,16 @@ def _limited(pilot: Pilot) -> dict[int, int]:
 
 def is_limited(pilot: Pilot, term: Term) -> bool:
     crowded = pilot.edf(term) > (0.5 if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
-    return crowded or leftover_pattern(pilot, term) > 3
+    return crowded or leftover_pattern(pilot.model.frame, term, pilot.residuals) > 3
 
 
-def leftover_pattern(pilot: Pilot, term: Term) -> float:
+def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> float:
     """How much alike neighbouring residuals are, as a z-score, at the scale where that is clearest.
 
     Within cells of x, the sum of r_i r_j over all pairs has mean zero if nothing is left, even with uneven noise.
     """
-    frame, source = pilot.model.frame, term.source
-    residuals = pilot.residuals if term.by is None else pilot.residuals * np.sign(term.multiplier(frame.columns))
+    source = term.source
+    residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
     if isinstance(source, Spline):
         splines = source.basis.splines
         depth = min(8, 2 * math.ceil(math.log2(frame.n / splines.size + 2) / 2))

@@ -26,4 +26,5 @@ def without_rows(fit: Fit) -> Fit:
             if len(part.columns) > 1:
                 deviations[part] = deviations[mirrored] = smoother.largest_deviations(part)
     absent = NoRows(smoother.training.priors)
-    return replace(fit, smoother=replace(smoother, training=absent, deviations=deviations), frame=absent)  # type: ignore[arg-type]
+    kept = replace(smoother, training=absent, deviations=deviations, notes=smoother.notes + fit.serious_findings)  # type: ignore[arg-type]
+    return replace(fit, smoother=kept, frame=absent)  # type: ignore[arg-type]

@@ -1,0 +1,34 @@
+"""Splines or local regression, whichever the formula asks for."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.curves.smoother import Smoother
+from bayes_smooth.fitting.local import fit_local
+from bayes_smooth.fitting.settings import Settings
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.fitting.splines import fit_splines
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.penalized.pilot import Pilot
+
+
+def smoother_for(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Smoother:
+    """Calls on one frame may share `pilots`, as in `fit_splines`."""
+    try:
+        is_local = any(call.kind == "lo" for call in frame.schema.formula.smooths)
+        smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, pilots)
+    except np.linalg.LinAlgError as error:
+        raise SmoothError(
+            "The model cannot be told apart from a smaller one in floating point. Some predictor values or weights "
+            "may be extreme against the rest: transform them, or use fewer terms."
+        ) from error
+    return smoother
+
+
+def settings_of(smoother: Any) -> Settings:
+    """Those that would fit it again."""
+    if isinstance(smoother, SplineSmoother):
+        return smoother.training.settings
+    return Settings(smoother.method, "auto" if smoother.follows_noise else "constant", seed=smoother.seed)
