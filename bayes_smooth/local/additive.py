@@ -159,7 +159,11 @@ def _source(request: Request, sample: Sample, window: Window, fineness: int) -> 
         return Plate(
             variables, replace(plate, origin=plate.origin * request.scales, length=plate.length * request.scales)
         )
-    steps = np.minimum(window.radius(sample, x), x[-1] - x[0]) / fineness
+    radius = np.minimum(window.radius(sample, x), x[-1] - x[0])
+    # The work grows as the cube of the knots, so a very narrow window makes do with six to a bandwidth.
+    steps = np.maximum(radius / fineness, np.minimum(radius / 6, (x[-1] - x[0]) / 400))
+    # A natural spline is straight at its ends, so the knots close up there.
+    steps = np.minimum(steps, steps / 4 + np.minimum(x - x[0], x[-1] - x))
     chosen = [0]
     while (following := max(chosen[-1] + 1, int(x.searchsorted(x[chosen[-1]] + steps[chosen[-1]])))) < len(x) - 1:
         chosen.append(following)

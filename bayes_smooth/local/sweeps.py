@@ -16,7 +16,7 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.mixed import MixedModel
 
 SWEEPS, FIRST_RUNGS, MOST_RUNGS = 3, 8, 14
-COARSE, FINE = 3, 8  # Knots to a bandwidth.
+COARSE, FINE = 3, 12  # Knots to a bandwidth.
 
 
 def backfit(frame: Frame, requests: list[Request], likelihood: Likelihood, criterion: str) -> Backfit:

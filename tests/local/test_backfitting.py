@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from definitions import backfit, working
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
-from tests.local.definitions import backfit, working
 
 FIXED = "y ~ lo(a, span=0.4) + lo(b, span=0.7) + g"
 
@@ -21,7 +21,7 @@ def by_iteration(data, y, weights, size="span"):
 
 
 # A span's radius is jagged on few rows, and the spline that holds the term irons that out.
-@pytest.mark.parametrize("size, within", [("bandwidth", 0.02), ("span", 0.15)])
+@pytest.mark.parametrize("size, within", [("bandwidth", 0.02), ("span", 0.1)])
 def test_the_solved_fit_is_the_limit_of_backfitting(size, within):
     data = table()
     w = 1 + data["a"]

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from definitions import smoother, wave
 from numpy.testing import assert_allclose
 from scipy.stats import t
 
 import bayes_smooth as bs
 from bayes_smooth.local.noise import uneven_noise
-from tests.local.definitions import smoother, wave
 
 AT = np.linspace(0.05, 0.95, 19)
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from definitions import likelihood
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
-from tests.local.definitions import likelihood
 
 DRAW = {
     "binomial": lambda rng, eta: rng.binomial(1, 1 / (1 + np.exp(-eta))),

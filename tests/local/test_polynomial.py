@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from definitions import KERNELS, smoother, wave
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -7,7 +8,6 @@ from numpy.testing import assert_allclose
 import bayes_smooth as bs
 from bayes_smooth.local.sample import Nodes, Sample
 from bayes_smooth.local.windows import nearest
-from tests.local.definitions import KERNELS, smoother, wave
 
 AT = np.linspace(0.05, 0.95, 7)
 

@@ -3,12 +3,12 @@ import pickle
 
 import numpy as np
 import pytest
+from definitions import KERNELS, wave
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
-from tests.local.definitions import KERNELS, wave
 
 X, Y = wave(60)
 DATA = {"x": X, "z": wave(60, 1)[0], "y": Y, "count": np.arange(60) % 4, "two": np.arange(60) % 2, "one": np.ones(60)}

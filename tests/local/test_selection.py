@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from definitions import smoother, wave
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -10,7 +11,6 @@ from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.neighbours import Neighbours
 from bayes_smooth.local.sample import Sample
 from bayes_smooth.local.windows import Window
-from tests.local.definitions import smoother, wave
 
 
 def test_the_path_holds_each_definition():
