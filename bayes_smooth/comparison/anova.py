@@ -33,8 +33,13 @@ def anova(smaller: Fit, larger: Fit) -> Anova:
 
     check_same_rows({"smaller": smaller, "larger": larger})
     small, large = smaller.schema.formula, larger.schema.formula
-    if smaller.schema.family != larger.schema.family or set(small.offsets) != set(large.offsets):
-        raise SmoothError("The two fits have different families or offsets, so they are not nested. Use compare().")
+    if (
+        len(
+            {(fit.schema.family, fit.schema.serial, frozenset(fit.schema.formula.offsets)) for fit in (smaller, larger)}
+        )
+        > 1
+    ):
+        raise SmoothError("The two fits have different families, offsets or ar, so they are not nested. Use compare().")
     # A smooth that both fits have, with different settings, is held at the smaller one's smoothness.
     changed = [call for call in large.smooths if repr(call) not in map(repr, small.smooths)]
     before, after = smaller.smoother.terms(), larger.smoother.terms()

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,11 +20,11 @@ from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Request
 from bayes_smooth.families import Family
 from bayes_smooth.fitting.api import read_call
+from bayes_smooth.fitting.engines import settings_of
 from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.local_smoother import LocalSmoother
 from bayes_smooth.fitting.settings import Settings
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.summary import Summary, text_table
-from bayes_smooth.model.frame import Frame
 from bayes_smooth.plots.comparison import View, draw_views
 
 _COLUMNS = ["edf", "lam", "span", "sigma", "noise", "loo", "loo_diff", "loo_se", "width", "outside", "seconds"]
@@ -42,7 +42,6 @@ class Comparison:
     fits: Mapping[str, Fit]
     table: Any
     notes: tuple[str, ...] = ()
-    refit: Callable[[Frame], dict[str, Fit]] | None = None
 
     @property
     def terms(self) -> Any:
@@ -80,6 +79,9 @@ class Comparison:
             f"The noise models differ, and so do the bands: {kinds}." * (len(noise) > 1),
         ]
         found += [f"{view.term}: " * (len(self._views) > 1) + view.remark for view in self._views if view.remark]
+        found += [
+            f"The penalty of {name} varies along the curve." for name, fit in self.fits.items() if _is_adaptive(fit)
+        ]
         found += [f"{name} did not converge." for name, fit in self.fits.items() if not fit.converged]
         return [remark for remark in (*found, *self.notes) if remark]
 
@@ -101,11 +103,9 @@ class Comparison:
         """Refit every method to new responses at the same predictors, and tabulate its error, coverage and edf.
 
         `truth` is the mean response: its value at each row, or a function of the one predictor. It and `sigma` are by
-        default those of the first fit.
+        default those of the first fit, whose pattern of uneven or correlated noise is kept.
         """
-        if self.refit is None:
-            raise SmoothError("Fits that were passed in cannot be run again. Simulate from compare(formula, data).")
-        return simulation.simulate(next(iter(self.fits.values())), self.refit, truth, sigma, repeats, seed)
+        return simulation.simulate(self.fits, truth, sigma, repeats, seed)
 
     def report(self, path: Any = None) -> str:
         """The page of `Fit.report` for the first fit, with this comparison."""
@@ -157,14 +157,14 @@ def compare(
         raise SmoothError('methods must list at least two, as in ["bayes", "gcv", "loess"].')
     given: dict[str, Fit] = {}
     if isinstance(formula, Fit):
-        frame, settings = formula.frame, Settings(None, sigma, ar, seed, backend)
-        given["loess" if isinstance(formula.smoother, LocalSmoother) else formula.method] = formula
+        is_spline = isinstance(formula.smoother, SplineSmoother)
+        frame, settings = formula.frame, settings_of(formula.smoother) if is_spline else Settings(seed=seed)
+        given[formula.method if is_spline else "loess"] = formula
     else:
         frame, settings = read_call(formula, data, family, None, weights, sigma, ar, seed, backend)
     found = fit_methods(frame, settings, tuple(name for name in methods if name not in given))
     found = found._replace(fits=given | found.fits)
-    names = tuple(found.fits)
-    return Comparison(found.fits, _table(found), found.notes, lambda new: fit_methods(new, settings, names).fits)
+    return Comparison(found.fits, _table(found), found.notes)
 
 
 def _table(found: Fits) -> Any:
@@ -208,6 +208,10 @@ def _table(found: Fits) -> Any:
 
 
 def _noise(fit: Fit) -> str:
-    if not fit.schema.family.is_linear:
-        return fit.schema.family.name
-    return "uneven" if getattr(fit.smoother, "noise", None) is not None else "constant"
+    family, is_uneven = fit.schema.family, getattr(fit.smoother, "noise", None) is not None
+    words = ["uneven"] * is_uneven + [family.name] * (not family.is_linear) + ["AR(1)"] * bool(fit.schema.serial)
+    return " ".join(words) or "constant"
+
+
+def _is_adaptive(fit: Fit) -> bool:
+    return isinstance(fit.smoother, SplineSmoother) and any(t.profile is not None for t in fit.smoother.layout.terms)

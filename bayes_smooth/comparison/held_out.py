@@ -18,6 +18,7 @@ from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.local.backfitting import Backfit, Scoring, replaced
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.likelihood import NotConverged
+from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.penalized.spectrum import score
 
@@ -46,19 +47,26 @@ class Trial(NamedTuple):
 
 
 def held_out(fit: Fit, band: Band) -> Array:
-    """η for each row used, given the fit's `band` at them. NaN marks a row that the others say nothing about."""
+    """η for each row used, given the fit's `band` at them. NaN marks a row that the others say nothing about.
+
+    With AR(1) errors it is the row's innovation that is left out, so the prediction draws on the error before it.
+    """
     smoother: Any = fit.smoother
     dispersion = fit.sigma**2 + 1e-300
+    whitener = smoother.training.model.frame.whitener if isinstance(smoother, SplineSmoother) else None
     if fit.method in BAYESIAN:
-        centre = _posterior(smoother, band)
+        centre = _posterior(smoother)
         # The variance that the doubt about λ adds is also a pull of the row on its own prediction.
-        extra = centre.weights * band.se**2 / dispersion - centre.leverage
+        extra = centre.weights * band.se**2 / dispersion - centre.leverage if whitener is None else 0
         moves = -centre.errors * extra / np.maximum(1 - centre.leverage, 1e-8)
     else:
         centre, *others = _spline_trials(smoother) if isinstance(smoother, SplineSmoother) else _local_trials(smoother)
         pairs = zip(others[::2], others[1::2], strict=True)
         moves = sum(_move(centre, low, high, fit.method, dispersion, fit) for low, high in pairs if low and high)
-    return np.where(centre.leverage < 1 - 1e-6, band.estimate + centre.left_out - centre.eta + moves, np.nan)
+    eta = band.estimate + centre.left_out - centre.eta + moves
+    if whitener is not None:
+        eta = fit.frame.response - (centre.errors - moves) / whitener.diagonal()
+    return np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
 
 
 def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float, fit: Fit) -> Array:
@@ -85,11 +93,18 @@ def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float
     return slopes * (np.clip((pulls - tilt) / curvature, -1, 1) - np.clip(-tilt / curvature, -1, 1))
 
 
-def _posterior(smoother: SplineSmoother, band: Band) -> Trial:
-    model, eta, shape = smoother.training.model, band.estimate, smoother.posterior.shape
-    weights = model.family.working_weights(eta, model.weights, shape)
-    residuals = model.family.pearson(model.frame.response, eta, model.weights, shape) / np.sqrt(weights + 1e-300)
-    return Trial(eta, residuals, weights, smoother.leverage(), smoother.deviance)
+def _linearised(model: MixedModel, eta: Array, shape: Array, variances: Array, *figures: float) -> Trial:
+    """With the observed information, which for heavy tails is far from the expected. `variances` are η's, over σ²."""
+    _, slopes, curvatures = model.family.loss(model.frame.response, eta, model.weights, shape, 2)
+    curvatures = np.where(curvatures == 0, 1e-100, curvatures)
+    weights = curvatures * model.family.dispersion(shape)
+    return Trial(eta, -slopes / curvatures, weights, weights * variances, *figures)
+
+
+def _posterior(smoother: SplineSmoother) -> Trial:
+    model, posterior = smoother.training.model, smoother.posterior
+    eta, variances = model.design.times(posterior.mean), model.design.quadratic(posterior.influence.inverse)
+    return _linearised(model, eta + model.offset, posterior.shape, variances, smoother.deviance)
 
 
 def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
@@ -112,11 +127,8 @@ def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
         return
 
     def trial(one: Solution) -> Trial:
-        weights = one.working_weights
-        leverage = weights * model.design.quadratic(one.influence.inverse)
-        return Trial(
-            one.eta, one.pearson / np.sqrt(weights + 1e-300), weights, leverage, one.deviance, one.score(likelihood)
-        )
+        variances = model.design.quadratic(one.point.factor.inverse()) / model.family.dispersion(one.shape)
+        return _linearised(model, one.eta, one.shape, variances, one.deviance, one.score(likelihood))
 
     assert solution is not None
     yield trial(solution)
@@ -134,7 +146,9 @@ def _local_trials(smoother: Any) -> Iterator[Any]:
             one = make(*arguments)
         except NotConverged:
             return None
-        rows = one.sample.unsort(np.array([one.eta, one.working[0] - one.eta, one.working[1], one.leverage]))
+        # A robust fit's working residuals already hold its outliers down, so its leverage must not do so again.
+        (response, weights), leverage = one.working, np.minimum(one.rows[2] * one.sample.weights, 1)
+        rows = one.sample.unsort(np.array([one.eta, response - one.eta, weights, leverage]))
         return Trial(rows[0], rows[1], rows[2], rows[3], one.deviance)
 
     yield trial(lambda: fit)

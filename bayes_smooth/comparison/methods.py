@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.families import Gaussian
 from bayes_smooth.fitting.api import fit_frame
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.settings import Settings
@@ -32,8 +33,11 @@ def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = MET
     for name in dict.fromkeys(["reml"] * bool(set(methods) - {"loess"}) + list(methods)):
         start = time.perf_counter() - seconds.get("reml", 0) * (name != "loess")
         try:
-            own = _local(frame) if name == "loess" else splines
-            fits[name] = fit_frame(own, settings._replace(method=None if name == "loess" else name), pilots)
+            if name == "loess":
+                sigma = "constant" if settings.sigma == "constant" else None
+                fits[name] = fit_frame(_local(frame), settings._replace(method=None, sigma=sigma))
+            else:
+                fits[name] = fit_frame(splines, settings._replace(method=name), pilots)
             seconds[name] = time.perf_counter() - start
         except SmoothError as refusal:
             if name != "loess":
@@ -51,9 +55,11 @@ def _spline(frame: Frame, call: SmoothCall) -> SmoothCall:
 
 
 def _local(frame: Frame) -> Frame:
-    """A term with `by` stays a spline."""
-    smooths = frame.schema.formula.smooths
-    calls = [call if call.by or call.kind == "lo" else SmoothCall("lo", call.variables, {}) for call in smooths]
-    if not any(call.kind == "lo" for call in calls):
-        raise SmoothError("The model has no smooth that lo(), which takes no by, could fit.")
-    return with_smooths(frame, calls)
+    """A term with `by` stays a spline. Student noise becomes a robust fit."""
+    schema, smooths = frame.schema, frame.schema.formula.smooths
+    options = {"robust": True} if schema.family.is_robust else {}
+    calls = [call if call.by or call.kind == "lo" else SmoothCall("lo", call.variables, options) for call in smooths]
+    if schema.serial or not any(call.kind == "lo" for call in calls):
+        raise SmoothError("It takes neither ar nor by, and needs a smooth term.")
+    schema = replace(schema, family=Gaussian() if options else schema.family, noise=None)
+    return with_smooths(replace(frame, schema=schema), calls)

@@ -14,6 +14,8 @@ def noise_weights(frame: Frame, smoother: Any, by_draw: bool = False) -> Array:
     noise = getattr(smoother, "noise", None)
     if noise is None:
         return frame.weights
+    if hasattr(smoother, "noise_points"):
+        return frame.weights / noise.factor(smoother.noise_points(frame.used))
     variances = noise.variances(frame.columns, frame.n)
     return frame.weights / (variances if by_draw or variances.ndim == 1 else variances.mean(0))
 

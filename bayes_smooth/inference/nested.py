@@ -56,9 +56,10 @@ def is_exact_fit(model: MixedModel, total: float) -> bool:
 
 
 def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> float:
-    """The share of a scoring step's `promised` fall in deviance that the likelihood bears out, up to one.
+    """The share of a scoring step's `promised` fall in deviance that the likelihood bears out.
 
     A score overstates the evidence of a few events where few are expected, and a likelihood ratio does not.
+    Four fifths count as the whole, since to correct every small shortfall makes the test conservative.
     """
     from scipy.optimize import minimize_scalar
 
@@ -69,7 +70,7 @@ def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> flo
         bend = (likelihood.loss(eta + length * shift, shape)[0] - before - length * slopes * shift).sum()
         return min(np.nan_to_num((unit * bend + length**2 * penalty) / promised, nan=1e9), 1e9) - 2 * length
 
-    return float(np.clip(-minimize_scalar(rise, bounds=(0, 2), options={"xatol": 1e-3}).fun, 0, 1))
+    return float(np.clip(-minimize_scalar(rise, bounds=(0, 2), options={"xatol": 1e-3}).fun / 0.8, 0, 1))
 
 
 def _model(frame: Frame, terms: Sequence[Term]) -> MixedModel:

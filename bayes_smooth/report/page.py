@@ -41,7 +41,7 @@ _MOST_ROWS = 60
 
 
 def report(fit: Fit, path: Any, comparison: Comparison | bool) -> str:
-    sections = {"Summary": _summary(fit), "Pictures": _panels(fit)}
+    sections = {"Summary": _summary(fit), "Pictures": _panels(fit), "Checks": _checks(fit)}
     if isinstance(comparison, Comparison) or (comparison and fit.smoother.curves):
         sections["Comparison"] = _comparison(fit, comparison)
     sections["Methods"] = iter([_paragraph(methods_paragraph(fit))])
@@ -79,6 +79,13 @@ def _panels(fit: Fit) -> Iterator[str]:
     )
 
 
+def _checks(fit: Fit) -> Iterator[str]:
+    checks, figures = fit.check(), [_figure() for _ in range(3)]
+    yield from [_paragraph(str(one), "alarm" if one.serious else "text") for one in checks] or [_paragraph(str(checks))]
+    checks.plot([figure.add_subplot() for figure in figures])
+    yield _pictures((figure, f"Residuals against {figure.axes[0].get_xlabel()}") for figure in figures)
+
+
 def _comparison(fit: Fit, given: Comparison | bool) -> Iterator[str]:
     result = given if isinstance(given, Comparison) else compare(fit)
     yield from map(_paragraph, result.remarks)
@@ -92,7 +99,7 @@ def _comparison(fit: Fit, given: Comparison | bool) -> Iterator[str]:
 def _figure() -> Any:
     from matplotlib.figure import Figure
 
-    return Figure()
+    return Figure((7, 4.5), layout="constrained")
 
 
 def _pictures(figures: Iterable[tuple[Any, str]]) -> str:

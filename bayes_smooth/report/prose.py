@@ -36,6 +36,13 @@ def methods_paragraph(fit: Fit) -> str:
         f"response and the {family.link} link.",
         *terms,
     ]
+    if (noise := getattr(smoother, "noise", None)) is not None:
+        along = (
+            noise.formula.text.lstrip("~ ") if isinstance(smoother, SplineSmoother) else "a function of the predictors"
+        )
+        sentences.append(f"The log of the noise's standard deviation was modelled as {along}.")
+    if fit.schema.serial:
+        sentences.append(f"The errors were AR(1) in {fit.schema.serial[0]}, with ρ = {fit.shapes['rho']:.2f}.")
     if isinstance(smoother, SplineSmoother) and fit.method in BAYESIAN:
         is_default = all(isinstance(prior, HalfStudent) for prior in smoother.training.priors)
         priors = "half-Student priors on the size of each penalized part" if is_default else "priors of our choosing"
@@ -68,7 +75,9 @@ def _terms(smoother: Any) -> tuple[list[str], bool]:
         terms, requests = smoother.fit.model.others.terms, [term.request for term in smoother.fit.model.terms]
     for term in (term for term in terms if len(term.penalties)):
         fixed = f", with df fixed at {term.df:g}" if term.df is not None else ", with λ fixed" * bool(term.lam)
-        found.setdefault(_described(term.source) + fixed, []).append(term.label)
+        found.setdefault(
+            _described(term.source) + ", whose strength varied along the curve" * (term.profile is not None) + fixed, []
+        ).append(term.label)
         is_open |= not fixed
     for request in requests:
         window, sizes = request.window, [f"{name} {value:.3g}" for name, value in table[request.label].items()]

@@ -1,4 +1,4 @@
-"""How often a 5% test rejects. Run: python tests/benchmarks/term_tests.py [size|additive|power] [repeats]"""
+"""How often a 5% test rejects. Run: python tests/benchmarks/term_tests.py [size|additive|noise|power] [repeats]"""
 
 import sys
 import warnings
@@ -49,6 +49,27 @@ def additive(repeats=1000):
         yield {"family": family, "n": n, **rates}
 
 
+def noise(repeats=500):
+    """No effect, under noise that the fit has to model."""
+    from scipy.signal import lfilter
+
+    cases = {
+        "uneven, default": ("s(x)", {}, lambda x, rng: rng.normal(size=len(x)) * 6**x),
+        "uneven, local": ("lo(x)", {}, lambda x, rng: rng.normal(size=len(x)) * 6**x),
+        "t(2), student": ("s(x)", {"family": "student", "method": "reml"}, lambda x, rng: rng.standard_t(2, len(x))),
+        "t(2), robust": ("lo(x, span=0.6, robust=True)", {}, lambda x, rng: rng.standard_t(2, len(x))),
+        "AR(1) of 0.6": (
+            "s(x)",
+            {"ar": "x", "method": "reml"},
+            lambda x, rng: lfilter([1], [1, -0.6], rng.normal(size=len(x) + 20))[20:],
+        ),
+    }
+    for seed, ((name, (term, keywords, draw)), n) in enumerate(product(cases.items(), (50, 200))):
+        rng, x = np.random.default_rng(seed), np.linspace(0, 1, n)
+        found = [bs.fit(f"y ~ {term}", {"x": x, "y": draw(x, rng)}, **keywords).tests().iloc[0] for _ in range(repeats)]
+        yield {"noise": name, "n": n} | {column: percent([one[column] for one in found]) for column in found[0].index}
+
+
 def power(repeats=500):
     """Of "any effect?", on the same data sets as mgcv's summary.gam. Each curve's sd is 2.7 / √n."""
     shapes = {"none": np.zeros_like, "line": lambda x: 12**0.5 * (x - 0.5), "wave": lambda x: 2**0.5 * np.sin(10 * x)}
@@ -67,4 +88,4 @@ def power(repeats=500):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bs.SmoothWarning)
     job, *rest = sys.argv[1:] or ["size"]
-    show(list({"size": size, "additive": additive, "power": power}[job](*map(int, rest))))
+    show(list({"size": size, "additive": additive, "noise": noise, "power": power}[job](*map(int, rest))))

@@ -138,7 +138,6 @@ def test_refusals():
         (lambda: bs.compare(fit, data), "already have their data"),
         (lambda: bs.compare("y ~ s(x)", data, methods=["reml", "gvc"]), "gcv"),
         (lambda: bs.compare("y ~ s(x)", data, famly="poisson"), "family"),
-        (lambda: bs.compare({"a": fit, "b": fit}).simulate(), "cannot be run again"),
         (lambda: counts.simulate(truth=lambda x: x - 1), "must lie within"),
         (lambda: counts.simulate(sigma=1), "no sigma"),
     ]:
