@@ -14,7 +14,7 @@ from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.families import as_family
 from bayes_smooth.files.cells import AS_WRITTEN, LABELS, Spelling
 from bayes_smooth.files.reading import read_file
-from bayes_smooth.model.parser import parse
+from bayes_smooth.fitting.api import variables_of
 
 NOT_CONVERGED = 3
 
@@ -39,7 +39,8 @@ def fit(options: Namespace) -> int:
 
 def compare(options: Namespace) -> int:
     _check_outputs(options)
-    result = bs.compare(options.formula, _training_data(options), **_model_keywords(options))
+    chosen = {"methods": options.methods.split(",")} if options.methods else {}
+    result = bs.compare(options.formula, _training_data(options), **chosen, **_model_keywords(options))
     _write_pictures(result, options)
     if options.json:
         output.print_json(result.table.to_dict("index"))
@@ -53,11 +54,14 @@ def predict(options: Namespace) -> int:
     keywords = {"level": options.level, "band": options.band, "bias": options.bias}
     is_whole = options.term is None and not options.derivative
     curve = None if is_whole and options.data else model.curve(options.term, options.derivative)
-    predictors = model.schema.predictors
-    wanted = {predictors[key].name: predictors[key].kind for key in (curve.part.columns if curve else predictors)}
+    schema, is_prediction = model.schema, options.band == "prediction"
+    keys = curve.part.columns if curve else (*schema.predictors, *schema.noise_keys * is_prediction)
+    wanted = {
+        predictor.name: predictor.kind for predictor in map((schema.extras | schema.predictors).__getitem__, keys)
+    }
     if options.data:
         # A new observation's spread depends on its weight, if the file has one.
-        weights = [model.schema.weights_name] if options.band == "prediction" and model.schema.weights_name else []
+        weights = [schema.weights_name] if is_prediction and schema.weights_name else []
         data = _read(options, dict.fromkeys(options.keep, AS_WRITTEN) | wanted, weights)
     else:
         assert curve is not None
@@ -84,9 +88,8 @@ def _model_keywords(options: Namespace) -> dict[str, Any]:
 
 
 def _training_data(options: Namespace) -> dict[str, Column]:
-    formulas = [parse(options.formula), *([parse(options.sigma)] if "~" in (options.sigma or "") else [])]
-    variables = [one for formula in formulas for one in (formula.response, *formula.variables()) if one]
-    names = [name for variable in variables for name in variable.names] + [options.weights, options.ar]
+    variables = variables_of(options.formula, options.sigma, options.ar)
+    names = [name for variable in variables for name in variable.names] + [options.weights]
     labels = {variable.names[0]: LABELS for variable in variables if variable.operation == "factor"}
     return _read(options, dict.fromkeys(filter(None, names)) | labels, [])
 

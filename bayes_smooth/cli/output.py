@@ -1,6 +1,7 @@
 """Results as text, CSV and JSON."""
 
 import csv
+import io
 import json
 import math
 import sys
@@ -26,7 +27,11 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
     print_json(
         found
         | {name: getattr(fit, name) for name in figures}
-        | {"terms": fit.smoother.terms(), "coefficients": rows, "notes": list(filter(None, fit.smoother.notes))}
+        | {
+            "terms": fit.smoother.terms(),
+            "coefficients": rows,
+            "notes": list(filter(None, fit.smoother.notes + fit.serious_findings)),
+        }
         | ({"tests": tests.to_dict("index")} if with_tests else {})
         | ({"checks": list(checks or ())} if with_checks else {})
     )
@@ -38,32 +43,35 @@ def print_json(value: Any) -> None:
 
 def print_predictions(data: dict[str, Column], table: Any, as_json: bool) -> None:
     """The columns that were read, and then the band."""
+    import pyarrow.csv
+
     columns = {f"input {name}" if name in table else name: column for name, column in data.items()}
     columns |= {name: Column(table[name].to_numpy()) for name in table}
-    rows = zip(*(_values(column, str if as_json else _inert) for column in columns.values()), strict=True)
     if as_json:
-        print_json([dict(zip(columns, row, strict=True)) for row in rows])
-    else:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(map(_inert, columns))
-        writer.writerows(rows)
+        print_json(pyarrow.table({name: _array(column, True) for name, column in columns.items()}).to_pylist())
+        return
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, columns))
+    for batch in pyarrow.table({name: _array(column, False) for name, column in columns.items()}).to_batches(10_000):
+        pyarrow.csv.write_csv(batch, text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
+        sys.stdout.write(text.getvalue().decode())
 
 
-def _values(column: Column, text: Any) -> list[Any]:
-    """Numbers and text, with None for a missing value."""
-    present, kind = ~np.isnan(column.values), column.kind
-    values, shown = column.values[present], np.full(len(present), None)
-    if kind.name == "factor":
-        labels = [text(level) if isinstance(level, str) else level for level in kind.levels]
-        shown[present] = np.array(labels, object)[values.astype(int)]
-    else:
-        shown[present] = values if kind.name == "number" else kind.restore(values).astype(str)
-    return shown.tolist()
+def _array(column: Column, as_json: bool) -> Any:
+    """Labels and times are text."""
+    import pyarrow
+
+    kind, missing = column.kind, np.isnan(column.values)
+    if kind.name == "number":
+        return pyarrow.array(column.values, mask=missing)
+    values = np.where(missing, 0, column.values)
+    if kind.name != "factor":
+        return pyarrow.array(np.asarray(kind.restore(values).astype(str), object), mask=missing)
+    labels = [_inert(level) if isinstance(level, str) and not as_json else str(level) for level in kind.levels]
+    return pyarrow.array(labels, pyarrow.string()).take(pyarrow.array(values.astype(int), mask=missing))
 
 
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

@@ -64,11 +64,9 @@ def read_cells(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
 
 def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str]) -> Column:
     may_be_days = wanted != NUMBER and _COMPACT_DATE.fullmatch(next(filter(None, cells.texts), ""))
-    # Most columns are plain numbers. Python's own reading would also take "1_2" for twelve.
-    if wanted in (None, NUMBER) and marks == ["."] and not (may_be_days or "_" in "".join(cells.texts)):
+    if wanted in (None, NUMBER) and len(marks) == 1 and not may_be_days:
         with suppress(ValueError):
-            absent = dict.fromkeys(["", "NA", *spelling.missing], "nan")
-            return Column(np.fromiter(map(float, map(absent.get, cells.texts, cells.texts)), float, len(cells.texts)))
+            return _plain_numbers(cells.texts, marks[0], spelling.missing)
     texts = [text for text in dict.fromkeys(map(_tidy, cells.texts)) if text not in spelling.missing]
     texts = [text for text in texts if text.lower() not in MISSING]
     if texts and all(text.lower() in ("true", "false") for text in texts) and wanted in (None, NUMBER, TRUTH):
@@ -78,8 +76,11 @@ def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str
     values = [text for text in texts if text.lower() not in _NO_NUMBER]
     if may_be_days and all(_COMPACT_DATE.fullmatch(text) and read_date(text, "ymd") for text in values):
         return _dates(cells, values, spelling)
-    numeric = any(read_number(text, mark) is not None for text in values for mark in MARKS)
-    if numeric or not values or wanted == NUMBER:
+    # A column of dates shows itself at once, which spares trying every value as a number.
+    is_dated = values and not _is_number(values[0]) and any(read_date(values[0], order) for order in ORDERS)
+    if is_dated and wanted != NUMBER:
+        return _dates(cells, values, spelling)
+    if not values or wanted == NUMBER or any(map(_is_number, values)):
         return _numbers(cells, values, marks, spelling)
     if any(read_duration(text) is not None for text in values):
         return cells.column(_one_reading(cells, values, read_duration, [], "a time", ""), Kind("duration"))
@@ -87,6 +88,22 @@ def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str
         return _dates(cells, values, spelling)
     _check_labels(cells, values)
     return _labels(cells, texts, LABELS, marks[0])
+
+
+def _plain_numbers(texts: list[str], mark: str, missing: tuple[str, ...]) -> Column:
+    """The quick way, which serves most columns. Python alone would also take "1_2" for twelve."""
+    if "_" in (joined := "".join(texts)) or (mark == "," and "." in joined):
+        raise ValueError
+    absent = dict.fromkeys(
+        [*missing, *(case(text) for text in _NO_NUMBER for case in (str, str.upper, str.title))], "nan"
+    )
+    known = map(absent.get, texts, texts)
+    numbers = map(float, known if mark == "." else (text.replace(",", ".") for text in known))
+    return Column(np.fromiter(numbers, float, len(texts)))
+
+
+def _is_number(text: str) -> bool:
+    return any(read_number(text, mark) is not None for mark in MARKS)
 
 
 def _marks(cells: Cells, spelling: Spelling) -> list[str]:

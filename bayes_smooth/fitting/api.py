@@ -62,6 +62,13 @@ def read_call(
     return frame, Settings(method, sigma, ar, seed, backend)
 
 
+def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:
+    """All that a call will read from its data, but for the weights."""
+    formulas = filter(None, (parse(formula), _noise_formula(sigma)))
+    found = [variable for one in formulas for variable in (one.response, *one.variables()) if variable]
+    return [*found, *_serial_columns(ar)]
+
+
 def _noise_formula(sigma: Any) -> Formula | None:
     if sigma is None or not (isinstance(sigma, str) and "~" in sigma):
         one_of("sigma", "auto" if sigma is None else sigma, ("constant", "auto", "~ s(x)"))

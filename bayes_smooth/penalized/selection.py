@@ -208,6 +208,8 @@ def _search(start: Solution, score: Callable[[Solution], float], low: Array, hig
 
     free, best, least = np.flatnonzero(low < high), start, score(start)
     origin = least if np.isfinite(least) else 0.0
+    # The first step is the gradient, and the curvature in log σ is about 2n, so unscaled it lands far off.
+    unit = np.where((free == len(start.log_lam)) & start.model.family.has_dispersion, np.sqrt(2 * start.model.n), 1)
 
     def objective(values: Array) -> float:
         nonlocal best, least
@@ -221,9 +223,8 @@ def _search(start: Solution, score: Callable[[Solution], float], low: Array, hig
 
     for _ in range(6 if len(free) else 0):
         options = {"eps": 1e-5, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
-        minimize(
-            objective, best.point.position[free], method="L-BFGS-B", bounds=np.c_[low, high][free], options=options
-        )
+        first, bounds = best.point.position[free] * unit, np.c_[low, high][free] * unit[:, None]
+        minimize(lambda values: objective(values / unit), first, method="L-BFGS-B", bounds=bounds, options=options)
         before = least
         for at, penalty in enumerate(free[free < len(start.log_lam)]):
             here = best.point.position[free]

@@ -14,14 +14,15 @@ from bayes_smooth.curves.smoother import Part
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.local_additive import AdditiveSmoother
 from bayes_smooth.fitting.local_lone import LoneSmoother
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.fitting.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.local import additive, backfitting, likelihood, polynomial, request, sample, windows
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.model import expression, formula, frame, layout, parametric, sources
+from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.penalized.solution import Influence
 from bayes_smooth.penalized.spectrum import Spectrum
-from bayes_smooth.posterior import convergence, priors, quadrature, types
+from bayes_smooth.posterior import blend, convergence, priors, quadrature, types
 from bayes_smooth.splines import basis, bspline, surfaces
 
 VERSION = 1
@@ -31,7 +32,7 @@ MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]
 
 RECORDS: dict[str, tuple[type, str]] = {
     "fit": (Fit, "schema smoother n dropped frame"),
-    "schema": (frame.Schema, "formula family predictors weights_name mean_weight"),
+    "schema": (frame.Schema, "formula family predictors weights_name mean_weight noise serial extras"),
     "formula": (formula.Formula, "text response smooths parametric random offsets intercept"),
     "expression": (expression.Expression, "label operation operands"),
     "smooth_call": (formula.SmoothCall, "kind variables options by"),
@@ -39,13 +40,14 @@ RECORDS: dict[str, tuple[type, str]] = {
     "predictor": (frame.Predictor, "name kind low high fixed"),
     "column_kind": (Kind, "name levels zone"),
     "gaussian": (families.Gaussian, "link"),
+    "student": (families.Student, "link"),
     "binomial": (families.Binomial, "link"),
     "poisson": (families.Poisson, "link"),
     "negative_binomial": (families.NegativeBinomial, "link"),
     "gamma": (families.Gamma, "link"),
     # From coefficients to curves.
     "layout": (layout.Layout, "dense grouped"),
-    "term": (layout.Term, "label source by level lam df transform penalties"),
+    "term": (layout.Term, "label source by level lam df transform penalties profile"),
     "parametric": (parametric.Parametric, "names products mixing"),
     "levels": (sources.Levels, "factors counts seen slope random"),
     "spline": (sources.Spline, "variables basis"),
@@ -58,14 +60,17 @@ RECORDS: dict[str, tuple[type, str]] = {
     # Spline fits.
     "spline_fit": (
         SplineSmoother,
-        "schema layout posterior method n deviance training converged sampling doubts deviations",
+        "schema layout posterior method n deviance training converged sampling notes noise serial deviations",
     ),
+    "noise_curve": (NoiseCurve, "formula layout mean spread limits is_sampled converged"),
+    "correlation": (Correlation, "number rho lower upper"),
     "no_rows": (NoRows, "priors"),
     "curve": (Part, "columns term derivative contrast"),
     "normal_posterior": (types.Normal, "mean factor influence log_lam shape scale dof plug_in count seed"),
     "mixture_posterior": (quadrature.Mixture, "spectrum penalty nodes weights scales dof prior plug_in count seed"),
+    "blended_posterior": (blend.Blend, "parts shares serial"),
     "sampled_posterior": (types.Sampled, "draws gram penalties seed"),
-    "draws": (types.Draws, "coefficients log_lam shape"),
+    "draws": (types.Draws, "coefficients log_lam shape serial"),
     "convergence": (convergence.Convergence, "sampler chains draws r_hat curve_ess lam_ess trouble"),
     "spectrum": (Spectrum, "seen roughness target half energy floor n free centre rotation"),
     "influence": (Influence, "inverse edf trace_of_square"),
@@ -76,7 +81,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     # Local fits, which predict from their rows.
     "lone_local_fit": (LoneSmoother, "frame method seed follows_noise fit request"),
     "additive_local_fit": (AdditiveSmoother, "frame method seed follows_noise fit"),
-    "frame": (frame.Frame, "schema used response input"),
+    "frame": (frame.Frame, "schema used response input whitener"),
     "rows": (frame.Points, "columns count present index weights"),
     "sorted_rows": (sample.Sample, "x y weights order"),
     "nodes": (sample.Nodes, "x y weights starts block"),

@@ -14,7 +14,7 @@ import bayes_smooth as bs
 from bayes_smooth.cli.main import run
 
 BAND = ["estimate", "se", "lower", "upper"]
-LABELS = ["=1+1", "$a_$<b>", "@home"]
+LABELS = ["=1+1", "z$a_$<b>", "@home"]
 
 
 @pytest.fixture
@@ -55,6 +55,8 @@ def process(*words, **options):
         ("y ~ s(x)", "", {}),
         ("y ~ s(x)", "--draws 200 --seed 3 --weights w", {"method": bs.Bayes(draws=200), "seed": 3, "weights": "w"}),
         ("y ~ s(x) + day + g + (1|id)", "--method reml", {"method": "reml"}),
+        ("y ~ s(x)", "--sigma ~t+g --method reml", {"sigma": "~t+g", "method": "reml"}),
+        ("y ~ s(x)", "--ar day|id --method reml", {"ar": "day|id", "method": "reml"}),
         ("event ~ lo(x)", "--family binomial --link probit", {"family": bs.Binomial("probit")}),
     ],
 )
@@ -101,6 +103,13 @@ def test_labels_stay_text_in_the_table_the_picture_and_the_page(data, command):
     assert "$&lt;b&gt;" in Path("fit.svg").read_text()
     rows = list(csv.DictReader(io.StringIO(command("predict", "m.bsm", "data.csv", "--keep", "code").out)))
     assert [(row["code"], row["g"]) for row in rows[:3]] == [("000", "'=1+1"), ("001", LABELS[1]), ("002", "'@home")]
+
+
+def test_checks_as_text_and_as_json(data, command):
+    data.assign(y=data.y + 50 * (data.t == 7)).to_csv("typo.csv", index=False)
+    words = ["fit", "typo.csv", "y ~ s(x)", "--method", "reml", "--check"]
+    assert 'family="student"' in " ".join(command(*words).out.split())
+    assert 'family="student"' in [finding["remedy"] for finding in json.loads(command(*words, "--json").out)["checks"]]
 
 
 def test_compare_prints_the_table(data, command):

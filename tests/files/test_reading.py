@@ -205,7 +205,7 @@ def test_a_file_that_is_not_what_its_name_says(read, name):
 def test_the_quick_and_the_careful_reading_of_numbers_agree(values, mark):
     texts = [repr(value).replace(".", mark) for value in values]
     assert_array_equal(column(*texts, "NA", decimal=mark).values[:-1], values)
-    assert_array_equal(column(*texts, "#N/A", decimal=mark).values[:-1], values)
+    assert_array_equal(column(*texts, "#N/A ", decimal=mark).values[:-1], values)
 
 
 def test_any_damage_gives_columns_or_a_refusal(read):

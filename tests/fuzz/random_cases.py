@@ -19,6 +19,7 @@ SPLINES = [
     *(f"s(x, basis='{basis}')" for basis in ("truncated", "natural", "radial")),
     *(f"s(x, {one})" for one in ("k=5", "k=40", "df=3", "lam=1", "lam=0", "degree=1", "degree=5, order=3")),
     *(f"s(x, {one})" for one in ("penalty='difference'", "knots='myopic'", "basis='cyclic', period=(0, 1)", "by=z")),
+    "s(x, adaptive=True)",
     *("s(x) + z", "s(x) + s(z)", "g + s(x, by=g)", "s(x) + (1|g)", "te(x, z)", "s(x, z)", "x * g", "(0 + x|g)"),
 ]
 LOCALS = [
@@ -92,11 +93,16 @@ def awkward_problem(seed):
     is_local = rng.uniform() < 0.3
     terms = pick(rng, LOCALS if is_local else SPLINES)
     method = pick(rng, [None] * 6 + CRITERIA + (["plugin"] if is_local else ["reml"] * 4 + ["ml"]))
+    noise = {}
+    if not is_local and family in ("gaussian", "student"):
+        noise = pick(rng, [{}] * 12 + [{"sigma": "~ s(x)"}, {"sigma": "~ g + z"}, {"ar": "z"}, {"ar": "t|g"}])
     # A sampler costs a hundred times as much as any other fit, so it gets few of the cases.
-    if method is None and not is_local and (family != "gaussian" or not re.fullmatch(r"s\(x(, \w+=[^z]+)?\)", terms)):
+    is_exact = family == "gaussian" and re.fullmatch(r"s\(x(, \w+=[^z]+)?\)", terms) and "sigma" not in noise
+    if method is None and not is_local and not is_exact:
         method = bs.Bayes(draws=40) if rng.uniform() < 0.1 else "reml"
     weights = pick(rng, [None] * 6 + [rng.integers(4, size=n), rng.lognormal(0, 5, n)])
-    return f"y ~ {terms}", data, {"family": family, "method": method, "weights": weights, "backend": "numpy"}
+    keywords = {"family": family, "method": method, "weights": weights, "backend": "numpy"}
+    return f"y ~ {terms}", data | {"t": rng.permutation(n)}, keywords | noise
 
 
 def awkward_data(seed):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -39,14 +39,14 @@ class Case:
         rng = np.random.default_rng(self.seed)
         x, z = rng.uniform(size=(2, ROWS))
         eta = np.sin(5 * x) + z / 2
+        w = rng.integers(2, 7, ROWS) * 1.0
         y = {
-            "binomial": rng.binomial(6, 1 / (1 + np.exp(-eta))) / 6,
-            "poisson": rng.poisson(np.exp(1 + eta)),
-            "negative_binomial": rng.negative_binomial(3, 3 / (3 + np.exp(1.5 + eta))),
-            "gamma": rng.gamma(8, np.exp(eta)),
-        }.get(self.family, eta + rng.normal(0, 0.3, ROWS))
-        weights = np.full(ROWS, 6.0) if self.family == "binomial" else rng.integers(1, 4, ROWS) * 1.0
-        return {"x": x, "z": z, "g": rng.choice(["a", "b"], ROWS), "y": y * 1.0, "w": weights}
+            "binomial": rng.binomial(w.astype(int), 1 / (1 + np.exp(-eta))) / w,
+            "poisson": rng.poisson(w * np.exp(eta)) / w,
+            "negative_binomial": rng.negative_binomial(3 * w, 3 / (3 + np.exp(1 + eta))) / w,
+            "gamma": rng.gamma(3 * w, np.exp(eta) / w),
+        }.get(self.family, eta + rng.normal(0, 0.5 / np.sqrt(w)))
+        return {"x": x, "z": z, "g": rng.choice(["a", "b"], ROWS), "y": y, "w": w}
 
     def fit(self, **changes):
         return bs.fit(f"y ~ {self.terms}", self.data() | changes, self.family, self.method, "w", backend="numpy")
@@ -70,7 +70,7 @@ def assert_same(got, expected):
     assert np.max(abs(np.asarray(got) - expected.to_numpy()) / expected[["se"]].to_numpy()) < 0.01
 
 
-few = settings(max_examples=int(os.environ.get("EXAMPLES", 40)))
+few = settings(max_examples=int(os.environ.get("EXAMPLES", 40)), phases=[Phase.generate])
 powers, bands = st.integers(-9, 9), st.sampled_from(["pointwise", "simultaneous", "prediction"])
 
 

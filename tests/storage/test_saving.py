@@ -96,6 +96,7 @@ def test_curves_and_differences_need_no_rows(path):
     fit, loaded = fitted("exact"), reloaded(fitted("exact"), path)
     assert loaded.curve().peak() == fit.curve().peak()
     assert_allclose(loaded.curve(derivative=1).predict(**both), fit.curve(derivative=1).predict(**both))
+    assert_allclose(reloaded(fitted("noise"), path).noise(new), fitted("noise").noise(new))
     assert_allclose(loaded.prior_curves(), fit.prior_curves())
     assert_allclose(loaded.smoothness_draws(), fit.smoothness_draws())
 
@@ -118,7 +119,9 @@ def test_a_spline_file_holds_no_rows(path):
     assert saved(100) == saved(1000)
 
 
-@pytest.mark.parametrize("use", ["predict", "fitted", "leverage", "path", "eigenvalues", "tests", "report", "to_arviz"])
+@pytest.mark.parametrize(
+    "use", ["predict", "fitted", "leverage", "path", "eigenvalues", "check", "tests", "report", "to_arviz"]
+)
 def test_what_needs_the_rows_is_refused(use, path):
     with pytest.raises(bs.SmoothError, match="training rows"):
         getattr(reloaded(fitted("exact"), path), use)()
