@@ -50,12 +50,13 @@ def anova(smaller: Fit, larger: Fit) -> Anova:
             f"{large.text!r} does not contain {lost[0]} as it stands in {small.text!r}, so the fits are not nested. "
             "Pass the smaller fit first, or use compare()."
         )
-    null, full = reml_twin(smaller.frame, smaller.smoother, held).model, reml_twin(larger.frame, larger.smoother).model
+    twin = reml_twin(larger.frame, larger.smoother)
+    null, full = reml_twin(smaller.frame, smaller.smoother, held).model, twin.model
     redone = {label for label, position in full.positions.items() if any(large.smooths[position] is c for c in changed)}
     added = [term for term in full.layout.terms if term.label not in set(null.layout.places) - redone - {PARAMETRIC}]
     used = replace(full.frame.used, columns={**null.frame.columns, **full.frame.columns})
     schema = replace(full.frame.schema, formula=replace(full.frame.schema.formula, intercept=small.intercept))
-    p_value = adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added)
+    p_value = adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added, twin.serial)
     if math.isnan(p_value):
         raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
     rows = [(fit.schema.formula.text, fit.edf, fit.df_residual, fit.deviance) for fit in (smaller, larger)]

@@ -12,14 +12,18 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Layout, Term
 from bayes_smooth.model.mixed import MixedModel, model_from
 from bayes_smooth.model.parametric import INTERCEPT
+from bayes_smooth.penalized.correlation import SerialFit, with_correlation
 from bayes_smooth.penalized.pilot import Pilot
 
 # The levels of a larger factor than this are taken as uncorrelated.
 _MOST_DIRECTIONS = 1500
 
 
-def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
-    """The p-value of the `added` terms. It is exact for Gaussian noise when the `null` terms have no λ."""
+def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term], serial: SerialFit | None) -> float:
+    """The p-value of the `added` terms. It is exact for Gaussian noise when the `null` terms have no λ.
+
+    With AR(1) errors, `serial` is the larger model's ρ, by which the `frame` is whitened.
+    """
     if not any(term.source.width for term in null):
         null = [replace(null[0], source=INTERCEPT)]
     added = [replace(term, label=f"+{term.label}") for term in added]
@@ -47,7 +51,14 @@ def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
         step = gram.plus_diagonal(eased).factor().solve(scores)
         energy *= _realised(pilot, joint.design.times(step), scores @ step, eased @ step**2)
     dof = joint.n - int(pilot.model.layout.unpenalized.sum()) if family.has_dispersion else None
-    return p_value(Evidence(half, energy, total, dof))
+    discount = 0.0
+    if serial is not None:
+        # The null could put some of the curve down to a higher ρ, and what it would gain by that is no evidence.
+        rows = replace(serial.plain.frame.used, columns=frame.columns)
+        plain = _model(replace(serial.plain.frame, schema=frame.schema, used=rows), null)
+        freed = with_correlation(replace(pilot, serial=replace(serial, plain=plain)), "reml")
+        discount = max(pilot.misfit() - freed.misfit(), 0)
+    return p_value(Evidence(half, energy, total, dof, discount))
 
 
 def is_exact_fit(model: MixedModel, total: float) -> bool:

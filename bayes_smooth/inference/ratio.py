@@ -16,12 +16,14 @@ class Evidence(NamedTuple):
 
     `half` is the λ that would halve a direction, and is infinite if it is not penalized. `energy` is its squared
     score. They are part of the null's sum of squares `total`, on `dof` degrees; or `dof` is None, and σ is 1.
+    `discount` comes off the statistic.
     """
 
     half: Array
     energy: Array
     total: float
     dof: float | None
+    discount: float = 0.0
 
 
 def p_value(evidence: Evidence) -> float:
@@ -32,15 +34,18 @@ def p_value(evidence: Evidence) -> float:
     """
     from scipy.special import betainc, chdtrc
 
-    half, energy, total, dof = evidence
+    half, energy, total, dof, discount = evidence
     if not len(half):
         return math.nan
     if dof is not None and dof <= np.isinf(half).sum():
         return 1.0
     floor = max(total - energy.sum(), 1e-15 * total)
     if np.isinf(half).all():
-        size = len(half)
-        tail = chdtrc(size, energy.sum()) if dof is None else betainc((dof - size) / 2, size / 2, min(floor / total, 1))
+        if dof is None:
+            tail = chdtrc(len(half), energy.sum())
+        else:
+            share = math.exp(min(math.log(floor / total) + discount / dof, 0))
+            tail = betainc((dof - len(half)) / 2, len(half) / 2, share)
         return max(float(tail), _SMALLEST)
 
     # Directions within 2% of each other are pooled, so that a thousand groups cost no more than a few.
@@ -52,7 +57,7 @@ def p_value(evidence: Evidence) -> float:
     left = 1 / (1 + np.exp(steps / 50 - log_lam[:, None]))
     cost = -np.log(left[:, penalized]) @ counts[penalized]
     gain = (1 - left) @ energy if dof is None else -dof * np.log((floor + left @ energy) / total)
-    if (statistic := (gain - cost).max()) <= 0:
+    if (statistic := (gain - cost).max() - discount) <= 0:
         return 1.0
     if dof is None:
         return _any_exceeds(1 - left, counts, statistic + cost)

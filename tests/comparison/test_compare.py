@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import bayes_smooth as bs
 from bayes_smooth.comparison.held_out import held_out
@@ -143,3 +144,23 @@ def test_refusals():
     ]:
         with pytest.raises(bs.SmoothError, match=message):
             call()
+
+
+def test_with_correlated_errors_the_score_is_that_of_the_innovations():
+    x, innovations = np.arange(300), np.random.default_rng(0).normal(0, 0.3, 300)
+    data = {"x": x, "y": np.sin(x / 50) + lfilter([1], [1, -0.7], innovations)}
+    result = bs.compare("y ~ s(x)", data, ar="x", methods=["bayes", "reml", "loess"])
+    assert result.table["noise"].tolist() == ["AR(1)"] * 2 and "loess is left out" in str(result)
+    assert result.table["loo"].tolist() == pytest.approx([np.mean(innovations**2)] * 2, rel=0.06)
+
+
+def test_student_noise_is_set_beside_a_robust_loess():
+    data = wave().assign(y=lambda d: d["y"].mask(d.index == 5, 1000))
+    table = bs.compare("y ~ s(x)", data, family="student", methods=["reml", "loess"]).table
+    assert table["outside"]["loess"] < 0.1 and table["loo"].max() < 1.2 * table["loo"].min()
+
+
+def test_simulation_keeps_a_local_fits_uneven_noise():
+    data = wave(300).assign(y=lambda d: np.random.default_rng(0).normal(size=300) * 20 ** d["x"])
+    table = bs.compare(bs.loess(data["x"], data["y"]), methods=["loess", "reml"]).simulate(repeats=10)
+    assert table["coverage"]["loess"] > 0.9

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 
 import bayes_smooth as bs
 from bayes_smooth.inference import nested
@@ -100,3 +101,22 @@ def test_p_values_are_uniform_under_the_null(family):
     draw = {"gaussian": rng.normal, "binomial": lambda size: rng.binomial(1, 0.4, size), "poisson": rng.poisson}[family]
     fits = (bs.smooth(rng.uniform(size=60), draw(size=60), family=family, method="reml", k=10) for _ in range(120))
     assert stats.kstest([fit.tests()["p_effect"].iloc[0] for fit in fits], "uniform").pvalue > 0.01
+
+
+def test_autocorrelation_is_not_taken_for_a_curve():
+    x, y = np.arange(150), lfilter([1], [1, -0.85], np.random.default_rng(2).normal(size=150))
+    naive, flat, curve = (
+        p_values("y ~ s(x)", {"x": x, "y": y}),
+        *(bs.fit(f"y ~ {terms}", {"x": x, "y": y}, method="reml", ar="x") for terms in ("1", "s(x)")),
+    )
+    assert naive["p_effect"].iloc[0] < 1e-6 and curve.tests()["p_effect"].iloc[0] > 0.05
+    assert bs.anova(flat, curve).p_value == pytest.approx(curve.tests()["p_effect"].iloc[0])
+
+
+@pytest.mark.parametrize(
+    "terms, keywords", [("s(x)", {"family": "student", "method": "reml"}), ("lo(x, robust=True)", {})]
+)
+def test_a_typo_does_not_hide_a_curve_from_a_robust_fit(terms, keywords):
+    data = table().assign(y=lambda d: (np.sin(6 * d["x"]) + d["noise"]).mask(d.index == 5, 1000))
+    assert p_values("y ~ s(x)", data)["p_effect"].iloc[0] > 0.05
+    assert p_values(f"y ~ {terms}", data, **keywords)["p_effect"].iloc[0] < 1e-10
