@@ -59,6 +59,10 @@ def predict(options: Namespace) -> int:
     wanted = {
         predictor.name: predictor.kind for predictor in map((schema.extras | schema.predictors).__getitem__, keys)
     }
+    if not wanted:
+        raise SmoothError(
+            "This model has no predictors, so every row has the same estimate: the intercept in its summary."
+        )
     if options.data:
         # A new observation's spread depends on its weight, if the file has one.
         weights = [schema.weights_name] if is_prediction and schema.weights_name else []

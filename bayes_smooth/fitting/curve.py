@@ -11,6 +11,8 @@ from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_o
 from bayes_smooth.curves import landmarks
 from bayes_smooth.curves.landmarks import Landmark
 from bayes_smooth.curves.smoother import Part, Request, Smoother
+from bayes_smooth.fitting.mixed_form import check_size
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.tables import band_table, request
 from bayes_smooth.model.expression import factor_key, keys_of
 from bayes_smooth.model.frame import Points, Schema
@@ -37,6 +39,8 @@ class Curve:
     def draws(self, x: Any = None) -> Array:
         """Whole curves from the posterior, of shape (draws, points). The same curves at every call."""
         rows = self.rows(x)
+        if isinstance(self.smoother, SplineSmoother):
+            check_size("The draws", len(self.smoother.posterior.draws.shape), rows.count, "Ask for fewer points.")
         return rows.spread(self.smoother.draws(rows, self.part).T).T
 
     @checks_keywords

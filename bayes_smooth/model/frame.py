@@ -1,7 +1,7 @@
 """The rows that a model is fitted to, and how new rows are read in the same way."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -81,7 +81,8 @@ class Schema:
             weighted = keys is None and self.weights_name in column_names(new)
             given, index = read_table(new, (*names, str(self.weights_name)) if weighted else names)
             weights = _weights(given[str(self.weights_name)]) if weighted else None
-            count = len(next(iter(given.values())).values) if given else len(new)
+            unused = next(iter(new.values()), ()) if isinstance(new, Mapping) else new
+            count = len(next(iter(given.values())).values if given else unused)
         elif len(names) == 1:
             given, index = {names[0]: read_column(new if np.ndim(new) else [new], names[0])}, index_of(new)
             count = len(given[names[0]].values)

@@ -166,6 +166,10 @@ def test_long_integers_are_numbers_and_yet_distinct_as_labels(table, container):
     assert_allclose(fit.fitted, bs.fit("y ~ x + g", table, method="reml").fitted, atol=1e-7)
 
 
+def test_a_model_without_predictors_predicts_each_row(table):
+    assert_allclose(bs.fit("y ~ 1", table).predict(table).estimate, np.full(60, table["y"].mean()), strict=True)
+
+
 def test_numbers_left_as_text_do_not_become_a_factor(table):
     data = table | {"dose": ["n.d.", *map(str, table["x"][1:] % 20)]}
     with pytest.raises(bs.SmoothError, match=r"dose.*n\.d\..*C\(dose\)"):

@@ -1,0 +1,42 @@
+"""Past a stated limit, the refusal comes before the memory is spent. Formulas and files have their own tests."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import bayes_smooth as bs
+
+ROWS = 10_001
+x, z, noise = np.random.default_rng(0).uniform(size=(3, ROWS))
+DATA = {"x": x, "z": z, "y": x + noise, "g": np.arange(ROWS) // 3}
+
+
+@pytest.mark.parametrize(
+    "call, stated",
+    [
+        (lambda: bs.fit("y ~ s(x, k=2001)", DATA), "2,000"),
+        (lambda: bs.fit("y ~ s(x, knots=1000000000)", DATA), "1,996"),
+        (lambda: bs.smooth(x, noise, knots=np.linspace(0.1, 0.9, 5000)), "1,996"),
+        (lambda: bs.fit("y ~ s(x, z, k=2001)", DATA), "2,000"),
+        (lambda: bs.fit("y ~ te(x, z, k=45)", DATA), "2,000"),
+        (lambda: bs.fit("y ~ C(g):x", DATA), "2,000"),
+        (lambda: bs.fit("y ~ s(x, by=C(g))", DATA), "5,000"),
+        (lambda: bs.fit("y ~ s(x, k=2000) + s(z, k=2000) + s(g, k=2000)", DATA), "5,000"),
+        (lambda: bs.fit("y ~ s(x, degree=10)", DATA), "to 9"),
+        (lambda: bs.fit("y ~ lo(x, degree=13)", DATA), "to 12"),
+        (lambda: bs.Bayes(draws=10**6 + 1), "1,000,000"),
+        (lambda: bs.smooth(x, noise, method="reml").smoother_matrix(), "100,000,000"),
+        (lambda: bs.loess(x, noise, span=0.5).smoother_matrix(), "100,000,000"),
+        (lambda: bs.smooth(x, noise, method="reml").curve().draws(np.linspace(0, 1, 30_000)), "100,000,000"),
+        (lambda: bs.smooth(1e101 * x, noise), "too extreme"),
+    ],
+)
+def test_a_refusal_states_the_limit_and_costs_little(call, stated):
+    tracemalloc.start()
+    try:
+        with pytest.raises(bs.SmoothError, match=stated):
+            call()
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
