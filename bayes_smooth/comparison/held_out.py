@@ -21,6 +21,8 @@ from bayes_smooth.local.likelihood import NotConverged
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.penalized.spectrum import score
+from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.quadrature import Mixture
 
 # Either step changes a term's edf by about a third.
 _LOG_LAM_STEP, _WINDOW_STEP = 1.25, 1.35
@@ -54,11 +56,14 @@ def held_out(fit: Fit, band: Band) -> Array:
     smoother: Any = fit.smoother
     dispersion = fit.sigma**2 + 1e-300
     whitener = smoother.training.model.frame.whitener if isinstance(smoother, SplineSmoother) else None
+    if fit.method in BAYESIAN and whitener is None and isinstance(smoother.posterior, Mixture | Blend):
+        return _by_quadrature(smoother.training.model, smoother.posterior)
     if fit.method in BAYESIAN:
         centre = _posterior(smoother)
-        # The variance that the doubt about λ adds is also a pull of the row on its own prediction.
+        # The variance that the doubt about λ adds is also a pull of the row on its own prediction, to first order.
         extra = centre.weights * band.se**2 / dispersion - centre.leverage if whitener is None else 0
-        moves = -centre.errors * extra / np.maximum(1 - centre.leverage, 1e-8)
+        limit = abs(centre.leverage)
+        moves = -centre.errors * np.clip(extra / np.maximum(1 - centre.leverage, 1e-8), -limit, limit)
     else:
         centre, *others = _spline_trials(smoother) if isinstance(smoother, SplineSmoother) else _local_trials(smoother)
         pairs = zip(others[::2], others[1::2], strict=True)
@@ -67,6 +72,23 @@ def held_out(fit: Fit, band: Band) -> Array:
     if whitener is not None:
         eta = fit.frame.response - (centre.errors - moves) / whitener.diagonal()
     return np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
+
+
+def _by_quadrature(model: MixedModel, posterior: Mixture | Blend) -> Array:
+    """Exact: without a row, each node's weight is divided by its Student density for that row."""
+    variances = np.concatenate([part.scales for part in getattr(posterior, "parts", [posterior])]) ** 2
+    found = np.empty(model.n)
+    for rows in chunks(model.n, len(variances)):
+        y, weights = model.frame.response[rows, None], model.weights[rows, None]
+        offset = model.offset[rows] if np.ndim(model.offset) else 0.0
+        shares, centres, scales, dof, _ = posterior.marginals(model.design.rows(rows), offset)
+        room = np.maximum(1 - weights * scales**2 / variances, 1e-12)
+        errors = (y - centres) / room
+        left = np.maximum(1 - weights * errors**2 * room / (dof * variances), 1e-12)
+        logs = np.log(shares * np.sqrt(variances) + 1e-300) - (np.log(room) + (dof - 1) * np.log(left)) / 2
+        shares = np.exp(logs - logs.max(1, keepdims=True))
+        found[rows] = np.where(room.max(1) > 1e-6, y[:, 0] - np.vecdot(shares, errors) / shares.sum(1), np.nan)
+    return found
 
 
 def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float, fit: Fit) -> Array:
