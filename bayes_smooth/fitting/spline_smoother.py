@@ -237,14 +237,14 @@ class SplineSmoother:
                 rows = Points({keys[0]: grid}, len(grid))
             else:
                 rows = self.training.model.frame.used
-            # Single precision is ample for a ratio, and halves the cost.
+            # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
             errors = self.posterior.draws.coefficients - self.posterior.mean
             size = abs(errors).max() + 1e-300
-            single = (errors / size).astype(np.float32)
+            single = (errors / size).astype(np.float32 if abs(errors[0]).min() > 1e-20 * size else float)
 
             def standardised(design: Design) -> Array:
                 se = self.posterior.marginals(design).moments()[1]
-                return design.scaled(size / np.where(se > 0, se, np.inf), np.float32).times(single)
+                return design.scaled(size / np.where(se > 0, se, np.inf), single.dtype).times(single)
 
             designs = (design.dense() for _, design, _ in self._batches(rows, part))
             self.deviations[part] = bands.largest_deviations(map(standardised, designs))

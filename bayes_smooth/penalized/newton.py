@@ -23,6 +23,7 @@ class Point(Protocol):
 P = TypeVar("P", bound=Point)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def minimise(
     move: Callable[[P, Array], P | None], point: P, low: Array, high: Array, precision: float = 1e-8
 ) -> tuple[P, bool]:
@@ -33,11 +34,15 @@ def minimise(
     hessian, failures = None, 0
     for _ in range(100):
         position, gradient = point.position, point.gradient()
+        if not np.isfinite(gradient).all():
+            break
         free = ~(((position <= low) & (gradient >= 0)) | ((position >= high) & (gradient <= 0))) & (low < high)
         free &= abs(gradient) > precision
         if not free.any():
             return point, True
         hessian = point.hessian() if hessian is None else hessian
+        if not np.isfinite(hessian).all():
+            break
         values, vectors = np.linalg.eigh(hessian[free][:, free])
         step = np.zeros(len(position))
         step[free] = -vectors @ (gradient[free] @ vectors / np.maximum(abs(values), 1e-9))
