@@ -50,7 +50,7 @@ def _cloglog(eta: Array) -> list[Array]:
     rate = xp.exp(xp.clip(eta, -60, 60))
     first = -1 / xp.expm1(-rate)
     second = -(first**2) * xp.exp(-rate)
-    outer = [rate - xp.log(first), first, second, second * (1 - 2 * first), second * (1 + 6 * second)]
+    outer = [rate - xp.log(first), first, second, second * (1 - 2 * first), second * (1 - 6 * second)]
     return compose(outer, [rate] * 5)
 
 

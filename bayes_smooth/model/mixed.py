@@ -15,7 +15,8 @@ from bayes_smooth.families import Family
 from bayes_smooth.model.design import Design, Sums, transformed
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Layout, Term
-from bayes_smooth.model.sources import rotate
+from bayes_smooth.model.parametric import INTERCEPT
+from bayes_smooth.model.sources import Spline, rotate
 from bayes_smooth.model.terms import Size, plan
 
 
@@ -83,7 +84,11 @@ class MixedModel:
     def log_lam_range(self) -> tuple[Array, Array]:
         """Beyond these values each penalty is as good as absent, or as good as infinite."""
         halves = [self.half_points(penalty) for penalty in range(len(self.layout.owners))]
-        return np.log([half.min() for half in halves]) - 25, np.log([half.max() for half in halves]) + 16
+        # The more closely the sums' centre fits, the smaller a λ can still matter.
+        below = (
+            max(25, np.log(1e34 * self.smallest_rss / (self.sums.total + 1e-250))) if self.sums.centre[1:].any() else 25
+        )
+        return np.log([half.min() for half in halves]) - below, np.log([half.max() for half in halves]) + 16
 
     @cached_property
     def smallest_rss(self) -> float:
@@ -138,11 +143,11 @@ def typical_response(frame: Frame) -> float:
 def build_model(frame: Frame, sizes: Mapping[int, int], share: float = 1.0, backend: str = "numpy") -> MixedModel:
     """One pass over the data. The arguments after `frame` are those of `terms.plan` and `arrays.run`."""
     layout, open_sizes, positions = plan(frame, sizes, share)
-    model = model_from(frame, layout, backend, frame.schema.formula.is_lone_smooth)
+    model = model_from(frame, layout, backend)
     return replace(model, sizes=open_sizes, positions=positions)
 
 
-def model_from(frame: Frame, layout: Layout, backend: str = "numpy", is_lone: bool = False) -> MixedModel:
+def model_from(frame: Frame, layout: Layout, backend: str = "numpy") -> MixedModel:
     """The model with these terms, each of which is given its change of basis here."""
     if frame.whitener is not None:
         return model_from(replace(frame, whitener=None, response=0 * frame.response), layout, backend).on(frame)
@@ -150,7 +155,7 @@ def model_from(frame: Frame, layout: Layout, backend: str = "numpy", is_lone: bo
     y = frame.response - frame.schema.offset(frame.columns) if formula.offsets else frame.response
     mean = 0.0 if not formula.intercept else y.sum() / len(y) if weights is None else weights @ y / weights.sum()
     design = None
-    if is_lone:
+    if is_lone := _suits_power_sums(layout):
         layout, gram, cross, total = _lone_spline(layout, frame, y - mean, backend)
     else:
         design = layout.raw_design(frame.columns, frame.n)
@@ -160,6 +165,16 @@ def model_from(frame: Frame, layout: Layout, backend: str = "numpy", is_lone: bo
     centre = np.zeros(len(cross))
     centre[0] = mean
     return MixedModel(frame, layout, Sums(gram, cross, total, centre), {}, {}, design, is_lone)
+
+
+def _suits_power_sums(layout: Layout) -> bool:
+    """Rows that crowd into one end of a long interval, as beside a far outlier, would cancel out of power sums."""
+    if len(layout.terms) != 2 or layout.dense[0].source is not INTERCEPT or layout.terms[1].by is not None:
+        return False
+    if not isinstance(source := layout.terms[1].source, Spline):
+        return False
+    widths = source.basis.splines.half_widths()
+    return bool(abs(np.log(widths[1:] / widths[:-1])).max(initial=0) < 5)
 
 
 def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[Layout, Arrow, Array, float]:

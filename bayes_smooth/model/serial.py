@@ -78,7 +78,7 @@ def series_of(frame: Frame) -> Series:
         if (series := in_order(frame, frame.columns[time], groups)) is not None:
             return series
     raise SmoothError(
-        f"ar needs at least 3 steps in {time} within groups, and no two rows of a group at the same time. "
+        f"ar cannot order the rows by {time}: times are tied within a group, or there are fewer than 3 steps. "
         f'Name the column that tells the series apart, as in ar="{time}|g", or average the tied rows.'
     )
 

@@ -26,8 +26,9 @@ from bayes_smooth.penalized.selection import residual_dof
 _PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15
 # The sd of the overall log λ about its REML value, which is all but flat.
 _LEVEL_SD = 10.0
-# A profile is fitted by default if a first-order estimate of its log Bayes factor exceeds this.
-_WORTH_FITTING = 0.0
+# By default a profile is fitted if a first-order estimate of its log Bayes factor exceeds the first of these, and used
+# if Laplace's exceeds the second. On weaker evidence it costs time and gains nothing.
+_WORTH_FITTING, _WORTH_USING = 1.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def with_profiles(pilot: Pilot, by_default: bool) -> tuple[Pilot, dict[str, Prof
         )
         if isinstance(term.source, Spline) and (is_asked or (is_open and options.get("basis") in (None, "cyclic"))):
             profile = _fitted(pilot, term, is_asked)
-            if profile is not None and (is_asked or profile.log_bayes_factor > 0):
+            if profile is not None and (is_asked or profile.log_bayes_factor > _WORTH_USING):
                 model, rotation = _reshaped(pilot.model, term, profile)
                 pilot, profiles[label] = pilot.with_model(model), replace(profile, local=profile.local @ rotation)
     return pilot, profiles

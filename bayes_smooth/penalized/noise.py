@@ -126,7 +126,7 @@ def _noise_model(frame: Frame, formula: Formula) -> MixedModel:
     knots = min(int(frame.n**0.4), 40)
     sizes = {at: knots for at, call in enumerate(formula.smooths) if len(call.variables) == 1}
     layout, _, positions = plan(own, sizes, 0.5, blocks=False)
-    return replace(model_from(own, layout, is_lone=formula.is_lone_smooth), positions=positions)
+    return replace(model_from(own, layout), positions=positions)
 
 
 def formula_if_uneven(pilot: Pilot) -> Formula | None:

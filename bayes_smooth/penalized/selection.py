@@ -58,12 +58,7 @@ def search_range(model: MixedModel) -> tuple[Array, Array, Array]:
 
 
 def by_reml(model: MixedModel, likelihood: Likelihood | None) -> Solution:
-    low, high, middle = search_range(model)
-    solution = (
-        _least_squares(model, low, high, middle)
-        if likelihood is None
-        else _general(model, likelihood, low, high, middle)
-    )
+    solution = _least_squares(model) if likelihood is None else _general(model, likelihood, *search_range(model))
     return _with_fixed_df(solution, _descend)
 
 
@@ -115,10 +110,14 @@ def _descend(solution: Solution, low: Array, high: Array) -> Solution:
     return Solution(solution.model, *minimise(type(point).moved, point, low, high, 1e-7))
 
 
-def _least_squares(model: MixedModel, low: Array, high: Array, middle: Array) -> Solution:
-    start = middle
-    for _ in range(4):
-        point = Restricted.at(model.sums, model.layout.penalties, residual_dof(model), start).leap(low, high)
+def _least_squares(model: MixedModel) -> Solution:
+    start = None
+    for _ in range(5):
+        low, high, middle = search_range(model)
+        point = Restricted.at(
+            model.sums, model.layout.penalties, residual_dof(model), middle if start is None else start
+        )
+        point = point.leap(low, high)
         (best, *_), converged = point.optima(low, high, middle)
         if best.rss > 1e-7 * model.sums.total:
             break
@@ -169,7 +168,14 @@ def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array,
             f"No fit was found with the {family.link} link, which must keep the mean inside its range. "
             f"Use the {family.links[0]} link, or fewer terms."
         )
-    return min(found, key=lambda solution: solution.point.value)
+    best = min(found, key=lambda solution: solution.point.value)
+    # With heavy tails, the likelihood grows without end as σ shrinks onto rows that can be fitted exactly.
+    if family.is_robust and np.exp(best.shape[0]) < 1e-15 * np.mean(abs(y) * np.sqrt(likelihood.weights)) + 1e-70:
+        raise SmoothError(
+            "So many rows can be fitted exactly, being tied or few, that Student's scale shrinks to zero. "
+            "Use the gaussian family, or a count family. If the response is merely tiny, rescale it."
+        )
+    return best
 
 
 def _with_fixed_df(solution: Solution, optimise: Callable[[Solution, Array, Array], Solution]) -> Solution:

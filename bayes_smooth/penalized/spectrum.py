@@ -67,7 +67,8 @@ class Spectrum(NamedTuple):
     def grid(self, step: float = 0.5, beyond: tuple[float, float] | None = None) -> Array:
         """Even steps of log λ, which reach `beyond` the least and greatest half-points and follow the units."""
         # When the columns can interpolate, nothing is left to compute a criterion from at a tiny λ.
-        below, above = beyond or (25 if self.n > self.free + len(self.half) else 6, 16)
+        closeness = math.log(self.energy.max() / self.floor + 1)
+        below, above = beyond or (max(25, closeness + 8) if self.n > self.free + len(self.half) else 6, 16)
         low, high = math.log(self.half.min()) - below, math.log(self.half.max()) + above
         return high - step * np.arange(int((high - low) / step), -1, -1)
 

@@ -27,7 +27,7 @@ def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array, backend: str
 
 def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy", depth: float = _NEGLIGIBLE) -> tuple[float, float]:
     """The range of log λ in which the log posterior is within `depth` of its top."""
-    grid = spectrum.grid(1.0, beyond=(40, 24)) if isinstance(prior, HalfStudent) else np.linspace(*prior.support, 400)
+    grid = spectrum.grid(1.0, beyond=(75, 24)) if isinstance(prior, HalfStudent) else np.linspace(*prior.support, 400)
     for _ in range(6):
         values = log_posterior(spectrum, prior, grid, backend)
         inside = (values > values.max() - depth).nonzero()[0]

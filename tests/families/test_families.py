@@ -1,0 +1,65 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_smooth as bs
+from bayes_smooth.families import FAMILIES
+from bayes_smooth.families.location_scale import LocationScale
+
+EVERY = [type(family)(link) for family in FAMILIES.values() for link in family.links]
+every_family = pytest.mark.parametrize("family", EVERY, ids=lambda family: f"{family.name}-{family.link}")
+
+
+def case(family, n=6):
+    rng, shape = np.random.default_rng(0), np.array([-0.4, 1.5][: len(family.shapes)])
+    mean, w = rng.uniform(0.2, 0.8, n), rng.integers(1, 5, n).astype(float)
+    return family.simulate(mean, w, shape, rng).astype(float), family.predictor(mean), w, shape
+
+
+@every_family
+def test_four_derivatives_equal_autodiffs(family):
+    y, eta, w, shape = case(family)
+    with jax.enable_x64(True):
+        for order, ours in enumerate(family.loss(y, eta, w, shape, 4)[1:]):
+            theirs = jax.jvp(
+                lambda e, k=order: family.loss(y, e, w, jax.numpy.array(shape), k)[k], (eta,), (np.ones(6),)
+            )[1]
+            assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+
+
+@every_family
+def test_the_density_equals_scipys(family):
+    y, eta, w, shape = case(family)
+    law = family.distribution(family.mean(eta), w, shape)
+    expected = law.logpmf(np.round(y * family.multiple(w))) if hasattr(law, "pmf") else law.logpdf(y)
+    assert_allclose(family.log_density(y, eta, w, shape), expected)
+
+
+@every_family
+def test_the_working_weight_is_the_mean_curvature(family):
+    y, eta, w, shape = case(family, 100_000)
+    expected = family.working_weights(eta, w, shape) / family.dispersion(shape)
+    assert np.mean(family.loss(y, eta, w, shape, 2)[2] / expected) == pytest.approx(1, abs=0.02)
+    assert np.mean(family.pearson(y, eta, w, shape) ** 2) == pytest.approx(family.dispersion(shape), rel=0.03)
+    assert_allclose(family.mean_slope(eta), (family.mean(eta + 1e-6) - family.mean(eta - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("base", [bs.Gaussian(), bs.Student()])
+def test_location_and_scale_rows_have_the_right_slopes(base):
+    (y, eta, w, shape), family = case(base), LocationScale(base=base)
+    y, w, eta = y.repeat(2), w.repeat(2), np.column_stack([eta, np.linspace(-1, 1, 6)]).ravel()
+    total = -base.log_density(y[::2], eta[::2], w[::2] * np.exp(-2 * eta[1::2]), shape).sum()
+    assert -family.log_density(y, eta, w, shape).sum() == pytest.approx(total)
+    with jax.enable_x64(True):
+        loss = lambda e: family.loss(y, e, w, jax.numpy.array(shape))[0].sum()  # noqa: E731
+        assert_allclose(family.loss(y, eta, w, shape, 2)[1:], [jax.grad(loss)(eta), jax.hessian(loss)(eta).diagonal()])
+
+
+def test_a_binary_response_may_be_numbers_booleans_or_labels():
+    x = np.linspace(0, 1, 80)
+    y = np.random.default_rng(0).uniform(size=80) < x
+    fits = [bs.smooth(x, one, family="binomial", method="reml").fitted for one in (y, y * 1, np.where(y, "yes", "no"))]
+    assert_allclose(fits, [fits[0]] * 3)
+    with pytest.raises(bs.SmoothError, match="trials"):
+        bs.smooth(x, x, family="binomial")
