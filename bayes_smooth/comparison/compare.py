@@ -72,12 +72,8 @@ class Comparison:
     @property
     def remarks(self) -> list[str]:
         """The verdict, then whatever else the table could hide."""
-        noise = self.table["noise"].groupby(self.table["noise"], sort=False).groups
-        kinds = "; ".join(f"{kind} for {', '.join(names)}" for kind, names in noise.items())
-        found = [
-            *self.verdict.splitlines(),
-            f"The noise models differ, and so do the bands: {kinds}." * (len(noise) > 1),
-        ]
+        found = self.verdict.splitlines()
+        found += [self._noise_models and f"The noise models differ, and so do the bands: {self._noise_models}."]
         found += [f"{view.term}: " * (len(self._views) > 1) + view.remark for view in self._views if view.remark]
         found += [
             f"The penalty of {name} varies along the curve." for name, fit in self.fits.items() if _is_adaptive(fit)
@@ -121,10 +117,16 @@ class Comparison:
     def __repr__(self) -> str:
         return self.summary()
 
+    @property
+    def _noise_models(self) -> str:
+        """Empty if the fits have the same one."""
+        groups = self.table.groupby("noise", sort=False).groups
+        return "; ".join(f"{kind} for {', '.join(names)}" for kind, names in groups.items()) * (len(groups) > 1)
+
     @cached_property
     @one_thread
     def _views(self) -> list[View]:
-        return views.views(self.fits)
+        return views.views(self.fits, self._noise_models and f"Noise: {self._noise_models}")
 
 
 @one_thread

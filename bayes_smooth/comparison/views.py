@@ -16,7 +16,7 @@ from bayes_smooth.plots.comparison import View
 from bayes_smooth.plots.panels import Panel
 
 
-def views(fits: Mapping[str, Fit]) -> list[View]:
+def views(fits: Mapping[str, Fit], title: str) -> list[View]:
     """One for a model of one predictor, and otherwise one for each smooth term, whether it is s(), te() or lo()."""
     import pandas as pd
 
@@ -37,7 +37,7 @@ def views(fits: Mapping[str, Fit]) -> list[View]:
             View(
                 term,
                 f"edf of {'the fit' if is_whole else term}",
-                _curves(fits, own, is_whole),
+                _curves(fits, own, is_whole, title),
                 {name: _edf(fits[name], label, is_whole) for name, label in own.items()},
                 pd.DataFrame({name: draws[name][column] for name, column in columns.items()}),
                 pd.concat(paths) if paths else pd.DataFrame(columns=["method", "criterion", "edf", "excess"]),
@@ -75,7 +75,7 @@ def where(view: View, name: str, with_term: bool) -> str:
     return f"in {view.term} " * with_term + f"where {view.curves.x_label} is {listed}{more}"
 
 
-def _curves(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -> Panel | None:
+def _curves(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool, title: str) -> Panel | None:
     """Of a surface, only the first fit's; and None if it has more than two predictors."""
     import pandas as pd
 
@@ -87,7 +87,7 @@ def _curves(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) 
         if panel.kind != "curve":
             return replace(panel, title=f"{panel.title} by {name}") if panel.kind == "surface" else None
     table = pd.concat([panel.table.assign(group=name) for name, panel in panels.items()], ignore_index=True)
-    return replace(next(iter(panels.values())), table=table)
+    return replace(next(iter(panels.values())), table=table, title=title)
 
 
 def _edf(fit: Fit, label: str, is_whole: bool) -> float:

@@ -68,7 +68,7 @@ def _curves(ax: Any, panel: Panel, styles: dict[str, Any]) -> None:
         ax.plot(on_axis(table["x"]), table[["lower", "upper"]], linewidth=0.6, alpha=0.7, **styles[name])
     scatter(ax, panel.points["x"], panel.points["y"])
     label(ax, panel.x_label, panel.y_label)
-    caption(ax, f"{panel.band_label}s: {first['group'].iloc[0]} filled, the others outlined")
+    caption(ax, f"{panel.band_label}s: {first['group'].iloc[0]} filled, the others outlined\n{panel.title}".strip())
 
 
 def _smoothness(ax: Any, view: View, styles: dict[str, Any]) -> None:

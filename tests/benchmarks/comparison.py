@@ -25,7 +25,12 @@ def speed(path=None):
     if path:
         sets["file"] = dict(zip("xy", pd.read_csv(path).to_numpy().T, strict=True))
     for name, data in sets.items():
-        (ours,), peer = seconds(lambda data=data: bs.compare("y ~ s(x)", data).table), r_seconds(PEERS, data, 15)
+        # The two take turns, and each keeps its best median.
+        turns = [
+            (*seconds(lambda data=data: bs.compare("y ~ s(x)", data).table, budget=1), r_seconds(PEERS, data, 9))
+            for _ in range(4)
+        ]
+        ours, peer = np.min(turns, axis=0)
         yield {"data": name, "ours ms": 1e3 * ours, "R ms": 1e3 * peer, "times faster": peer / ours}
 
 
