@@ -75,6 +75,31 @@ def repeat(count: Any, step: Callable[[State], State], state: State) -> State:
     return state
 
 
+def finish(
+    step: Callable[..., tuple[Array, ...]], state: tuple[Array, ...], tables: tuple[Array, ...], most: int
+) -> tuple[Array, ...]:
+    """Apply step(*state[:-1], *tables), up to `most` times, at the points that the last array of `state` marks.
+
+    The state has shape (..., points), and the tables broadcast to (..., rows, points).
+    """
+    if (xp := namespace(state[0])) is not np:
+        import jax
+
+        def masked(counted: Any) -> Any:
+            count, old = counted
+            pairs = zip(step(*old[:-1], *tables), old, strict=True)
+            return count + 1, tuple(xp.where(old[-1], new, kept) for new, kept in pairs)
+
+        return jax.lax.while_loop(lambda now: (now[0] < most) & now[1][-1].any(), masked, (0, state))[1]
+    for _ in range(most):
+        if not len((going := state[-1].nonzero())[0]):
+            break
+        chosen = (table.mT[(*going[:-1], going[-1] % table.shape[-1])].T for table in tables)
+        for whole, new in zip(state, step(*(part[going] for part in state[:-1]), *chosen), strict=True):
+            whole[going] = new
+    return state
+
+
 def sum_by(group: Array, values: Array, count: int) -> Array:
     """Sums of `values`, of shape (n, ...), within each of `count` groups."""
     xp = namespace(values)

@@ -185,17 +185,18 @@ def _flat(border: Array) -> Array:
     return border.reshape(*border.shape[:-3], border.shape[-3] * border.shape[-2], border.shape[-1])
 
 
-def _times(vectors: Array, matrix: Array) -> Array:
+def each_times(vectors: Array, matrix: Array) -> Array:
+    """Each vector times one shared matrix, or times its own."""
     return vectors @ matrix if matrix.ndim == 2 else (vectors[..., None, :] @ matrix)[..., 0, :]
 
 
 def _across(border: Array, dense: Array) -> Array:
-    product = _times(dense, _flat(border).mT)
+    product = each_times(dense, _flat(border).mT)
     return product.reshape(*product.shape[:-1], *border.shape[-3:-1])
 
 
 def _down(border: Array, grouped: Array) -> Array:
-    return _times(grouped.reshape(*grouped.shape[:-2], border.shape[-3] * border.shape[-2]), _flat(border))
+    return each_times(grouped.reshape(*grouped.shape[:-2], border.shape[-3] * border.shape[-2]), _flat(border))
 
 
 def _blockwise(blocks: Array, grouped: Array) -> Array:

@@ -2,11 +2,12 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, finish, namespace, special
+from bayes_smooth.core.linalg import each_times
 
 
 class Band(NamedTuple):
@@ -20,31 +21,39 @@ class StudentMixture(NamedTuple):
     """At point i, with probability weights[j]: centres[i, j] + scales[i, j] · Student's t on `dof` degrees.
 
     A single component is a frequentist fit when `plug_in` is set, and its `se` is then the scale, not the sd.
+    Leading axes are curves. With one component, each may have its own `dof`.
     """
 
     weights: Array
     centres: Array
     scales: Array
-    dof: float
+    dof: Any
     plug_in: bool = False
 
     def moments(self) -> tuple[Array, Array]:
-        mean = self.centres @ self.weights
-        inflation = 1.0 if self.plug_in or math.isinf(self.dof) else self.dof / (self.dof - 2)
-        return mean, np.sqrt(((self.centres - mean[:, None]) ** 2 + inflation * self.scales**2) @ self.weights)
+        if self.weights.shape[-1] == 1:
+            return self.centres[..., 0], self.scales[..., 0] * self._inflation**0.5
+        mean = each_times(self.weights, self.centres.mT)
+        squares = (self.centres - mean[..., None]) ** 2 + self._inflation * self.scales**2
+        return mean, each_times(self.weights, squares.mT) ** 0.5
 
     def band(self, level: float) -> Band:
-        mean, sd = self.moments()
-        tail = (1 - level) / 2
+        (mean, sd), tail, xp = self.moments(), (1 - level) / 2, namespace(self.centres)
         reach = student_quantile(self.dof, 1 - tail)
-        if len(self.weights) == 1:
-            return Band(mean, sd, mean - reach * self.scales[:, 0], mean + reach * self.scales[:, 0])
-        # The upper bound is the lower bound of the mirror image, so both are found in one go, in units of the sd.
-        unit = sd[:, None] + 1e-300
-        centres, scales = (self.centres - mean[:, None]) / unit, np.maximum(self.scales / unit, 1e-12)
-        both = np.concatenate([centres, -centres]), np.concatenate([scales, scales])
-        bounds = _lower_quantile(self.weights, *both, self.dof, tail, reach)
-        return Band(mean, sd, mean + sd * bounds[: len(mean)], mean - sd * bounds[len(mean) :])
+        if self.weights.shape[-1] == 1:
+            return Band(mean, sd, mean - reach * self.scales[..., 0], mean + reach * self.scales[..., 0])
+        # The bounds are found in units of the sd, and the upper one is the lower bound of the mirror image.
+        unit = 1 / (sd[..., None, :] + 1e-300)
+        centres, scales = (self.centres.mT - mean[..., None, :]) * unit, xp.maximum(self.scales.mT * unit, 1e-12)
+        middle, lean, slopes = *_rough_quantile(self.weights, centres, scales, reach), 1 / scales
+        law = self.weights[..., None], self.dof, tail, reach
+        lower = _lower_quantile(middle + lean, centres, slopes, *law)
+        upper = _lower_quantile(middle - lean, -centres, slopes, *law)
+        return Band(mean, sd, mean + sd * lower, mean - sd * upper)
+
+    @property
+    def _inflation(self) -> float:
+        return 1.0 if self.plug_in or math.isinf(self.dof) else self.dof / (self.dof - 2)
 
 
 class Sample(NamedTuple):
@@ -66,9 +75,11 @@ class Sample(NamedTuple):
         return Band(*self.moments(), lower, upper)
 
 
-def student_quantile(dof: float, probability: float) -> float:
+def student_quantile(dof: Any, probability: float) -> Any:
     from scipy.special import ndtri, stdtrit
 
+    if isinstance(dof, np.ndarray) and dof.ndim:
+        return stdtrit(dof, probability)
     return float(ndtri(probability) if math.isinf(dof) else stdtrit(dof, probability))
 
 
@@ -89,36 +100,52 @@ def _student_table(dof: float, stretch: float) -> tuple[Array, Array]:
     return table, np.diff(table)
 
 
-def _lower_quantile(weights: Array, centres: Array, scales: Array, dof: float, tail: float, reach: float) -> Array:
-    """Newton's method on the normal score of each row's distribution function, kept inside a bracket.
+def _rough_quantile(weights: Array, centres: Array, scales: Array, z: float) -> tuple[Array, Array]:
+    """Cornish and Fisher's expansion at −z, for normal components: the terms even in the skewness, and the odd one."""
+    squares, variances = centres * centres, scales * scales
+    second = each_times(weights, both := squares + variances)
+    both = both + 2 * variances
+    skew = each_times(weights, both * centres) / second**1.5
+    excess = each_times(weights, both * both - 6 * variances * variances) / second**2 - 3
+    even = skew**2 * (2 * z**3 - 5 * z) / 36 - excess * (z**3 - 3 * z) / 24 - z
+    return second**0.5 * even, second**0.5 * skew * (z * z - 1) / 6
 
-    Each row stops by its own test, so that its answer does not depend on the others.
+
+def _lower_quantile(
+    start: Array, centres: Array, slopes: Array, weights: Array, dof: float, tail: float, reach: float
+) -> Array:
+    """Newton's method on the normal score of the distribution function, kept inside Cantelli's bracket.
+
+    Components lie along the last axis but one. Each point stops by its own test, so that its answer does not depend on
+    the others.
     """
-    from scipy.special import ndtri
+    xp, stretch, goal = namespace(start), math.ceil(reach) + 0.0, student_quantile(math.inf, tail)
+    table, rises = map(xp.asarray, _student_table(dof, stretch))
 
-    stretch, goal = math.ceil(reach) + 0.0, ndtri(tail)
-    table, rises = _student_table(dof, stretch)
-    own = centres - reach * scales
-    low, high, found = own.min(1), own.max(1), own @ weights
-    rows, slopes, at = np.arange(len(found)), 1 / scales, found.copy()
-    for _ in range(60):
-        t = (at[:, None] - centres) * slopes
-        squeeze = 1 / (stretch + abs(t))
+    def improved(at: Array, low: Any, high: Any, centres: Array, slopes: Array, weights: Array) -> tuple[Array, ...]:
+        t = at[..., None, :] - centres
+        t *= slopes
+        squeeze = abs(t)
+        squeeze += stretch
+        squeeze = (_CELLS / 2) / squeeze
         t *= squeeze
-        t += 1
-        t *= _CELLS / 2
-        cell = t.astype(np.intp)
-        rise = rises.take(cell)
+        t += _CELLS / 2
+        cell = t.astype(int)
+        rise = rises.take(cell, mode="clip")
         t -= cell
-        score = ndtri(np.clip((table.take(cell) + t * rise) @ weights, 1e-300, 1 - 1e-16))
-        density = (rise * squeeze * squeeze * slopes) @ weights * (stretch * _CELLS / 2)
-        step = (goal - score) * np.exp(-score * score / 2) / (math.sqrt(2 * math.pi) * density + 1e-300)
-        low, high = np.where(score < goal, at, low), np.where(score < goal, high, at)
-        inside = (low <= at + step) & (at + step <= high) & (abs(score) < 8)
-        found[rows] = at = np.where(inside, at + step, (low + high) / 2)
+        t *= rise
+        t += table.take(cell, mode="clip")
+        score = special(at).ndtri(xp.minimum(xp.einsum("...jp,...jp->...p", t, weights) + 1e-300, 1 - 1e-16))
+        rise *= squeeze
+        rise *= squeeze
+        rise *= slopes
+        density = xp.einsum("...jp,...jp->...p", rise, weights) * (stretch * 2 / _CELLS * math.sqrt(2 * math.pi))
+        moved = at + (goal - score) * xp.exp(-score * score / 2) / (density + 1e-300)
+        low, high = xp.where(score < goal, at, low), xp.where(score < goal, high, at)
+        inside = (low <= moved) & (moved <= high) & (abs(score) < 8)
         going = (~inside | (abs(score - goal) > 5e-3)) & (high - low > 1e-9)
-        if not going.any():
-            break
-        if not going.all():
-            rows, at, low, high, centres, slopes = (part[going] for part in (rows, at, low, high, centres, slopes))
-    return found
+        return xp.where(inside, moved, (low + high) / 2), low, high, going
+
+    least = -(max(tail, 1e-300) ** -0.5)
+    state = improved(xp.minimum(xp.maximum(start, least), 1), least, 1.0, centres, slopes, weights)
+    return finish(improved, state, (centres, slopes, weights), 80)[0]

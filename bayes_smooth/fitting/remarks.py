@@ -15,7 +15,9 @@ def remarks(smoother: SplineSmoother, was_noise_asked: bool) -> tuple[str, ...]:
     if smoother.sampling is not None:
         said.append(str(smoother.sampling))
     elif smoother.method == "bayes":
-        said.append("The posterior is computed by quadrature: no sampler was needed.")
+        is_blend = isinstance(smoother.posterior, Blend) and smoother.serial is None
+        orders = is_blend and all(term.profile is None for term in smoother.layout.dense)
+        said.append(f"The posterior is averaged over λ{' and the order of the penalty' * orders}, with no sampling.")
     elif smoother.layout.owners:
         said.append("The bands take λ as known, so they are somewhat too narrow.")
     if noise is not None:

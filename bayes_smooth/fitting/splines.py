@@ -16,10 +16,12 @@ from bayes_smooth.fitting.training import Training
 from bayes_smooth.fitting.treatment import treated
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.penalized import selection
-from bayes_smooth.penalized.adaptive import with_profiles
+from bayes_smooth.penalized.adaptive import Profile, is_left_open, with_profiles
 from bayes_smooth.penalized.correlation import correlation_nodes
 from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.penalized.spectrum import variance_at
 from bayes_smooth.posterior import location_scale, nuts, sampler
+from bayes_smooth.posterior.convergence import monitor_for
 from bayes_smooth.posterior.exact import exact_posterior
 from bayes_smooth.posterior.priors import Prior, priors_for
 from bayes_smooth.posterior.quadrature import Mixture
@@ -48,12 +50,11 @@ def _fitted(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSmoot
     pilot, profiles = with_profiles(twin, by_default=isinstance(method, Bayes) and not chosen)
     training, layout = Training(pilot, twin, settings, _priors(pilot, chosen)), pilot.model.layout
     has_joint_noise = pilot.model.frame.schema.noise is not None and pilot.serial is None
+    is_exact = pilot.spectrum is not None and not has_joint_noise and not (isinstance(method, NUTS) and pilot.serial)
     if not isinstance(method, Bayes):
         smoother = _at_one_lam(training, method) if pilot.spectrum is None else _on_spectrum(training, method)
-    elif pilot.spectrum is not None and not isinstance(method, NUTS) and not has_joint_noise:
-        prior, profile = training.priors[0] if layout.has_free_lam else None, next(iter(profiles.values()), None)
-        posterior = exact_posterior(pilot, prior, profile, method.draws, settings.seed)
-        smoother = _smoother(training, method, posterior, pilot.spectrum.rss_at(posterior.mean))
+    elif is_exact:
+        smoother = _by_quadrature(training, method, next(iter(profiles.values()), None))
     elif isinstance(method, NUTS) or layout.has_free_lam or not family.is_linear or has_joint_noise or pilot.serial:
         smoother = _by_sampling(training, method, has_joint_noise)
     else:
@@ -77,13 +78,29 @@ def _on_spectrum(training: Training, method: str) -> SplineSmoother:
     pilot, spectrum = training.pilot, training.pilot.spectrum
     assert spectrum is not None
     log_lam = np.array([pilot.log_lam(method)])
-    shrinkage = spectrum.shrinkage(log_lam)
-    rss, dof = spectrum.rss(shrinkage), max(float(spectrum.df_residual(shrinkage)[0]), 1e-8)
-    variance = rss / dof
-    if method in ("reml", "ml"):
-        variance = spectrum.penalized_rss(shrinkage) / (spectrum.n - (spectrum.free if method == "reml" else 0))
-    parts = log_lam, np.ones(1), np.sqrt(variance), max(dof, 1), None, True, _draws(method), training.settings.seed
+    rss, (variance, dof) = spectrum.rss(spectrum.shrinkage(log_lam)), variance_at(spectrum, log_lam, method)
+    seed = training.settings.seed
+    parts = log_lam, np.ones(1), np.sqrt(variance), max(dof.item(), 1), None, True, _draws(method), seed
     return _smoother(training, method, Mixture(spectrum, pilot.model.layout.penalties[0], *parts), float(rss[0]))
+
+
+def _by_quadrature(training: Training, method: Bayes, profile: Profile | None) -> SplineSmoother:
+    pilot, model, seed = training.pilot, training.model, training.settings.seed
+    assert pilot.spectrum is not None
+    prior = training.priors[0] if model.layout.has_free_lam else None
+    exact = exact_posterior(pilot, prior, profile, is_left_open(model, model.layout.owners[0]), method.draws, seed)
+    if not isinstance(method, NUTS):
+        return _smoother(training, method, exact, pilot.spectrum.rss_at(exact.mean))
+    draws, verdict = nuts.sample_parts(exact, monitor_for(model), method.chains)
+    posterior = Sampled(draws, model.sums.gram, model.layout.penalties, seed)
+    return _smoother(
+        training,
+        method,
+        posterior,
+        pilot.spectrum.rss_at(posterior.mean),
+        converged=not verdict.trouble,
+        sampling=verdict,
+    )
 
 
 def _at_one_lam(training: Training, method: str | Bayes) -> SplineSmoother:

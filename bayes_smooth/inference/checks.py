@@ -113,7 +113,7 @@ def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], ca
             frame.n * residuals[series.earlier] @ residuals[series.later] / total + taken * (1 - taken / frame.n)
         ) / pairs
         if rho * math.sqrt(pairs) > 2.6 + 0.2 * math.log(len(orders) + 1) and rho > 0.1:
-            found.append((round(rho, 6), variable is not None, variable.label if variable else ""))
+            found.append((min(round(rho, 6), 0.99), variable is not None, variable.label if variable else ""))
     if found:
         rho, _, name = max(found)
         statement = (

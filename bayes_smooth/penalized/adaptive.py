@@ -6,7 +6,7 @@ The spline's penalty is a sum of squares Σ b_k² of coordinates that each belon
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -50,20 +50,28 @@ class Profile:
         return np.exp((profile - profile.mean()) / 2)[:, None] * self.local
 
 
+def is_left_open(model: MixedModel, term: Term) -> bool:
+    """Whether the term is a spline of which the user has said nothing, except perhaps that it is cyclic."""
+    if not isinstance(term.source, Spline):
+        return False
+    options = model.frame.schema.formula.smooths[model.positions[term.label]].options
+    given = {name for name, value in options.items() if value is not None}
+    return not given or (given == {"basis", "period"} and options["basis"] == "cyclic")
+
+
 def with_profiles(pilot: Pilot, by_default: bool) -> tuple[Pilot, dict[str, Profile]]:
-    """Adapt each term that asks for it. `by_default` also adapts those left wholly to the data, if the data call for it."""
+    """Adapt each term that asks for it. `by_default` also adapts those left open, if the data call for it."""
     profiles = {}
     for label, position in pilot.model.positions.items():
-        options, term = pilot.model.frame.schema.formula.smooths[position].options, pilot.model.layout.term(label)
-        is_asked = bool(options.get("adaptive"))
-        is_open = by_default and all(
-            value is None for name, value in options.items() if name not in ("basis", "period")
-        )
-        if isinstance(term.source, Spline) and (is_asked or (is_open and options.get("basis") in (None, "cyclic"))):
-            profile = _fitted(pilot, term, is_asked)
-            if profile is not None and (is_asked or profile.log_bayes_factor > _WORTH_USING):
-                model, rotation = _reshaped(pilot.model, term, profile)
-                pilot, profiles[label] = pilot.with_model(model), replace(profile, local=profile.local @ rotation)
+        model, term = pilot.model, pilot.model.layout.term(label)
+        is_asked = bool(model.frame.schema.formula.smooths[position].options.get("adaptive"))
+        profile = _fitted(pilot, term, is_asked) if is_asked or (by_default and is_left_open(model, term)) else None
+        if profile is not None and (is_asked or profile.log_bayes_factor > _WORTH_USING):
+            layout, rotation = _reshaped(model, term, profile)
+            relaid = partial(_relaid, layout=layout, own=_places(model, term), rotation=rotation)
+            serial = pilot.serial and replace(pilot.serial, plain=relaid(pilot.serial.plain))
+            pilot = replace(pilot.with_model(relaid(model)), serial=serial)
+            profiles[label] = replace(profile, local=profile.local @ rotation)
     return pilot, profiles
 
 
@@ -168,8 +176,8 @@ def _turned(sums: Sums, own: Array, matrix: Array) -> Sums:
     return Sums(transformed(sums.gram, _block(len(sums.gram.corner), own, matrix)), cross, sums.total, centre)
 
 
-def _reshaped(model: MixedModel, term: Term, profile: Profile) -> tuple[MixedModel, Array]:
-    """The model with the most probable profile, and the rotation that makes that penalty diagonal."""
+def _reshaped(model: MixedModel, term: Term, profile: Profile) -> tuple[Layout, Array]:
+    """The layout with the most probable profile, and the rotation that makes that penalty diagonal."""
     own, rough = _places(model, term), term.penalties[0].nonzero()[0]
     columns = np.eye(len(own))
     rotation, _, roughness = diagonalise(
@@ -178,8 +186,13 @@ def _reshaped(model: MixedModel, term: Term, profile: Profile) -> tuple[MixedMod
     penalties, transform = term.penalties.copy(), term.transform @ _block(term.penalties.shape[1], rough, rotation)
     penalties[0, rough] = roughness
     new = replace(term, transform=transform, penalties=penalties, profile=profile.mode - profile.mode.mean())
-    layout = Layout(tuple(new if other is term else other for other in model.layout.dense), model.layout.grouped)
+    return Layout(
+        tuple(new if other is term else other for other in model.layout.dense), model.layout.grouped
+    ), rotation
+
+
+def _relaid(model: MixedModel, layout: Layout, own: Array, rotation: Array) -> MixedModel:
     design = model.built_design and model.built_design._replace(transform=layout.transform)
     return replace(
         model, layout=layout, sums=_turned(model.sums, own, rotation), built_design=design, is_diagonal=False
-    ), rotation
+    )

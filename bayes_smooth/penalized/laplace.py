@@ -44,11 +44,13 @@ class Likelihood:
         for _ in range(40):
             trial = coefficients + step
             eta = self.predictor(trial)
-            if (new := self.loss(eta, shape)[0].sum() + precision @ trial**2 / 2) <= value + 1e-13 * abs(value):
+            new = self.loss(eta, shape)[0].sum() + precision @ trial**2 / 2
+            if new < np.inf and new <= value + 1e-13 * abs(value):
                 return trial, eta, new
             step = step / 2
         return None
 
+    @np.errstate(over="ignore", invalid="ignore")
     def mode(self, precision: Array, shape: Array, coefficients: Array, near: Factor | None = None) -> Any:
         """Newton's method: (coefficients, η, penalized loss, factor of the Hessian), or None if it fails.
 
@@ -83,8 +85,11 @@ class Likelihood:
             return self.design.gram(curvature).plus_diagonal(precision).factor()
         except np.linalg.LinAlgError:
             # Away from the mode the observed information can be indefinite. The expected one never is.
-            expected = self.family.working_weights(eta, self.weights, shape) / self.family.dispersion(shape)
-            return self.design.gram(expected).plus_diagonal(precision).factor()
+            return self.expected_hessian(eta, precision, shape)
+
+    def expected_hessian(self, eta: Array, precision: Array, shape: Array) -> Factor:
+        weights = self.family.working_weights(eta, self.weights, shape) / self.family.dispersion(shape)
+        return self.design.gram(weights).plus_diagonal(precision).factor()
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,9 @@ class Laplace:
 
     `position` holds each log λ, then the logs of the family's shapes. Derivatives in λ are exact, by implicit
     differentiation. A shape's effect on each row's loss is differenced, and then takes the same route.
+
+    `factor` is that of H, and `volume` that of the matrix in the determinant. They differ for Student's noise, whose
+    observed information can be singular at the mode and send V to −∞, so that its expectation takes its place.
     """
 
     likelihood: Likelihood
@@ -101,6 +109,7 @@ class Laplace:
     coefficients: Array
     eta: Array
     factor: Factor
+    volume: Factor
     value: float
 
     @classmethod
@@ -115,10 +124,11 @@ class Laplace:
         if found is None:
             return None
         coefficients, eta, value, factor = found
-        value += occam(factor, precision)
+        volume = likelihood.expected_hessian(eta, precision, shape) if family.is_robust else factor
+        value += occam(volume, precision)
         if family.shapes:
             value += family.normaliser(likelihood.y, likelihood.weights, shape).sum()
-        return cls(likelihood, penalties, position, coefficients, eta, factor, float(value))
+        return cls(likelihood, penalties, position, coefficients, eta, factor, volume, float(value))
 
     def moved(self, position: Array) -> "Laplace | None":
         near = self.factor if abs(position - self.position).max(initial=0) < 1 else None
@@ -146,7 +156,7 @@ class Laplace:
         reweights = third * shifts
         reweights[count:] += first[:, 2]
         changes = [
-            self.factor.congruence(design.gram(weights).plus_diagonal(part))
+            self.volume.congruence(design.gram(weights).plus_diagonal(part))
             for weights, part in zip(reweights, parts, strict=True)
         ]
         hessian = self._pulls @ moves.T + prior_derivatives(parts)[1]
@@ -177,7 +187,7 @@ class Laplace:
 
     @cached_property
     def _inverse(self) -> Arrow:
-        return self.factor.inverse()
+        return self.volume.inverse()
 
     @cached_property
     def _variances(self) -> Array:
@@ -185,7 +195,15 @@ class Laplace:
 
     @cached_property
     def _losses(self) -> list[Array]:
-        return self.likelihood.loss(self.eta, self.shape, 4)
+        return self._losses_at(self.shape)
+
+    def _losses_at(self, shape: Array) -> list[Array]:
+        """Each row's loss and slope, then its weight in the determinant with two derivatives."""
+        likelihood, family = self.likelihood, self.likelihood.family
+        if not family.is_robust:
+            return likelihood.loss(self.eta, shape, 4)
+        weights = family.working_weights(self.eta, likelihood.weights, shape) / family.dispersion(shape)
+        return [*likelihood.loss(self.eta, shape, 1), weights, 0 * weights, 0 * weights]
 
     @cached_property
     def _skew(self) -> Array:
@@ -206,7 +224,7 @@ class Laplace:
         likelihood, count, step = self.likelihood, len(self.shape), 1e-3
 
         def rows(shift: Array) -> Array:
-            found = np.array(likelihood.loss(self.eta, self.shape + shift, 3))
+            found = np.array(self._losses_at(self.shape + shift)[:4])
             found[0] += likelihood.family.normaliser(likelihood.y, likelihood.weights, self.shape + shift)
             return found
 

@@ -228,7 +228,7 @@ def _search(start: Solution, score: Callable[[Solution], float], low: Array, hig
         return min(value - origin, 1e12)
 
     for _ in range(6 if len(free) else 0):
-        options = {"eps": 1e-5, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
+        options = {"eps": 3e-4, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
         first, bounds = best.point.position[free] * unit, np.c_[low, high][free] * unit[:, None]
         minimize(lambda values: objective(values / unit), first, method="L-BFGS-B", bounds=bounds, options=options)
         before = least

@@ -8,7 +8,11 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, chunks, namespace, run
 from bayes_smooth.core.criteria import CRITERIA, Evidence, global_minimum
 from bayes_smooth.core.diagonal import diagonalise
+from bayes_smooth.core.linalg import each_times
 from bayes_smooth.model.mixed import MixedModel
+
+# Below this share of the total, a sum of squares must come from the residuals. Many responses must stay above it.
+CLOSEST_FIT = 1e-6
 
 
 class Spectrum(NamedTuple):
@@ -16,6 +20,9 @@ class Spectrum(NamedTuple):
 
     A rotation of None is the identity. For the penalized columns that the data see, `half` is the λ that halves a,
     and `energy` is seen · target². `free` counts the unpenalized columns, which come first.
+
+    Many responses on one design give `target`, `energy`, `floor` and `centre` a row each. They may share the values of
+    log λ, or have a row of those too.
     """
 
     seen: Array
@@ -23,7 +30,7 @@ class Spectrum(NamedTuple):
     target: Array
     half: Array
     energy: Array
-    floor: float
+    floor: Any
     n: int
     free: int
     centre: Array
@@ -34,7 +41,7 @@ class Spectrum(NamedTuple):
 
     def variances(self, log_lam: Array) -> Array:
         """Of each a, over σ², with a row for each λ."""
-        return 1 / (self.seen + np.exp(log_lam)[:, None] * self.roughness)
+        return 1 / (self.seen + namespace(log_lam).exp(log_lam)[..., None] * self.roughness)
 
     def covariance(self, variances: Array) -> Array:
         """Of the coefficients, from the variances of a."""
@@ -43,16 +50,16 @@ class Spectrum(NamedTuple):
     def shrinkage(self, log_lam: Array) -> Array:
         """The share of each penalized target that the penalty takes away, with a row for each λ."""
         xp = namespace(log_lam)
-        return 1 / (1 + xp.exp(-log_lam)[:, None] * self.half)
+        return 1 / (1 + xp.exp(-log_lam)[..., None] * self.half)
 
     def edf(self, shrinkage: Array) -> Array:
-        return self.free + len(self.half) - shrinkage.sum(1)
+        return self.free + len(self.half) - shrinkage.sum(-1)
 
     def df_residual(self, shrinkage: Array) -> Array:
-        return self.n - self.free - len(self.half) + (shrinkage**2).sum(1)
+        return self.n - self.free - len(self.half) + (shrinkage**2).sum(-1)
 
     def rss(self, shrinkage: Array) -> Array:
-        return self.floor + shrinkage**2 @ self.energy
+        return self.floor + each_times(self.energy, shrinkage.mT**2)
 
     def rss_at(self, coefficients: Array) -> float:
         step = coefficients - self.centre
@@ -62,12 +69,12 @@ class Spectrum(NamedTuple):
         )
 
     def penalized_rss(self, shrinkage: Array) -> Array:
-        return self.floor + shrinkage @ self.energy
+        return self.floor + each_times(self.energy, shrinkage.mT)
 
     def grid(self, step: float = 0.5, beyond: tuple[float, float] | None = None) -> Array:
         """Even steps of log λ, which reach `beyond` the least and greatest half-points and follow the units."""
         # When the columns can interpolate, nothing is left to compute a criterion from at a tiny λ.
-        closeness = math.log(self.energy.max() / self.floor + 1)
+        closeness = math.log((self.energy / self.floor).max() + 1)
         below, above = beyond or (max(25, closeness + 8) if self.n > self.free + len(self.half) else 6, 16)
         low, high = math.log(self.half.min()) - below, math.log(self.half.max()) + above
         return high - step * np.arange(int((high - low) / step), -1, -1)
@@ -95,42 +102,52 @@ def spectrum_of(model: MixedModel, backend: str, root: Array | None = None) -> S
     free, rank = len(seen) - np.count_nonzero(roughness), np.count_nonzero(seen)
     if rank == free:
         return None
-    target = np.zeros(len(seen))
-    target[:rank] = cross[:rank] / seen[:rank]
-    energy = cross[:rank] * target[:rank]
-    half, floor = seen[free:rank] / roughness[free:rank], sums.total - energy.sum()
-    spectrum = Spectrum(seen, roughness, target, half, energy[free:], floor, model.n, int(free), sums.centre, rotation)
-    if floor > 1e-6 * sums.total:
+    target = np.zeros(cross.shape)
+    target[..., :rank] = cross[..., :rank] / seen[:rank]
+    energy, is_many = cross[..., :rank] * target[..., :rank], cross.ndim > 1
+    half, floor = seen[free:rank] / roughness[free:rank], sums.total - energy.sum(-1, keepdims=is_many)
+    energy = energy[..., free:]
+    spectrum = Spectrum(seen, roughness, target, half, energy, floor, model.n, int(free), sums.centre, rotation)
+    if is_many or floor > CLOSEST_FIT * sums.total:
         return spectrum
     # The fit is so close that the subtraction above is mostly rounding error.
     residuals = model.frame.response - model.predictor(spectrum.coefficients(target))
     return spectrum._replace(floor=model.weights @ residuals**2 + model.smallest_rss)
 
 
-def score(spectrum: Spectrum, log_lam: Array, dispersion: float, criterion: str) -> Array:
+def score(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -> Array:
     """A criterion along λ. For "reml" and "ml" it is −2 log-likelihood / n, with σ at its best."""
     xp, shrinkage = namespace(log_lam), spectrum.shrinkage(log_lam)
     if criterion in ("reml", "ml"):
         dof = spectrum.n - (spectrum.free if criterion == "reml" else 0)
         misfit = dof * (xp.log(spectrum.penalized_rss(shrinkage) * (2 * math.pi / dof)) + 1)
-        return (misfit - xp.log(shrinkage).sum(1)) / spectrum.n
+        return (misfit - xp.log(shrinkage).sum(-1)) / spectrum.n
     return CRITERIA[criterion](Evidence(spectrum.rss(shrinkage), spectrum.edf(shrinkage), spectrum.n, dispersion))
+
+
+def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Array, Array]:
+    """σ² by the rule that goes with the criterion, and the residual degrees of freedom."""
+    shrinkage = spectrum.shrinkage(log_lam)
+    dof = np.maximum(spectrum.df_residual(shrinkage), 1e-8)
+    if criterion in ("reml", "ml"):
+        return spectrum.penalized_rss(shrinkage) / (spectrum.n - (spectrum.free if criterion == "reml" else 0)), dof
+    return spectrum.rss(shrinkage) / dof, dof
 
 
 def leave_one_out(model: MixedModel, spectrum: Spectrum, log_lam: Array) -> Array:
     """mean(w (r / (1 − S_ii))²) along λ, which is exactly what n refits would give."""
-    variances, total = spectrum.variances(log_lam).T, np.zeros(len(log_lam))
-    rotated, y = variances * (spectrum.seen * spectrum.target)[:, None], model.frame.response - model.offset
+    variances, total = spectrum.variances(log_lam).T, np.zeros((*spectrum.target.shape[:-1], len(log_lam)))
+    rotated, y = variances * (spectrum.seen * spectrum.target)[..., None], model.frame.response - model.offset
     for rows in chunks(model.n, len(log_lam)):
         columns, weights = model.design.rows(rows).dense().raw, model.weights[rows]
-        centred = y[rows] - columns @ spectrum.centre
+        centred = y[..., rows] - spectrum.centre @ columns.T
         columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
         room = 1 - (weights[:, None] * columns**2) @ variances
         # A row that alone fixes an unpenalized coefficient cannot be predicted at any λ, and is left out.
         pinned = weights * (columns[:, : spectrum.free] ** 2 @ (1 / spectrum.seen[: spectrum.free])) > 1 - 1e-12
-        errors = (centred[:, None] - columns @ rotated) / np.maximum(room, 1e-12)
+        errors = (centred[..., None] - columns @ rotated) / np.maximum(room, 1e-12)
         total += np.where(pinned, 0, weights) @ errors**2
-        total[(room[~pinned] < 1e-12).any(0)] = np.inf
+        total[..., (room[~pinned] < 1e-12).any(0)] = np.inf
     return total / model.n
 
 
@@ -138,10 +155,9 @@ def along(model: MixedModel, spectrum: Spectrum, criterion: str, backend: str = 
     """A criterion as a function of log λ."""
     if criterion == "cv":
         return lambda log_lam: leave_one_out(model, spectrum, log_lam)
-    dispersion = 1.0
+    dispersion: Any = 1.0
     if criterion == "cp":
-        pilot = spectrum.shrinkage(np.array([best_log_lam(model, spectrum, "reml", backend)]))
-        dispersion = spectrum.rss(pilot)[0] / spectrum.df_residual(pilot)[0]
+        dispersion = variance_at(spectrum, np.array([best_log_lam(model, spectrum, "reml", backend)]), "cp")[0][0]
     return lambda log_lam: run(backend, score, spectrum, log_lam, dispersion, criterion=criterion)
 
 

@@ -12,12 +12,16 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, run, special
-from bayes_smooth.families import Family
+from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.families import Family, Gaussian
+from bayes_smooth.model.design import Sums
 from bayes_smooth.penalized.restricted import misfit
+from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.chain import Target, condition, remainder
-from bayes_smooth.posterior.convergence import Convergence
+from bayes_smooth.posterior.convergence import Convergence, Monitor
 from bayes_smooth.posterior.problem import Problem, problem_for
-from bayes_smooth.posterior.start import Start
+from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.posterior.start import Smoothness, Start
 from bayes_smooth.posterior.types import Draws
 
 _WARM_UP, _SEGMENT, _MOST_THINNING = 500, 125, 8
@@ -43,6 +47,28 @@ def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Con
             else:
                 trouble = verdict.trouble or (f"{diverged.sum()} trajectories diverged" if diverged.any() else "")
                 return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count, trouble=trouble)
+
+
+def sample_parts(posterior: Mixture | Blend, monitor: Monitor, chains: int) -> tuple[Draws, Convergence]:
+    """NUTS cannot move between penalties, so it samples under each in turn, for that penalty's share of the draws."""
+    parts, shares = (posterior.parts, posterior.shares) if isinstance(posterior, Blend) else ((posterior,), np.ones(1))
+    count, rng, found, troubles = parts[0].count, np.random.default_rng(posterior.seed), [], []
+    lengths = np.diff(np.round(shares.cumsum() * -(-count // chains)), prepend=0).astype(int)
+    for part, length in (pair for pair in zip(parts, lengths, strict=True) if pair[1]):
+        spectrum, (low, high) = part.spectrum, part.spectrum.grid()[[0, -1]]
+        sums = Sums(Arrow(np.diag(spectrum.seen)), 0 * spectrum.seen, np.float64(spectrum.floor), spectrum.target)
+        smoothness = Smoothness(part.weights @ part.nodes, part.prior, low - 10, high, len(spectrum.half), False)
+        own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
+        start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), (), own)
+        draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))
+        columns = spectrum.coefficients(draws.coefficients), draws.log_lam, draws.shape
+        found.append([column.reshape(chains, -1, column.shape[1])[:, :length] for column in columns])
+        troubles.append(verdict.trouble)
+    # The parts take turns at random, and each keeps the order of its own draws.
+    order = rng.permutation(np.arange(len(lengths)).repeat(lengths)).argsort(kind="stable").argsort()
+    pooled = [np.concatenate(np.concatenate(column, axis=1)[:, order]) for column in zip(*found, strict=True)]
+    verdict = replace(monitor.judge(Draws(*pooled), chains, "NUTS"), draws=count, trouble=max(troubles, key=len))
+    return Draws(*(column[:count] for column in pooled)), verdict
 
 
 def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,18 +24,22 @@ class EdfPrior:
 
 @dataclass(frozen=True)
 class HalfStudent:
-    """The default: √(λ₀ / λ) is half Student's t on `dof` degrees, where `centre` is log λ₀."""
+    """The default: √(λ₀ / λ) is half Student's t on `dof` degrees, where `centre` is log λ₀.
+
+    Near zero its density goes as the power `rise` − 1, so a `rise` above one keeps the curve away from a line.
+    """
 
     centre: float
     dof: float
+    rise: float = 1.0
 
     @property
     def support(self) -> tuple[float, float]:
         return -math.inf, self.centre + 60
 
     def __call__(self, log_lam: Array) -> Array:
-        excess = self.centre - log_lam
-        return excess / 2 - (self.dof + 1) / 2 * np.logaddexp(0, excess - math.log(self.dof))
+        excess, a, b = self.centre - math.log(self.dof) - log_lam, self.rise / 2, self.dof / 2
+        return a * excess - (a + b) * np.logaddexp(0, excess) + (math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b))
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,15 @@ def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | N
         if model.family.link in ("identity", "sqrt"):
             count = model.weights.sum()
     return HalfStudent(math.log(model.half_points(penalty).sum() / (count * scale**2)), dof)
+
+
+def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
+    """The default prior follows a change in the penalty's half-points. A user's stays as it is."""
+    return (
+        replace(prior, centre=prior.centre + math.log(after.sum() / before.sum()))
+        if isinstance(prior, HalfStudent)
+        else prior
+    )
 
 
 def _tabulated(model: MixedModel, penalty: int, name: str, given: Any) -> Tabulated:

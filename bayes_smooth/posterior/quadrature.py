@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, run
-from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.core.linalg import Arrow, each_times
 from bayes_smooth.curves.marginals import StudentMixture
 from bayes_smooth.model.design import Design
 from bayes_smooth.penalized.solution import Influence
@@ -25,36 +25,41 @@ def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array, backend: str
     return prior(log_lam) - spectrum.n / 2 * run(backend, score, spectrum, log_lam, 1.0, criterion="reml")
 
 
-def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy", depth: float = _NEGLIGIBLE) -> tuple[float, float]:
+def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy", depth: float = _NEGLIGIBLE) -> tuple[Any, Any]:
     """The range of log λ in which the log posterior is within `depth` of its top."""
     grid = spectrum.grid(1.0, beyond=(75, 24)) if isinstance(prior, HalfStudent) else np.linspace(*prior.support, 400)
+    low, high, is_narrow = grid[0], grid[-1], np.True_
     for _ in range(6):
         values = log_posterior(spectrum, prior, grid, backend)
-        inside = (values > values.max() - depth).nonzero()[0]
-        low, high = grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)]
-        if len(inside) > 3:
+        inside, last = values > values.max(-1, keepdims=True) - depth, grid.shape[-1] - 1
+        step = (grid[..., last] - grid[..., 0]) / last * is_narrow
+        low = low + step * np.maximum(inside.argmax(-1) - 1, 0)
+        high = high - step * np.maximum(inside[..., ::-1].argmax(-1) - 1, 0)
+        if not (is_narrow := is_narrow & (inside.sum(-1) <= 3)).any():
             break
-        grid = np.linspace(low, high, 25)
+        grid = np.linspace(low, high, 25, axis=-1)
     return low, high
 
 
-def nodes(spectrum: Spectrum, prior: Prior | float, backend: str, is_rough: bool) -> tuple[Array, Array, float]:
+def nodes(spectrum: Spectrum, prior: Prior | float, backend: str, is_rough: bool) -> tuple[Array, Array, Any]:
     """log λ, weights, and the log of the integral. A number for a prior is a fixed log λ.
 
     This is the midpoint rule, which for a smooth density that dies away converges faster than any power of the step.
-    One part of a blend may be `is_rough`.
+    One part of a blend may be `is_rough`. Of many responses, those with fewer nodes end in weights of zero.
     """
     if not callable(prior):
-        log_lam = np.array([prior])
-        return log_lam, np.ones(1), float(-spectrum.n / 2 * score(spectrum, log_lam, 1.0, "reml")[0])
+        log_lam = np.asarray(prior)[..., None]
+        return log_lam, np.ones(log_lam.shape), -spectrum.n / 2 * score(spectrum, log_lam, 1.0, "reml")[..., 0]
     low, high = bulk(spectrum, prior, backend, _NEGLIGIBLE / (1 + is_rough))
     # The log-likelihood's curvature in log λ is at most about half the edf. A step of one sd leaves an error of 10⁻⁸.
-    step = min(0.7, math.sqrt(2 / spectrum.edf(spectrum.shrinkage(np.array([low])))[0]) * 1.2) * (1 + is_rough)
-    count = max(int((high - low) / step) + 1, (16 if isinstance(prior, HalfStudent) else 200) // (1 + 2 * is_rough))
-    log_lam = low + (high - low) / count * (np.arange(count) + 0.5)
+    step = np.minimum(0.7, (2 / spectrum.edf(spectrum.shrinkage(low))) ** 0.5 * 1.2) * (1 + is_rough)
+    least = (16 if isinstance(prior, HalfStudent) else 200) // (1 + 2 * is_rough)
+    count = np.maximum((high - low) / step // 1 + 1, least)
+    step, places = (high - low) / count, np.arange(0.5, count.max())
+    log_lam = low[..., None] + step[..., None] * places
     values = log_posterior(spectrum, prior, log_lam, backend)
-    weights = np.exp(values - (top := values.max()))
-    return log_lam, weights / (total := weights.sum()), top + math.log(total * (high - low) / count)
+    weights = np.exp(values - (top := values.max(-1))[..., None]) * (places < count[..., None])
+    return log_lam, weights / (total := weights.sum(-1))[..., None], top + np.log(total * step)
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Mixture:
     """With probability weights[j], log λ is nodes[j] and σ is estimated by scales[j] on `dof` degrees.
 
     A single node is a fit at one λ. That is a `plug_in` estimate unless a Bayesian fit was told its λ.
+    For many responses, `marginals` takes a row of nodes, weights and scales for each.
     """
 
     spectrum: Spectrum
@@ -69,7 +75,7 @@ class Mixture:
     nodes: Array
     weights: Array
     scales: Array
-    dof: float
+    dof: Any
     prior: Prior | None
     plug_in: bool
     count: int
@@ -81,11 +87,11 @@ class Mixture:
 
     @cached_property
     def _means(self) -> Array:
-        return self._variances * (self.spectrum.seen * self.spectrum.target)
+        return self._variances * (self.spectrum.seen * self.spectrum.target)[..., None, :]
 
     @cached_property
     def mean(self) -> Array:
-        return self.spectrum.coefficients(self.weights @ self._means)
+        return self.spectrum.coefficients(each_times(self.weights, self._means))
 
     @property
     def shape(self) -> Array:
@@ -97,11 +103,11 @@ class Mixture:
 
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture:
         columns, spectrum = rows.dense().raw, self.spectrum
-        base = columns @ spectrum.centre + offset
+        base = spectrum.centre @ columns.T + offset
         columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
-        variances = columns**2 @ self._variances.T
-        scales = self.scales * np.sqrt(variances if noise is None else variances + noise[:, None])
-        return StudentMixture(self.weights, base[:, None] + columns @ self._means.T, scales, self.dof, self.plug_in)
+        centres, variances = base[..., None, :] + self._means @ columns.T, self._variances @ columns.T**2
+        scales = self.scales[..., None] * (variances if noise is None else variances + noise) ** 0.5
+        return StudentMixture(self.weights, centres.mT, scales.mT, self.dof, self.plug_in)
 
     @cached_property
     def influence(self) -> Influence:

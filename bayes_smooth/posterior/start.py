@@ -114,7 +114,10 @@ def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sum
     family, weights, pulls = likelihood.family, np.empty(len(likelihood.y)), np.empty(len(likelihood.y))
     offset, shape = np.broadcast_to(likelihood.offset, len(weights)), shapes.T[..., None]
     for rows, eta in predictors(likelihood, coefficients):
-        _, slope, curvature = family.loss(likelihood.y[rows], eta, likelihood.weights[rows], shape, 2)
+        with np.errstate(all="ignore"):
+            _, slope, curvature = family.loss(likelihood.y[rows], eta, likelihood.weights[rows], shape, 2)
+        if np.isinf(curvature).any():
+            raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
         weights[rows] = np.maximum(curvature.mean(0), 0)
         pulls[rows] = weights[rows] * (eta.mean(0) - offset[rows]) - slope.mean(0)
     # Taken about the intercept, the sums stay small however far y is from zero.

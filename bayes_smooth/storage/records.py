@@ -76,7 +76,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "influence": (Influence, "inverse edf trace_of_square"),
     "arrow_matrix": (Arrow, "corner border blocks"),
     "arrow_factor": (Factor, "lower coupling block_root"),
-    "half_student_prior": (priors.HalfStudent, "centre dof"),
+    "half_student_prior": (priors.HalfStudent, "centre dof rise"),
     "tabulated_prior": (priors.Tabulated, "log_lam log_density"),
     # Local fits, which predict from their rows.
     "lone_local_fit": (LoneSmoother, "frame method seed follows_noise fit request"),

@@ -138,6 +138,11 @@ def test_an_adaptive_penalty_follows_a_spike_and_keeps_the_rest_flat(options):
     assert in_ses(bs.smooth(1e6 * x[::-1], y[::-1], **options).predict(1e6 * x), fit.predict(x)) < 1e-3
 
 
+def test_an_adaptive_penalty_and_ar_errors_work_together():
+    x, y, truth = spike(0)
+    assert np.mean((bs.smooth(x, y, adaptive=True, ar="x").fitted - truth) ** 2) < 0.01
+
+
 def test_a_stated_basis_or_a_plain_curve_is_not_adapted():
     for fit in (bs.smooth(*spike(0)[:2], k=40), bs.smooth(*wave(500))):
         assert "adaptive" not in fit.summary()

@@ -72,6 +72,14 @@ def test_the_collapsed_sampler_equals_the_quadrature_on_either_backend():
         assert fit.smoother.sampling.curve_ess > 1000 and fit.smoother.sampling.r_hat <= 1.01
 
 
+def test_nuts_and_the_quadrature_average_over_the_same_penalties():
+    exact, sampled = (bs.smooth(*wave(50), method=method) for method in (bs.Bayes(), bs.NUTS(chains=2)))
+    assert len(exact.smoother.posterior.parts) == 3 and sampled.smoother.sampling.r_hat <= 1.01
+    assert in_ses(sampled.predict(), exact.predict(), ["estimate", "se"]) < 0.07
+    assert sampled.edf == pytest.approx(exact.edf, rel=0.08)
+    assert exact.smoothness_draws().edf.mean() == pytest.approx(exact.edf, rel=0.01)
+
+
 def test_hmc_equals_a_grid_where_laplace_is_wrong():
     x, y = np.linspace(-1, 1, 12), np.array([0, 0, 0, 0, 1, 0, 0, 1, 1, 1, 1, 1])
     a, b = (grid.ravel() for grid in np.meshgrid(np.linspace(-10, 10, 300), np.linspace(-8, 60, 600)))
