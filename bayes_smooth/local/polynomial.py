@@ -137,7 +137,9 @@ class LocalPolynomial:
             for rows in slices(len(at), 1):
                 inside = at[rows].clip(low, high)
                 self._tables[derivative].read(inside, self.window.radius(self.sample, inside), values[:, rows])
-        if (is_left := np.isnan(values[0]) | (at < low) | (at > high)).any():
+        is_left = np.isnan(values[0])
+        is_left[: at.searchsorted(low)] = is_left[at.searchsorted(high, side="right") :] = True
+        if is_left.any():
             values[:, is_left] = self.exact(at[is_left], derivative)[:quantities]
         return values
 

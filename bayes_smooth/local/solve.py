@@ -52,7 +52,7 @@ def _by_singular_values(design: np.ndarray, weights: np.ndarray) -> tuple[np.nda
     share, rest = (weights / total)[:, None], design[:, 1:]
     means, root = (rest * share).sum(axis=2, keepdims=True), np.sqrt(share)
     # Where the window cannot tell two terms apart, the grading gives the work to the one of lower order.
-    norms = (np.linalg.norm(rest * root, axis=2) + 1e-300) * np.geomspace(1, 100, rest.shape[1])
+    norms = (np.linalg.norm(rest * root, axis=2) + 1e-100) * np.geomspace(1, 100, rest.shape[1])
     left, values, right = np.linalg.svd((rest - means) * root / norms[..., None], full_matrices=False)
     inverses = np.divide(1, values, out=np.zeros_like(values), where=values > 1e-12)
     pseudo = (left * inverses[:, None] / norms[..., None]) @ right
