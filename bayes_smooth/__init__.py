@@ -9,6 +9,7 @@ from bayes_smooth.fitting.curve import Curve
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import NUTS, Bayes
 from bayes_smooth.integrations.numpyro import Component
+from bayes_smooth.many.fits import Fits, smooth_many
 from bayes_smooth.posterior.priors import EdfPrior
 from bayes_smooth.storage.archive import load
 
@@ -21,6 +22,7 @@ __all__ = [
     "Curve",
     "EdfPrior",
     "Fit",
+    "Fits",
     "Gamma",
     "Gaussian",
     "NegativeBinomial",
@@ -35,4 +37,5 @@ __all__ = [
     "load",
     "loess",
     "smooth",
+    "smooth_many",
 ]

@@ -17,9 +17,10 @@ LAYERS = [
     {"local", "posterior", "integrations"},
     {"inference"},
     {"fitting"},
-    {"comparison", "storage", "sklearn", "files"},
+    {"comparison", "many", "storage", "sklearn", "files"},
     {"report"},
-    {"cli", "__init__", "__main__"},
+    {"cli", "__init__"},
+    {"__main__"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 # These methods of Fit only hand the fit to a layer above, which they import when they are called.

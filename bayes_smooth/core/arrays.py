@@ -94,7 +94,7 @@ def finish(
     for _ in range(most):
         if not len((going := state[-1].nonzero())[0]):
             break
-        chosen = (table.mT[(*going[:-1], going[-1] % table.shape[-1])].T for table in tables)
+        chosen = (np.broadcast_to(table.mT, (*state[0].shape, table.shape[-2]))[going].T for table in tables)
         for whole, new in zip(state, step(*(part[going] for part in state[:-1]), *chosen), strict=True):
             whole[going] = new
     return state
@@ -105,6 +105,8 @@ def sum_by(group: Array, values: Array, count: int) -> Array:
     xp = namespace(values)
     if xp is not np:
         return xp.zeros((count, *values.shape[1:])).at[group].add(values)
+    if values.ndim == 1:
+        return np.bincount(group, values, count)
     from scipy.sparse import csc_array
 
     n = len(group)
@@ -114,5 +116,5 @@ def sum_by(group: Array, values: Array, count: int) -> Array:
 
 def chunks(rows: int, width: int = 1) -> Iterator[slice]:
     """Slices of an even number of rows, sized so that a work array with `width` columns stays in the processor's cache."""
-    size = max(256, min(1 << 14, (1 << 16) // max(width, 1))) // 2 * 2
+    size = max(256, min(1 << 15, (1 << 16) // max(width, 1))) // 2 * 2
     return (slice(start, start + size) for start in range(0, max(rows, 1), size))

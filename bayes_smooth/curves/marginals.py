@@ -45,10 +45,10 @@ class StudentMixture(NamedTuple):
         # The bounds are found in units of the sd, and the upper one is the lower bound of the mirror image.
         unit = 1 / (sd[..., None, :] + 1e-300)
         centres, scales = (self.centres.mT - mean[..., None, :]) * unit, xp.maximum(self.scales.mT * unit, 1e-12)
-        middle, lean, slopes = *_rough_quantile(self.weights, centres, scales, reach), 1 / scales
-        law = self.weights[..., None], self.dof, tail, reach
-        lower = _lower_quantile(middle + lean, centres, slopes, *law)
-        upper = _lower_quantile(middle - lean, -centres, slopes, *law)
+        middle, lean = _rough_quantile(self.weights, centres, scales, reach)
+        sign = xp.array([1.0, -1.0]).reshape(2, *[1] * mean.ndim)
+        both = middle + sign * lean, sign[..., None] * centres, 1 / scales, self.weights[..., None]
+        lower, upper = _lower_quantile(*both, self.dof, tail, reach)
         return Band(mean, sd, mean + sd * lower, mean - sd * upper)
 
     @property

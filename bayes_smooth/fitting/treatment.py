@@ -8,7 +8,7 @@ from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.penalized.correlation import with_correlation
-from bayes_smooth.penalized.noise import formula_if_uneven, with_noise
+from bayes_smooth.penalized.noise import formula_if_uneven, with_noise, with_noise_of
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.sizing import sized
 
@@ -19,15 +19,13 @@ _FOR_BAYES, _FOR_ESTIMATES = 0.03, 0.001
 def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[float, Pilot]) -> Pilot:
     """The sized model, with its rows weighted and whitened. `pilots` is as in `fit_splines`."""
     schema, family, is_bayes = frame.schema, frame.schema.family, isinstance(method, Bayes)
-    is_auto = settings.sigma == "auto" or (settings.sigma is None and is_bayes and family.is_linear)
+    is_auto, share = tests_noise(frame, is_bayes, settings), share_for(method)
     if (is_auto or schema.noise) and not (family.is_linear or family.is_robust):
         raise SmoothError(
             f"sigma is for Gaussian or Student noise, not {family.name} with the {family.link} link. Leave it out."
         )
     if schema.serial and not family.is_linear:
         raise SmoothError(f"ar is for Gaussian noise with the identity link, not {family.name}. Leave it out.")
-    # A criterion of prediction error can run off to interpolation when the basis is nearly as large as the data.
-    share = 1.0 if is_bayes or method in ("reml", "ml") else 0.5
     treat = partial(
         _treat, criterion="ml" if method == "ml" else "reml", tolerance=_FOR_BAYES if is_bayes else _FOR_ESTIMATES
     )
@@ -36,8 +34,19 @@ def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[
     else:
         pilot = _shared(frame, share, settings.backend, pilots)
     if is_auto and (noise := formula_if_uneven(pilot)):
-        return sized(frame, share, settings.backend, partial(treat, noise=noise), start=pilot)
+        pilot = treat(pilot, noise)
+        again = partial(treat, noise=noise) if schema.serial else partial(with_noise_of, pilot)
+        return sized(frame, share, settings.backend, again, start=pilot)
     return pilot
+
+
+def tests_noise(frame: Frame, is_bayes: bool, settings: Settings) -> bool:
+    return settings.sigma == "auto" or (settings.sigma is None and is_bayes and frame.schema.family.is_linear)
+
+
+def share_for(method: str | Bayes) -> float:
+    """A criterion of prediction error can run off to interpolation when the basis is nearly as large as the data."""
+    return 1.0 if isinstance(method, Bayes) or method in ("bayes", "reml", "ml") else 0.5
 
 
 def _treat(pilot: Pilot, noise: Formula | None, criterion: str, tolerance: float) -> Pilot:

@@ -89,16 +89,10 @@ def _places(model: MixedModel, term: Term) -> Array:
 
 
 def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
-    model, source, rough = pilot.model, term.source, term.penalties[0] > 0
-    assert isinstance(source, Spline)
-    penalty, own = [owner is term for owner in model.layout.owners].index(True), _places(model, term)
-    if len(own) < 4 or (not is_asked and pilot.edf(term) < 4):
+    model, own = pilot.model, _places(pilot.model, term)
+    if len(own) < 4 or not (is_asked or is_promising(pilot, term)):
         return None
-    log_lam, sizes, root = pilot.reml_log_lam, np.sqrt(term.penalties[0, rough]), source.basis.penalty()
-    # The columns of this are orthonormal, and its rows run along x.
-    rows = root.root @ term.transform[:, rough] * (math.sqrt(root.unit) / sizes)
-    if not is_asked and _promise(pilot, rows * (sizes * math.exp(log_lam[penalty] / 2)), rows, own) < _WORTH_FITTING:
-        return None
+    log_lam, (penalty, sizes, rows) = pilot.reml_log_lam, _penalty_rows(model, term)
     # The eigenvectors of position are the most local orthonormal coordinates there are.
     turn = np.linalg.eigh(rows.T * np.arange(len(rows)) @ rows)[1]
     if model.family.is_linear:
@@ -127,14 +121,30 @@ def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
     return Profile(turn.T * sizes, shape @ mode, points, (np.log(values).sum() - mode @ mode) / 2, log_factor, is_asked)
 
 
-def _promise(pilot: Pilot, scaled: Array, rows: Array, own: Array) -> float:
+def _penalty_rows(model: MixedModel, term: Term) -> tuple[int, Array, Array]:
+    """The number of the term's penalty, and its root as rows * sizes, with orthonormal columns and rows along x."""
+    assert isinstance(term.source, Spline)
+    rough, root = term.penalties[0] > 0, term.source.basis.penalty()
+    sizes = np.sqrt(term.penalties[0, rough])
+    rows = root.root @ term.transform[:, rough] * (math.sqrt(root.unit) / sizes)
+    return [owner is term for owner in model.layout.owners].index(True), sizes, rows
+
+
+def is_promising(pilot: Pilot, term: Term, margin: float = 0.0) -> Any:
+    """Whether a profile is worth fitting, or within `margin` of that. Many responses must share one λ."""
+    return pilot.edf(term) >= 4 - margin and _promise(pilot, term) >= _WORTH_FITTING - margin
+
+
+def _promise(pilot: Pilot, term: Term) -> Any:
     """The log Bayes factor of a profile, from the score and the expected information at an even penalty."""
+    own, (penalty, sizes, rows) = _places(pilot.model, term), _penalty_rows(pilot.model, term)
+    scaled = rows * (sizes * math.exp(pilot.reml_log_lam[penalty] / 2))
     kept = rows @ rows.T - scaled @ pilot.inverse.corner[own[:, None], own] @ scaled.T
     root = _prior_root(len(rows))
-    score = ((scaled @ pilot.coefficients[own]) ** 2 / pilot.dispersion - kept.diagonal()) @ root / 2
+    score = (((scaled @ pilot.coefficients.T[own]) ** 2 / pilot.dispersion).T - kept.diagonal()) @ root / 2
     information = root.T @ kept**2 @ root / 2 + np.eye(root.shape[1])
-    gain = score @ np.linalg.solve(information, score)
-    return float(gain + math.log(information[0, 0]) - np.linalg.slogdet(information)[1]) / 2
+    gain = np.vecdot(score, np.linalg.solve(information, score.T).T)
+    return (gain + math.log(information[0, 0]) - np.linalg.slogdet(information)[1]) / 2
 
 
 @dataclass(frozen=True)

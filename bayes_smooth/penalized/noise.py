@@ -1,11 +1,13 @@
 """Uneven noise: the test for it, and a smooth model for log σ fitted by REML (Smyth 2002)."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families import Gaussian
 from bayes_smooth.model.expression import Columns, Expression
@@ -20,7 +22,7 @@ from bayes_smooth.penalized.selection import search_range
 
 # No row counts for more than e¹² typical ones, even where the data have no noise at all.
 _QUIETEST = -6.0
-_CELLS, _SCREENED_ROWS = 32, 40_000
+_CELLS, FEWEST_ROWS, _SCREENED_ROWS = 32, 20, 40_000
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,11 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
     return replace(pilot, noise=NoiseFit(curve, model, log_lam, even))
 
 
+def with_noise_of(fitted: Pilot, pilot: Pilot) -> Pilot:
+    """`pilot`, under the noise that was fitted on another basis."""
+    return replace(pilot.with_model(pilot.model.on(fitted.model.frame)), noise=replace(fitted.noise, even=pilot.model))
+
+
 def _squares(pilot: Pilot) -> Array:
     model = pilot.model
     if model.family.is_linear:
@@ -132,9 +139,9 @@ def _noise_model(frame: Frame, formula: Formula) -> MixedModel:
 def formula_if_uneven(pilot: Pilot) -> Formula | None:
     """A formula for log σ in the predictors along which the noise clearly changes, or None if there are none."""
     model, frame = pilot.model, pilot.model.frame
-    if frame.n < 20 or pilot.dispersion * frame.n < 1e4 * model.smallest_rss:
+    if frame.n < FEWEST_ROWS or pilot.dispersion * frame.n < 1e4 * model.smallest_rss:
         return None
-    if frame.n > 2 * _SCREENED_ROWS and model.is_diagonal:
+    if frame.n > 2 * _SCREENED_ROWS and frame.whitener is None:
         # Any unevenness that matters is plain in a sample, and most data have none.
         rows = np.random.default_rng(0).integers(frame.n, size=_SCREENED_ROWS)
         columns = {key: values[rows] for key, values in frame.columns.items()}
@@ -163,33 +170,40 @@ def noise_formula(variables: list[Expression], columns: Columns) -> Formula | No
 def uneven_along(
     formula: Formula, columns: Columns, residuals: Array, least: float = 0.05, doubt: float = 0
 ) -> list[Expression]:
-    """The predictors that the size of the residuals depends on. Even noise gives one about 2 times in 100.
+    """The predictors that the size of the residuals depends on. Even noise gives one about 2 times in 100."""
+    return [variable for variable, is_uneven in noise_tests(formula, columns, residuals, least, doubt) if is_uneven]
+
+
+def noise_tests(
+    formula: Formula, columns: Columns, residuals: Array, least: float = 0.05, doubt: float = 0
+) -> Iterator[tuple[Expression, Any]]:
+    """Each predictor that can be tested, and its verdict: one for each row, if `residuals` are of many responses.
 
     This is Neyman's smooth test on exponential scores of the ranks of |r|, so outliers and heavy tails do not set it
     off. A change of less than `least` in the scores' root mean square, about 3.5% in σ, is not worth a model. `doubt`
     raises the evidence needed.
     """
-    n, variables, found = len(residuals), list(dict.fromkeys(formula.fixed_variables())), []
-    scores = np.empty(n)
-    scores[abs(residuals).argsort()] = -np.log(np.arange(n, 0, -1) / (n + 1))
-    scores -= scores.sum() / n
+    n, variables = residuals.shape[-1], list(dict.fromkeys(formula.fixed_variables()))
+    ordered, scores = -np.log(np.arange(n, 0, -1) / (n + 1)), np.empty(residuals.shape)
+    ordered -= ordered.sum() / n
+    np.put_along_axis(scores, abs(residuals).argsort(), ordered, -1)
     for variable in variables:
         x = variable.evaluate(columns)
         is_factor = variable.operation == "factor"
         cell = (
             x.astype(np.intp) if is_factor else np.sort(x)[n * np.arange(1, _CELLS) // _CELLS].searchsorted(x, "right")
         )
-        counts, sums = np.bincount(cell), np.bincount(cell, scores)
-        counts, standard = counts[counts > 0], sums[counts > 0] / np.sqrt(counts[counts > 0] * (scores @ scores / n))
+        counts = np.bincount(cell)
+        counts, sums = counts[counts > 0], sum_by(cell, scores.T, len(counts))[counts > 0].T
+        standard = sums / np.sqrt(counts * (ordered @ ordered / n))
         if len(counts) < 2 or (is_factor and (len(counts) > _CELLS or counts.min() < 5)):
             continue
         if is_factor:
-            statistics, allowance = np.array([standard @ standard]), len(counts) + 2.5 * math.sqrt(len(counts) - 1)
+            statistics = (standard**2).sum(-1, keepdims=True)
+            allowance: Any = len(counts) + 2.5 * math.sqrt(len(counts) - 1)
         else:
             ranks = (counts.cumsum() - counts / 2) / n - 0.5
             trends = np.linalg.qr(np.sqrt(counts)[:, None] * ranks[:, None] ** np.arange(min(len(counts), 9)))[0]
-            statistics = ((standard @ trends[:, 1:]) ** 2).cumsum()
-            allowance = 3.5 * np.arange(1, len(statistics) + 1)
-        if (statistics - allowance).max() > max(3 + doubt + 2 * math.log(len(variables)), n * least**2):
-            found.append(variable)
-    return found
+            statistics = ((standard @ trends[:, 1:]) ** 2).cumsum(-1)
+            allowance = 3.5 * np.arange(1, statistics.shape[-1] + 1)
+        yield variable, (statistics - allowance).max(-1) > max(3 + doubt + 2 * math.log(len(variables)), n * least**2)

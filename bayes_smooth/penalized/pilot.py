@@ -50,15 +50,15 @@ class Pilot:
         with one_thread:
             return selection.by_reml(self.model, self.likelihood[0])
 
-    def log_lam(self, criterion: str) -> float:
+    def log_lam(self, criterion: str) -> Any:
         """The one λ of a spectrum."""
         return self._reml_log_lam if criterion == "reml" else self._chosen(criterion)
 
     @cached_property
-    def _reml_log_lam(self) -> float:
+    def _reml_log_lam(self) -> Any:
         return self._chosen("reml")
 
-    def _chosen(self, criterion: str) -> float:
+    def _chosen(self, criterion: str) -> Any:
         spectrum, (term,) = self.spectrum, self.model.layout.owners
         assert spectrum is not None
         selection.residual_dof(self.model)
@@ -72,37 +72,38 @@ class Pilot:
             term, lambda log_lam: spectrum.edf(spectrum.shrinkage(np.array([log_lam])))[0] - others, low - 10, high
         )
 
-    def score(self, criterion: str) -> float:
+    def score(self, criterion: str) -> Any:
         """n times the criterion at its own optimum."""
         if self.spectrum is None:
             return self.model.n * selection.by_criterion(self.solution, criterion).score(criterion)
-        return self.model.n * float(score(self.spectrum, np.array([self.log_lam(criterion)]), 1.0, criterion)[0])
+        log_lam = np.asarray(self.log_lam(criterion))[..., None]
+        return self.model.n * score(self.spectrum, log_lam, 1.0, criterion)[..., 0]
 
-    def misfit(self, criterion: str = "reml") -> float:
+    def misfit(self, criterion: str = "reml") -> Any:
         """−2 log-likelihood of the user's y, by "reml" or "ml", which can be compared across models for the noise."""
         return self.score(criterion) - 2 * self.model.log_jacobian(restricted=criterion == "reml")
 
     @property
     def reml_log_lam(self) -> Array:
-        return self.solution.log_lam if self.spectrum is None else np.array([self._reml_log_lam])
+        return self.solution.log_lam if self.spectrum is None else np.asarray(self._reml_log_lam)[..., None]
 
-    def edf(self, term: Term) -> float:
+    def edf(self, term: Term) -> Any:
         if self.spectrum is None:
             return float(self.solution.influence.edf[self.model.layout.places[term.label]].sum())
-        total = self.spectrum.edf(self.spectrum.shrinkage(self.reml_log_lam))[0]
-        return float(total) - len(self.spectrum.seen) + term.penalties.shape[1]
+        total = self.spectrum.edf(self.spectrum.shrinkage(self.reml_log_lam))[..., 0]
+        return total - len(self.spectrum.seen) + term.penalties.shape[1]
 
     @cached_property
     def coefficients(self) -> Array:
         if (spectrum := self.spectrum) is None:
             return self.solution.coefficients
-        return spectrum.coefficients(spectrum.variances(self.reml_log_lam)[0] * spectrum.seen * spectrum.target)
+        return spectrum.coefficients(spectrum.variances(self.reml_log_lam)[..., 0, :] * spectrum.seen * spectrum.target)
 
     @property
-    def dispersion(self) -> float:
+    def dispersion(self) -> Any:
         if (spectrum := self.spectrum) is None:
             return self.solution.dispersion("reml")
-        return float(spectrum.penalized_rss(spectrum.shrinkage(self.reml_log_lam))[0]) / (spectrum.n - spectrum.free)
+        return spectrum.penalized_rss(spectrum.shrinkage(self.reml_log_lam))[..., 0] / (spectrum.n - spectrum.free)
 
     @cached_property
     def inverse(self) -> Arrow:

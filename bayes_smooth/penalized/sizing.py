@@ -1,14 +1,15 @@
 """The REML fit, on a basis that has been grown until it no longer limits the curve."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Term
-from bayes_smooth.model.mixed import build_model
+from bayes_smooth.model.mixed import MixedModel, build_model
 from bayes_smooth.model.sources import Spline, Tensor
 from bayes_smooth.penalized.pilot import Pilot
 
@@ -20,12 +21,15 @@ def sized(
     treat: Callable[[Pilot], Pilot] = lambda pilot: pilot,
     start: Pilot | None = None,
 ) -> Pilot:
-    """`share` and `backend` are as in `build_model`. `treat` fits a model for the noise to each basis that is tried."""
+    """`share` and `backend` are as in `build_model`. `treat` fits a model for the noise to each basis that is tried.
+
+    `start` is a treated model to grow from.
+    """
 
     def pilot(sizes: dict[int, int]) -> Pilot:
         return treat(Pilot.of(build_model(frame, sizes, share, backend), backend))
 
-    best = pilot({}) if start is None else treat(start)
+    best = start or pilot({})
     for position in [position for position, size in best.model.sizes.items() if size.myopic]:
         # Ruppert (2002): double the knots until GCV falls by less than 2%, and keep the better of the last two.
         while (size := best.model.sizes[position]).now < size.most:
@@ -49,31 +53,29 @@ def _now(pilot: Pilot) -> dict[int, int]:
 
 def _limited(pilot: Pilot) -> dict[int, int]:
     """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
-    model, larger = pilot.model, {}
+    return {position: size for term, position, size in next_sizes(pilot.model) if is_limited(pilot, term)}
+
+
+def next_sizes(model: MixedModel) -> Iterator[tuple[Term, int, int]]:
+    """Each term that is free to grow, with its position in the formula and the size to try."""
     for term in model.layout.dense if model.sizes else ():
         position = model.positions.get(term.label, -1)
         size = model.sizes.get(position)
-        if (
-            size is not None
-            and size.now < size.most
-            and not size.myopic
-            and term.df is None
-            and is_limited(pilot, term)
-        ):
+        if size is not None and size.now < size.most and not size.myopic and term.df is None:
             is_tensor = isinstance(term.source, Tensor)
-            larger[position] = min(size.most, math.ceil(1.4 * size.now) + 2 if is_tensor else 2 * size.now)
-    return larger
+            yield term, position, min(size.most, math.ceil(1.4 * size.now) + 2 if is_tensor else 2 * size.now)
 
 
-def is_limited(pilot: Pilot, term: Term) -> bool:
+def is_limited(pilot: Pilot, term: Term) -> Any:
     crowded = pilot.edf(term) > (0.5 if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
-    return crowded or leftover_pattern(pilot.model.frame, term, pilot.residuals) > 3
+    return crowded if np.all(crowded) else crowded | (leftover_pattern(pilot.model.frame, term, pilot.residuals) > 3)
 
 
-def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> float:
+def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     """How much alike neighbouring residuals are, as a z-score, at the scale where that is clearest.
 
     Within cells of x, the sum of r_i r_j over all pairs has mean zero if nothing is left, even with uneven noise.
+    Residuals with a row for each of many responses get a score each.
     """
     source = term.source
     residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
@@ -86,14 +88,15 @@ def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> float:
     else:
         cell, depth = _nested_cells([variable.evaluate(frame.columns) for variable in source.variables]), 8
         count = 1 << 12
-    residuals = residuals / (abs(residuals).max() + 1e-300)
+    residuals = np.ascontiguousarray(residuals.T)
+    residuals = residuals / (abs(residuals).max(0) + 1e-300)
     squares = residuals * residuals
-    sums = np.array([np.bincount(cell, values, count) for values in (residuals, squares, squares * squares)])
-    clearest = -math.inf
-    for _ in range(depth // 2):
-        (first, second, _), (_, total, fourth) = np.einsum("ij,ij->i", sums, sums), sums.sum(1)
-        clearest = max(clearest, (first - total) / math.sqrt(2 * max(second - fourth, 0) + 1e-12))
-        sums = sums.reshape(3, -1, 4) @ np.ones(4)
+    total, fourth, clearest = squares.sum(0), np.einsum("i...,i...", squares, squares), -math.inf
+    sums = [sum_by(cell, values, count) for values in (residuals, squares)]
+    for level in range(depth // 2):
+        sums = [one[::4] + one[1::4] + one[2::4] + one[3::4] for one in sums] if level else sums
+        first, second = (np.einsum("i...,i...", one, one) for one in sums)
+        clearest = np.maximum(clearest, (first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12))
     return clearest
 
 

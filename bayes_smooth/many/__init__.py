@@ -1,0 +1,1 @@
+"""Thousands of curves at once."""

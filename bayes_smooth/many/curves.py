@@ -1,0 +1,116 @@
+"""The user's curves, from a matrix or a long table, laid end to end."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.columns import Column, Kind, index_of, read_column, read_table
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.model.frame import LARGEST_VALUE
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Curve i has the values from starts[i] up to starts[i + 1].
+
+    They came from the `places` of a long table with `shape[0]` rows, or else from a matrix of that `shape`.
+    """
+
+    names: Any
+    starts: Array
+    x: Array
+    kind: Kind
+    y: Array
+    weights: Array | None
+    shape: tuple[int, ...]
+    places: Array | None = None
+    shared_x: Any = None
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def arguments(self, curve: int) -> dict[str, Any]:
+        """Those of `smooth`."""
+        own = slice(self.starts[curve], self.starts[curve + 1])
+        weights = None if self.weights is None else self.weights[own]
+        return {"x": Column(self.x[own], self.kind), "y": self.y[own], "weights": weights}
+
+    def by_design(self) -> list[Array]:
+        """Sets of curves with the same x, weights and gaps."""
+        x = np.where(np.isnan(self.y), np.nan, self.x)
+        found, starts = defaultdict(list), self.starts.tolist()
+        design = x if self.weights is None else np.column_stack([x, self.weights])
+        for curve in range(len(self)):
+            found[design[starts[curve] : starts[curve + 1]].tobytes()].append(curve)
+        return [np.array(members) for members in found.values()]
+
+    def as_given(self, values: Array) -> Array:
+        """One number for each value of y, in the shape and order of the input."""
+        if self.places is None:
+            return values.reshape(self.shape)
+        spread = np.full(self.shape, np.nan)
+        spread[self.places] = values
+        return spread
+
+
+def read_curves(x: Any, y: Any, groups: Any, weights: Any, data: Any) -> Curves:
+    given = {"x": x, "y": y, "groups": groups, "weights": weights}
+    if data is not None:
+        names = {role: name for role, name in given.items() if isinstance(name, str)}
+        columns, _ = read_table(data, tuple(names.values()))
+        given |= {role: columns[name] for role, name in names.items()}
+    elif any(isinstance(value, str) for value in given.values()):
+        raise SmoothError("Columns can be named only with a table. Pass it as data=, or pass the columns themselves.")
+    curves = _from_matrix(given) if groups is None else _from_table(given)
+    if not len(curves.y):
+        raise SmoothError("There are no curves, or they have no points. Pass at least one curve.")
+    for name, values in (("x", curves.x), ("y", curves.y), ("weights", curves.weights)):
+        if values is not None and (bad := (abs(values) > LARGEST_VALUE) | (name == "weights" and values < 0)).any():
+            owner = curves.names[curves.starts.searchsorted(at := bad.argmax(), "right") - 1]
+            raise SmoothError(f"Curve {owner} has {values[at]:g} in {name}. Correct that value, or set it to NaN.")
+    return curves
+
+
+def _from_matrix(given: dict[str, Any]) -> Curves:
+    shape = _shape(given["y"], "y")
+    if len(shape) != 2:
+        raise SmoothError(
+            f"y must have a row for each curve, but has shape {shape}. Use groups= for a long table, and smooth() for "
+            "one curve."
+        )
+
+    def flat(name: str) -> Column:
+        own = _shape(values := given[name], name)
+        if own not in (shape, shape[1:]):
+            raise SmoothError(f"y has shape {shape}, so {name} needs {shape[1:]} or the same. It has {own}.")
+        column = read_column(values if len(own) == 1 else np.asanyarray(values).reshape(-1), name)
+        kind = column.kind if column.kind.name != "factor" else Kind()
+        return Column(np.tile(column.numbers(name), shape[0]) if len(own) == 1 else column.numbers(name), kind)
+
+    x, y, weights = flat("x"), flat("y").values, None if given["weights"] is None else flat("weights").values
+    names = range(shape[0]) if index_of(given["y"]) is None else index_of(given["y"])
+    shared = Column(x.values[: shape[1]], x.kind) if len(_shape(given["x"], "x")) == 1 else None
+    return Curves(names, np.arange(shape[0] + 1) * shape[1], x.values, x.kind, y, weights, shape, None, shared)
+
+
+def _shape(values: Any, name: str) -> tuple[int, ...]:
+    try:
+        return np.shape(values.values if isinstance(values, Column) else values)
+    except ValueError as error:
+        raise SmoothError(f"The rows of {name} differ in length. Pad them with NaN, or use groups=.") from error
+
+
+def _from_table(given: dict[str, Any]) -> Curves:
+    """A row without a group belongs to no curve. Sorting by x lets shuffled curves share a design."""
+    given = {name: values for name, values in given.items() if values is not None}
+    columns, _ = read_table(given, tuple(given))
+    groups, x = columns.pop("groups").as_factor(), columns["x"]
+    numbers = {name: column.numbers(name) for name, column in columns.items()}
+    places = np.lexsort((numbers["x"], groups.values))[: np.count_nonzero(~np.isnan(groups.values))]
+    starts = groups.values[places].searchsorted(np.arange(len(groups.kind.levels) + 1))
+    own = {name: values[places] for name, values in numbers.items()}
+    kind = x.kind if x.kind.name != "factor" else Kind()
+    return Curves(groups.kind.levels, starts, own["x"], kind, own["y"], own.get("weights"), x.values.shape, places)

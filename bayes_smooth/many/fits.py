@@ -1,0 +1,206 @@
+"""`smooth_many`, and its result."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import BACKENDS, Array
+from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.curves.marginals import Band
+from bayes_smooth.fitting.api import FIT_KEYWORDS, smooth
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.tables import request
+from bayes_smooth.many.batch import Batch, batches, can_batch
+from bayes_smooth.many.curves import Curves, read_curves
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.options import SPLINE_KEYWORDS
+
+_KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
+# Setting up a batch costs about as much as fitting this many curves one by one.
+_FEWEST = 3
+
+
+@one_thread
+def smooth_many(x: Any, y: Any, groups: Any = None, data: Any = None, **keywords: Any) -> "Fits":
+    """Fit each of many curves as `smooth` would, with the same keywords.
+
+    `y` has a row for each curve, with NaN for gaps, and `x` and `weights` have one row for all or one for each. With
+    `groups`, all four are instead the columns of a long table, or their names in `data`. A curve that cannot be fitted
+    gets NaN and a warning.
+    """
+    for name in keywords:
+        if name not in _KEYWORDS:
+            raise unknown("argument of smooth_many() called", name, _KEYWORDS)
+    curves = read_curves(x, y, groups, keywords.pop("weights", None), data)
+    backend = one_of("backend", keywords.pop("backend", "auto"), BACKENDS)
+    # Compiling for each curve's own shapes pays only in a sampler, which "auto" already knows.
+    fits = Fits(curves, keywords | {"backend": "numpy" if backend == "numpy" else "auto"}, backend, [], {}, {})
+    for members in curves.by_design():
+        fits._add(members)
+    if fits.failures:
+        name, reason = next(iter(fits.failures.items()))
+        if not fits._alone:
+            raise SmoothError(f"No curve could be fitted. Curve {name}: {reason}")
+        warn(
+            f"{len(fits.failures):,} of {len(fits):,} curves could not be fitted, so their results are NaN. "
+            f"See .failures for each. Curve {name}: {reason}"
+        )
+    return fits
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fits:
+    """Many fitted curves. Arrays have a row for each, in the order of `names`, and `fits[i]` is an ordinary `Fit`."""
+
+    _curves: Curves
+    _keywords: dict[str, Any]
+    _backend: str
+    _batches: list[Batch]
+    _alone: dict[int, Fit]
+    _refused: dict[int, str]
+
+    @one_thread
+    @checks_keywords
+    def predict(
+        self, new: Any = None, level: float = 0.95, band: str = "pointwise", scale: str = "response"
+    ) -> dict[str, Array]:
+        """`estimate`, `se`, `lower` and `upper` as in `Fit.predict`, each of shape (curves, points).
+
+        `new` is one set of x for all the curves. It may be left out if they were given one.
+        """
+        asked, example = request(None, level, band, scale, "allow"), next(iter(self._alone.values()))
+        if band == "prediction" and scale == "link":
+            example.predict([], level, band, scale)
+        points = example.schema.read(self._shared_x() if new is None else new)
+        found = np.full((4, len(self), points.count), np.nan)
+        for curve, fit in self._alone.items():
+            found[:, curve] = fit.smoother.band(points, asked)
+        for batch in self._batches:
+            if band == "simultaneous":
+                for curve in batch.curves:
+                    found[:, curve] = self[curve].smoother.band(points, asked)
+                continue
+            backend = "jax" if self._backend == "jax" else "numpy"
+            for curves, own in batch.bands(points, asked.level, band == "prediction", backend):
+                for whole, values in zip(found, own, strict=True):
+                    whole[curves] = values
+        return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
+
+    @property
+    def names(self) -> list[Any]:
+        """The groups of a long table, sorted; the index of a frame; or else the numbers of the rows."""
+        return list(self._curves.names)
+
+    @property
+    def failures(self) -> dict[Any, str]:
+        """The reason for each curve that could not be fitted, by name."""
+        return {self._curves.names[curve]: reason for curve, reason in sorted(self._refused.items())}
+
+    @cached_property
+    def edf(self) -> Array:
+        return self._each(Batch.edf, lambda fit: fit.edf)
+
+    @cached_property
+    def sigma(self) -> Array:
+        return self._each(Batch.sigma, lambda fit: fit.sigma)
+
+    @cached_property
+    @one_thread
+    def fitted(self) -> Array:
+        """The estimate for each value of y, in its shape and order, and NaN where the value was dropped."""
+        values, starts = np.full(len(self._curves.y), np.nan), self._curves.starts
+        for curve, fit in self._alone.items():
+            values[starts[curve] : starts[curve + 1]] = fit.fitted
+        for batch in self._batches:
+            values[_places(starts, batch.curves, batch.frame)] = batch.mean(batch.frame.used)
+        return _frozen(self._curves.as_given(values))
+
+    @property
+    def table(self) -> Any:
+        """A frame indexed by name, with `n`, `edf`, `sigma`, `lam`, `converged`, and a failed curve's `problem`."""
+        import pandas as pd
+
+        columns = {
+            "n": self._each(lambda batch: batch.frame.n, lambda fit: fit.n, 0),
+            "edf": self.edf,
+            "sigma": self.sigma,
+            "lam": self._lam,
+            "converged": self._each(lambda _: True, lambda fit: fit.converged, False),
+            "problem": [self._refused.get(curve, "") for curve in range(len(self))],
+        }
+        return pd.DataFrame(columns, pd.Index(self.names))
+
+    def named(self, name: Any) -> Fit:
+        """The curve with this name."""
+        if name not in (names := self.names):
+            raise unknown("curve", name, names)
+        return self[names.index(name)]
+
+    def __len__(self) -> int:
+        return len(self._curves)
+
+    def __getitem__(self, position: int) -> Fit:
+        """The curve at this position. One that could not be fitted raises its error."""
+        curve = whole_number("A curve's position", position, -len(self), len(self) - 1) % len(self)
+        return self._alone.get(curve) or smooth(**self._curves.arguments(curve), **self._keywords)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[curve] for curve in range(len(self)))
+
+    def __repr__(self) -> str:
+        low, middle, high = np.nanquantile(self.edf, [0, 0.5, 1])
+        failed = f" {len(self._refused):,} could not be fitted: see .failures." * bool(self._refused)
+        method = next(iter(self._alone.values())).method
+        return f"{len(self):,} curves by {method}, with edf from {low:.1f} to {high:.1f} (median {middle:.1f}).{failed}"
+
+    @cached_property
+    def _lam(self) -> Array:
+        return self._each(Batch.lam, lambda fit: fit.smoother.terms()["s(x)"]["lam"])
+
+    @one_thread
+    def _each(self, of_batch: Callable[[Batch], Any], of_fit: Callable[[Fit], Any], failed: Any = np.nan) -> Array:
+        values = np.full(len(self), failed)
+        values[list(self._alone)] = [of_fit(fit) for fit in self._alone.values()]
+        for batch in self._batches:
+            values[batch.curves] = of_batch(batch)
+        return _frozen(values)
+
+    def _shared_x(self) -> Any:
+        if self._curves.shared_x is None:
+            raise SmoothError("Each curve has its own x. Give the points to predict at, or use .fitted.")
+        return {"x": self._curves.shared_x}
+
+    def _add(self, members: Array) -> None:
+        """Fit curves that share a design. The first that `smooth` accepts has checked it, and the keywords, for all."""
+        waiting, example = iter(members.tolist()), None
+        while example is None and (curve := next(waiting, None)) is not None:
+            example = self._add_alone(curve)
+        rest = np.fromiter(waiting, np.intp)
+        if example is not None and len(rest) >= _FEWEST and can_batch(example):
+            found = list(batches(example, self._curves.y[_places(self._curves.starts, rest, example.frame)], rest))
+            self._batches.extend(found)
+            rest = np.setdiff1d(rest, np.concatenate([rest[:0], *(batch.curves for batch in found)]))
+        for curve in rest.tolist():
+            self._add_alone(curve)
+
+    def _add_alone(self, curve: int) -> Fit | None:
+        try:
+            self._alone[curve] = self[curve]
+        except SmoothError as error:
+            self._refused[curve] = str(error)
+        return self._alone.get(curve)
+
+
+def _places(starts: Array, curves: Array, frame: Frame) -> Array:
+    """Of the values that are used, with a row for each curve that has this frame's gaps."""
+    present = frame.used.present
+    return starts[curves, None] + (np.arange(frame.n) if present is None else present.nonzero()[0])
+
+
+def _frozen(values: Array) -> Array:
+    values.flags.writeable = False
+    return values

@@ -1,0 +1,184 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import bayes_smooth as bs
+
+COLUMNS = ["estimate", "se", "lower", "upper"]
+GRID = np.array([-0.1, 0.0, 0.13, 0.5, np.nan, 0.77, 1.0, 1.2])
+
+
+def waves(count=12, n=60, seed=0):
+    """From a straight line to a curve that outgrows the usual basis, in very different units."""
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(size=n))
+    x[[0, -1]] = 0, 1
+    y = np.sin(np.outer(np.linspace(0, 6, count) ** 2, x)) + rng.normal(0, 0.2, (count, n))
+    return x, y * 10.0 ** rng.integers(-6, 6, (count, 1))
+
+
+def in_batches(many):
+    return sum(len(batch.curves) for batch in many._batches)
+
+
+def assert_as_alone(many, fits, at=GRID, **request):
+    together, table = many.predict(at, **request), many.table
+    for curve, fit in enumerate(fits):
+        alone = fit.predict(at, **request)
+        for column in COLUMNS:
+            assert_allclose(together[column][curve] / alone.se, alone[column] / alone.se, rtol=1e-9, atol=1e-5)
+        expected = [fit.n, fit.edf, fit.sigma, fit.terms.lam.iloc[0]]
+        assert_allclose(table.iloc[curve, :4].astype(float), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        *({"method": name} for name in ("reml", "ml", "gcv", "gcv_squared", "cv", "cp", "aic", "aicc", "bic")),
+        {"k": 12},
+        {"knots": [0.2, 0.5, 0.6], "sigma": "constant"},
+        {"method": "reml", "sigma": "auto"},
+        {"lam": 1e-3},
+        {"df": 5, "method": "gcv"},
+        {"basis": "cyclic", "period": (0, 1.1)},
+        {"basis": "natural", "method": "reml"},
+        {"penalty": "difference", "degree": 2},
+    ],
+    ids=str,
+)
+def test_each_curve_is_as_if_fitted_alone(keywords):
+    x, y = waves()
+    many, fits = bs.smooth_many(x, y, **keywords), [bs.smooth(x, row, **keywords) for row in y]
+    assert in_batches(many) >= 7
+    assert_as_alone(many, fits)
+    assert_as_alone(many, fits[:6], band="prediction", level=0.8)
+    assert_allclose(many.fitted / y.std(1)[:, None], [fit.fitted for fit in fits] / y.std(1)[:, None], atol=1e-6)
+
+
+@settings(max_examples=12, deadline=None)
+@given(st.integers(0, 999), st.sampled_from([12, 30, 150]), st.sampled_from([None, "reml", "cv"]), st.booleans())
+def test_gaps_and_weights(seed, n, method, is_weighted):
+    (x, y), rng = waves(14, n, seed), np.random.default_rng(seed)
+    weights = np.tile(rng.integers(0, 9, n) / 2 if is_weighted else np.ones(n), (14, 1))
+    y[:10:2, :2], y[1:10:2, n // 2], y[10, -1], weights[11] = np.nan, np.nan, np.nan, 3
+    many = bs.smooth_many(x, y, method=method, weights=weights)
+    assert_as_alone(many, [bs.smooth(x, row, method=method, weights=own) for row, own in zip(y, weights, strict=True)])
+    assert np.array_equal(np.isnan(many.fitted), np.isnan(y) | (weights == 0))
+
+
+def test_the_screens_find_every_curve_that_needs_more():
+    rng, x = np.random.default_rng(1), np.linspace(0, 1, 200)
+    noise, strength = rng.normal(0, 0.2, (4, 12, 200)), np.linspace(0, 1, 12)[:, None]
+    wave, spike = np.sin(5 * x), np.exp(-(((x - 0.4) / 0.02) ** 2))
+    y = np.vstack(
+        [
+            wave + noise[0] * np.exp(2 * strength * x),
+            wave + 2 * strength * spike + noise[1],
+            wave + strength / 2 * np.sin(120 * x) + noise[2],
+            wave + noise[3] * 0.1 ** (12 * strength),
+            [0 * x + 3, 2 * x],
+        ]
+    )
+    many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
+    assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
+    assert len({batch.layout.penalties.size for batch in many._batches}) > 1
+    assert_as_alone(many, fits)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"method": "reml"}], ids=str)
+def test_jax_gives_the_same_bands(keywords):
+    x, y = waves(7)
+    many = bs.smooth_many(x, y, backend="jax", sigma="constant", **keywords)
+    assert in_batches(many) >= 4
+    assert_as_alone(many, [bs.smooth(x, row, sigma="constant", **keywords) for row in y])
+
+
+def test_a_users_prior():
+    from numpyro.distributions import LogNormal
+
+    (x, y), method = waves(5), bs.Bayes(priors={"s(x)": LogNormal(-8, 2)})
+    assert_as_alone(bs.smooth_many(x, y, method=method), [bs.smooth(x, row, method=method) for row in y])
+
+
+def test_simultaneous_bands_follow_the_seed():
+    x, y = waves(5)
+    assert_as_alone(bs.smooth_many(x, y, seed=3), [bs.smooth(x, row, seed=3) for row in y], band="simultaneous")
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"family": "poisson"}, {"ar": "x"}, {"sigma": "~ x"}, {"knots": "myopic"}, {"adaptive": True}], ids=str
+)
+def test_other_models_go_one_by_one(keywords):
+    x = np.linspace(0, 1, 40)
+    y = np.random.default_rng(0).poisson(np.exp(2 + np.sin(5 * x)), (4, 40))
+    many = bs.smooth_many(x, y, method="reml", **keywords)
+    assert_as_alone(many, [bs.smooth(x, row, method="reml", **keywords) for row in y])
+
+
+def test_a_shuffled_long_table_with_dates():
+    (x, y), rng = waves(8), np.random.default_rng(0)
+    parts = [pd.DataFrame({"id": f"s{at}", "day": x * (100 + 9 * (at < 2)), "v": row}) for at, row in enumerate(y)]
+    table = pd.concat([parts[0][5:], *parts[1:], parts[0][:1].assign(id=None)]).sample(frac=1, random_state=0)
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D").dt.round("s")
+    table["w"] = np.where(table.id == "s1", rng.uniform(1, 2, len(table)), 1)
+    many = bs.smooth_many("day", "v", groups="id", weights="w", data=table)
+    fits = [bs.smooth(part.day, part.v, weights=part.w) for _, part in table.groupby("id")]
+    assert many.names == list(many.table.index) == [f"s{at}" for at in range(8)] and in_batches(many) >= 3
+    assert_as_alone(many, fits, pd.date_range("2024-01-05", periods=5, freq="20D"))
+    assert_allclose(many.fitted[table.id == "s5"], fits[5].fitted, rtol=1e-6)
+    assert np.isnan(many.fitted).sum() == 1 and many.named("s5").edf == pytest.approx(fits[5].edf)
+    with pytest.raises(bs.SmoothError, match="own x"):
+        many.predict()
+
+
+def test_a_matrix_of_x_and_a_frame_of_y():
+    x, y = waves(5)
+    own = np.outer([1, 2, 3, 4, 5], x)
+    many = bs.smooth_many(own, pd.DataFrame(y, list("edcba")))
+    assert many.names == list("edcba") and [fit.edf for fit in many] == list(many.edf) and many[-1].n == 60
+    assert_as_alone(many, map(bs.smooth, own, y))
+    shared = bs.smooth_many(x, y)
+    assert_allclose(shared.predict()["estimate"], shared.fitted, rtol=1e-8)
+    assert shared.predict([])["se"].shape == (5, 0) and repr(shared).startswith("5 curves by bayes")
+
+
+def test_a_curve_that_cannot_be_fitted_is_reported_and_spares_the_rest():
+    x, y = waves(8)
+    y[0], y[3, 2:] = np.nan, np.nan
+    with pytest.warns(bs.SmoothWarning, match="2 of 8 curves could not be fitted"):
+        many = bs.smooth_many(x, y)
+    failed = np.isin(np.arange(8), [0, 3])
+    assert list(many.failures) == [0, 3] and "3 distinct values" in many.table.problem[3] and "failures" in repr(many)
+    for values in (np.isnan(many.edf), np.isnan(many.predict()["upper"]).any(1), ~many.table.converged):
+        assert np.array_equal(values, failed)
+    with pytest.raises(bs.SmoothError, match="3 distinct values"):
+        many[3]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x, y: bs.smooth_many(x, y[0]), "a row for each curve"),
+        (lambda x, y: bs.smooth_many(x, y.T), "x needs"),
+        (lambda x, y: bs.smooth_many(x, y[:0]), "no curves"),
+        (lambda x, y: bs.smooth_many(x, [[1, 2], [1]]), "differ in length"),
+        (lambda x, y: bs.smooth_many(x, y.astype(str)), "must hold numbers"),
+        (lambda x, y: bs.smooth_many(x, np.where(y == y[2, 7], np.inf, y)), "Curve 2 has inf in y"),
+        (lambda x, y: bs.smooth_many(x, y, weights=-x), "in weights"),
+        (lambda x, y: bs.smooth_many(x, y, metod="reml"), "Did you mean 'method'"),
+        (lambda x, y: bs.smooth_many(x, y, method="rml"), "Did you mean 'reml'"),
+        (lambda x, y: bs.smooth_many(x, y, backend="gpu"), "no backend"),
+        (lambda x, y: bs.smooth_many("x", "y", groups="g"), "data="),
+        (lambda x, y: bs.smooth_many(x, y[0], groups=[1, 2]), "differ in length"),
+        (lambda x, y: bs.smooth_many(x, y).predict(x, level=95), "level"),
+        (lambda x, y: bs.smooth_many(x, y)[5], "position"),
+        (lambda x, y: bs.smooth_many(x, y).named("a"), "no curve"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(bs.SmoothError, match=message):
+        call(*waves(5))
