@@ -1,5 +1,7 @@
 """Runs a command. Results go to standard output, and everything else to standard error."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,10 @@ MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 def main() -> int:
     """The command as a process of its own, which may change what a library must not."""
+    # Most of a short run is imports. Starting BLAS's threads, and searching new modules for garbage, add to them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     os.environ["MPLBACKEND"] = "agg"
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "bayes-smooth")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))

@@ -1,4 +1,4 @@
-"""The command, cold, beside an Rscript that does the same with mgcv. Run: python tests/benchmarks/command.py [lidar.csv]
+"""The command, cold, beside an Rscript with mgcv. Run: python tests/benchmarks/command.py [lidar.csv]
 
 Without a file, 221 simulated rows stand in for the lidar data. Each run is a new process, with Python's bytecode
 compiled beforehand, as it is by `pip install` and as R's is.
@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 from harness import seconds, show
 
-FIT = "suppressMessages(library(mgcv)); d <- read.csv('{data}'); m <- {call}; print(summary(m)); saveRDS(m, 'm.rds', compress = FALSE)"
-PREDICT = (
-    "suppressMessages(library(mgcv)); d <- read.csv('{data}'); p <- predict(readRDS('m.rds'), d, se.fit = TRUE); "
-    "write.csv(data.frame(d$range, p$fit, p$se.fit, p$fit - 1.96 * p$se.fit, p$fit + 1.96 * p$se.fit), row.names = FALSE)"
+START = "suppressMessages(library(mgcv)); d <- read.csv('{data}'); "
+FIT = START + "print(summary({call}))"
+SAVE = START + "saveRDS({call}, 'm.rds', compress = FALSE)"
+PREDICT = START + (
+    "p <- predict(readRDS('m.rds'), d, se.fit = TRUE); reach <- 1.96 * p$se.fit; "
+    "write.csv(data.frame(d$range, p$fit, p$se.fit, p$fit - reach, p$fit + reach), row.names = FALSE)"
 )
 
 
@@ -35,13 +37,18 @@ def race(folder, data, call):
     def job(*words):
         return lambda: subprocess.run(words, cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
 
+    def in_r(script):
+        return job("Rscript", "-e", script.format(data=data, call=call))
+
     program, rows = Path(sys.executable).with_name("bayes-smooth"), len(pd.read_csv(data))
-    for name, words, script in (
-        ("fit", [data, "logratio ~ s(range)", "--save", "m.bsm"], FIT),
-        ("predict", ["m.bsm", data], PREDICT),
-    ):
-        ours, peer = seconds(job(program, name, *words), job("Rscript", "-e", script.format(data=data, call=call)), budget=5)
-        yield {"job": f"{name}, {rows:,} rows", "ours s": ours, "Rscript s": peer, "times faster": peer / ours}
+    fits = {method: [program, "fit", data, "logratio ~ s(range)", "--method", method] for method in ("bayes", "reml")}
+    for ready in (in_r(SAVE), *(job(*words, "--save", method) for method, words in fits.items())):
+        ready()
+    predictions = [[program, "predict", method, data] for method in fits]
+    for name, commands, script in (("fit", fits.values(), FIT), ("predict", predictions, PREDICT)):
+        *ours, peer = seconds(*(job(*words) for words in commands), in_r(script), budget=4)
+        for method, time in zip(fits, ours, strict=True):
+            yield {"job": f"{name}, {rows:,} rows, {method}", "ours s": time, "R s": peer, "times faster": peer / time}
 
 
 if __name__ == "__main__":
