@@ -94,7 +94,7 @@ def finish(
     for _ in range(most):
         if not len((going := state[-1].nonzero())[0]):
             break
-        chosen = (np.broadcast_to(table.mT, (*state[0].shape, table.shape[-2]))[going].T for table in tables)
+        chosen = (np.broadcast_to(table.mT, (*state[0].shape, table.shape[-2]))[going].T.copy() for table in tables)
         for whole, new in zip(state, step(*(part[going] for part in state[:-1]), *chosen), strict=True):
             whole[going] = new
     return state

@@ -1,14 +1,19 @@
-"""Keeps BLAS on one thread while the package computes, and then puts its setting back.
+"""Threads: the package shares out rows itself, and keeps BLAS on one thread until it is done.
 
 The matrices here are small. NumPy and SciPy each bring a pool of threads that spin while they wait, and when the two
 pools, or another program, compete for the cores, a fit of five milliseconds takes a second.
 """
 
+import os
 import sys
 import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ContextDecorator
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @cache
@@ -43,3 +48,19 @@ class _OneThread(ContextDecorator):
 
 
 one_thread = _OneThread()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, on the processor's cores. Results come in order, so sums of them do not depend on how many there are."""
+    items = list(items)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if min(len(items), cores) < 2 or threading.current_thread().name.startswith(__name__):
+        yield from map(work, items)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+    from contextvars import copy_context
+
+    # NumPy keeps its handling of floating-point errors in the context.
+    context = copy_context()
+    with ThreadPoolExecutor(min(len(items), cores, 8), __name__) as pool:
+        yield from pool.map(lambda item: context.copy().run(work, item), items)

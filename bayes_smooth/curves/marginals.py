@@ -88,7 +88,7 @@ _CELLS = 2048
 
 @lru_cache(maxsize=64)
 def _student_table(dof: float, stretch: float) -> tuple[Array, Array]:
-    """Student's distribution function at even steps of v = t / (stretch + |t|), and its rise over each step.
+    """Student's distribution function, as the intercept and slope of a line on each even step of t / (stretch + |t|).
 
     Looking it up is thirty times faster than the function, and moves a 95% bound by about 10⁻⁵ standard errors.
     """
@@ -97,7 +97,8 @@ def _student_table(dof: float, stretch: float) -> tuple[Array, Array]:
     v = np.linspace(-1, 0, _CELLS // 2 + 1)[1:]
     left = np.concatenate([[0], stdtr(dof, stretch * v / (1 + v))])
     table = np.concatenate([left, 1 - left[-2::-1], [1]])
-    return table, np.diff(table)
+    rises = np.diff(table)
+    return table[:-1] - np.arange(len(rises)) * rises, rises
 
 
 def _rough_quantile(weights: Array, centres: Array, scales: Array, z: float) -> tuple[Array, Array]:
@@ -120,7 +121,7 @@ def _lower_quantile(
     the others.
     """
     xp, stretch, goal = namespace(start), math.ceil(reach) + 0.0, student_quantile(math.inf, tail)
-    table, rises = map(xp.asarray, _student_table(dof, stretch))
+    intercepts, rises = map(xp.asarray, _student_table(dof, stretch))
 
     def improved(at: Array, low: Any, high: Any, centres: Array, slopes: Array, weights: Array) -> tuple[Array, ...]:
         t = at[..., None, :] - centres
@@ -132,10 +133,9 @@ def _lower_quantile(
         t += _CELLS / 2
         cell = t.astype(int)
         rise = rises.take(cell, mode="clip")
-        t -= cell
         t *= rise
-        t += table.take(cell, mode="clip")
-        score = special(at).ndtri(xp.minimum(xp.einsum("...jp,...jp->...p", t, weights) + 1e-300, 1 - 1e-16))
+        t += intercepts.take(cell, mode="clip")
+        score = special(at).ndtri(xp.minimum(xp.maximum(xp.einsum("...jp,...jp->...p", t, weights), 1e-300), 1 - 1e-16))
         rise *= squeeze
         rise *= squeeze
         rise *= slopes

@@ -1,11 +1,14 @@
 """A design matrix, and the sums of squares that are all that least squares needs from it."""
 
+from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, namespace, sum_by
 from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.model.banded import Banded, Block, Entries
 
 
 class Sums(NamedTuple):
@@ -31,7 +34,7 @@ class Sums(NamedTuple):
 class Design(NamedTuple):
     """The columns `raw @ transform`, then the columns of one large factor.
 
-    `raw` is dense, or sparse when it would be large. Row i has the q `values[i]` in the columns of its `level[i]`,
+    `raw` is dense, or `Banded` when it would be large. Row i has the q `values[i]` in the columns of its `level[i]`,
     which is one of `len(levels)`. A transform of None is the identity.
     """
 
@@ -74,15 +77,16 @@ class Design(NamedTuple):
 
     def combined(self, matrix: Any) -> "Design":
         """matrix @ X, for a sparse matrix that only combines rows of one level."""
-        return self._replace(raw=matrix @ self.raw, values=None if self.level is None else matrix @ self.values)
+        return self._replace(
+            raw=self.raw.combined(matrix) if isinstance(self.raw, Banded) else matrix @ self.raw,
+            values=None if self.level is None else matrix @ self.values,
+        )
 
     def times(self, coefficients: Array) -> Array:
         """X β, for β along the last axis."""
         dense = coefficients[..., : self.width]
-        if self.transform is None:
-            product = dense @ self.raw.T
-        else:
-            product = (self.raw @ (self.transform @ dense.T)).T
+        dense = dense if self.transform is None else dense @ self.transform.T
+        product = (self.raw @ dense.T).T if isinstance(self.raw, Banded) else dense @ self.raw.T
         if self.level is not None:
             count = self.values.shape[1]
             for column in range(count):
@@ -91,7 +95,8 @@ class Design(NamedTuple):
 
     def transpose_times(self, vectors: Array) -> Array:
         """Xᵀ v, for v along the last axis."""
-        dense = vectors @ self.raw if self.transform is None else (self.raw.T @ vectors.T).T @ self.transform
+        dense = self.raw.transpose_times(vectors.T).T if isinstance(self.raw, Banded) else vectors @ self.raw
+        dense = dense if self.transform is None else dense @ self.transform
         if self.level is None:
             return dense
         grouped = sum_by(self.level, (self.values.T * vectors[..., None, :]).T, len(self.levels))
@@ -99,34 +104,25 @@ class Design(NamedTuple):
 
     def gram(self, weights: Array) -> Arrow:
         """Xᵀ diag(weights) X."""
-        corner = np.zeros((self.raw.shape[1],) * 2)
-        roots = np.sqrt(weights) if weights.min() >= 0 else None
-        for rows in chunks(self.n, self.raw.shape[1]):
-            block = self._block(rows)
-            if roots is None:
-                corner += block.T @ (block * weights[rows, None])
-            else:
-                block = block * roots[rows, None]
-                corner += block.T @ block
-        gram = Arrow(corner)
+        gram = Arrow(self.raw.gram(weights) if isinstance(self.raw, Banded) else _dense_gram(self.raw, weights))
         if self.level is not None:
-            weighted = self.values * weights[:, None]
-            blocks = sum_by(self.level, weighted[:, :, None] * self.values[:, None], len(self.levels))
-            gram = Arrow(corner, np.stack([self._level_sums(column) for column in weighted.T], axis=1), blocks)
+            products = (self.values * weights[:, None])[:, :, None] * self.values[:, None]
+            border = self._banded().cross(self._factor(), weights).reshape(len(self.levels), self.values.shape[1], -1)
+            gram = Arrow(gram.corner, border, sum_by(self.level, products, len(self.levels)))
         return gram if self.transform is None else transformed(gram, self.transform)
 
     def quadratic(self, matrix: Arrow) -> Array:
         """xᵀ A x for each row x."""
         transform = np.eye(self.width) if self.transform is None else self.transform
-        corner, found = transform @ matrix.corner @ transform.T, np.empty(self.n)
-        border = None if self.level is None else matrix.border @ transform.T
-        for rows in chunks(self.n, self.raw.shape[1]):
-            block = self._block(rows)
-            product = block @ corner
-            if border is not None:
-                product += 2 * np.einsum("nq,nqk->nk", self.values[rows], border[self.level[rows]])
-            found[rows] = np.einsum("nk,nk->n", product, block)
-        if border is not None:
+        corner, raw = transform @ matrix.corner @ transform.T, self.raw
+        if isinstance(raw, Banded):
+            found = raw.quadratic(corner)
+        else:
+            found = np.concatenate(
+                [np.einsum("nk,nk->n", raw[rows] @ corner, raw[rows]) for rows in chunks(*raw.shape)]
+            )
+        if self.level is not None:
+            found += 2 * self._banded().against(self._factor(), matrix.border.reshape(-1, self.width) @ transform.T)
             found += np.einsum("nq,nqr,nr->n", self.values, matrix.blocks[self.level], self.values)
         return found
 
@@ -139,14 +135,21 @@ class Design(NamedTuple):
         grouped[self.level, :, np.arange(self.n)] = self.values
         return np.vstack([matrix, grouped.reshape(-1, self.n)])
 
-    def _block(self, rows: slice) -> Array:
-        return self.raw[rows] if isinstance(self.raw, np.ndarray) else self.raw[rows].toarray()
+    def _banded(self) -> Banded:
+        return self.raw if isinstance(self.raw, Banded) else Banded((Block(None, self.raw, self.raw.shape[1]),))
 
-    def _level_sums(self, weights: Array) -> Array:
-        from scipy.sparse import csc_array
+    def _factor(self) -> Block:
+        count = self.values.shape[1]
+        return Block(self.level[:, None] * count + np.arange(count), self.values, len(self.levels) * count)
 
-        membership = csc_array((weights, self.level, np.arange(self.n + 1)), shape=(len(self.levels), self.n))
-        return membership @ self.raw if isinstance(self.raw, np.ndarray) else (membership.tocsr() @ self.raw).toarray()
+
+def _dense_gram(matrix: Array, weights: Array) -> Array:
+    """Weights that are not negative allow a symmetric product, which is half the work."""
+    total, roots = np.zeros((matrix.shape[1],) * 2), np.sqrt(weights) if weights.min() >= 0 else None
+    for rows in chunks(*matrix.shape):
+        weighted = matrix[rows] * (weights if roots is None else roots)[rows, None]
+        total += (matrix[rows] if roots is None else weighted).T @ weighted
+    return total
 
 
 def transformed(gram: Arrow, transform: Array) -> Arrow:
@@ -156,24 +159,14 @@ def transformed(gram: Arrow, transform: Array) -> Arrow:
     return Arrow(corner) if gram.blocks is None else Arrow(corner, gram.border @ transform, gram.blocks)
 
 
-def assemble(parts: list[tuple[Any, Array]], widths: list[int], n: int) -> Any:
-    """Terms' raw columns, side by side. A part is (column numbers or None for all, values), each of shape (q, n)."""
-    starts, width = np.cumsum([0, *widths]), sum(widths)
-    if n * width <= 1 << 21 or all(numbers is None for numbers, _ in parts):
-        matrix, row_starts = np.zeros((n, width)), np.arange(n) * width
-        for start, (numbers, values) in zip(starts, parts, strict=False):
-            if numbers is None:
-                matrix[:, start : start + len(values)] = values.T
-            else:
-                matrix.ravel()[numbers + (row_starts + start)] = values
-        return matrix
-    from scipy.sparse import csr_array
-
-    count = sum(len(values) for _, values in parts)
-    index = np.int32 if n * count < 2**31 else np.int64
-    entries, columns, done = np.empty((n, count)), np.empty((n, count), index), 0
-    for start, (numbers, values) in zip(starts, parts, strict=False):
-        entries[:, done : done + len(values)] = values.T
-        columns[:, done : done + len(values)] = start + (np.arange(len(values)) if numbers is None else numbers.T)
-        done += len(values)
-    return csr_array((entries.ravel(), columns.ravel(), np.arange(n + 1, dtype=index) * count), shape=(n, width))
+def assemble(entries: Callable[[slice], list[Entries]], widths: list[int], n: int) -> Array | Banded:
+    """Terms' raw columns, side by side. `entries` gives each term's for some rows."""
+    if n * sum(widths) > 1 << 20 and n > 4096:
+        return Banded.of(entries, widths, n)
+    matrix, row_starts = np.zeros((n, sum(widths))), np.arange(n) * sum(widths)
+    for start, (numbers, values) in zip(accumulate(widths, initial=0), entries(slice(n)), strict=False):
+        if numbers is None:
+            matrix[:, start : start + len(values)] = values.T
+        else:
+            matrix.ravel()[numbers + (row_starts + start)] = values
+    return matrix

@@ -93,6 +93,10 @@ def column(name: str) -> Expression:
     return Expression(name, "column", (name,))
 
 
+def some_rows(columns: Columns, n: int, rows: slice) -> tuple[Columns, int]:
+    return {key: values[rows] for key, values in columns.items()}, len(range(n)[rows])
+
+
 def keys_of(variables: Iterable[Expression]) -> tuple[str, ...]:
     """The entries of `Columns` that the variables read."""
     return tuple(

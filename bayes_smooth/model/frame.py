@@ -11,7 +11,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import NUMBER, Column, Kind, column_names, index_of, is_table, read_column, read_table
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families import Family
-from bayes_smooth.model.expression import Columns, Expression, factor_key, keys_of
+from bayes_smooth.model.expression import Columns, Expression, factor_key, keys_of, some_rows
 from bayes_smooth.model.formula import Formula
 
 # Squares of the data, and sums of them, must stay within a float.
@@ -41,9 +41,9 @@ class Points:
 
     def batches(self, width: int) -> Iterator["Points"]:
         for rows in chunks(self.count, width):
-            columns = {key: values[rows] for key, values in self.columns.items()}
-            weights = None if self.weights is None else self.weights[rows]
-            yield Points(columns, len(range(self.count)[rows]), weights=weights)
+            yield Points(
+                *some_rows(self.columns, self.count, rows), weights=None if self.weights is None else self.weights[rows]
+            )
 
     def spread(self, values: Array) -> Array:
         """One row of `values` for each row given, with NaN for the incomplete ones."""

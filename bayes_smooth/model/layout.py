@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.model.banded import Entries
 from bayes_smooth.model.design import Design, assemble
-from bayes_smooth.model.expression import Columns, Expression
+from bayes_smooth.model.expression import Columns, Expression, some_rows
 from bayes_smooth.model.sources import Source, Spline
 
 PARAMETRIC = "parametric"
@@ -120,7 +122,10 @@ class Layout:
         return next(term for term in self.terms if term.label == label)
 
     def raw_design(self, columns: Columns, n: int) -> Design:
-        raw = assemble([term.entries(columns, n) for term in self.dense], [t.source.width for t in self.dense], n)
+        def dense_entries(rows: slice) -> list[Entries]:
+            return [term.entries(*some_rows(columns, n, rows)) for term in self.dense]
+
+        raw = assemble(dense_entries, [term.source.width for term in self.dense], n)
         if not self.grouped:
             return Design(raw)
         entries = [term.entries(columns, n) for term in self.grouped]
@@ -136,14 +141,18 @@ class Layout:
         Only a spline takes a derivative.
         """
         source: Any = term.source
-        entries = source.entries(columns, n, derivative) if derivative else source.entries(columns, n)
+        order = (derivative,) if derivative else ()
+        raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], [source.width], n)
         rows = np.zeros((n, self.transform.shape[1]))
-        rows[:, self.places[term.label]] = assemble([entries], [source.width], n) @ term.transform
+        rows[:, self.places[term.label]] = raw @ term.transform
         return rows
 
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
         """The linear predictor, with no design matrix."""
-        total = np.zeros(n)
-        for term in self.terms:
-            total += term.times(columns, n, coefficients[self.places[term.label]])
-        return total
+
+        def total(rows: slice) -> Any:
+            return sum(
+                term.times(*some_rows(columns, n, rows), coefficients[self.places[term.label]]) for term in self.terms
+            )
+
+        return total(slice(n)) if n < 1 << 15 else np.concatenate(list(in_parallel(total, chunks(n))))

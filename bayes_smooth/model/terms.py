@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import NUMBER
 from bayes_smooth.core.errors import SmoothError, whole_number
+from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.model import options
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.formula import RandomEffect, SmoothCall
@@ -42,11 +43,16 @@ def plan(
     Without `blocks`, even a large factor has dense columns.
     """
     formula, smooths, open_sizes, positions = frame.schema.formula, [], {}, {}
-    for position, call in enumerate(formula.smooths):
+
+    def built(position: int) -> tuple[dict[str, Any], Source, Size | None]:
+        call = formula.smooths[position]
         keywords = options.SPLINE_KEYWORDS if len(call.variables) == 1 else options.SURFACE_KEYWORDS
         given = options.given_options(call.label, call.options, keywords)
         build = _tensor if call.kind == "te" else _spline if len(call.variables) == 1 else _plate
-        source, size = build(frame, call, given, sizes.get(position), share)
+        return given, *build(frame, call, given, sizes.get(position), share)
+
+    each = (in_parallel if frame.n > 100_000 else map)(built, range(len(formula.smooths)))
+    for position, (call, (given, source, size)) in enumerate(zip(formula.smooths, each, strict=True)):
         if size is not None:
             open_sizes[position] = size
         lam, df = options.fixed_smoothness(call.label, given, len(call.variables) if call.kind == "te" else 1)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.families import Family
 from bayes_smooth.model.design import Design, Sums
-from bayes_smooth.penalized.restricted import occam, prior_derivatives
+from bayes_smooth.penalized.restricted import Restricted, occam, prior_derivatives
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,30 @@ class Likelihood:
     weights: Array
     offset: Any
 
+    @property
+    def is_large(self) -> bool:
+        """Whether a pass over the rows is dear. Searches then stop at a hundredth of a standard error."""
+        return len(self.y) > 100_000
+
     def predictor(self, coefficients: Array) -> Array:
         return self.design.times(coefficients) + self.offset
 
     def loss(self, eta: Array, shape: Array, order: int = 0) -> list[Array]:
         """Overflow, or η outside the link's domain, gives values that are not finite, which every search rejects."""
         with np.errstate(all="ignore"):
-            return self.family.loss(self.y, eta, self.weights, shape, order)
+            if not self.is_large:
+                return self.family.loss(self.y, eta, self.weights, shape, order)
+            found = np.empty((order + 1, len(eta)))
+
+            def fill(rows: slice) -> None:
+                found[:, rows] = self.family.loss(self.y[rows], eta[rows], self.weights[rows], shape, order)
+
+            list(in_parallel(fill, chunks(len(eta))))
+            return list(found)
+
+    def rows(self, chosen: slice) -> "Likelihood":
+        offset = self.offset[chosen] if np.ndim(self.offset) else self.offset
+        return Likelihood(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
 
     def least_squares(self, eta: Array, shape: Array) -> Sums:
         """Fisher scoring's weighted least-squares problem at η, in the units of the deviance."""
@@ -56,26 +74,25 @@ class Likelihood:
 
         `near` is the factor from a nearby problem. It serves for as long as its steps shrink fast.
         """
-        eta = self.predictor(coefficients)
-        value, factor, gain = self.loss(eta, shape)[0].sum() + precision @ coefficients**2 / 2, near, np.inf
+        eta, factor, gain, enough = self.predictor(coefficients), near, np.inf, 1e-5 if self.is_large else 1e-13
+        loss, slope, curvature = self.loss(eta, shape, 2)
+        value = loss.sum() + precision @ coefficients**2 / 2
+        gradient = self.design.transpose_times(slope) + precision * coefficients
         for _ in range(200 if np.isfinite(value) else 0):
-            _, slope, curvature = self.loss(eta, shape, 2)
-            gradient = self.design.transpose_times(slope) + precision * coefficients
-            whitened = None if factor is None else factor.whiten(gradient)
-            is_fresh = whitened is None or not 1e-15 < whitened @ whitened < gain / 50
-            if is_fresh:
+            is_fresh = factor is None or not enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
+            if is_fresh or factor is None:
                 factor = self._hessian(eta, curvature, precision, shape)
-                whitened = factor.whiten(gradient)
-            assert factor is not None and whitened is not None
+            whitened = factor.whiten(gradient)
             gain = whitened @ whitened
-            moved = (
-                None if gain < 1e-13 else self.improve(coefficients, -factor.colour(whitened), value, precision, shape)
-            )
+            is_done = gain < enough or (is_fresh and gain < 1e-13 * abs(value))
+            moved = None if is_done else self.improve(coefficients, -factor.colour(whitened), value, precision, shape)
             # A step that lowers nothing has met the rounding error of the loss.
-            if moved is not None and moved[2] < value and not (is_fresh and gain < 1e-13 * abs(value)):
+            if moved is not None and moved[2] < value:
                 coefficients, eta, value = moved
+                _, slope, curvature = self.loss(eta, shape, 2)
+                gradient = self.design.transpose_times(slope) + precision * coefficients
             elif is_fresh:
-                return (coefficients, eta, value, factor) if gain < 1e-6 else None
+                return (coefficients, eta, value, factor) if gain < max(enough, 1e-6) else None
             else:
                 factor = None
         return None
@@ -149,6 +166,12 @@ class Laplace:
         return self._chain.T @ (gradient - self._pulls @ self._skew / 2)
 
     def hessian(self) -> Array:
+        """With thousands of rows for each coefficient, the weights barely move with λ, and Newton needs no more."""
+        if not len(self.shape) and len(self.eta) > 1000 * len(self.coefficients):
+            no_sums: Any = None
+            return Restricted(
+                no_sums, self.penalties, None, self.position, self.factor, self.coefficients, 0, 0
+            ).hessian()
         design, parts, count = self.likelihood.design, self._parts, len(self.penalties)
         (first, second), (_, _, _, third, fourth), variances = self._by_shape, self._losses, self._variances
         moves = -self.factor.solve(self._pulls)

@@ -9,10 +9,11 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.layout import Term
-from bayes_smooth.model.mixed import MixedModel, typical_response
+from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.laplace import Laplace, Likelihood
 from bayes_smooth.penalized.newton import minimise
 from bayes_smooth.penalized.restricted import Restricted
+from bayes_smooth.penalized.scoring import scored
 from bayes_smooth.penalized.solution import Solution
 
 METHODS = ("reml", "ml", "gcv", "gcv_squared", "cv", "cp", "aic", "aicc", "bic")
@@ -107,7 +108,8 @@ def _with_shapes(model: MixedModel, low: Array, high: Array) -> tuple[Array, Arr
 
 def _descend(solution: Solution, low: Array, high: Array) -> Solution:
     point = solution.point
-    return Solution(solution.model, *minimise(type(point).moved, point, low, high, 1e-7))
+    precision = 1e-4 if isinstance(point, Laplace) and point.likelihood.is_large else 1e-7
+    return Solution(solution.model, *minimise(type(point).moved, point, low, high, precision))
 
 
 def _least_squares(model: MixedModel) -> Solution:
@@ -126,41 +128,20 @@ def _least_squares(model: MixedModel) -> Solution:
 
 
 def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Solution:
-    """Fisher scoring with λ chosen anew for each working problem is cheap, and ends close to the optimum.
-
-    The last working problem also shows where other optima lie. Newton's method on the exact criterion does the rest.
-    """
+    """The last working problem shows where the optima lie. Newton's method on the exact criterion does the rest."""
     family, penalties, y = model.family, model.layout.penalties, likelihood.y
-    typical, dof = typical_response(model.frame), residual_dof(model) if family.has_dispersion else None
-    # The start must be a member of the model, so that every step can be shortened towards it.
-    coefficients = np.zeros(penalties.shape[1])
-    coefficients[0] = (
-        family.predictor(np.float64(typical)) - np.mean(model.offset) if model.frame.schema.formula.intercept else 0
-    )
-    eta = family.predictor((np.maximum(y, 0) + typical) / 2 if family.link != "identity" else (y + typical) / 2)
-    eta = likelihood.predictor(coefficients) if family.is_robust else eta
-    shape, log_lam = family.starting_shape(y, likelihood.predictor(coefficients), likelihood.weights), middle
-    for attempt in range(30 if family.is_robust else 12):
-        working = Restricted.at(likelihood.least_squares(eta, shape), penalties, dof, log_lam)
-        if attempt:
-            working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
-        log_lam, precision = working.position, np.exp(working.position) @ penalties / family.dispersion(shape)
-        value = likelihood.loss(likelihood.predictor(coefficients), shape)[0].sum() + precision @ coefficients**2 / 2
-        step = working.coefficients - coefficients
-        moved = likelihood.improve(coefficients, step, np.nan_to_num(value, nan=np.inf), precision, shape)
-        if moved is None:
-            break
-        coefficients, eta, _ = moved
-        shape = family.starting_shape(y, eta, likelihood.weights)
-        if attempt and value - moved[2] < 2:
-            break
+    dof = residual_dof(model) if family.has_dispersion else None
+    working, coefficients, shape = scored(model, likelihood, dof, low, high, middle)
+    near = None if family.has_dispersion else working.factor
 
     def polished(starts: list[Array]) -> list[Solution]:
-        points = [Laplace.at(likelihood, penalties, np.append(start, shape), coefficients) for start in starts]
+        points = [Laplace.at(likelihood, penalties, np.append(start, shape), coefficients, near) for start in starts]
         return [_descend(Solution(model, point), *_with_shapes(model, low, high)) for point in points if point]
 
     rivals = working.optima(low, high, middle, 1e-4)[0]
-    found = polished([rival.position for rival in rivals[:4] if rival.value < rivals[0].value + 2])
+    # The more rows there are for each coefficient, the better the working problem ranks them.
+    margin = min(2, 100 * len(coefficients) / len(y))
+    found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
     if not any(solution.converged for solution in found):
         found += polished([middle, high])
     if not found:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.diagonal import independent_columns
 from bayes_smooth.model.mixed import MixedModel, typical_response
 from bayes_smooth.penalized.laplace import Likelihood
 
@@ -20,8 +21,23 @@ def likelihood_of(model: MixedModel) -> tuple[Likelihood, int]:
     on_edge = (y == family.support[0]) | (y == family.support[1])
     if not on_edge.any() or not model.layout.unpenalized.any():
         return likelihood, 0
-    plain = replace(likelihood, family=type(family)(), design=model.design.select(model.layout.unpenalized))
-    separated = on_edge & _running_away(plain, typical_response(model.frame))
+
+    def unpenalized(rows: Likelihood) -> Likelihood:
+        return replace(rows, family=type(family)(), design=rows.design.select(model.layout.unpenalized))
+
+    typical = typical_response(model.frame)
+    if model.n > 40_000:
+        # Rows that pin every coefficient down still do so among more rows.
+        some = unpenalized(likelihood.rows(slice(0, None, model.n // 10_000)))
+        gram = some.design.gram(some.weights)
+        if (
+            gram.diagonal().min() > 0
+            and independent_columns(gram.without_blocks(), gram.corner.diagonal()).all()
+            and not _running_away(some, typical).any()
+        ):
+            return likelihood, 0
+    plain = unpenalized(likelihood)
+    separated = on_edge & _running_away(plain, typical)
     if not separated.any():
         return likelihood, 0
     # With the other rows held fast, the leverages sum to the number of free directions.

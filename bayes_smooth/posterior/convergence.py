@@ -72,6 +72,7 @@ def monitor_for(model: MixedModel) -> Monitor:
     names = ["a parametric coefficient"] * len(rows[0])
     for term in smooths:
         own = np.flatnonzero(np.broadcast_to(term.multiplier(frame.columns), frame.n))
+        own = own[:: len(own) // 5000 + 1]
         x = term.source.variables[0].evaluate(frame.columns)[own]
         chosen = own[[abs(x - value).argmin() for value in np.linspace(x.min(), x.max(), 7)]]
         rows.append(layout.part(term, {key: values[chosen] for key, values in frame.columns.items()}, len(chosen)))

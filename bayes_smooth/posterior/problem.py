@@ -11,7 +11,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.penalized.laplace import Likelihood
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.posterior.chain import Rows, Target
-from bayes_smooth.posterior.start import Extra, Start, linearise, predictors
+from bayes_smooth.posterior.start import Extra, Start, linearise, over_rows
 from bayes_smooth.posterior.transport import Guess, defended, grid_around, normalised
 
 
@@ -40,13 +40,16 @@ class Problem:
         """Of the exact posterior over the approximate one, at draws from the latter."""
         likelihood, shapes = self.start.likelihood, positions[:, len(self.start.smoothness) :].T
         assert likelihood is not None
-        total = self.start.sums.at(coefficients) / 2 - sum(map(_log_normal, self.start.extras, shapes))
-        for rows, eta in predictors(likelihood, coefficients):
-            y, weights = likelihood.y[rows], likelihood.weights[rows]
-            with np.errstate(all="ignore"):
-                total -= likelihood.family.loss(y, eta, weights, shapes[..., None])[0].sum(1)
-            total -= likelihood.family.normaliser(y, weights, shapes[..., None]).sum(1) if len(shapes) else 0
-        return total
+
+        def loss(some: Likelihood, eta: Array) -> Array:
+            total = some.family.loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
+            return total + (
+                some.family.normaliser(some.y, some.weights, shapes[..., None]).sum(1) if len(shapes) else 0
+            )
+
+        with np.errstate(all="ignore"):
+            exact = -sum(over_rows(likelihood, coefficients, loss))
+        return exact + self.start.sums.at(coefficients) / 2 - sum(map(_log_normal, self.start.extras, shapes))
 
 
 def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Problem:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.families import Family
 from bayes_smooth.model import serial
 from bayes_smooth.model.design import Sums
@@ -111,15 +112,13 @@ def with_correlation(start: Start, estimate: float, nodes: Array, models: list[M
 
 def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sums:
     """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's."""
-    family, weights, pulls = likelihood.family, np.empty(len(likelihood.y)), np.empty(len(likelihood.y))
-    offset, shape = np.broadcast_to(likelihood.offset, len(weights)), shapes.T[..., None]
-    for rows, eta in predictors(likelihood, coefficients):
-        with np.errstate(all="ignore"):
-            _, slope, curvature = family.loss(likelihood.y[rows], eta, likelihood.weights[rows], shape, 2)
-        if np.isinf(curvature).any():
-            raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
-        weights[rows] = np.maximum(curvature.mean(0), 0)
-        pulls[rows] = weights[rows] * (eta.mean(0) - offset[rows]) - slope.mean(0)
+
+    def expansion(some: Likelihood, eta: Array) -> Array:
+        _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
+        weights = np.maximum(curvature.mean(0), 0)
+        return np.array([weights, weights * (eta.mean(0) - some.offset) - slope.mean(0)])
+
+    weights, pulls = np.hstack(over_rows(likelihood, coefficients, expansion))
     # Taken about the intercept, the sums stay small however far y is from zero.
     centre = np.zeros(coefficients.shape[1])
     centre[0] = coefficients[:, 0].mean()
@@ -127,11 +126,14 @@ def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sum
     return Sums(likelihood.design.gram(weights), cross, np.float64(0), centre)
 
 
-def predictors(likelihood: Likelihood, coefficients: Array) -> Any:
-    """η for each draw, a slice of rows at a time."""
-    offset = np.broadcast_to(likelihood.offset, len(likelihood.y))
-    for rows in chunks(len(offset), len(coefficients)):
-        yield rows, likelihood.design.rows(rows).times(coefficients) + offset[rows]
+def over_rows(likelihood: Likelihood, coefficients: Array, work: Callable[[Likelihood, Array], Any]) -> list[Any]:
+    """`work` on each slice of the rows, given their η for each draw."""
+
+    def one(rows: slice) -> Any:
+        some = likelihood.rows(rows)
+        return work(some, np.ascontiguousarray(some.predictor(coefficients)))
+
+    return list(in_parallel(one, chunks(len(likelihood.y), len(coefficients) // 4)))
 
 
 def _shape_prior(family: Family, modes: Array, at: int, values: Array) -> Array:

@@ -54,7 +54,7 @@ class BSplines:
     def combine(self, x: Array, coefficients: Array) -> Array:
         """Σ_j coefficients[j] B_j(x), with no matrix."""
         curve = (self.pieces * coefficients[_active(self.degree, self.size)]).sum(1)
-        return np.concatenate([self._polynomial(curve, *self.locate(x[rows]), 0) for rows in chunks(len(x))])
+        return self._polynomial(curve, *self.locate(x), 0)
 
     def power_sums(self, x: Array, y: Array, weights: Array | None) -> Array:
         """Within each interval: Σ w tʳ up to r = 2 · degree, then Σ w y tʳ up to r = degree, then Σ w y²."""

@@ -1,0 +1,58 @@
+"""Fisher scoring, with λ chosen anew for each working problem. It is cheap, and ends close to the REML optimum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.model.mixed import MixedModel, typical_response
+from bayes_smooth.penalized.laplace import Likelihood
+from bayes_smooth.penalized.restricted import Restricted
+
+# With more rows than this for each coefficient, a sixteenth of them take the first steps.
+_PLENTY = 2000
+
+
+class Scored(NamedTuple):
+    """`working` is the last least-squares problem."""
+
+    working: Restricted
+    coefficients: Array
+    shape: Array
+
+
+def scored(
+    model: MixedModel, likelihood: Likelihood, dof: int | None, low: Array, high: Array, middle: Array
+) -> Scored:
+    family, penalties, y, typical = model.family, model.layout.penalties, likelihood.y, typical_response(model.frame)
+    # The start must be a member of the model, so that every step can be shortened towards it.
+    coefficients = np.zeros(penalties.shape[1])
+    if model.frame.schema.formula.intercept:
+        coefficients[0] = family.predictor(np.float64(typical)) - np.mean(model.offset)
+    log_lam, is_near = middle, False
+    if len(y) > _PLENTY * len(coefficients):
+        some = likelihood.rows(slice(0, None, 16))
+        try:
+            working, coefficients, _ = scored(model, some, dof and dof - len(y) + len(some.y), low, high, middle)
+            log_lam, is_near = working.position, True
+        except np.linalg.LinAlgError:
+            pass
+    eta = expansion = likelihood.predictor(coefficients)
+    if not (is_near or family.is_robust):
+        expansion = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
+    shape = family.starting_shape(y, eta, likelihood.weights)
+    for attempt in range(is_near, 30 if family.is_robust else 12):
+        working = Restricted.at(likelihood.least_squares(expansion, shape), penalties, dof, log_lam)
+        if attempt:
+            working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
+        log_lam, precision = working.position, np.exp(working.position) @ penalties / family.dispersion(shape)
+        value = np.nan_to_num(likelihood.loss(eta, shape)[0].sum() + precision @ coefficients**2 / 2, nan=np.inf)
+        if (
+            moved := likelihood.improve(coefficients, working.coefficients - coefficients, value, precision, shape)
+        ) is None:
+            break
+        coefficients, eta, expansion = moved[0], moved[1], moved[1]
+        shape = family.starting_shape(y, eta, likelihood.weights)
+        if attempt and value - moved[2] < max(2, 1e-5 * len(y)):
+            break
+    return Scored(working, coefficients, shape)
