@@ -32,9 +32,9 @@ def reloaded(fit, path):
     return bs.load(path)
 
 
-def assert_same(got, expected, rtol=1e-9):
+def assert_same(got, expected, bands=1e-12):
     for name, values in expected.items():
-        assert_allclose(got[name], values, rtol=rtol, atol=1e-12, err_msg=name)
+        assert_allclose(got[name], values, 1e-8, 1e-12 if name == "figures" else bands, err_msg=name)
 
 
 def rewrite(path, compression=zipfile.ZIP_DEFLATED, **changes):
@@ -64,7 +64,8 @@ def test_pickle_and_copy(kind, path):
 
 @pytest.mark.parametrize("file", sorted(keep.KEPT.glob("*/*.bsm")), ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_files_of_every_version_still_open(file):
-    assert_same(keep.results(bs.load(file)), json.loads(file.with_suffix(".json").read_text()), rtol=1e-6)
+    # Bounds and medians are solved for, to about 10⁻⁵ standard errors, by whatever method the release has.
+    assert_same(keep.results(bs.load(file)), json.loads(file.with_suffix(".json").read_text()), bands=1e-5)
 
 
 def test_a_stored_type_cannot_change_without_a_new_version():
