@@ -1,5 +1,6 @@
 """Curves that share a design and a basis, fitted together by the code that fits one."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ from bayes_smooth.posterior.types import log_mean_scale
 # A longer curve takes so long that the cost of a call no longer matters.
 _MOST_POINTS = 10_000
 # The number of values of y that are screened at once, of curves in a posterior, and of components in a step of a band.
-_SCREENED, _INTEGRATED, _BANDED = 1 << 19, 256, {"numpy": 1 << 16, "jax": 1 << 20}
+_SCREENED, _INTEGRATED, _BANDED = 1 << 19, 256, {"numpy": 1 << 17, "jax": 1 << 18}
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ class Batch:
         usual, (term,) = self.parts[0], self.layout.owners
         if usual.prior is None:
             return np.exp(usual.nodes[:, 0]) if term.lam is None else np.full(len(self.curves), term.lam[0])
-        return np.exp([self._one(row, pivot).log_lam[0] for row, pivot in enumerate(pivot_of(usual))])
+        return np.exp([self._median_log_lam(row, pivot) for row, pivot in enumerate(pivot_of(usual))])
 
     def mean(self, points: Points) -> Array:
-        coefficients = np.einsum("pc,pck->ck", self.shares, [part.mean for part in self.parts])
+        # A copy of each part takes its large cached arrays away with it.
+        coefficients = np.einsum("pc,pck->ck", self.shares, [replace(part).mean for part in self.parts])
         return self.layout.design(points.columns, points.count).dense().times(coefficients)
 
     def bands(self, points: Points, level: float, is_prediction: bool, backend: str) -> Iterator[tuple[Array, Band]]:
@@ -68,12 +70,10 @@ class Batch:
             counts[:] = 2 ** np.ceil(np.log2(counts.max(1, keepdims=True).clip(1)))
         size = max(_BANDED[backend] // (max(points.count, 1) * counts.sum(0).max()), 1)
         size = 2 ** math.ceil(math.log2(min(size, len(self.curves)))) if is_compiled else size
-        order = counts.sum(0).argsort()
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
+
+        def band_of(rows: Array) -> tuple[Array, Band]:
             # JAX compiles for each shape, so its rows are padded by repeats, and its nodes by weights of zero.
-            padded = np.resize(rows, size) if is_compiled else rows
-            most = counts[:, rows].max(1)
+            padded, most = np.resize(rows, size) if is_compiled else rows, counts[:, rows].max(1)
             parts = [_arrays(part, padded, count) for part, count in zip(self.parts, most, strict=True) if count]
             arrays = parts, self.shares[most > 0][:, padded], columns, noise
             if first.plug_in:
@@ -82,22 +82,25 @@ class Batch:
                 band = StudentMixture(np.ones(1), mean[..., None], se[..., None], first.dof[padded], True).band(level)
             else:
                 band = run(backend, _band, *arrays, dof=first.dof, level=level)
-            yield self.curves[rows], Band(*(values[: len(rows)] for values in band))
+            return self.curves[rows], Band(*(values[: len(rows)] for values in band))
+
+        order = counts.sum(0).argsort()
+        return map(band_of, np.split(order, range(size, len(order), size)))
 
     def _average(self, values: list[Array]) -> Array:
         each = [np.vecdot(part.weights, own) for part, own in zip(self.parts, values, strict=True)]
         return (self.shares * each).sum(0)
 
-    def _one(self, row: int, pivot: int) -> Mixture | Blend:
-        """One curve's posterior, with the λ of each order of penalty in the units that its own `pivot` sets."""
-        parts, usual = [], self.parts[0].spectrum.half
-        for part in (part for part, share in zip(self.parts, self.shares[:, row], strict=True) if share):
+    def _median_log_lam(self, row: int, pivot: int) -> float:
+        """The λ of each order of penalty is put in the units that the curve's own `pivot` sets."""
+        parts, usual, shares = [], self.parts[0].spectrum.half, self.shares[:, row]
+        for part in itertools.compress(self.parts, shares):
             at, count = min(pivot, len(part.spectrum.half) - 1, len(usual) - 1), part.weights[row].nonzero()[0][-1] + 1
-            nodes = part.nodes[row, :count] + math.log(usual[at] / part.spectrum.half[at])
-            parts.append(
-                replace(part, spectrum=take(part.spectrum, row), nodes=nodes, weights=part.weights[row, :count])
-            )
-        return parts[0] if len(parts) == 1 else Blend(tuple(parts), self.shares[self.shares[:, row] > 0, row])
+            nodes, shift = part.nodes[row, :count], math.log(usual[at] / part.spectrum.half[at])
+            if np.count_nonzero(shares) == 1:
+                return float(replace(part, spectrum=take(part.spectrum, row), nodes=nodes).log_lam[0] + shift)
+            parts.append(replace(part, nodes=nodes + shift, weights=part.weights[row, :count]))
+        return float(Blend(tuple(parts), shares[shares > 0]).log_lam[0])
 
 
 def _arrays(part: Mixture, rows: Array, count: int) -> tuple[Any, ...]:

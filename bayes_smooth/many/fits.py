@@ -1,18 +1,20 @@
 """`smooth_many`, and its result."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import BACKENDS, Array
+from bayes_smooth.core.arrays import BACKENDS, Array, chunks
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
-from bayes_smooth.core.threads import one_thread
+from bayes_smooth.core.threads import in_parallel, one_thread
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.api import FIT_KEYWORDS, smooth
 from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.fitting.tables import request
 from bayes_smooth.many.batch import Batch, batches, can_batch
 from bayes_smooth.many.curves import Curves, read_curves
@@ -22,6 +24,8 @@ from bayes_smooth.model.options import SPLINE_KEYWORDS
 _KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
 # Setting up a batch costs about as much as fitting this many curves one by one.
 _FEWEST = 3
+# Bands are found about five hundred points at a time.
+_WIDTH = 128
 
 
 @one_thread
@@ -73,21 +77,26 @@ class Fits:
         `new` is one set of x for all the curves. It may be left out if they were given one.
         """
         asked, example = request(None, level, band, scale, "allow"), next(iter(self._alone.values()))
-        if band == "prediction" and scale == "link":
+        if band == "prediction" and scale == "link":  # Some families refuse this.
             example.predict([], level, band, scale)
         points = example.schema.read(self._shared_x() if new is None else new)
+        check_size("Each result", len(self), points.count, "Ask for fewer points at a time.")
         found = np.full((4, len(self), points.count), np.nan)
         for curve, fit in self._alone.items():
             found[:, curve] = fit.smoother.band(points, asked)
-        for batch in self._batches:
+
+        def fill(batch: Batch) -> None:
             if band == "simultaneous":
                 for curve in batch.curves:
                     found[:, curve] = self[curve].smoother.band(points, asked)
-                continue
-            backend = "jax" if self._backend == "jax" else "numpy"
-            for curves, own in batch.bands(points, asked.level, band == "prediction", backend):
-                for whole, values in zip(found, own, strict=True):
-                    whole[curves] = values
+                return
+            for places, some in zip(chunks(points.count, _WIDTH), points.batches(_WIDTH), strict=True):
+                for curves, own in batch.bands(some, asked.level, band == "prediction", backend):
+                    for whole, values in zip(found, own, strict=True):
+                        whole[curves, places] = values
+
+        backend = "jax" if self._backend == "jax" else "numpy"
+        list((map if backend == "jax" else in_parallel)(fill, self._batches))
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
 
     @property
@@ -181,7 +190,10 @@ class Fits:
             example = self._add_alone(curve)
         rest = np.fromiter(waiting, np.intp)
         if example is not None and len(rest) >= _FEWEST and can_batch(example):
-            found = list(batches(example, self._curves.y[_places(self._curves.starts, rest, example.frame)], rest))
+            y, found = self._curves.y[_places(self._curves.starts, rest, example.frame)], []
+            # A larger basis may fail for a few curves. They are told from the others by fitting each alone.
+            with suppress(SmoothError, np.linalg.LinAlgError):
+                found = list(batches(example, y, rest))
             self._batches.extend(found)
             rest = np.setdiff1d(rest, np.concatenate([rest[:0], *(batch.curves for batch in found)]))
         for curve in rest.tolist():
