@@ -28,7 +28,7 @@ from bayes_smooth.posterior.types import log_mean_scale
 # A longer curve takes so long that the cost of a call no longer matters.
 _MOST_POINTS = 10_000
 # The number of values of y that are screened at once, of curves in a posterior, and of components in a step of a band.
-_SCREENED, _INTEGRATED, _BANDED = 1 << 19, 256, {"numpy": 1 << 17, "jax": 1 << 18}
+_SCREENED, _INTEGRATED, _BANDED = 1 << 18, 256, {"numpy": 1 << 17, "jax": 1 << 18}
 
 
 @dataclass(frozen=True)

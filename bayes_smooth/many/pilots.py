@@ -16,10 +16,6 @@ from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.sizing import is_limited, next_sizes
 from bayes_smooth.penalized.spectrum import CLOSEST_FIT, Spectrum, leave_one_out, score, spectrum_of, variance_at
 
-# The screen for a sharp feature rounds log λ to this step, so that curves can share its matrices. The margin is several
-# times what that rounding can move it, and curves within the margin are judged again alone.
-_STEP, _MARGIN = 0.125, 0.15
-
 
 def take(spectrum: Spectrum, chosen: Any) -> Spectrum:
     """The spectrum of some of the responses."""
@@ -37,13 +33,12 @@ class Pilots(Pilot):
     curves: Array
     known_log_lam: Any = None
 
-    def some(self, chosen: Array, log_lam: Any = None) -> "Pilots":
-        """The chosen responses, at their own λ by REML, or else all at `log_lam`."""
+    def some(self, chosen: Any) -> "Pilots":
+        """The chosen responses, which keep their λ by REML."""
         frame, sums = self.model.frame, self.model.sums
         sums = sums._replace(cross=sums.cross[chosen], total=sums.total[chosen], centre=sums.centre[chosen])
         model = replace(self.model, frame=replace(frame, response=frame.response[chosen]), sums=sums)
-        log_lam = self.log_lam("reml")[chosen] if log_lam is None else log_lam
-        spectrum = take(self.spectrum, chosen)
+        spectrum, log_lam = take(self.spectrum, chosen), self.log_lam("reml")[chosen]
         return replace(self, model=model, spectrum=spectrum, curves=self.curves[chosen], known_log_lam=log_lam)
 
     def _chosen(self, criterion: str) -> Any:
@@ -67,11 +62,10 @@ class Pilots(Pilot):
         return next((verdicts for _, verdicts in tests), found)
 
     def may_be_sharp(self) -> Array:
-        steps, found = np.round(self.log_lam("reml") / _STEP), np.zeros(len(self.curves), bool)
-        for step in np.unique(steps):
-            chosen = (steps == step).nonzero()[0]
-            found[chosen] = is_promising(self.some(chosen, step * _STEP), self.model.layout.owners[0], _MARGIN)
-        return found
+        (term,) = self.model.layout.owners
+        size = max((1 << 16) // term.penalties.size**2, 1)
+        pieces = (self.some(slice(start, start + size)) for start in range(0, len(self.curves), size))
+        return np.concatenate([is_promising(piece, term) for piece in pieces])
 
 
 def pilots_of(single: MixedModel, y: Array, curves: Array) -> Pilots | None:

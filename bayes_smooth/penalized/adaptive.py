@@ -130,21 +130,23 @@ def _penalty_rows(model: MixedModel, term: Term) -> tuple[int, Array, Array]:
     return [owner is term for owner in model.layout.owners].index(True), sizes, rows
 
 
-def is_promising(pilot: Pilot, term: Term, margin: float = 0.0) -> Any:
-    """Whether a profile is worth fitting, or within `margin` of that. Many responses must share one λ."""
-    return pilot.edf(term) >= 4 - margin and _promise(pilot, term) >= _WORTH_FITTING - margin
+def is_promising(pilot: Pilot, term: Term) -> Any:
+    """Whether a profile is worth fitting: for each response, if there are many."""
+    is_curved = pilot.edf(term) >= 4
+    return is_curved & (_promise(pilot, term) >= _WORTH_FITTING) if np.any(is_curved) else is_curved
 
 
 def _promise(pilot: Pilot, term: Term) -> Any:
     """The log Bayes factor of a profile, from the score and the expected information at an even penalty."""
     own, (penalty, sizes, rows) = _places(pilot.model, term), _penalty_rows(pilot.model, term)
-    scaled = rows * (sizes * math.exp(pilot.reml_log_lam[penalty] / 2))
-    kept = rows @ rows.T - scaled @ pilot.inverse.corner[own[:, None], own] @ scaled.T
-    root = _prior_root(len(rows))
-    score = (((scaled @ pilot.coefficients.T[own]) ** 2 / pilot.dispersion).T - kept.diagonal()) @ root / 2
+    units, root = sizes * np.exp(pilot.reml_log_lam[..., penalty, None] / 2), _prior_root(len(rows))
+    left = pilot.inverse.corner.take(own, -1).take(own, -2) * units[..., None] * units[..., None, :]
+    kept = rows @ (np.eye(len(own)) - left) @ rows.T
+    squares = ((units * pilot.coefficients[..., own]) @ rows.T) ** 2 / np.asarray(pilot.dispersion)[..., None]
+    score = (squares - kept.diagonal(0, -2, -1)) @ root / 2
     information = root.T @ kept**2 @ root / 2 + np.eye(root.shape[1])
-    gain = np.vecdot(score, np.linalg.solve(information, score.T).T)
-    return (gain + math.log(information[0, 0]) - np.linalg.slogdet(information)[1]) / 2
+    gain = np.vecdot(score, np.linalg.solve(information, score[..., None])[..., 0])
+    return (gain + np.log(information[..., 0, 0]) - np.linalg.slogdet(information)[1]) / 2
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class Pilot:
         """(XᵀWX + λD)⁻¹."""
         if self.spectrum is None:
             return self.solution.influence.inverse
-        return Arrow(self.spectrum.covariance(self.spectrum.variances(self.reml_log_lam)[0]))
+        return Arrow(self.spectrum.covariance(self.spectrum.variances(self.reml_log_lam)[..., 0, :]))
 
     @property
     def leverage(self) -> Array:

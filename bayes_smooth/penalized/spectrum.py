@@ -45,7 +45,9 @@ class Spectrum(NamedTuple):
 
     def covariance(self, variances: Array) -> Array:
         """Of the coefficients, from the variances of a."""
-        return np.diag(variances) if self.rotation is None else self.rotation * variances @ self.rotation.T
+        if self.rotation is None:
+            return variances[..., None] * np.eye(variances.shape[-1])
+        return self.rotation * variances[..., None, :] @ self.rotation.T
 
     def shrinkage(self, log_lam: Array) -> Array:
         """The share of each penalized target that the penalty takes away, with a row for each λ."""

@@ -41,7 +41,7 @@ def timed(count, job):
     return (np.array([time.perf_counter(), time.process_time()]) - start) * CURVES / count
 
 
-def race(peer, jobs, rounds=3):
+def race(peer, jobs, rounds=5):
     """The jobs take turns, and the first round only warms them up."""
     times = np.median([[timed(*job) for job in (peer, *jobs.values())] for _ in range(rounds + 1)][1:], axis=0)
     for name, own in zip(jobs, times[1:], strict=True):
@@ -57,10 +57,10 @@ if __name__ == "__main__":
         "default": ours(Y),
         'sigma="constant"': ours(Y, sigma="constant"),
         'k=20, sigma="constant"': ours(Y, k=20, sigma="constant"),
-        "default, simultaneous": ours(Y[:100], "simultaneous"),
+        "default, simultaneous": ours(Y[:40], "simultaneous"),
     }
     if "--jax" in sys.argv:
         whole = {name: whole[name] for name in ("REML", "default")}
         whole |= {"REML, JAX": ours(Y, method="reml", backend="jax"), "default, JAX": ours(Y, backend="jax")}
-    gappy = {"own gaps, REML": ours(GAPPY[:200], method="reml"), "own gaps, default": ours(GAPPY[:200])}
-    show([*race(rust(Y[:200]), whole), *race(rust(GAPPY[:200]), gappy)])
+    gappy = {"own gaps, REML": ours(GAPPY[:100], method="reml"), "own gaps, default": ours(GAPPY[:100])}
+    show([*race(rust(Y[:200]), whole), *race(rust(GAPPY[:100]), gappy)])

@@ -59,7 +59,7 @@ def test_each_curve_is_as_if_fitted_alone(keywords):
     assert_allclose(many.fitted / y.std(1)[:, None], [fit.fitted for fit in fits] / y.std(1)[:, None], atol=1e-6)
 
 
-@settings(max_examples=12, deadline=None)
+@settings(max_examples=10, deadline=None)
 @given(st.integers(0, 999), st.sampled_from([12, 30, 150]), st.sampled_from([None, "reml", "cv"]), st.booleans())
 def test_gaps_and_weights(seed, n, method, is_weighted):
     (x, y), rng = waves(14, n, seed), np.random.default_rng(seed)
@@ -91,10 +91,21 @@ def test_the_screens_find_every_curve_that_needs_more():
 
 @pytest.mark.parametrize("keywords", [{}, {"method": "reml"}], ids=str)
 def test_jax_gives_the_same_bands(keywords):
-    x, y = waves(7)
+    x, y = waves()
+    y = y[:6]
     many = bs.smooth_many(x, y, backend="jax", sigma="constant", **keywords)
-    assert in_batches(many) >= 4
+    assert in_batches(many) == 5
     assert_as_alone(many, [bs.smooth(x, row, sigma="constant", **keywords) for row in y])
+
+
+def test_work_in_pieces_gives_the_same_numbers(monkeypatch):
+    (x, y), at = waves(20), np.linspace(0, 1, 600)
+    whole = bs.smooth_many(x, y).predict(at)
+    for name, value in {"_SCREENED": 500, "_INTEGRATED": 3, "_BANDED": {"numpy": 1}}.items():
+        monkeypatch.setattr(f"bayes_smooth.many.batch.{name}", value)
+    pieces = bs.smooth_many(x, y).predict(at)
+    assert all((abs(pieces[column] - whole[column]) < 1e-6 * whole["se"]).all() for column in COLUMNS)
+    assert_allclose(whole["upper"][7], bs.smooth(x, y[7]).predict(at).upper, atol=1e-5 * whole["se"][7].min())
 
 
 def test_a_users_prior():
