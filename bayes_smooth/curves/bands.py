@@ -60,7 +60,7 @@ def new_observation(
             middle = np.ceil((low + high) / 2) if is_count else (low + high) / 2
             enough = law.cdf(middle[:, None]).mean(1) >= probability
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        bounds.append(high / multiple)
+        bounds.append(high / multiple + 0.0)
     sd = np.sqrt(law.var().mean(1) / multiple**2 + means.var(1))
     # Student's noise may have no variance. The sd of the normal law with the same bounds then stands in.
     return np.where(np.isfinite(sd), sd, (bounds[1] - bounds[0]) / (2 * student_quantile(np.inf, probability))), *bounds

@@ -38,13 +38,20 @@ def highest(grid: Array, estimate: Array, draws: Array, level: float, period: fl
     return _landmark(best if interior else np.nan, places, float(inside.mean()), level)
 
 
-def crossings(grid: Array, estimate: Array, draws: Array, level: float) -> list[Landmark]:
+def crossings(grid: Array, estimate: Array, draws: Array, level: float, period: float | None = None) -> list[Landmark]:
     """Each zero of the estimate. A draw's match is its nearest zero in the same direction, short of the next ones."""
     _, zeros, rising = _zeros(grid, estimate[None])
     owner, places, directions = _zeros(grid, draws)
     if not len(zeros):
         return [_landmark(np.nan, places, len(np.unique(owner)) / len(draws), level)]
     found, fences = [], np.concatenate([[-np.inf], zeros, [np.inf]])
+    if period is not None:
+        fences[[0, -1]] = zeros[-1] - period, zeros[0] + period
+        owner, places, directions = (
+            np.tile(owner, 3),
+            np.concatenate([places - period, places, places + period]),
+            np.tile(directions, 3),
+        )
     for at, zero in enumerate(zeros):
         near = np.flatnonzero((directions == rising[at]) & (fences[at] < places) & (places < fences[at + 2]))
         near = near[np.argsort(abs(places[near] - zero))]

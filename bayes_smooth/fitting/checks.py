@@ -113,11 +113,13 @@ def _from_residuals(frame: Frame, smoother: Smoother, residuals: Array) -> Itera
     clipped = np.clip(residuals, *np.quantile(residuals, [0.002, 0.998]))
     is_open = not frame.schema.serial and clipped.any()
     serial = list(checks.autocorrelation(frame, clipped, edf, is_spline and family.is_linear)) if is_open else []
-    yield from checks.overdispersion(frame, residuals, smoother.edf)
+    yield from (spread := list(checks.overdispersion(frame, residuals, smoother.edf)))
     if isinstance(smoother, SplineSmoother):
         model = smoother.training.model
-        # A basis that was free to grow is not what makes neighbouring residuals alike.
-        for label in (label for label in smoother.curves if not (serial and model.positions[label] in model.sizes)):
+        # A basis that was free to grow is not to blame for following noise that the family does not expect.
+        for label in (
+            label for label in smoother.curves if not ((serial or spread) and model.positions[label] in model.sizes)
+        ):
             yield from checks.basis_size(frame, smoother.layout.term(label), clipped, edf[label])
         yield from checks.concurvity(model, smoother.posterior.mean)
     yield from serial

@@ -94,7 +94,8 @@ class Curve:
 
     def _crossings(self, value: float, level: float, within: Any) -> list[Landmark]:
         (grid, estimate, draws), value = self._on_grid(within), number("value", value)
-        found = landmarks.crossings(grid, estimate - value, draws - value, number("level", level, 0, 1))
+        period = self.smoother.period(self.part) if within is None else None
+        found = landmarks.crossings(grid, estimate - value, draws - value, number("level", level, 0, 1), period)
         return [self._worded(one, f"crossing of {value:g}", level) for one in found]
 
     def _worded(self, found: Landmark, name: str, level: float) -> Landmark:
@@ -145,7 +146,8 @@ def _doubted(found: Landmark) -> Landmark:
 def whole_part(schema: Schema, smoother: Smoother, derivative: int) -> Part:
     keys = keys_of(schema.formula.fixed_variables())
     if len(keys) != 1 or schema.predictors[keys[0]].kind.name == "factor":
-        raise SmoothError(f"This fit is not a curve of one predictor. Name one of its terms: {list(smoother.curves)}.")
+        remedy = f"Name one of its terms: {list(smoother.curves)}" if smoother.curves else "Use predict()"
+        raise SmoothError(f"This fit is not a curve of one predictor. {remedy}.")
     return Part(keys, None, derivative)
 
 
@@ -153,6 +155,10 @@ def difference_part(schema: Schema, factor: str, first: Any, second: Any, deriva
     """The difference depends on whatever shares a term with the factor."""
     formula = schema.formula
     factors = [call.by.names[0] for call in formula.smooths if call.by and call.by.operation == "factor"]
+    if not factors:
+        raise SmoothError(
+            f"No term has a curve for each level of a factor. Fit s(x, by={factor}), or see coefficients."
+        )
     key = factor_key(one_of("factor with a curve for each level called", factor, dict.fromkeys(factors)))
     levels = schema.predictors[key].kind.levels
     for level in (first, second):

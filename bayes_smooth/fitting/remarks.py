@@ -56,10 +56,27 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
             f"The unpenalized terms predict {separated:,} rows perfectly (separation), so a weak prior keeps their "
             "coefficients finite. Those coefficients' sizes reflect that prior: only their direction is evidence."
         )
+    elif (
+        smoother.method not in BAYESIAN and smoother.schema.family.name == "binomial" and _is_sorted_perfectly(smoother)
+    ):
+        found.append(
+            "The curves predict every outcome perfectly (separation), so their size is arbitrary, and the band at one "
+            'λ is far too wide. Use method="bayes".'
+        )
     could_interpolate = smoother.method not in (*BAYESIAN, "reml") and len(smoother.posterior.mean) >= smoother.n - 1
     if could_interpolate and smoother.layout.has_free_lam and smoother.edf > smoother.n - 1:
         found.append(f'{smoother.method} chose to pass through every point. Lower k, or use method="bayes".')
     return tuple(found)
+
+
+def _is_sorted_perfectly(smoother: SplineSmoother) -> bool:
+    """A single outcome on the wrong side of one half would add 2 log 2 to the deviance."""
+    y = smoother.training.model.frame.response
+    return (
+        smoother.deviance < max(2 * math.log(2), 0.02 * smoother.n)
+        and bool(((y == 0) | (y == 1)).all())
+        and 0.05 < y.mean() < 0.95
+    )
 
 
 def _name(smoother: Any, key: str) -> str:

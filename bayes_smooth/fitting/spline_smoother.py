@@ -1,15 +1,16 @@
 """A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.threads import one_thread
+from bayes_smooth.core.threads import in_parallel, one_thread
 from bayes_smooth.curves import bands
 from bayes_smooth.curves.marginals import Band, Sample
 from bayes_smooth.curves.smoother import Part, Request, Rows
@@ -109,23 +110,21 @@ class SplineSmoother:
         if family.is_linear or not isinstance(self.posterior, Sampled):
             eta = self.layout.times(rows.columns, rows.count, self.posterior.mean)
             return family.mean(eta + self.schema.offset(rows.columns))
-        coefficients = self.posterior.draws.coefficients
-        means = [
-            family.mean(design.dense().times(coefficients) + offset).mean(0)
-            for _, design, offset in self._batches(rows, None)
-        ]
-        return np.concatenate(means)
+        coefficients = np.asfortranarray(self.posterior.draws.coefficients)
+        return np.concatenate(
+            self._each(rows, None, lambda _, design, offset: family.mean(design.times(coefficients) + offset).mean(0))
+        )
 
     @one_thread
     def band(self, rows: Rows, request: Request) -> Band:
-        return _joined(self._band(*batch, request) for batch in self._batches(rows, request.part))
+        if request.band == "simultaneous":
+            self.largest_deviations(request.part)
+        return _joined(self._each(rows, request.part, partial(self._band, request=request)))
 
     @one_thread
     def draws(self, rows: Rows, part: Part | None) -> Array:
         coefficients = self.posterior.draws.coefficients
-        return np.hstack(
-            [design.dense().times(coefficients) + offset for _, design, offset in self._batches(rows, part)]
-        )
+        return np.hstack(self._each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
 
     def grid(self, part: Part) -> Array:
         return grid_for(self.schema, self.layout, part)
@@ -157,15 +156,17 @@ class SplineSmoother:
 
     @one_thread
     def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
-        model, found = self.training.model, []
+        model = self.training.model
         y = y - self.schema.offset(model.frame.columns)
-        cross = model.design.transpose_times(
-            model.weights * (y if model.frame.whitener is None else model.frame.whitener @ y)
-        )
-        for batch, _, offset in self._batches(rows, None):
+        y = y if model.frame.whitener is None else model.frame.whitener @ y
+        cross = model.design.transpose_times(model.weights * y)
+
+        def response(batch: Points, _: Design, offset: Any) -> Array:
             solved = self._solved(batch)
-            found.append((solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)))
-        return np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
+            return np.array([solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)])
+
+        expected, variance = np.hstack(self._each(rows, None, response))
+        return expected, variance
 
     @one_thread
     def eigenvalues(self) -> Array:
@@ -189,12 +190,18 @@ class SplineSmoother:
     def _solved(self, rows: Rows) -> Array:
         return self.posterior.solve(self.layout.design(rows.columns, rows.count).transposed_matrix().T)
 
-    def _batches(self, rows: Rows, part: Part | None) -> Iterator[tuple[Points, Design, Any]]:
-        for batch in Points(rows.columns, rows.count, weights=rows.weights).batches(_BATCH_WIDTH):
-            if part is None:
-                yield batch, self.layout.design(batch.columns, batch.count), self.schema.offset(batch.columns)
-            else:
-                yield batch, Design(part_rows(self.schema, self.layout, part, batch.columns, batch.count)), 0.0
+    def _each(self, rows: Rows, part: Part | None, work: Callable[[Points, Design, Any], Any]) -> list[Any]:
+        """`work` on each batch of the rows, with its dense design and its offset."""
+
+        def one(batch: Points) -> Any:
+            if part is not None:
+                return work(batch, Design(part_rows(self.schema, self.layout, part, batch.columns, batch.count)), 0.0)
+            return work(
+                batch, self.layout.design(batch.columns, batch.count).dense(), self.schema.offset(batch.columns)
+            )
+
+        batches = Points(rows.columns, rows.count, weights=rows.weights).batches(_BATCH_WIDTH)
+        return list((in_parallel if rows.count > 10_000 else map)(one, batches))
 
     def _band(self, rows: Points, design: Design, offset: Any, request: Request) -> Band:
         family, level = self.schema.family, request.level
@@ -225,7 +232,7 @@ class SplineSmoother:
         if family.is_linear:
             return self.posterior.marginals(design, offset, variances / weights).band(level)._replace(estimate=estimate)
         draws, weights = self.posterior.draws, weights / np.atleast_2d(variances).mean(0)
-        eta = design.dense().times(draws.coefficients) + offset
+        eta = design.times(draws.coefficients) + offset
         return Band(estimate, *bands.new_observation(family, eta.T, draws.shape.T, weights, level))
 
     def largest_deviations(self, part: Part | None) -> Array:
@@ -240,14 +247,23 @@ class SplineSmoother:
             # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
             errors = self.posterior.draws.coefficients - self.posterior.mean
             size = abs(errors).max() + 1e-300
-            single = (errors / size).astype(np.float32 if abs(errors[0]).min() > 1e-20 * size else float)
+            single = (errors / size).astype(
+                np.float32
+                if abs(errors[0]).min() > 1e-12 * size and abs(self.layout.transform).max() < 1e12
+                else float,
+                order="F",
+            )
 
-            def standardised(design: Design) -> Array:
-                se = self.posterior.marginals(design).moments()[1]
-                return design.scaled(size / np.where(se > 0, se, np.inf), single.dtype).times(single)
+            def largest(_: Points, design: Design, offset: Any) -> Array:
+                drawn = design.astype(single.dtype).times(single)
+                if isinstance(self.posterior, Sampled):
+                    se = np.sqrt(np.einsum("dn,dn->n", drawn, drawn) / (len(drawn) - 1))
+                else:
+                    se = (self.posterior.marginals(design).moments()[1] / size).astype(single.dtype)
+                drawn /= np.where(se > 0, se, np.inf)
+                return np.maximum(drawn.max(1), -drawn.min(1))[:, None]
 
-            designs = (design.dense() for _, design, _ in self._batches(rows, part))
-            self.deviations[part] = bands.largest_deviations(map(standardised, designs))
+            self.deviations[part] = bands.largest_deviations(self._each(rows, part, largest))
         return self.deviations[part]
 
 

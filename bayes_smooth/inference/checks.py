@@ -160,4 +160,9 @@ def concurvity(model: MixedModel, coefficients: Array) -> Iterator[Finding]:
                     f"The other terms could reproduce {share:.0%} of {term.label}. Predictions are sound, but that "
                     "term's own curve is poorly pinned down, and its band is wide."
                 )
-                yield Finding("concurvity", False, statement, f"remove {term.label}, or the term that it overlaps")
+                yield Finding(
+                    "concurvity",
+                    False,
+                    statement,
+                    f"a smaller k in the term that {term.label} overlaps, or remove one of the two",
+                )

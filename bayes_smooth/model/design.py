@@ -68,12 +68,11 @@ class Design(NamedTuple):
         dense = Design(self.raw @ self.transform[:, chosen[: self.width]])
         return self._replace(raw=dense.raw, transform=None) if chosen[self.width :].any() else dense
 
-    def scaled(self, factors: Array, dtype: Any) -> "Design":
-        """A dense design with each row multiplied by its factor."""
-        raw, values = (
-            part if part is None else (part * factors[:, None]).astype(dtype) for part in (self.raw, self.values)
+    def astype(self, dtype: Any) -> "Design":
+        """Of a dense design."""
+        return self._replace(
+            raw=self.raw.astype(dtype), values=None if self.level is None else self.values.astype(dtype)
         )
-        return self._replace(raw=raw, values=values)
 
     def combined(self, matrix: Any) -> "Design":
         """matrix @ X, for a sparse matrix that only combines rows of one level."""
@@ -86,11 +85,12 @@ class Design(NamedTuple):
         """X β, for β along the last axis."""
         dense = coefficients[..., : self.width]
         dense = dense if self.transform is None else dense @ self.transform.T
-        product = (self.raw @ dense.T).T if isinstance(self.raw, Banded) else dense @ self.raw.T
-        if self.level is not None:
-            count = self.values.shape[1]
-            for column in range(count):
-                product = product + coefficients[..., self.width + self.level * count + column] * self.values[:, column]
+        if self.level is None:
+            return (self.raw @ dense.T).T if isinstance(self.raw, Banded) else dense @ self.raw.T
+        # With many draws in Fortran order, each level's are fetched in one piece.
+        product, count = (self.raw @ dense.T).T, self.values.shape[1]
+        for column in range(count):
+            product += coefficients.T[self.width + self.level * count + column].T * self.values[:, column]
         return product
 
     def transpose_times(self, vectors: Array) -> Array:

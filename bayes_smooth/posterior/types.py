@@ -143,7 +143,7 @@ class Sampled:
         return np.median(self.draws.log_lam, axis=0)
 
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> Sample:
-        values = rows.dense().times(self.draws.coefficients) + offset
+        values = rows.dense().times(self._by_coefficient) + offset
         if noise is not None:
             from scipy.special import ndtri
 
@@ -151,6 +151,10 @@ class Sampled:
             scores = ndtri((np.random.default_rng(self.seed).permutation(len(values)) + 0.5) / len(values))
             values += (scores * np.exp(self.draws.shape[:, 0]))[:, None] * np.sqrt(noise)
         return Sample(np.ascontiguousarray(values.T))
+
+    @cached_property
+    def _by_coefficient(self) -> Array:
+        return np.asfortranarray(self.draws.coefficients)
 
     def _factors(self, log_lam: Array) -> Any:
         for row in log_lam:

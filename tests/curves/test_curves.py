@@ -87,6 +87,11 @@ def test_a_cyclic_peak_may_sit_on_the_seam():
     assert peak.supported and peak.upper - peak.lower < 0.15 and min(peak.estimate, 1 - peak.estimate) < 0.04
 
 
+def test_a_cyclic_crossing_may_sit_on_the_seam():
+    found = bs.smooth(*wave(400), basis="cyclic", period=(0, 1)).curve().crossings(0)
+    assert len(found) == 2 and all(one.supported and 0.01 < one.upper - one.lower < 0.06 for one in found)
+
+
 def test_dates_come_back_as_dates_in_their_zone():
     days = pd.date_range("2024-01-01", periods=200, tz="Europe/Paris")
     y = -(((np.arange(200) - 120) / 60) ** 2) + np.random.default_rng(0).normal(0, 0.1, 200)

@@ -84,6 +84,11 @@ def test_an_unseen_group_has_the_populations_curve_and_spread():
     assert_allclose(new.se**2, population.se**2 + fit.terms.sd["(1|g)"] ** 2)
 
 
+def test_a_group_is_the_same_as_a_number_or_as_text():
+    fit = bs.fit("y ~ s(a) + (1|g)", table(), method="reml")
+    pd.testing.assert_frame_equal(fit.predict({"a": [0.4], "g": ["7"]}), fit.predict({"a": [0.4], "g": [7]}))
+
+
 def test_the_response_scale_is_a_posterior_mean_or_the_transformed_estimate():
     data, at = table(family="poisson"), np.array([0.2, 0.7])
     point, full = (

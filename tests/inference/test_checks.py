@@ -32,6 +32,16 @@ def test_each_trouble_is_found_and_its_remedy_mends_it(name):
     assert not [one for one in mended.check() if one.serious]
 
 
+def test_overdispersion_is_not_hidden_by_a_basis_that_grows_to_follow_it():
+    fit = bs.smooth(
+        X,
+        np.random.default_rng(0).poisson(np.exp(5 + CURVE) * np.random.default_rng(1).gamma(2, 0.5, 300)),
+        family="poisson",
+        method="reml",
+    )
+    assert fit.edf < 45 and "overdispersion" in fit.check().table.name.values
+
+
 def test_concurvity_is_found():
     data = table()
     data["near"] = data["a"] + np.random.default_rng(0).normal(0, 0.01, 240)

@@ -152,6 +152,12 @@ def test_other_links_recover_the_same_mean(family):
     assert in_ses(other, usual, ["estimate"]) < 2
 
 
+def test_separation_by_a_curve_is_warned_of_at_one_lambda():
+    x = np.random.default_rng(0).uniform(size=200)
+    with pytest.warns(bs.SmoothWarning, match='separation.*method="bayes"'):
+        bs.smooth(x, abs(x - 0.5) > 0.2, family="binomial", method="reml")
+
+
 SHORT = bs.Bayes(draws=400)
 
 
