@@ -17,7 +17,7 @@ LAYERS = [
     {"local", "posterior", "integrations"},
     {"inference"},
     {"fitting"},
-    {"comparison", "many", "storage", "sklearn", "files"},
+    {"comparison", "many", "partitioned", "storage", "sklearn", "files"},
     {"report"},
     {"cli", "__init__"},
     {"__main__"},
@@ -25,6 +25,7 @@ LAYERS = [
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 # These methods of Fit only hand the fit to a layer above, which they import when they are called.
 FORWARDED = {("fitting/fit.py", "storage"), ("fitting/fit.py", "report"), ("comparison/compare.py", "report")}
+FORWARDED |= {("fitting/api.py", "partitioned"), ("fitting/fit.py", "partitioned")}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.rglob("*.py")), ids=lambda path: path.relative_to(ROOT).as_posix())

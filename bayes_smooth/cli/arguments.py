@@ -47,7 +47,7 @@ def parser() -> argparse.ArgumentParser:
             ("predict", "Print a saved model's estimates and bands as CSV."),
         )
     )
-    data = "a CSV, TSV, Excel or Parquet file, or - for text on standard input"
+    data = "a CSV, TSV, Excel or Parquet file, a folder of Parquet files, or - for text on standard input"
     for command in (fit, compare):
         command.add_argument("data", help=data)
         command.add_argument("formula", help='such as "y ~ s(x) + g + (1|id)"')

@@ -41,7 +41,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False))
 
 
-def print_predictions(data: dict[str, Column], table: Any, as_json: bool) -> None:
+def print_predictions(data: dict[str, Column], table: Any, as_json: bool, with_header: bool) -> None:
     """The columns that were read, and then the band."""
     import pyarrow.csv
 
@@ -50,7 +50,8 @@ def print_predictions(data: dict[str, Column], table: Any, as_json: bool) -> Non
     if as_json:
         print_json(pyarrow.table({name: _array(column, True) for name, column in columns.items()}).to_pylist())
         return
-    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, columns))
+    if with_header:
+        csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, columns))
     for batch in pyarrow.table({name: _array(column, False) for name, column in columns.items()}).to_batches(10_000):
         pyarrow.csv.write_csv(batch, text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
         sys.stdout.write(text.getvalue().decode())

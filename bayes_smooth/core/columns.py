@@ -194,6 +194,8 @@ def _times(series: Any, present: Any, are_dates: bool, name: str) -> Column:
 
 def read_table(data: Any, names: tuple[str, ...]) -> tuple[dict[str, Column], Any]:
     """The named columns of a frame, a table or a mapping, and its pandas index if it has one."""
+    if is_partitioned(data):
+        raise SmoothError("Only fit and predict take data in partitions. For this, pass rows that fit in memory.")
     available = column_names(data)
     if hasattr(type(data), "collect"):
         data = data.select([name for name in names if name in available]).collect()
@@ -232,6 +234,11 @@ def column_names(data: Any) -> list[Any]:
 
 def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(type(data), "columns")
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether it is a Dask frame."""
+    return hasattr(type(data), "__dask_graph__") and is_table(data)
 
 
 def index_of(data: Any) -> Any:

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ContextDecorator
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -48,17 +49,18 @@ class _OneThread(ContextDecorator):
 
 
 one_thread = _OneThread()
+# Set within a task of another scheduler, which has already shared out the cores.
+is_task = ContextVar("is_task", default=False)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, on the processor's cores. Results come in order, so sums of them do not depend on how many there are."""
     items = list(items)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if min(len(items), cores) < 2 or threading.current_thread().name.startswith(__name__):
+    if min(len(items), cores) < 2 or is_task.get() or threading.current_thread().name.startswith(__name__):
         yield from map(work, items)
         return
     from concurrent.futures import ThreadPoolExecutor
-    from contextvars import copy_context
 
     # NumPy keeps its handling of floating-point errors in the context.
     context = copy_context()

@@ -177,6 +177,10 @@ def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str) -> Column:
         known = {_tidy(str(level)): level for level in wanted.levels}
         textual = isinstance(wanted.levels[0], str)
         labels = {text: known.get(text, text if textual else label) for text, label in labels.items()}
+        # Groups that were dates in the library are levels such as "2024-03-01 00:00:00".
+        if re.match(r"\d{4}-\d\d-\d\d \d\d:", str(wanted.levels[0])):
+            days = {read_date(level, "ymd") or level: level for level in known}
+            labels = {text: days.get(read_date(text, "ymd") or text, text) for text in texts}
     elif len(set(labels.values())) < len(texts) or any(isinstance(label, str) for label in labels.values()):
         labels = {text: text for text in texts}
     codes = {label: code for code, label in enumerate(sorted(set(labels.values()), key=lambda v: (type(v) is str, v)))}

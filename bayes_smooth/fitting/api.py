@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import BACKENDS
-from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.columns import is_partitioned, read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family, as_family
@@ -49,17 +49,28 @@ def fit(
 
     `sigma` is "constant", "auto" (the default for Gaussian "bayes": uneven noise is modelled if the data show it), or
     a formula for log σ such as "~ s(x)". `ar` names the time column of AR(1) errors, as "day" or "day|subject".
+
+    A Dask frame stays in its partitions, and only sums over them are brought together.
     """
+    if is_partitioned(data):
+        from bayes_smooth.partitioned.fitting import fit_partitions
+
+        formula, settings = _checked(formula, method, sigma, ar, seed, backend)
+        return fit_partitions(formula, data, as_family(family), weights, settings, _noise_formula(sigma))
     return fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend))
 
 
 def read_call(
     formula: Any, data: Any, family: Any, method: Any, weights: Any, sigma: Any, ar: Any, seed: Any, backend: Any
 ) -> tuple[Frame, Settings]:
+    formula, settings = _checked(formula, method, sigma, ar, seed, backend)
+    return read_frame(formula, data, as_family(family), weights, _noise_formula(sigma), _serial_columns(ar)), settings
+
+
+def _checked(formula: Any, method: Any, sigma: Any, ar: Any, seed: Any, backend: Any) -> tuple[Formula, Settings]:
     formula = formula if isinstance(formula, Formula) else parse(formula)
     seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
-    frame = read_frame(formula, data, as_family(family), weights, _noise_formula(sigma), _serial_columns(ar))
-    return frame, Settings(method, sigma, ar, seed, backend)
+    return formula, Settings(method, sigma, ar, seed, backend)
 
 
 def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:

@@ -1,5 +1,7 @@
 """Splines or local regression, whichever the formula asks for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,15 +18,21 @@ from bayes_smooth.penalized.pilot import Pilot
 
 def smoother_for(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Smoother:
     """Calls on one frame may share `pilots`, as in `fit_splines`."""
-    try:
+    with refusing_singular():
         is_local = any(call.kind == "lo" for call in frame.schema.formula.smooths)
         smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, pilots)
+    return smoother
+
+
+@contextmanager
+def refusing_singular() -> Iterator[None]:
+    try:
+        yield
     except np.linalg.LinAlgError as error:
         raise SmoothError(
             "The model cannot be told apart from a smaller one in floating point. Some predictor values or weights "
             "may be extreme against the rest: transform them, or use fewer terms."
         ) from error
-    return smoother
 
 
 def settings_of(smoother: Any) -> Settings:

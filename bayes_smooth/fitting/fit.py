@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.columns import is_partitioned, read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
 from bayes_smooth.curves.smoother import Part, Smoother
 from bayes_smooth.fitting import draws, panels
@@ -24,7 +24,7 @@ from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.fitting.twin import reml_twin
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.model.expression import keys_of
-from bayes_smooth.model.frame import Frame, Schema
+from bayes_smooth.model.frame import Frame, Points, Schema
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,12 +52,16 @@ class Fit:
 
         A "pointwise" band holds the curve at each point with probability `level`, a "simultaneous" one holds the whole
         curve, and a "prediction" band holds a new observation. With one predictor, `new` may be an array.
-        `bias="ignore"` gives a local fit's classical interval.
+        `bias="ignore"` gives a local fit's classical interval. A Dask frame gives a Dask frame, not yet computed.
         """
         asked = request(None, level, band, scale, bias)
         if band == "prediction" and scale == "link" and self.schema.family.link != "identity":
             raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
-        rows = self.frame.input if new is None else self.schema.read(new, with_noise=band == "prediction")
+        if is_partitioned(table := self.frame.input if new is None else new):
+            from bayes_smooth.partitioned.fitting import predict_lazily
+
+            return predict_lazily(self, table, {"level": level, "band": band, "scale": scale, "bias": bias})
+        rows = table if new is None else self.schema.read(new, with_noise=band == "prediction")
         return band_table(self.smoother.band(rows, asked), rows=rows)
 
     @checks_keywords
@@ -65,7 +69,8 @@ class Fit:
         """The noise's sd at unit weight, as `predict` gives the curve. It is constant unless `sigma` modelled it."""
         smoother = self._splines("noise()")
         keys = None if smoother.noise is None else keys_of(smoother.noise.formula.variables())
-        rows = self.frame.input if new is None else self.schema.read(new, keys)
+        table = self.frame.input if new is None else new
+        rows = table if isinstance(table, Points) else self.schema.read(table, keys)
         return band_table(draws.noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
 
     @checks_keywords

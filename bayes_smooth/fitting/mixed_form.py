@@ -46,7 +46,7 @@ def check_size(what: str, rows: int, columns: int, remedy: str) -> None:
 
 def mixed_form(smoother: SplineSmoother) -> MixedForm:
     model, layout, mean, sigma = smoother.training.model, smoother.layout, smoother.posterior.mean, smoother.sigma
-    check_size("The mixed model's columns", model.n, len(mean), "Inspect a fit to fewer rows.")
+    check_size("The mixed model's columns", len(model.frame.response), len(mean), "Inspect a fit to fewer rows.")
     matrix, precision = (
         layout.design(model.frame.columns, model.n).transposed_matrix().T,
         np.exp(smoother.posterior.log_lam) @ layout.penalties,

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, one_of, warn
 from bayes_smooth.core.threads import one_thread
+from bayes_smooth.families import Family
 from bayes_smooth.fitting.methods import BAYESIAN, NUTS, Bayes
 from bayes_smooth.fitting.remarks import doubts, remarks
 from bayes_smooth.fitting.settings import Settings
@@ -31,16 +32,19 @@ from bayes_smooth.posterior.types import Normal, Sampled, log_mean_scale
 
 def fit_splines(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> SplineSmoother:
     """`pilots` keeps the frame's even-noise models by their share of the rows, for the next method to use."""
+    method = method_for(frame.schema.family, settings)
+    return from_pilot(treated(frame, method, settings, {} if pilots is None else pilots), method, settings)
+
+
+def method_for(family: Family, settings: Settings) -> str | Bayes:
     method = settings.method or "bayes"
     if not isinstance(method, Bayes):
         method = BAYESIAN.get(one_of("method for splines", method, (*BAYESIAN, *selection.METHODS)), method)
-    if method == "gcv_squared" and frame.schema.family.is_linear:
-        method = "gcv"
-    return _fitted(treated(frame, method, settings, {} if pilots is None else pilots), method, settings)
+    return "gcv" if method == "gcv_squared" and family.is_linear else method
 
 
 @one_thread
-def _fitted(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSmoother:
+def from_pilot(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSmoother:
     family, chosen = twin.model.family, method.priors if isinstance(method, Bayes) else {}
     if isinstance(method, Bayes) and family.has_dispersion and (dof := selection.residual_dof(twin.model)) < 3:
         raise SmoothError(
@@ -139,9 +143,7 @@ def _by_sampling(training: Training, method: Bayes, has_joint_noise: bool) -> Sp
     if family.is_linear:
         gram, deviance = model.sums.gram, max(float(model.sums.at(mean)), model.smallest_rss)
     else:
-        eta = model.predictor(mean)
-        gram = model.design.gram(family.working_weights(eta, model.weights, shape))
-        deviance = float(family.deviance(model.frame.response, eta, model.weights, shape).sum())
+        gram, deviance = model.summed(lambda rows: rows.gram_and_deviance(mean, shape))
     bounded = draws._replace(log_lam=np.clip(draws.log_lam, model.log_lam_range[0], None))
     posterior = Sampled(bounded, gram, model.layout.penalties, training.settings.seed)
     rest |= {"converged": not verdict.trouble, "sampling": verdict}

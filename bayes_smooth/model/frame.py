@@ -126,7 +126,17 @@ class Frame:
 
     @property
     def weights(self) -> Array:
-        return np.ones(self.n) if self.used.weights is None else self.used.weights
+        return np.ones(self.used.count) if self.used.weights is None else self.used.weights
+
+    @property
+    def location(self) -> float:
+        """The fit of a constant."""
+        return self.schema.family.location(self.response, self.weights)
+
+    def values(self, *variables: Expression) -> Array:
+        """Those among which knots are placed, as points if there are several variables. Repeats do not matter."""
+        found = [variable.evaluate(self.columns) for variable in variables]
+        return found[0] if len(found) == 1 else np.column_stack(found)
 
 
 def read_frame(
@@ -165,10 +175,7 @@ def read_frame(
         variables, fixed = (noise.variables(), noise.fixed_variables()) if noise else ([], [])
         extras, more = _predictors([*variables, *serial], fixed, used)
         columns |= more
-    target = (
-        used[names[0]] if response.key else Column(response.evaluate({k: used[k].numbers(k) for k in response.names}))
-    )
-    y = family.read(target, response.label, used_weights)
+    y = family.read(evaluated(response, used), response.label, used_weights)
     _extent(y, response.label)
     mean_weight = 1.0 if used_weights is None else used_weights.mean()
     schema = Schema(formula, family, predictors, weights_name, mean_weight, noise, keys_of(serial), extras)
@@ -178,6 +185,12 @@ def read_frame(
     needed = {key: extras[key] for key in schema.noise_keys} | predictors
     every = {key: _coded(given[predictor.name], predictor, refuse=False) for key, predictor in needed.items()}
     return Frame(schema, rows, y, _complete(every, count, index, w))
+
+
+def evaluated(variable: Expression, given: Mapping[str, Column]) -> Column:
+    if variable.key:
+        return given[variable.names[0]]
+    return Column(variable.evaluate({name: given[name].numbers(name) for name in variable.names}))
 
 
 def _usable_rows(given: dict[str, Column], weights: Array | None, count: int) -> Array | None:

@@ -1,6 +1,6 @@
 """The mixed model: unpenalized columns, and penalized ones whose coefficients are independent random effects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -55,6 +55,10 @@ class MixedModel:
     def design(self) -> Design:
         return self.built_design or self.layout.design(self.frame.columns, self.n)
 
+    def summed(self, work: Callable[["MixedModel"], Any]) -> Any:
+        """`work` gives sums over a model's rows. If those lie in partitions, its results for each are added."""
+        return work(self)
+
     def predictor(self, coefficients: Array) -> Array:
         """η at the training rows."""
         if self.built_design is None and self.family.is_linear:
@@ -103,6 +107,12 @@ class MixedModel:
         total += 0.0 if frame.whitener is None else np.log(frame.whitener.diagonal()).sum()
         return float(total - (log_determinant(self.sums.gram, self.layout.unpenalized) / 2 if restricted else 0))
 
+    def gram_and_deviance(self, coefficients: Array, shape: Array) -> tuple[Arrow, float]:
+        """XᵀWX has the expected information."""
+        family, eta = self.family, self.predictor(coefficients)
+        gram = self.design.gram(family.working_weights(eta, self.weights, shape))
+        return gram, float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
+
     def on(self, frame: Frame) -> "MixedModel":
         """The same columns and centre, for the same rows under other weights, or whitened."""
         design = self.design
@@ -116,10 +126,14 @@ class MixedModel:
 
     def centred_on(self, coefficients: Array) -> "MixedModel":
         """The same model with its sums taken about a close fit, so that a tiny residual does not cancel away."""
-        residuals = self.frame.response - self.predictor(coefficients)
-        weighted = self.weights * residuals
-        total = weighted @ residuals + self.smallest_rss
-        return replace(self, sums=Sums(self.sums.gram, self.design.transpose_times(weighted), total, coefficients))
+
+        def about(rows: MixedModel) -> tuple[Array, float]:
+            residuals = rows.frame.response - rows.predictor(coefficients)
+            weighted = rows.weights * residuals
+            return rows.design.transpose_times(weighted), weighted @ residuals
+
+        cross, total = self.summed(about)
+        return replace(self, sums=Sums(self.sums.gram, cross, total + self.smallest_rss, coefficients))
 
 
 def log_determinant(gram: Arrow, chosen: Array) -> float:
@@ -131,8 +145,7 @@ def log_determinant(gram: Arrow, chosen: Array) -> float:
 
 def typical_response(frame: Frame) -> float:
     """The mean response, kept off the edge of the family's support."""
-    family, total = frame.schema.family, frame.weights.sum()
-    mean = family.location(frame.response, frame.weights)
+    family, total, mean = frame.schema.family, frame.n * frame.schema.mean_weight, frame.location
     if family.support[0] == 0 and not family.has_dispersion:
         return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
     if mean <= 0 and family.link != "identity":
@@ -159,7 +172,7 @@ def model_from(frame: Frame, layout: Layout, backend: str = "numpy") -> MixedMod
         layout, gram, cross, total = _lone_spline(layout, frame, y - mean, backend)
     else:
         design = layout.raw_design(frame.columns, frame.n)
-        layout, gram = _rotated(layout, design.gram(frame.weights), formula.intercept, backend)
+        layout, gram = rotated(layout, design.gram(frame.weights), formula.intercept, backend)
         design, weighted = design._replace(transform=layout.transform), frame.weights * (y - mean)
         cross, total = design.transpose_times(weighted), weighted @ (y - mean)
     centre = np.zeros(len(cross))
@@ -194,7 +207,7 @@ def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[
     return Layout(terms), Arrow(np.diag(seen)), cross, sums[-1].sum()
 
 
-def _rotated(layout: Layout, raw_gram: Arrow, intercept: bool, backend: str) -> tuple[Layout, Arrow]:
+def rotated(layout: Layout, raw_gram: Arrow, intercept: bool, backend: str) -> tuple[Layout, Arrow]:
     """Give each term its own change of basis, and drop unpenalized columns that earlier terms already hold."""
     dense, start = [], 0
     for term in layout.dense:

@@ -88,7 +88,7 @@ def _orthogonal(source: Parametric, frame: Frame) -> Parametric:
     if not source.width:
         return source
     weights = frame.weights
-    upper = np.linalg.qr((source.plain(frame.columns, frame.n) * np.sqrt(weights / weights.sum())).T, "r")
+    upper = np.linalg.qr((source.plain(frame.columns, len(weights)) * np.sqrt(weights / weights.sum())).T, "r")
     kept: list[int] = []
     directions = np.zeros((0, len(upper)))
     for position, column in enumerate(upper.T):

@@ -124,9 +124,7 @@ def _spline(frame: Frame, call: SmoothCall, given: Any, size: int | None, share:
         found = Size(max(min(size or usual, most), style.least_knots), most, chosen.knots == "myopic")
         return found.now
 
-    return Spline(
-        (variable,), spline_basis(variable.evaluate(frame.columns), call.label, variable.label, chosen, count)
-    ), found
+    return Spline((variable,), spline_basis(frame.values(variable), call.label, variable.label, chosen, count)), found
 
 
 def _fixed_df(given: Any) -> float:
@@ -145,7 +143,7 @@ def _tensor(frame: Frame, call: SmoothCall, given: Any, size: int | None, share:
         raise SmoothError(f"{call.label} may have {options.LARGEST_BASIS:,} basis functions in all. Lower its k.")
     cubic = options.SplineOptions(Style())
     bases = [
-        spline_basis(variable.evaluate(frame.columns), call.label, variable.label, cubic, lambda _, k=k: k - 4)
+        spline_basis(frame.values(variable), call.label, variable.label, cubic, lambda _, k=k: k - 4)
         for variable, k in zip(call.variables, wanted, strict=True)
     ]
     return Tensor(call.variables, tuple(bases)), found
@@ -154,7 +152,7 @@ def _tensor(frame: Frame, call: SmoothCall, given: Any, size: int | None, share:
 def _plate(frame: Frame, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
     if (dimension := len(call.variables)) > 3 and call.kind == "s":
         raise SmoothError(f"s() takes at most 3 predictors, and {call.label} has {dimension}. Use te() or lo().")
-    points = np.column_stack([variable.evaluate(frame.columns) for variable in call.variables])
+    points = frame.values(*call.variables)
     points = points[np.lexsort(points.T)]
     distinct = points[np.concatenate([[True], (points[1:] != points[:-1]).any(1)])]
     spread = np.ptp(distinct, axis=0)

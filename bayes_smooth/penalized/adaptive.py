@@ -98,7 +98,8 @@ def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
     if model.family.is_linear:
         sums = model.sums if pilot.spectrum is not None else pilot.solution.point.sums
     else:
-        sums = pilot.likelihood[0].least_squares(pilot.solution.eta, pilot.solution.shape)
+        fitted, shape = pilot.coefficients, pilot.solution.shape
+        sums = pilot.likelihood[0].summed(lambda some: some.least_squares(some.predictor(fitted), shape))
     others = np.exp(log_lam) @ model.layout.penalties
     others[own] = 0
     penalties = np.vstack([own[:, None] == np.arange(len(others)), others])

@@ -1,5 +1,6 @@
 """Penalized likelihood for any family, and Laplace's approximation to its restricted likelihood (Wood 2011)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -22,6 +23,14 @@ class Likelihood:
     y: Array
     weights: Array
     offset: Any
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    def summed(self, work: Callable[["Likelihood"], Any]) -> Any:
+        """As `MixedModel.summed`."""
+        return work(self)
 
     @property
     def is_large(self) -> bool:

@@ -36,7 +36,7 @@ class Pilot:
         return cls(model, spectrum_of(model, backend), backend)
 
     def with_model(self, model: MixedModel) -> "Pilot":
-        return Pilot(model, spectrum_of(model, self.backend), self.backend, self.noise, self.serial)
+        return type(self)(model, spectrum_of(model, self.backend), self.backend, self.noise, self.serial)
 
     @cached_property
     def likelihood(self) -> tuple[Any, int]:

@@ -29,7 +29,11 @@ def sized(
     def pilot(sizes: dict[int, int]) -> Pilot:
         return treat(Pilot.of(build_model(frame, sizes, share, backend), backend))
 
-    best = start or pilot({})
+    return grown(pilot, start or pilot({}), _pattern)
+
+
+def grown(pilot: Callable[[dict[int, int]], Pilot], best: Pilot, pattern: Callable[[Pilot, Term], Any]) -> Pilot:
+    """Grow from `best`. `pilot` fits a model with the given sizes, and `pattern` gives a term's `leftover_pattern`."""
     for position in [position for position, size in best.model.sizes.items() if size.myopic]:
         # Ruppert (2002): double the knots until GCV falls by less than 2%, and keep the better of the last two.
         while (size := best.model.sizes[position]).now < size.most:
@@ -40,7 +44,7 @@ def sized(
                 break
     # A basis that is far too small can stay useless for several doublings, so the search outlasts a failed one.
     latest = best
-    while growing := _limited(latest):
+    while growing := _limited(latest, pattern):
         latest = pilot(_now(latest) | growing)
         if latest.misfit() < best.misfit() - 2:
             best = latest
@@ -51,9 +55,13 @@ def _now(pilot: Pilot) -> dict[int, int]:
     return {position: size.now for position, size in pilot.model.sizes.items()}
 
 
-def _limited(pilot: Pilot) -> dict[int, int]:
+def _pattern(pilot: Pilot, term: Term) -> Any:
+    return leftover_pattern(pilot.model.frame, term, pilot.residuals)
+
+
+def _limited(pilot: Pilot, pattern: Callable[[Pilot, Term], Any]) -> dict[int, int]:
     """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
-    return {position: size for term, position, size in next_sizes(pilot.model) if is_limited(pilot, term)}
+    return {position: size for term, position, size in next_sizes(pilot.model) if is_limited(pilot, term, pattern)}
 
 
 def next_sizes(model: MixedModel) -> Iterator[tuple[Term, int, int]]:
@@ -66,9 +74,9 @@ def next_sizes(model: MixedModel) -> Iterator[tuple[Term, int, int]]:
             yield term, position, min(size.most, math.ceil(1.4 * size.now) + 2 if is_tensor else 2 * size.now)
 
 
-def is_limited(pilot: Pilot, term: Term) -> Any:
+def is_limited(pilot: Pilot, term: Term, pattern: Callable[[Pilot, Term], Any] = _pattern) -> Any:
     crowded = pilot.edf(term) > (0.5 if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
-    return crowded if np.all(crowded) else crowded | (leftover_pattern(pilot.model.frame, term, pilot.residuals) > 3)
+    return crowded if np.all(crowded) else crowded | (pattern(pilot, term) > 3)
 
 
 def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
@@ -77,34 +85,51 @@ def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     Within cells of x, the sum of r_i r_j over all pairs has mean zero if nothing is left, even with uneven noise.
     Residuals with a row for each of many responses get a score each.
     """
-    source = term.source
+    scaled = residuals / (abs(residuals).max(-1, keepdims=True) + 1e-300)
+    return pattern_score(term, frame.n, *pattern_sums(frame, term, frame.n, scaled))
+
+
+def _depth(term: Term, n: int) -> int:
+    """The number of halvings from the coarsest cells to the finest."""
+    if not isinstance(term.source, Spline):
+        return 8
+    return min(8, 2 * math.ceil(math.log2(n / term.source.width + 2) / 2))
+
+
+def pattern_sums(frame: Frame, term: Term, n: int, residuals: Array, ladders: Any = None) -> tuple[Array, Array, Any]:
+    """Σ r and Σ r² in each cell, and Σ r⁴, for some of n rows. `ladders` are as in `_nested_cells`."""
+    source, depth = term.source, _depth(term, n)
     residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
     if isinstance(source, Spline):
         splines = source.basis.splines
-        depth = min(8, 2 * math.ceil(math.log2(frame.n / splines.size + 2) / 2))
         interval, t = splines.locate(source.variables[0].evaluate(frame.columns))
         cell = (interval << depth) + np.minimum((t + 1) * 2 ** (depth - 1), 2**depth - 1).astype(np.intp)
         count = (len(splines.breaks) - 1) << depth
     else:
-        cell, depth = _nested_cells([variable.evaluate(frame.columns) for variable in source.variables]), 8
+        cell = _nested_cells([variable.evaluate(frame.columns) for variable in source.variables], ladders)
         count = 1 << 12
     residuals = np.ascontiguousarray(residuals.T)
-    residuals = residuals / (abs(residuals).max(0) + 1e-300)
     squares = residuals * residuals
-    total, fourth, clearest = squares.sum(0), np.einsum("i...,i...", squares, squares), -math.inf
-    sums = [sum_by(cell, values, count) for values in (residuals, squares)]
-    for level in range(depth // 2):
+    return sum_by(cell, residuals, count), sum_by(cell, squares, count), np.einsum("i...,i...", squares, squares)
+
+
+def pattern_score(term: Term, n: int, residuals: Array, squares: Array, fourth: Any) -> Any:
+    sums, total, clearest = [residuals, squares], squares.sum(0), -math.inf
+    for level in range(_depth(term, n) // 2):
         sums = [one[::4] + one[1::4] + one[2::4] + one[3::4] for one in sums] if level else sums
         first, second = (np.einsum("i...,i...", one, one) for one in sums)
         clearest = np.maximum(clearest, (first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12))
     return clearest
 
 
-def _nested_cells(variables: list[Array]) -> Array:
-    """Twelve halvings of the space, by each variable's distinct values in turn."""
+def _nested_cells(variables: list[Array], ladders: list[Array] | None) -> Array:
+    """Twelve halvings of the space, by each variable's distinct values in turn, or by even `ladders` of those."""
     shares = []
-    for values in variables:
-        distinct, ranks = np.unique(values, return_inverse=True)
+    for at, values in enumerate(variables):
+        if ladders is None:
+            distinct, ranks = np.unique(values, return_inverse=True)
+        else:
+            distinct, ranks = ladders[at], ladders[at][1:].searchsorted(values, "right")
         shares.append((ranks + 0.5) / len(distinct))
     cell = np.zeros(len(variables[0]), np.intp)
     for halving in range(12):

@@ -103,6 +103,10 @@ class Solution:
     def pearson(self) -> Array:
         return self.model.family.pearson(self.model.frame.response, self.eta, self.model.weights, self.shape)
 
+    @property
+    def pearson_statistic(self) -> float:
+        return float(self.pearson @ self.pearson)
+
     def dispersion(self, criterion: str) -> float:
         """σ², by the rule that goes with the criterion."""
         model = self.model
@@ -111,7 +115,7 @@ class Solution:
         if model.family.is_robust:
             return float(model.family.dispersion(self.shape))
         if not model.family.is_linear:
-            return float(self.pearson @ self.pearson) / max(model.n - self.edf, 1e-8)
+            return self.pearson_statistic / max(model.n - self.edf, 1e-8)
         if criterion in ("reml", "ml"):
             return self.point.rss / self._dof(criterion)
         return self.deviance / self.df_residual

@@ -113,8 +113,9 @@ def spectrum_of(model: MixedModel, backend: str, root: Array | None = None) -> S
     if is_many or floor > CLOSEST_FIT * sums.total:
         return spectrum
     # The fit is so close that the subtraction above is mostly rounding error.
-    residuals = model.frame.response - model.predictor(spectrum.coefficients(target))
-    return spectrum._replace(floor=model.weights @ residuals**2 + model.smallest_rss)
+    closest = spectrum.coefficients(target)
+    floor = model.summed(lambda rows: rows.weights @ (rows.frame.response - rows.predictor(closest)) ** 2)
+    return spectrum._replace(floor=floor + model.smallest_rss)
 
 
 def score(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -> Array:

@@ -71,7 +71,7 @@ def monitor_for(model: MixedModel) -> Monitor:
     rows = [np.eye(width)[layout.places[first.label]]]
     names = ["a parametric coefficient"] * len(rows[0])
     for term in smooths:
-        own = np.flatnonzero(np.broadcast_to(term.multiplier(frame.columns), frame.n))
+        own = np.flatnonzero(np.broadcast_to(term.multiplier(frame.columns), frame.used.count))
         own = own[:: len(own) // 5000 + 1]
         x = term.source.variables[0].evaluate(frame.columns)[own]
         chosen = own[[abs(x - value).argmin() for value in np.linspace(x.min(), x.max(), 7)]]

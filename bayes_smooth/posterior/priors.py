@@ -96,9 +96,9 @@ def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | N
     else:
         # Without a noise level of its own, the size is measured on the scale of the link.
         scale, dof = _LINKED_CURVE if is_curve else _LINKED_GROUPS
-        count = model.weights.sum() * model.information.sum() / model.sums.gram.diagonal().sum()
-        if model.family.link in ("identity", "sqrt"):
-            count = model.weights.sum()
+        count = model.n * model.frame.schema.mean_weight
+        if model.family.link not in ("identity", "sqrt"):
+            count *= model.information.sum() / model.sums.gram.diagonal().sum()
     return HalfStudent(math.log(model.half_points(penalty).sum() / (count * scale**2)), dof)
 
 

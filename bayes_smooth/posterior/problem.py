@@ -48,7 +48,7 @@ class Problem:
             )
 
         with np.errstate(all="ignore"):
-            exact = -sum(over_rows(likelihood, coefficients, loss))
+            exact = -likelihood.summed(lambda rows: sum(over_rows(rows, coefficients, loss)))
         return exact + self.start.sums.at(coefficients) / 2 - sum(map(_log_normal, self.start.extras, shapes))
 
 

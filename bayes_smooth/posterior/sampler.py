@@ -145,7 +145,7 @@ def sample(start: Start, count: int, seed: int, backend: str) -> tuple[Draws, Co
 
 def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: Any) -> tuple[Chains, str]:
     name = "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
-    is_exact = start.likelihood is None or len(start.likelihood.y) < _MANY_ROWS
+    is_exact = start.likelihood is None or start.likelihood.n < _MANY_ROWS
     chains = Chains(problem_for(start, is_exact), rng, backend, progress)
     segment = chains.segment()
     # The mode's quadratic must pass easily. One that has been fitted to the draws gets a second, longer check.

@@ -112,7 +112,10 @@ def with_correlation(start: Start, estimate: float, nodes: Array, models: list[M
 
 def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sums:
     """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's."""
+    return likelihood.summed(partial(_linearised, coefficients=coefficients, shapes=shapes))
 
+
+def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sums:
     def expansion(some: Likelihood, eta: Array) -> Array:
         _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
         weights = np.maximum(curvature.mean(0), 0)

@@ -69,6 +69,14 @@ def test_fit_and_predict_give_what_the_library_gives(data, command, formula, wor
         assert_allclose(got[BAND], fit.predict(data, level=0.8, band=band), rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("formula", ["y ~ s(x) + (1|day)", "y ~ s(day) + (1|day)"])
+def test_dates_as_groups(data, command, formula):
+    (data := data.assign(day=data.day[data.t // 4].to_numpy())).to_csv("data.csv", index=False)
+    (fit := bs.fit(formula, data, method="reml")).save("m.bsm")
+    assert command("fit", "data.csv", formula, "--method", "reml").out == f"{fit.summary()}\n"
+    assert_allclose(table(command("predict", "m.bsm", "data.csv"))[BAND], fit.predict())
+
+
 def test_json_is_strict(data, command):
     def read(*words):
         return json.loads(command(*words, "--json").out, parse_constant=pytest.fail)
@@ -122,7 +130,7 @@ def test_compare_prints_the_table(data, command):
     "words, message",
     [
         ("fit absent.csv y~s(x)", "absent.csv: No such file"),
-        ("fit . y~s(x)", "Is a directory"),
+        ("fit . y~s(x)", "no Parquet files"),
         ("fit data.csv y~s(x", "brackets"),
         ("fit data.csv y~s(dya)", "Did you mean 'day'"),
         ("fit data.csv ~s(x)", "no response"),
