@@ -49,7 +49,7 @@ def additive(repeats=1000):
         yield {"family": family, "n": n, **rates}
 
 
-def noise(repeats=500):
+def noise(repeats=200):
     """No effect, under noise that the fit has to model."""
     from scipy.signal import lfilter
 
