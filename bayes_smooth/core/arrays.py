@@ -115,6 +115,6 @@ def sum_by(group: Array, values: Array, count: int) -> Array:
 
 
 def chunks(rows: int, width: int = 1) -> Iterator[slice]:
-    """Slices of an even number of rows, sized so that a work array with `width` columns stays in the processor's cache."""
+    """Slices of an even number of rows, so few that a work array with `width` columns stays in the cache."""
     size = max(256, min(1 << 15, (1 << 16) // max(width, 1))) // 2 * 2
     return (slice(start, start + size) for start in range(0, max(rows, 1), size))

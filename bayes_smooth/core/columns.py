@@ -79,8 +79,11 @@ class Column:
         """The values, coded as those of the fitted column. An unseen level gets the code after the last."""
         if kind.name == "factor":
             own = self if self.kind.name == "factor" else self.as_factor()
-            position = {level: code for code, level in enumerate(kind.levels)}
-            return _recode(own.values, np.array([position.get(level, len(position)) for level in own.kind.levels]))
+            # An identifier is the same whether it comes as a number or as text.
+            position = {str(level): code for code, level in enumerate(kind.levels)}
+            position |= {level: code for code, level in enumerate(kind.levels)}
+            codes = [position.get(level, position.get(str(level), len(kind.levels))) for level in own.kind.levels]
+            return _recode(own.values, np.array(codes))
         if np.isnan(self.values).all():
             return self.values
         if kind.name == "date" and self.kind.name == "factor" and isinstance(self.kind.levels[0], str):

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, special
 from bayes_smooth.core.columns import Column
-from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.errors import SmoothError, warn
 from bayes_smooth.families.family import Family, Shape
 
 
@@ -90,6 +90,10 @@ class Poisson(Family):
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         y = column.numbers(name)
         self._require(y >= 0, y, name, "counts of zero or more", "Check the column, or choose another family.")
+        if weights is None and abs(y - y.round()).max() > 1e-6:
+            warn(
+                f"{name} is not whole counts, so the {self.name} family's bands are arbitrary. For a rate, pass the exposure as weights."
+            )
         return y
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:

@@ -1,6 +1,6 @@
 """A family with a second linear predictor, for log σ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bayes_smooth.core.arrays import Array, namespace
@@ -15,7 +15,7 @@ class LocationScale(Family):
     The sampler needs only gradients, and a curvature for each row alone, so it treats the pair as it does any rows.
     """
 
-    base: Family = Gaussian()
+    base: Family = field(default_factory=Gaussian)
 
     name = "location-scale"
     links = ("identity",)

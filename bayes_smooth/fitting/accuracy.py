@@ -47,7 +47,7 @@ def accuracy(frame: Frame, smoother: Smoother, truth: Any, sigma: float, at: Any
         grid, (nodes, weights) = smoother.grid(Part(keys)), np.polynomial.legendre.leggauss(4)
         half = np.diff(grid)[:, None] / 2
         x = (grid[:-1, None] + half * (1 + nodes)).ravel()
-        mise = errors(Points({keys[0]: x}, len(x)))[:, 2] @ (half * weights).ravel()
+        mise = float(errors(Points({keys[0]: x}, len(x)))[:, 2] @ (half * weights).ravel())
     rows = frame.used if at is None else schema.read(at)
     table = pd.DataFrame(rows.spread(own if at is None else errors(rows)), rows.index, ["bias", "variance", "mse"])
     expected_rss = frame.weights @ own[:, 0] ** 2 + sigma**2 * smoother.df_residual

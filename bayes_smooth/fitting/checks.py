@@ -81,6 +81,8 @@ def findings(frame: Frame, smoother: Smoother) -> tuple[Finding, ...]:
         frame.schema.family.is_linear
         and smoother.sigma**2 < 1e-22 * np.mean(frame.weights * frame.response**2) + 1e-240
     )
+    # Outcomes that are predicted almost perfectly leave no residuals to judge.
+    is_exact |= not frame.schema.family.shapes and smoother.deviance < 0.1 * frame.n
     if smoother.df_residual >= _FEWEST_ROWS and not is_exact:
         found += _from_residuals(frame, smoother, standardised(frame, smoother))
     found = [finding._replace(serious=bool(finding.serious)) for finding in found]
@@ -90,7 +92,8 @@ def findings(frame: Frame, smoother: Smoother) -> tuple[Finding, ...]:
 def _sampler_health(smoother: Smoother) -> Iterator[Finding]:
     if not smoother.converged:
         trouble = getattr(getattr(smoother, "sampling", None), "trouble", "")
-        statement = f"{trouble or 'The search for the smoothness stopped short'}, so neither the curve nor its band can be trusted."
+        statement = trouble or "The search for the smoothness stopped short"
+        statement += ", so neither the curve nor its band can be trusted."
         remedy = (
             'a smaller k, method="nuts", or a tighter prior in Bayes(priors=)'
             if trouble

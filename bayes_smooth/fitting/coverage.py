@@ -34,14 +34,15 @@ class Coverage:
     def __repr__(self) -> str:
         margin = 1.96 * (self.level * (1 - self.level) / self.repeats) ** 0.5
         return (
-            f"In {self.repeats:,} refits, the {100 * self.level:g}% pointwise band held the curve {self.pointwise:.1%} of "
-            f"the time ({np.nanmin(self.by_row):.1%} at the worst row), and the simultaneous band held all of it "
-            f"{self.whole_curve:.1%} of the time. Chance alone moves the last two by about {margin:.1%}."
+            f"In {self.repeats:,} refits, the {100 * self.level:g}% pointwise band held the curve "
+            f"{self.pointwise:.1%} of the time ({np.nanmin(self.by_row):.1%} at the worst row), and the simultaneous "
+            f"band held all of it {self.whole_curve:.1%} of the time. "
+            f"Chance alone moves the last two by about {margin:.1%}."
         ) + f" {self.unconverged} refits did not converge." * bool(self.unconverged)
 
 
 class Trial(NamedTuple):
-    """One refit: its pointwise `band` at the rows used, where that `held` the truth, and whether the simultaneous one did."""
+    """One refit: its pointwise `band` at the rows, where that `held` the truth, and if the simultaneous one did."""
 
     name: str
     smoother: Smoother

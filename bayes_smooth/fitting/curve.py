@@ -105,7 +105,8 @@ class Curve:
         shown = [landmarks.shown(value) for value in values]
         statement = f"The {name} is at {shown[0]} ({level:.0%} interval: {shown[1]} to {shown[2]})."
         if not found.supported:
-            statement = f"The data do not establish a {name} inside the range: {found.probability:.0%} of the curve draws have one"
+            statement = f"The data do not establish a {name} inside the range: "
+            statement += f"{found.probability:.0%} of the curve draws have one"
             statement += ", and the estimated curve has none." if np.isnan(found.estimate) else f" near {shown[0]}."
         return replace(found, estimate=estimate, lower=lower, upper=upper, statement=statement)
 
@@ -130,7 +131,7 @@ class Curve:
             (ends,) = self.schema.read(within, self.part.columns).columns.values()
             if len(ends) != 2 or ends[0] >= ends[1]:
                 raise SmoothError(f"within must be (start, end), with start before end, not {within!r}.")
-            grid = np.union1d(grid[(grid > ends[0]) & (grid < ends[1])], np.linspace(*ends, 101))
+            grid = np.union1d(grid[(grid > ends[0]) & (grid < ends[1])], np.linspace(ends[0], ends[1], 101))
         # A large sample pins a peak down more finely than the grid that resolves the curve.
         grid = np.union1d(grid, (grid[1:] + grid[:-1]) / 2)
         rows = Points({self.part.columns[0]: grid}, len(grid))

@@ -69,7 +69,7 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
         posterior["log_lam"] = Variable(draws.log_lam[:, free], "term", [layout.penalty_labels[at] for at in free])
 
     eta, shape = smoother.draws(frame.used, None), draws.shape.T[..., None]
-    rows = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
+    used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
     rng, response = (
         np.random.default_rng([getattr(smoother.posterior, "seed", 0), 1]),
         str(schema.formula.response and schema.formula.response.label),
@@ -78,7 +78,7 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     densities = log_likelihood(frame, eta, weights, shape, draws.serial)
     replicates = new_response(frame, family.mean(eta), weights, shape, draws.serial, rng)
     chains = smoother.sampling.chains if smoother.sampling else CHAINS
-    return to_arviz(posterior, response, rows, frame.response, densities, replicates, chains)
+    return to_arviz(posterior, response, used, frame.response, densities, replicates, chains)
 
 
 def noise_band(smoother: SplineSmoother, rows: Points, level: float) -> Band:

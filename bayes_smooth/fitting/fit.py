@@ -250,7 +250,7 @@ class Fit:
 
     @checks_keywords
     def coverage(self, repeats: int = 200, level: float = 0.95, seed: int = 0) -> Coverage:
-        """Simulate new responses from this fit at the same rows, fit each in the same way, and count the bands that hold."""
+        """Simulate responses from this fit at its rows, fit each in the same way, and count the bands that hold."""
         return coverage(self.frame, self.smoother, repeats, number("level", level, 0, 1), seed)
 
     @checks_keywords

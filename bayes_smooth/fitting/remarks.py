@@ -26,10 +26,16 @@ def remarks(smoother: SplineSmoother, was_noise_asked: bool) -> tuple[str, ...]:
         held = " The bands take that fit as known." * (smoother.method in BAYESIAN and not noise.is_sampled)
         said.append(f"{lead} as log σ {noise.formula.text}: its sd runs from {low:.3g} to {high:.3g}.{held}")
     if (serial := smoother.serial) is not None:
-        time, groups = smoother.schema.serial[0], [_name(smoother, key) for key in pilot.serial.series.groups]
+        time, series = smoother.schema.serial[0], pilot.serial.series
         interval = "" if np.isnan(serial.lower) else f" (95% interval {serial.lower:.3g} to {serial.upper:.3g})"
-        within = f", within {' and '.join(groups)}" if groups else ""
+        within = f", within {' and '.join(_name(smoother, key) for key in series.groups)}" if series.groups else ""
         said.append(f"The errors are AR(1) in {time}{within}, with ρ = {serial.rho:.3g}{interval}.")
+        if not math.isclose(series.unit, 1):
+            unit = "unit" if smoother.schema.extras[time].kind.name == "number" else "day"
+            near = float(series.correlation(serial.number, 1.0))
+            said[-1] += (
+                f" That is across one {unit}. Rows {series.unit:.3g} {unit}s apart have a correlation of {near:.2f}."
+            )
     for term in smoother.layout.dense:
         if term.profile is not None:
             is_averaged = isinstance(smoother.posterior, Blend) and serial is None
@@ -56,27 +62,15 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
             f"The unpenalized terms predict {separated:,} rows perfectly (separation), so a weak prior keeps their "
             "coefficients finite. Those coefficients' sizes reflect that prior: only their direction is evidence."
         )
-    elif (
-        smoother.method not in BAYESIAN and smoother.schema.family.name == "binomial" and _is_sorted_perfectly(smoother)
-    ):
+    elif pilot.likelihood[0] and pilot.solution.point.likelihood is not pilot.likelihood[0]:
         found.append(
-            "The curves predict every outcome perfectly (separation), so their size is arbitrary, and the band at one "
-            'λ is far too wide. Use method="bayes".'
+            "The curves predict every outcome perfectly (separation), so a weak prior keeps them finite. Their height "
+            "reflects that prior: only their sign is evidence."
         )
     could_interpolate = smoother.method not in (*BAYESIAN, "reml") and len(smoother.posterior.mean) >= smoother.n - 1
     if could_interpolate and smoother.layout.has_free_lam and smoother.edf > smoother.n - 1:
         found.append(f'{smoother.method} chose to pass through every point. Lower k, or use method="bayes".')
     return tuple(found)
-
-
-def _is_sorted_perfectly(smoother: SplineSmoother) -> bool:
-    """A single outcome on the wrong side of one half would add 2 log 2 to the deviance."""
-    y = smoother.training.model.frame.response
-    return (
-        smoother.deviance < max(2 * math.log(2), 0.02 * smoother.n)
-        and bool(((y == 0) | (y == 1)).all())
-        and 0.05 < y.mean() < 0.95
-    )
 
 
 def _name(smoother: Any, key: str) -> str:

@@ -25,6 +25,7 @@ from bayes_smooth.posterior.types import Posterior, Sampled
 
 # Rows are summarised in batches of about five hundred.
 _BATCH_WIDTH = 128
+_MOST_EIGENVALUES = 2500
 
 
 class Correlation(NamedTuple):
@@ -171,6 +172,10 @@ class SplineSmoother:
     @one_thread
     def eigenvalues(self) -> Array:
         """S = X H⁻¹ XᵀW shares its non-zero eigenvalues with the small matrix H⁻¹ XᵀWX."""
+        if (size := len(self.posterior.mean)) > _MOST_EIGENVALUES:
+            raise SmoothError(
+                f"Eigenvalues are for models of up to {_MOST_EIGENVALUES:,} coefficients, not {size:,}. Use edf."
+            )
         gram = self.training.model.design.gram(self._working_weights())
         values = np.linalg.eigvals(self.posterior.solve(gram.times(np.eye(len(self.posterior.mean))))).real
         return np.clip(np.sort(values)[::-1][: self.n], 0, 1)

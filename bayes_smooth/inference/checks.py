@@ -1,4 +1,4 @@
-"""What could make a band wrong, read off the residuals. Each check alone is set off by one clean data set in a hundred."""
+"""What could make a band wrong, read off the residuals. Clean data set off each check about once in a hundred."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -96,7 +96,10 @@ def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], ca
         for variable in formula.fixed_variables()
         if variable.operation == "column"
     }
-    for variable, time in (orders | {None: np.arange(frame.n, dtype=float)}).items():
+    # Rows that were sorted by the response are alike for that reason alone.
+    if abs(np.sign(np.diff(frame.response)).sum()) < 0.9 * np.count_nonzero(np.diff(frame.response)):
+        orders[None] = np.arange(frame.n, dtype=float)
+    for variable, time in orders.items():
         series = next(filter(None, (in_order(frame, time, groups) for groups in groupings(frame))), None)
         if series is None:
             continue
@@ -112,7 +115,7 @@ def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], ca
         rho = (
             frame.n * residuals[series.earlier] @ residuals[series.later] / total + taken * (1 - taken / frame.n)
         ) / pairs
-        if rho * math.sqrt(pairs) > 2.6 + 0.2 * math.log(len(orders) + 1) and rho > 0.1:
+        if rho * math.sqrt(pairs) > 2.6 + 0.2 * math.log(len(orders)) and rho > 0.1:
             found.append((min(round(rho, 6), 0.99), variable is not None, variable.label if variable else ""))
     if found:
         rho, _, name = max(found)

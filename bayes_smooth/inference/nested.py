@@ -32,7 +32,7 @@ def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term], serial: Seri
     if family.is_linear:
         gram, scores = joint.sums.gram, joint.weights * (frame.response - solution.eta)
     else:
-        slopes = pilot.likelihood[0].loss(solution.eta, solution.shape, 1)[1]
+        slopes = solution.point.likelihood.loss(solution.eta, solution.shape, 1)[1]
         gram, scores = joint.design.gram(solution.working_weights), -slopes * family.dispersion(solution.shape)
     total = solution.pearson @ solution.pearson + solution.precision @ solution.coefficients**2
     if is_exact_fit(joint, total):
@@ -74,7 +74,7 @@ def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> flo
     """
     from scipy.optimize import minimize_scalar
 
-    likelihood, eta, shape = null.likelihood[0], null.solution.eta, null.solution.shape
+    likelihood, eta, shape = null.solution.point.likelihood, null.solution.eta, null.solution.shape
     (before, slopes), unit = likelihood.loss(eta, shape, 1), 2 * likelihood.family.dispersion(shape)
 
     def rise(length: float) -> float:

@@ -38,7 +38,7 @@ def to_arviz(
     }
     response = response.replace("/", "÷")
     response += " observed" * (response in posterior or response in ("row", "chain", "draw"))
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": {name: by_chain(variable.values) for name, variable in posterior.items()},
         "log_likelihood": {response: by_chain(log_likelihood)},
         "posterior_predictive": {response: by_chain(replicates)},

@@ -169,7 +169,7 @@ def read_frame(
 
     formula = _with_factors(formula, given)
     predictors, columns = _predictors(formula.variables(), formula.fixed_variables(), used)
-    extras = {}
+    extras: dict[str, Predictor] = {}
     if others:
         noise = noise and _with_factors(noise, given)
         variables, fixed = (noise.variables(), noise.fixed_variables()) if noise else ([], [])

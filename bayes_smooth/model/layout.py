@@ -93,7 +93,7 @@ class Layout:
 
     @cached_property
     def unpenalized(self) -> Array:
-        return ~self.penalties.any(0)
+        return self.penalties.sum(0) == 0
 
     @property
     def has_free_lam(self) -> bool:

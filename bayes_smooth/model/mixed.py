@@ -174,7 +174,7 @@ def model_from(frame: Frame, layout: Layout, backend: str = "numpy") -> MixedMod
         design = layout.raw_design(frame.columns, frame.n)
         layout, gram = rotated(layout, design.gram(frame.weights), formula.intercept, backend)
         design, weighted = design._replace(transform=layout.transform), frame.weights * (y - mean)
-        cross, total = design.transpose_times(weighted), weighted @ (y - mean)
+        cross, total = design.transpose_times(weighted), float(weighted @ (y - mean))
     centre = np.zeros(len(cross))
     centre[0] = mean
     return MixedModel(frame, layout, Sums(gram, cross, total, centre), {}, {}, design, is_lone)

@@ -80,7 +80,7 @@ def _choices(frame: Frame, variable: Expression, by_contrasts: bool) -> list[tup
     if len(levels) < 2:
         raise SmoothError(f"{variable.label} has only the level {levels[0]!r}, so it has no effect to fit. Remove it.")
     mark = "T." if by_contrasts else ""
-    return [(f"{variable.label}[{mark}{level}]", code) for code, level in enumerate(levels)][int(by_contrasts) :]
+    return [(f"{variable.label}[{mark}{level}]", code) for code, level in enumerate(levels) if code or not by_contrasts]
 
 
 def _orthogonal(source: Parametric, frame: Frame) -> Parametric:
@@ -88,7 +88,7 @@ def _orthogonal(source: Parametric, frame: Frame) -> Parametric:
     if not source.width:
         return source
     weights = frame.weights
-    upper = np.linalg.qr((source.plain(frame.columns, len(weights)) * np.sqrt(weights / weights.sum())).T, "r")
+    upper: Any = np.linalg.qr((source.plain(frame.columns, len(weights)) * np.sqrt(weights / weights.sum())).T, "r")
     kept: list[int] = []
     directions = np.zeros((0, len(upper)))
     for position, column in enumerate(upper.T):
@@ -100,5 +100,5 @@ def _orthogonal(source: Parametric, frame: Frame) -> Parametric:
     if lost := [name for position, name in enumerate(source.names) if position not in kept]:
         warn(f"{', '.join(lost[:10])}: left out, being constant or a combination of earlier terms in these rows.")
     mixing = np.linalg.inv(np.triu(directions @ upper[:, kept]))
-    names, products = (tuple(items[position] for position in kept) for items in (source.names, source.products))
+    names, products = tuple(source.names[at] for at in kept), tuple(source.products[at] for at in kept)
     return replace(source, names=names, products=products, mixing=mixing)

@@ -36,8 +36,8 @@ def grid_for(schema: Schema, layout: Layout, part: Part) -> Array:
     splines = [term.source.basis.splines for term in _terms(layout, part) if _is_exact(term, part)]  # type: ignore[attr-defined]
     breaks = max((one.breaks for one in splines), key=len, default=np.array([predictor.low, predictor.high]))
     if not splines and any(isinstance(term.source, Spline) for term in _terms(layout, part)):
-        values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else []
-        breaks = np.unique(np.clip([*values, *np.linspace(*breaks, 100)], *breaks))
+        values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else breaks
+        breaks = np.unique(np.clip([*values, *np.linspace(breaks[0], breaks[1], 100)], *breaks))
     counts = np.maximum(3, np.ceil(200 * np.diff(breaks) / np.ptp(breaks) - 1e-6))
     places = np.concatenate([[0], counts.cumsum()])
     return np.unique(np.interp(np.arange(places[-1] + 1), places, breaks))

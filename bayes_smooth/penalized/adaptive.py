@@ -99,7 +99,7 @@ def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
         sums = model.sums if pilot.spectrum is not None else pilot.solution.point.sums
     else:
         fitted, shape = pilot.coefficients, pilot.solution.shape
-        sums = pilot.likelihood[0].summed(lambda some: some.least_squares(some.predictor(fitted), shape))
+        sums = pilot.solution.point.likelihood.summed(lambda some: some.least_squares(some.predictor(fitted), shape))
     others = np.exp(log_lam) @ model.layout.penalties
     others[own] = 0
     penalties = np.vstack([own[:, None] == np.arange(len(others)), others])

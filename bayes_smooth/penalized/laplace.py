@@ -67,7 +67,7 @@ class Likelihood:
         return Sums(self.design.gram(weights), cross, total, np.zeros(len(cross)))
 
     def improve(self, coefficients: Array, step: Array, value: float, precision: Array, shape: Array) -> Any:
-        """The longest of step, step / 2, ... that does not raise the penalized loss: (coefficients, η, loss) or None."""
+        """The longest of step, step / 2, ... that keeps the penalized loss down: (coefficients, η, loss) or None."""
         for _ in range(40):
             trial = coefficients + step
             eta = self.predictor(trial)
@@ -92,7 +92,7 @@ class Likelihood:
             if is_fresh or factor is None:
                 factor = self._hessian(eta, curvature, precision, shape)
             whitened = factor.whiten(gradient)
-            gain = whitened @ whitened
+            gain = float(whitened @ whitened)
             is_done = gain < enough or (is_fresh and gain < 1e-13 * abs(value))
             moved = None if is_done else self.improve(coefficients, -factor.colour(whitened), value, precision, shape)
             # A step that lowers nothing has met the rounding error of the loss.

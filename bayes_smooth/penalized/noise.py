@@ -20,8 +20,8 @@ from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.penalized.selection import search_range
 
-# No row counts for more than e¹² typical ones, even where the data have no noise at all.
-_QUIETEST = -6.0
+# The least log(σ(x) / σ), which holds even where the data have no noise at all.
+_QUIETEST, _QUIETEST_UNASKED = -6.0, -3.5
 _CELLS, FEWEST_ROWS, _SCREENED_ROWS = 32, 20, 40_000
 
 
@@ -67,17 +67,25 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
     """Alternate between the mean, with the noise as weights, and Fisher scoring for log σ on the residuals.
 
     Allowing for each row's leverage makes the fixed point that of the restricted likelihood.
+
+    A model that was not asked for is more cautious. Heavy tails make its curve smoother, since they would otherwise
+    give most weight to the stretches that happened to have no large error, and its floor is higher.
     """
+    is_cautious = pilot.model.frame.schema.noise is None
+    quietest = _QUIETEST_UNASKED if is_cautious else _QUIETEST
     even, model = pilot.model, _noise_model(pilot.model.frame, formula)
     design, penalties, (low, high, log_lam) = model.design, model.layout.penalties, search_range(model)
     coefficients, log_sd, zeros = np.zeros(penalties.shape[1]), np.zeros(even.n), np.zeros(penalties.shape[1])
     for sweep in range(40):
         squares, room = _squares(pilot), np.maximum(1 - pilot.leverage, 0)
         nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else 1e12
-        gram, before = model.sums.gram.scaled(2 * room.mean() * nu / (nu + 3)), log_sd
+        # A squared residual has twice its squared mean for a variance if the noise is normal, and more if not.
+        is_tempered = is_cautious and sweep > 0 and not even.family.is_robust
+        trust = min(1, 2 * squares.mean() ** 2 / (squares.var() + 1e-300)) if is_tempered else 1
+        gram, before = model.sums.gram.scaled(2 * trust * room.mean() * nu / (nu + 3)), log_sd
         for step in range(6):
             ratios = squares * np.exp(2 * (before - log_sd))
-            cross = design.transpose_times(ratios * (nu + 1) / (nu + ratios) - room)
+            cross = trust * design.transpose_times(ratios * (nu + 1) / (nu + ratios) - room)
             if step == 0:
                 point = Restricted.at(
                     model.sums._replace(gram=gram, cross=cross + gram.times(coefficients), total=0.0),
@@ -91,12 +99,12 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
             change = design.times(move)
             # Scoring overshoots where the noise was much underrated.
             share = 1 / (1 + max(change.max(), -change.min() / 3))
-            coefficients, log_sd = coefficients + share * move, np.maximum(log_sd + share * change, _QUIETEST)
+            coefficients, log_sd = coefficients + share * move, np.maximum(log_sd + share * change, quietest)
             if abs(change).max() < max(tolerance, abs(log_sd - before).max() / 10):
                 break
         level = math.log(np.mean(np.exp(2 * log_sd))) / 2
         coefficients[0] -= level
-        log_sd = np.maximum(design.times(coefficients), _QUIETEST)
+        log_sd = np.maximum(design.times(coefficients), quietest)
         weights = even.weights * np.exp(-2 * log_sd)
         pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
         if converged := bool(np.sqrt(np.mean((log_sd - before) ** 2)) < tolerance):
@@ -154,7 +162,10 @@ def formula_if_uneven(pilot: Pilot) -> Formula | None:
     residuals = (
         pilot.residuals if model.is_diagonal else pilot.residuals / np.sqrt(np.maximum(1 - pilot.leverage, 0.01))
     )
-    return noise_formula(uneven_along(frame.schema.formula, frame.columns, residuals), frame.columns)
+    variables = uneven_along(frame.schema.formula, frame.columns, residuals)
+    # Where y is a floor, a zero count or coarsely rounded, σ(x) would collapse onto the ties and drag the curve there.
+    is_tied = bool(variables) and np.unique(frame.response, return_counts=True)[1].max() > 0.2 * frame.n
+    return None if is_tied else noise_formula(variables, frame.columns)
 
 
 def noise_formula(variables: list[Expression], columns: Columns) -> Formula | None:

@@ -13,7 +13,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized import selection
-from bayes_smooth.penalized.separation import likelihood_of
+from bayes_smooth.penalized.separation import likelihood_of, softened
 from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.penalized.spectrum import Spectrum, best_log_lam, score, spectrum_of
 
@@ -48,7 +48,9 @@ class Pilot:
         import scipy.linalg  # noqa: F401 (loaded now, so that its BLAS is held to one thread too)
 
         with one_thread:
-            return selection.by_reml(self.model, self.likelihood[0])
+            solution = selection.by_reml(self.model, likelihood := self.likelihood[0])
+            weaker = likelihood and softened(likelihood, solution.eta)
+            return selection.by_reml(self.model, weaker) if weaker else solution
 
     def log_lam(self, criterion: str) -> Any:
         """The one λ of a spectrum."""

@@ -144,14 +144,16 @@ def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array,
     found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
     if not any(solution.converged for solution in found):
         found += polished([middle, high])
-    if not found:
+    if not found and not family.is_robust:
         raise SmoothError(
             f"No fit was found with the {family.link} link, which must keep the mean inside its range. "
             f"Use the {family.links[0]} link, or fewer terms."
         )
-    best = min(found, key=lambda solution: solution.point.value)
+    best = min(found, key=lambda solution: solution.point.value, default=None)
     # With heavy tails, the likelihood grows without end as σ shrinks onto rows that can be fitted exactly.
-    if family.is_robust and np.exp(best.shape[0]) < 1e-15 * np.mean(abs(y) * np.sqrt(likelihood.weights)) + 1e-70:
+    if best is None or (
+        family.is_robust and np.exp(best.shape[0]) < 1e-15 * np.mean(abs(y) * np.sqrt(likelihood.weights)) + 1e-70
+    ):
         raise SmoothError(
             "So many rows can be fitted exactly, being tied or few, that Student's scale shrinks to zero. "
             "Use the gaussian family, or a count family. If the response is merely tiny, rescale it."

@@ -1,4 +1,4 @@
-"""Outcomes that the unpenalized columns predict perfectly, which would send coefficients to infinity."""
+"""Outcomes that the model predicts perfectly, which would send coefficients to infinity."""
 
 from dataclasses import replace
 
@@ -47,6 +47,15 @@ def likelihood_of(model: MixedModel) -> tuple[Likelihood, int]:
     half = np.where(separated, weights * plain.design.quadratic(inverse), 0) / 2
     trials = weights + 2 * half if family.support[1] == 1 else weights
     return replace(likelihood, y=(weights * y + half) / trials, weights=trials), int(separated.sum())
+
+
+def softened(likelihood: Likelihood, eta: Array) -> Likelihood | None:
+    """If a fitted curve sorts every outcome perfectly, the likelihood with one event and one failure shared out."""
+    y, weights = likelihood.y, likelihood.weights
+    if likelihood.family.support != (0, 1) or not np.array_equal(y, likelihood.family.mean(eta) > 0.5):
+        return None
+    share = 1 / weights.sum()
+    return replace(likelihood, y=(y + share) / (1 + 2 * share), weights=weights * (1 + 2 * share))
 
 
 def _running_away(likelihood: Likelihood, typical: float) -> Array:

@@ -76,6 +76,9 @@ def next_sizes(model: MixedModel) -> Iterator[tuple[Term, int, int]]:
 
 def is_limited(pilot: Pilot, term: Term, pattern: Callable[[Pilot, Term], Any] = _pattern) -> Any:
     crowded = pilot.edf(term) > (0.5 if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
+    if not pilot.model.family.shapes and pilot.solution.deviance > 1.5 * (pilot.model.n - pilot.solution.edf):
+        # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
+        crowded = False
     return crowded if np.all(crowded) else crowded | (pattern(pilot, term) > 3)
 
 

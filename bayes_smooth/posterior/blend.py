@@ -1,4 +1,4 @@
-"""An average of one-λ posteriors, over the profile of an adaptive penalty or over an autocorrelation."""
+"""An average of one-λ posteriors, over the penalty's order or profile, or over an autocorrelation."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from bayes_smooth.posterior.types import Draws, mean_influence
 
 @dataclass(frozen=True)
 class Blend:
-    """`parts[j]` has probability `shares[j]`. With AR(1) errors, `serial[j]` is the number that sets its correlation."""
+    """`parts[j]` has probability `shares[j]`. With AR(1) errors, `serial[j]` sets its correlation."""
 
     parts: tuple[Mixture, ...]
     shares: Array

@@ -57,7 +57,7 @@ def sample_parts(posterior: Mixture | Blend, monitor: Monitor, chains: int) -> t
     for part, length in (pair for pair in zip(parts, lengths, strict=True) if pair[1]):
         spectrum, (low, high) = part.spectrum, part.spectrum.grid()[[0, -1]]
         sums = Sums(Arrow(np.diag(spectrum.seen)), 0 * spectrum.seen, np.float64(spectrum.floor), spectrum.target)
-        smoothness = Smoothness(part.weights @ part.nodes, part.prior, low - 10, high, len(spectrum.half), False)
+        smoothness = Smoothness(float(part.weights @ part.nodes), part.prior, low - 10, high, len(spectrum.half), False)
         own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
         start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), (), own)
         draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))

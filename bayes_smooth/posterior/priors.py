@@ -81,10 +81,10 @@ def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...
             raise unknown("term for a prior called", name, layout.penalty_labels)
     found: list[Prior] = []
     for at, aliases in enumerate(names):
-        name, term = next((alias for alias in aliases if alias in chosen), None), layout.owners[at]
-        if name is not None and (term.lam is not None or term.df is not None):
+        name, term = next((alias for alias in aliases if alias in chosen), ""), layout.owners[at]
+        if name and (term.lam is not None or term.df is not None):
             raise SmoothError(f"{name} has a prior, but its lam or df is fixed. Remove one of them.")
-        found.append(default_prior(model, at) if name is None else _tabulated(model, at, name, chosen[name]))
+        found.append(_tabulated(model, at, name, chosen[name]) if name else default_prior(model, at))
     return tuple(found)
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,16 @@ class Problem:
         start = self.start
         rows = _padded(start.likelihood) if start.likelihood and self.exact else None
         dof = None if start.dof is None else np.float64(start.dof)
-        return Target(start.sums, dof, start.penalties, *_limits(start), self.guess.transport, rows, start.stack)
+        low, high, scaled = _limits(start)
+        return Target(start.sums, dof, start.penalties, low, high, scaled, self.guess.transport, rows, start.stack)
 
     def relinearised(self, coefficients: Array, positions: Array) -> "Problem":
         """With the quadratic that suits these draws on average. It fits a skewed posterior better than the mode's."""
         assert self.start.likelihood is not None
-        sums = linearise(self.start.likelihood, coefficients, positions[:, len(self.start.smoothness) :])
+        # Where a count or a chance is near zero, the posterior has a wall on one side and is open on the other. The
+        # wall dominates the plain mean of the curvature, and trajectories would then barely enter the open side.
+        power = 0.2 if self.exact and not self.start.family.has_dispersion else 1
+        sums = linearise(self.start.likelihood, coefficients, positions[:, len(self.start.smoothness) :], power)
         return problem_for(replace(self.start, sums=sums), self.exact, np.median(positions, axis=0))
 
     def log_weights(self, coefficients: Array, positions: Array) -> Array:
@@ -57,7 +62,7 @@ def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Probl
     count, (low, high, scaled) = len(start.smoothness), _limits(start)
     position = np.array([one[0] for one in (*start.smoothness, *start.extras)] if centre is None else centre)
     shifts = 2 * scaled * position[count] if scaled.any() else scaled
-    guesses: dict[int, tuple[Array, Array, Callable[[Array], Array]]] = {}
+    guesses: dict[int, tuple[Any, Any, Any]] = {}
     for _ in range(3):
         # A λ on the plateau would leave nothing of the data in the profile's low-rank update.
         here = Restricted.at(start.sums, start.penalties, start.dof, np.clip(position[:count], low, high - 8) - shifts)

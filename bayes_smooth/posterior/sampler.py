@@ -16,7 +16,7 @@ from bayes_smooth.posterior.types import CHAINS, Draws
 # From this many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
 # is below the limit. That is an effective share of exp(−variance).
 _MANY_ROWS, _LOG_WEIGHT_VARIANCE = 2000, 0.1
-_MOST_STEPS, _MOST_THINNING, _MOST_WORK = 96, 32, 4e11
+_MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
 
 
 class Segment(NamedTuple):
@@ -45,7 +45,7 @@ class Chains:
 
     def __init__(self, problem: Problem, rng: np.random.Generator, backend: str, progress: Any) -> None:
         self.rng, self.backend, self.progress = rng, backend, progress
-        self.steps, self.fresh_share = 2, 0.8
+        self.steps, self.fresh_share = 3, 0.8
         self.restart(problem)
 
     def restart(self, problem: Problem) -> None:
@@ -125,19 +125,25 @@ def sample(start: Start, count: int, seed: int, backend: str) -> tuple[Draws, Co
     """`count` draws, thinned from a longer run if the diagnostics ask for one."""
     from tqdm import tqdm
 
-    rng, length, thinning = np.random.default_rng(seed), -(-count // CHAINS), 1
+    rng, length = np.random.default_rng(seed), -(-count // CHAINS)
     with tqdm(desc="Sampling", unit=" draws", disable=None, delay=2, leave=False) as progress:
         chains, name = _warmed_up(start, rng, backend, progress)
-        progress.total = progress.n + count
-        kept = chains.collect(length, 1)
+        # Successive draws of HMC are correlated. In a small model, skipping every other costs far less than compiling.
+        thinning = 2 if chains.problem.target.rows is not None and chains.work < _SMALL_WORK else 1
+        progress.total = progress.n + count * thinning
+        kept = chains.collect(length, thinning)
         while True:
             coefficients, positions, sigma = (np.concatenate(part.swapaxes(0, 1)) for part in kept[:3])
             verdict = start.monitor.judge(start.draws(coefficients, positions, np.log(sigma)), CHAINS, name)
-            if not verdict.trouble or thinning >= _MOST_THINNING or 2 * thinning * count * chains.work > _MOST_WORK:
+            if (
+                not verdict.trouble
+                or thinning >= _MOST_THINNING
+                or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
+            ):
                 draws = start.draws(coefficients[:count], positions[:count], np.log(sigma[:count]))
                 return draws, replace(verdict, draws=count)
             progress.total += count * thinning
-            if thinning in (2, 8):
+            if thinning in (4, 16):
                 chains.tune(kept)
             more, thinning = chains.collect(length, thinning), 2 * thinning
             kept = Segment(*(np.concatenate(pair)[1::2] for pair in zip(kept, more, strict=True)))

@@ -23,7 +23,7 @@ from bayes_smooth.posterior.types import Draws
 
 
 class Smoothness(NamedTuple):
-    """One log λ. It is fixed if it has no `prior`. `size` counts its coefficients, and `low` and `high` bound its effect."""
+    """One log λ, fixed if it has no `prior`. It acts between `low` and `high`, on `size` coefficients."""
 
     value: float
     prior: Prior | None
@@ -110,15 +110,19 @@ def with_correlation(start: Start, estimate: float, nodes: Array, models: list[M
     return replace(start, sums=models[len(models) // 2].sums, extras=(extra,), stack=stack)
 
 
-def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sums:
-    """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's."""
-    return likelihood.summed(partial(_linearised, coefficients=coefficients, shapes=shapes))
+def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float = 1) -> Sums:
+    """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's.
+
+    The Hessian's is a power mean.
+    """
+    return likelihood.summed(partial(_linearised, coefficients=coefficients, shapes=shapes, power=power))
 
 
-def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array) -> Sums:
+def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float) -> Sums:
     def expansion(some: Likelihood, eta: Array) -> Array:
         _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
-        weights = np.maximum(curvature.mean(0), 0)
+        weights = np.maximum(curvature.mean(0) if power == 1 else (curvature.clip(0) ** power).mean(0), 0)
+        weights **= 1 / power
         return np.array([weights, weights * (eta.mean(0) - some.offset) - slope.mean(0)])
 
     weights, pulls = np.hstack(over_rows(likelihood, coefficients, expansion))

@@ -83,9 +83,8 @@ class Guess:
 
 def grid_around(centre: float, spread: float, low: float, high: float) -> Array:
     """Steps that are fine near the centre and widen with the distance from it."""
-    return np.clip(
-        centre + spread * np.sinh(np.linspace(*np.arcsinh((np.array([low, high]) - centre) / spread), 241)), low, high
-    )
+    first, last = np.arcsinh((np.array([low, high]) - centre) / spread)
+    return np.clip(centre + spread * np.sinh(np.linspace(first, last, 241)), low, high)
 
 
 def defended(grid: Array, log_density: Array, spread: float) -> Array:

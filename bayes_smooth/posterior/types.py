@@ -142,15 +142,15 @@ class Sampled:
     def log_lam(self) -> Array:
         return np.median(self.draws.log_lam, axis=0)
 
-    def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> Sample:
+    def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> Sample | StudentMixture:
+        """The noise is not drawn, but integrated over exactly at each of about a thousand draws."""
         values = rows.dense().times(self._by_coefficient) + offset
-        if noise is not None:
-            from scipy.special import ndtri
-
-            # Evenly spread normal scores, in random order, add far less Monte Carlo error than random ones.
-            scores = ndtri((np.random.default_rng(self.seed).permutation(len(values)) + 0.5) / len(values))
-            values += (scores * np.exp(self.draws.shape[:, 0]))[:, None] * np.sqrt(noise)
-        return Sample(np.ascontiguousarray(values.T))
+        if noise is None:
+            return Sample(np.ascontiguousarray(values.T))
+        some = slice(0, None, max(1, len(values) // 1000))
+        scales = np.exp(self.draws.shape[some, :1]) * np.sqrt(noise[some] if noise.ndim > 1 else noise)
+        centres = values[some] - values[some].mean(0) + values.mean(0)
+        return StudentMixture(np.full(len(scales), 1 / len(scales)), centres.T, scales.T, math.inf)
 
     @cached_property
     def _by_coefficient(self) -> Array:
@@ -176,9 +176,8 @@ class Sampled:
         return mean_influence((influence(*pair) for pair in self._factors(self._typical_log_lam)), [1 / count] * count)
 
     def solve(self, vectors: Array) -> Array:
-        return sum(factor.solve(vectors) for factor, _ in self._factors(self._typical_log_lam)) / len(
-            self._typical_log_lam
-        )
+        total = sum((factor.solve(vectors) for factor, _ in self._factors(self._typical_log_lam)), 0 * vectors)
+        return total / len(self._typical_log_lam)
 
     @one_thread
     def edf_draws(self) -> Array:

@@ -44,7 +44,8 @@ def in_r(script, columns):
         path = Path(folder, "data.bin")
         np.array(list(columns.values()), float).tofile(path)
         rows, names = len(next(iter(columns.values()))), ", ".join(f"'{name}'" for name in columns)
-        load = f"d <- data.frame(matrix(readBin('{path}', 'double', {rows * len(columns)}), {rows})); names(d) <- c({names})"
+        values = f"readBin('{path}', 'double', {rows * len(columns)})"
+        load = f"d <- data.frame(matrix({values}, {rows})); names(d) <- c({names})"
         Path(folder, "job.R").write_text(f"suppressMessages(library(mgcv))\n{load}\n{script}\n")
         done = subprocess.run(["Rscript", "job.R"], cwd=folder, capture_output=True, text=True, check=True)
     return [float(word) for word in done.stdout.splitlines()[-1].split()]

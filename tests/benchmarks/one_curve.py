@@ -30,7 +30,8 @@ def race(n, k, with_band):
     *own, peer = seconds(*(partial(ours, *call) for call in calls), rust)
     for (method, size), time in zip(calls, own, strict=True):
         yield {
-            "job": f"n = {n:,}, k = {size or 'from the data'}, {method or 'default'}, {'with band' if with_band else 'fitted values'}",
+            "job": f"n = {n:,}, k = {size or 'from the data'}, {method or 'default'}",
+            "gives": "band" if with_band else "fitted values",
             "ours ms": 1e3 * time,
             "mgcv-rust ms": 1e3 * peer,
             "bam ms": 1e3 * bam,

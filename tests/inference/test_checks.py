@@ -42,6 +42,11 @@ def test_overdispersion_is_not_hidden_by_a_basis_that_grows_to_follow_it():
     assert fit.edf < 45 and "overdispersion" in fit.check().table.name.values
 
 
+def test_rows_sorted_by_the_response_are_not_autocorrelated():
+    y = CURVE + np.random.default_rng(0).normal(0, 0.3, 300)
+    assert not bs.smooth(X[y.argsort()], np.sort(y)).check()
+
+
 def test_concurvity_is_found():
     data = table()
     data["near"] = data["a"] + np.random.default_rng(0).normal(0, 0.01, 240)

@@ -152,10 +152,13 @@ def test_other_links_recover_the_same_mean(family):
     assert in_ses(other, usual, ["estimate"]) < 2
 
 
-def test_separation_by_a_curve_is_warned_of_at_one_lambda():
+@pytest.mark.parametrize("method", ["reml", bs.Bayes(draws=800)], ids=["reml", "bayes"])
+def test_separation_by_a_curve_gives_a_useful_band_and_a_warning(method):
     x = np.random.default_rng(0).uniform(size=200)
-    with pytest.warns(bs.SmoothWarning, match='separation.*method="bayes"'):
-        bs.smooth(x, abs(x - 0.5) > 0.2, family="binomial", method="reml")
+    with pytest.warns(bs.SmoothWarning, match="separation"):
+        fit = bs.smooth(x, abs(x - 0.5) > 0.2, family="binomial", method=method)
+    band = fit.predict([0.1, 0.5])
+    assert fit.converged and band.upper[1] < 0.3 and band.estimate[0] > 0.9
 
 
 SHORT = bs.Bayes(draws=400)

@@ -59,6 +59,11 @@ def test_the_default_with_uneven_noise_ignores_units_order_and_seed(n):
     assert plain.smoother.noise is not None and in_ses(moved * 1e6, plain.predict(at)) < 1e-3
 
 
+def test_a_response_with_a_floor_keeps_even_noise():
+    x, y = wave(300)
+    assert bs.smooth(x, np.maximum(y, 0)).smoother.noise is None
+
+
 def test_several_terms_model_the_noise_only_where_it_changes():
     data = table(900)
     data["y"] = np.sin(6 * data["a"]) + np.random.default_rng(1).normal(

@@ -45,7 +45,7 @@ CASES = {
 
 
 def ranks(case, repeats, draws):
-    """For the curve at two rows, each log λ, and each shape: an array of ranks from 0 to 1. And how many fits warned."""
+    """Ranks from 0 to 1 for the curve at two rows, each log λ and each shape; and how many fits warned."""
     rng, n, family, options = np.random.default_rng(0), case.n, as_family(case.family), dict(case.options)
     data = {"a": rng.uniform(size=n), "b": rng.uniform(size=n), "g": np.arange(n) % 30, "t": np.arange(n)}
     model = bs.fit(case.formula, data | {"y": rng.normal(size=n)}, method="reml").smoother.training.model

@@ -34,10 +34,17 @@ def test_bsplines_are_truncated_powers_times_an_invertible_matrix(degree):
 
 @pytest.mark.parametrize(
     "options",
-    [{"order": 1}, {"order": 3}, {"degree": 5, "order": 4}, {"basis": "natural"}, {"basis": "radial", "order": 3},
-     {"basis": "cyclic", "period": (1, 4)}, {"basis": "truncated", "penalty": "derivative"}],
+    [
+        {"order": 1},
+        {"order": 3},
+        {"degree": 5, "order": 4},
+        {"basis": "natural"},
+        {"basis": "radial", "order": 3},
+        {"basis": "cyclic", "period": (1, 4)},
+        {"basis": "truncated", "penalty": "derivative"},
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_the_derivative_penalty_is_its_integral(options):
     basis = bs.basis(X, knots=KNOTS, **options)
     c = np.random.default_rng(0).normal(size=len(basis.penalty_matrix()))
@@ -108,12 +115,24 @@ def test_one_far_point_does_not_flatten_the_rest(far, options):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"basis": "cyclic"}, "period"), ({"basis": "natural", "degree": 2}, "odd degree"), ({"degree": 1, "order": 2}, "Raise degree"),
-     ({"knots": [0.5, 2]}, "interior"), ({"k": 3}, "from 4"), ({"k": 9, "knots": 4}, "Keep one"), ({"basis": "spline"}, "bspline"),
-     ({"lam": -1}, "zero or more"), ({"df": 50, "k": 10}, "raise k"), ({"nots": 5}, "knots"), ({"k": 10**6}, "2,000"),
-     ({"adaptive": "yes"}, "True or False"), ({"method": "rml"}, "reml"), ({"sigma": "varying"}, "auto")],
+    [
+        ({"basis": "cyclic"}, "period"),
+        ({"basis": "natural", "degree": 2}, "odd degree"),
+        ({"degree": 1, "order": 2}, "Raise degree"),
+        ({"knots": [0.5, 2]}, "interior"),
+        ({"k": 3}, "from 4"),
+        ({"k": 9, "knots": 4}, "Keep one"),
+        ({"basis": "spline"}, "bspline"),
+        ({"lam": -1}, "zero or more"),
+        ({"df": 50, "k": 10}, "raise k"),
+        ({"nots": 5}, "knots"),
+        ({"k": 10**6}, "2,000"),
+        ({"adaptive": "yes"}, "True or False"),
+        ({"method": "rml"}, "reml"),
+        ({"sigma": "varying"}, "auto"),
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_a_bad_option_is_refused_with_its_remedy(options, words):
     with pytest.raises(bs.SmoothError, match=words):
         bs.smooth(*wave(), **options)
