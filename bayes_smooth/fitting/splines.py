@@ -95,7 +95,7 @@ def _by_quadrature(training: Training, method: Bayes, profile: Profile | None) -
     exact = exact_posterior(pilot, prior, profile, is_left_open(model, model.layout.owners[0]), method.draws, seed)
     if not isinstance(method, NUTS):
         return _smoother(training, method, exact, pilot.spectrum.rss_at(exact.mean))
-    draws, verdict = nuts.sample_parts(exact, monitor_for(model), method.chains)
+    draws, verdict = nuts.sample_parts(exact, pilot.spectrum, monitor_for(model), method.chains)
     posterior = Sampled(draws, model.sums.gram, model.layout.penalties, seed)
     return _smoother(
         training,

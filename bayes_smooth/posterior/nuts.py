@@ -16,6 +16,7 @@ from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.families import Family, Gaussian
 from bayes_smooth.model.design import Sums
 from bayes_smooth.penalized.restricted import misfit
+from bayes_smooth.penalized.spectrum import Spectrum
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.chain import Target, condition, remainder
 from bayes_smooth.posterior.convergence import Convergence, Monitor
@@ -49,8 +50,13 @@ def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Con
                 return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count, trouble=trouble)
 
 
-def sample_parts(posterior: Mixture | Blend, monitor: Monitor, chains: int) -> tuple[Draws, Convergence]:
-    """NUTS cannot move between penalties, so it samples under each in turn, for that penalty's share of the draws."""
+def sample_parts(
+    posterior: Mixture | Blend, usual: Spectrum, monitor: Monitor, chains: int
+) -> tuple[Draws, Convergence]:
+    """NUTS cannot move between penalties, so it samples under each in turn, for that penalty's share of the draws.
+
+    Each λ is reported as the one that gives the `usual` penalty the same edf.
+    """
     parts, shares = (posterior.parts, posterior.shares) if isinstance(posterior, Blend) else ((posterior,), np.ones(1))
     count, rng, found, troubles = parts[0].count, np.random.default_rng(posterior.seed), [], []
     lengths = np.diff(np.round(shares.cumsum() * -(-count // chains)), prepend=0).astype(int)
@@ -61,7 +67,11 @@ def sample_parts(posterior: Mixture | Blend, monitor: Monitor, chains: int) -> t
         own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
         start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), (), own)
         draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))
-        columns = spectrum.coefficients(draws.coefficients), draws.log_lam, draws.shape
+        log_lam = draws.log_lam[:, 0]
+        if spectrum is not usual:
+            grid = usual.grid(0.05)[::-1]
+            log_lam = np.interp(spectrum.edf(spectrum.shrinkage(log_lam)), usual.edf(usual.shrinkage(grid)), grid)
+        columns = spectrum.coefficients(draws.coefficients), log_lam[:, None], draws.shape
         found.append([column.reshape(chains, -1, column.shape[1])[:, :length] for column in columns])
         troubles.append(verdict.trouble)
     # The parts take turns at random, and each keeps the order of its own draws.

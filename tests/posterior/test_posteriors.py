@@ -76,7 +76,7 @@ def test_nuts_and_the_quadrature_average_over_the_same_penalties():
     exact, sampled = (bs.smooth(*wave(50), method=method) for method in (bs.Bayes(), bs.NUTS(chains=2)))
     assert len(exact.smoother.posterior.parts) == 3 and sampled.smoother.sampling.r_hat <= 1.01
     assert in_ses(sampled.predict(), exact.predict(), ["estimate", "se"]) < 0.07
-    assert sampled.edf == pytest.approx(exact.edf, rel=0.08)
+    assert sampled.edf == pytest.approx(exact.edf, rel=0.03)
     assert exact.smoothness_draws().edf.mean() == pytest.approx(exact.edf, rel=0.01)
 
 

@@ -1,0 +1,1 @@
+"""The tests, which share their simulated data through this package."""
