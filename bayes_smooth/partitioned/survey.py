@@ -94,7 +94,8 @@ class Surveyor:
             own: Distinct.of(np.array([evaluated(one, given).numbers(one.label) for one in own]).T) for own in smoothed
         }
         weight = given[self.weights].numbers("weights").sum() if self.weights else n
-        lots = np.random.default_rng([self.seed, number]).random(n)
+        # Simulated data may have been drawn from the bare seed, and must not be their own lots.
+        lots = np.random.default_rng([_SCRAMBLE, self.seed, number]).random(n)
         chosen = self._chosen(given, lots)
         return Survey(len(table), n, weight, table.iloc[kept.nonzero()[0][chosen]], lots[chosen], distinct)
 
@@ -110,19 +111,21 @@ class Surveyor:
         return Survey(rows, n, weight, sample.iloc[chosen], lots[chosen], distinct)
 
     def _chosen(self, given: dict[str, Column], lots: Array) -> Array:
-        """The rows with the least lots, each column's extremes, and the first few in each cell of a term's factors."""
+        """The rows with the least lots, the extremes of columns and plain terms, and a few in each cell of factors."""
         import pandas as pd
 
         formula, last = self.formula, min(SAMPLED_ROWS, len(lots)) - 1
         chosen = lots <= np.partition(lots, last)[last]
-        for column in given.values():
-            chosen[[column.values.argmin(), column.values.argmax()]] = True
 
         def is_factor(one: Expression | None) -> bool:
             return bool(one and one.key and "factor" in (one.operation, given[one.names[0]].kind.name))
 
         terms: list[Any] = [(formula.response,), *formula.parametric, *((call.by,) for call in formula.smooths)]
         terms += [effect.factors for effect in formula.random]
+        numeric = [[one for one in term if not is_factor(one)] for term in formula.parametric]
+        products = [np.prod([evaluated(one, given).values for one in term], 0) for term in numeric if term]
+        for values in (*(column.values for column in given.values()), *products):
+            chosen[[values.argmin(), values.argmax()]] = True
         for names in {tuple(one.names[0] for one in term if is_factor(one)) for term in terms} - {()}:
             cells = pd.DataFrame({name: given[name].values for name in names}).groupby(list(names), sort=False)
             if cells.ngroups > MOST_LEVELS:

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bayes_smooth as bs
 from bayes_smooth.cli.main import run
 from bayes_smooth.files import data_sets
+from bayes_smooth.model.parser import parse
 from bayes_smooth.partitioned import survey
 
 N = 3000
@@ -56,6 +57,7 @@ def assert_alike(fit, twin, new, within):
     [
         ("y ~ s(day) + g", {}, 1e-6),
         ("fast ~ s(x)", {"method": "reml"}, 1e-6),
+        ("y ~ s(x, k=9) + I(id == 7):I(w == 2):I(z == 0.2)", {"method": "gcv"}, 1e-4),
         ("bump ~ s(x)", {}, 1e-6),
         ("y ~ s(x) + s(log1p(z)) + g + (1|id) + offset(z)", {"weights": "w", "method": "ml"}, 1e-3),
         ("y ~ te(x, z) + s(x, id, k=15)", {"method": "reml"}, 1e-4),
@@ -84,6 +86,12 @@ def test_uneven_noise_is_modelled_from_the_sample(data):
     assert "gave the model for the noise" in " ".join(fit.summary().split())
     assert_allclose(fit.noise(x).estimate, 0.2 + x, rtol=0.1)
     assert_alike(fit, bs.fit("uneven ~ s(x)", data), x, 0.25)
+
+
+def test_the_sample_is_fair_to_data_drawn_from_the_same_seed():
+    table = pd.DataFrame({"x": np.random.default_rng(0).uniform(size=N), "y": 0.0})
+    sample = survey.Surveyor(parse("y ~ s(x)"), None, 0).survey(table, 0).sample
+    assert sample.x.mean() == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_fit_with_no_noise_keeps_its_digits(data):
