@@ -120,7 +120,10 @@ def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power:
 
 def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float) -> Sums:
     def expansion(some: Likelihood, eta: Array) -> Array:
-        _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
+        with np.errstate(all="ignore"):
+            _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
+        if np.isinf(curvature).any():
+            raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
         weights = np.maximum(curvature.mean(0) if power == 1 else (curvature.clip(0) ** power).mean(0), 0)
         weights **= 1 / power
         return np.array([weights, weights * (eta.mean(0) - some.offset) - slope.mean(0)])

@@ -21,7 +21,7 @@ def give_up(*_):
 
 
 def run(name, count=None, first=0):
-    outcomes, faults, slowest = Counter(), defaultdict(list), (0, None)
+    outcomes, faults, slowest = Counter(), defaultdict(list), (0, -1)
     signal.signal(signal.SIGPROF, give_up)
     for seed in range(int(first), int(first) + int(count or COUNTS[name])):
         signal.setitimer(signal.ITIMER_PROF, PATIENCE)
