@@ -24,6 +24,10 @@ class LocationScale(Family):
     def shapes(self) -> Any:  # type: ignore[override]
         return self.base.shapes
 
+    @property
+    def is_robust(self) -> bool:  # type: ignore[override]
+        return self.base.is_robust
+
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         xp, y, mean, log_sd = namespace(t), y[::2], t[..., ::2], t[..., 1::2]
         own = self.base.loss(y, mean, w[::2] * xp.exp(-2 * log_sd), shape, max(order, 1))

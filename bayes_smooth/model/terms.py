@@ -204,8 +204,10 @@ def _random(frame: Frame, effect: RandomEffect) -> Term:
         raise SmoothError(f"{effect.label} needs at least 2 groups, and has one. Remove it.")
     if len(source.seen) == frame.n and effect.slope is None and frame.schema.family.has_dispersion:
         raise SmoothError(f"Each group of {effect.label} has one row, so it cannot be told from the noise. Remove it.")
-    if effect.slope is not None and not effect.slope.evaluate(frame.columns).any():
-        raise SmoothError(f"The slope in {effect.label} is zero in every row. Remove the term.")
+    if effect.slope is not None and not 1e-50 < abs(effect.slope.evaluate(frame.columns)).max() < 1e50:
+        raise SmoothError(
+            f"The slope in {effect.label} is zero in every row, or extreme. Rescale it, or remove the term."
+        )
     return Term(effect.label, source)
 
 

@@ -178,7 +178,8 @@ def _trajectory(
     parts, last_momentum, _ = repeat(steps, step, (start[1:], momentum, given.factor.whiten(start.slope)))
     end = State(given, *parts)
     energies = (end.z**2 + last_momentum**2 - start.z**2 - momentum**2).sum(-1) / 2
-    return end, end.remainder - start.remainder - energies
+    # Far out on a diverging trajectory, the two changes cancel to a rounding error that could pass for a gain.
+    return end, xp.where(abs(energies) < 1e9, end.remainder - start.remainder - energies, -xp.inf)
 
 
 def _shape(target: Target, position: Array) -> Array:

@@ -126,6 +126,9 @@ def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, powe
             raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
         weights = np.maximum(curvature.mean(0) if power == 1 else (curvature.clip(0) ** power).mean(0), 0)
         weights **= 1 / power
+        if some.family.is_robust:
+            # A row with a slope and no curvature would promise the quadratic an endless gain as λ falls.
+            weights = np.maximum(weights, slope.mean(0) ** 2 / 2)
         return np.array([weights, weights * (eta.mean(0) - some.offset) - slope.mean(0)])
 
     weights, pulls = np.hstack(over_rows(likelihood, coefficients, expansion))

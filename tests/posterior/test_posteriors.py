@@ -98,6 +98,13 @@ def test_hmc_equals_a_grid_where_laplace_is_wrong():
     )
 
 
+def test_student_mixes_when_an_outlier_has_a_stretch_of_the_curve_to_itself():
+    x, y = wave(100, sd=0.5)
+    for size in (1.5, 2.5, 4):
+        fit = bs.smooth(np.append(x, 1.1), np.append(y, size), family="student", method=bs.Bayes(draws=800))
+        assert fit.converged
+
+
 def test_an_approximation_is_named_and_is_used_only_if_its_check_passes():
     data, short = table(2500, family="poisson"), bs.Bayes(draws=400)
     assert "Laplace mixture (an approximation; importance check" in bs.fit(TWO, data, "poisson", short).summary()
