@@ -92,7 +92,8 @@ class Poisson(Family):
         self._require(y >= 0, y, name, "counts of zero or more", "Check the column, or choose another family.")
         if weights is None and abs(y - y.round()).max() > 1e-6:
             warn(
-                f"{name} is not whole counts, so the {self.name} family's bands are arbitrary. For a rate, pass the exposure as weights."
+                f"{name} is not whole counts, so the {self.name} family's bands are arbitrary. "
+                "For a rate, pass the exposure as weights."
             )
         return y
 

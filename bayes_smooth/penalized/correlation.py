@@ -49,7 +49,7 @@ def with_correlation(pilot: Pilot, criterion: str) -> Pilot:
         serial.misfits[a] = pilot.with_model(serial.model_at(a, weights)).misfit(criterion)
         return serial.misfits[a]
 
-    grid = np.linspace(*serial.series.limits, num=16)
+    grid = np.linspace(serial.series.limits[0], serial.series.limits[1], 16)
     best = int(np.argmin([misfit(a) for a in grid]))
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     estimate = float(minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 1e-4}).x)
