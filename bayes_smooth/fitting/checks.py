@@ -115,7 +115,7 @@ def _from_residuals(frame: Frame, smoother: Smoother, residuals: Array) -> Itera
     # Clipping keeps one wild value from deciding any of the remaining checks.
     clipped = np.clip(residuals, *np.quantile(residuals, [0.002, 0.998]))
     is_open = not frame.schema.serial and clipped.any()
-    serial = list(checks.autocorrelation(frame, clipped, edf, is_spline and family.is_linear)) if is_open else []
+    serial = list(checks.autocorrelation(frame, clipped, edf, is_spline)) if is_open else []
     yield from (spread := list(checks.overdispersion(frame, residuals, smoother.edf)))
     if isinstance(smoother, SplineSmoother):
         model = smoother.training.model

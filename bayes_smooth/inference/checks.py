@@ -84,7 +84,7 @@ def outliers(residuals: Array, df_residual: float, remedy: str, slack: float) ->
         yield Finding("outliers", inflation > 1.3, statement, remedy)
 
 
-def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], can_model: bool) -> Iterator[Finding]:
+def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], is_spline: bool) -> Iterator[Finding]:
     """The lag-one correlation in the order of each predictor, and of the rows.
 
     A curve in that order takes about one degree of freedom's worth of correlation out of the residuals for each of
@@ -124,9 +124,11 @@ def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], ca
             "The curve follows such noise, and its band is too narrow."
         )
         remedy = f'ar="{name}"' if name else 'ar="time", where time is a column that holds that order'
-        yield Finding(
-            "autocorrelation", rho > 0.2, statement, remedy if can_model else f"{remedy}, with s() and Gaussian noise"
-        )
+        if not frame.schema.family.is_linear:
+            remedy = "a random effect (1|group) for neighbouring rows, such as those of one place or one week"
+        elif not is_spline:
+            remedy += ", with s() in place of lo()"
+        yield Finding("autocorrelation", rho > 0.2, statement, remedy)
 
 
 def overdispersion(frame: Frame, residuals: Array, edf: float) -> Iterator[Finding]:

@@ -42,6 +42,15 @@ def test_overdispersion_is_not_hidden_by_a_basis_that_grows_to_follow_it():
     assert fit.edf < 45 and "overdispersion" in fit.check().table.name.values
 
 
+def test_binary_rows_that_come_in_runs_get_a_remedy_that_their_family_allows():
+    rng, village = np.random.default_rng(0), np.arange(600) // 15
+    x = rng.uniform(size=600)
+    data = {"x": x, "village": village, "y": rng.logistic(size=600) < x + rng.normal(0, 2, 40)[village]}
+    (finding,) = bs.fit("y ~ s(x)", data, family="binomial", method="reml").check()
+    assert finding.name == "autocorrelation" and "(1|group)" in finding.remedy
+    assert not bs.fit("y ~ s(x) + (1|village)", data, family="binomial", method="reml").check()
+
+
 def test_rows_sorted_by_the_response_are_not_autocorrelated():
     y = CURVE + np.random.default_rng(0).normal(0, 0.3, 300)
     assert not bs.smooth(X[y.argsort()], np.sort(y)).check()
