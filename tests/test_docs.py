@@ -22,6 +22,11 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), namespace)
     assert "bs" in namespace
+    if page.name in ("translations.md", "lectures.md"):
+        calls = re.findall(r"\| `([^`]+)` \|$", page.read_text(encoding="utf-8"), re.MULTILINE)
+        assert len(calls) > 20
+        for call in calls:
+            assert eval(call.replace("\\|", "|"), namespace) is not None, call
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Least effective draws a second, beside rstanarm, JAGS and plain NumPyro NUTS. It takes about a quarter of an hour.
+"""Least effective draws a second, beside rstanarm, JAGS and plain NumPyro NUTS. It takes several minutes.
 
 Run: python tests/benchmarks/samplers.py HEART.csv     (the South African heart data: chd, sbp, tobacco, ldl, age)
 
@@ -93,7 +93,7 @@ def race(job, data, family, cold=()):
     names = [name for name in data if name != "y"]
     warm = np.median([ours(data, names, family, seed) for seed in range(6)][1:])
     peers, (numpyro_warm, numpyro_cold) = dict(in_jags_or_stan(data, names, family)), in_numpyro(data, names, family)
-    rows = [(f"{job}, warm", warm, numpyro_warm)] + [(f"{job}, cold", np.median(cold), numpyro_cold)] * bool(cold)
+    rows = [(f"{job}, warm", warm, numpyro_warm)] + ([(f"{job}, cold", np.median(cold), numpyro_cold)] if cold else [])
     for name, own, numpyro in rows:
         yield {"job": name, "ours": own, **peers, "NumPyro": numpyro, "times": own / max(*peers.values(), numpyro)}
 
