@@ -31,8 +31,8 @@ def gap(x, y, span):
     return np.max(abs(ours.estimate - exact) / ours.se)
 
 
-def with_errors(x, y):
-    return bs.loess(x, y, span=SPAN).predict()
+def with_errors(x, y, bias):
+    return bs.loess(x, y, span=SPAN).predict(bias=bias)
 
 
 def best_span(x, y):
@@ -60,7 +60,8 @@ def rows():
     for n, target in ((5000, 2), (1_000_000, 4)):
         x, y = data(n)
         theirs = in_locfit(f"predict(locfit.raw(d$x, d$y, alpha = {SPAN}, deg = 1), d$x, se.fit = TRUE)", x, y)
-        yield row("fit and se", "locfit", n, *seconds(partial(with_errors, x, y)), theirs, target, gap(x, y, SPAN))
+        for job, bias in (("classical band", "ignore"), ("default band", "allow")):
+            yield row(job, "locfit", n, *seconds(partial(with_errors, x, y, bias)), theirs, target, gap(x, y, SPAN))
     x, y = data(100_000)
     theirs = in_locfit("gcvplot(y ~ x, data = d, alpha = (1:20) / 20, deg = 1)", x, y)
     yield row("20 spans", "gcvplot", len(x), *seconds(partial(best_span, x, y)), theirs, 10, gap(x, y, best_span(x, y)))

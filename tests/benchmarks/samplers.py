@@ -27,9 +27,9 @@ def least_ess(eta, chains):
     return min(found.bulk.min(), found.tail.min())
 
 
-def ours(data, names, family, seed):
+def ours(data, names, family, seed, backend="auto"):
     start = time.perf_counter()
-    fit = bs.fit(formula(names), data, family, seed=seed)
+    fit = bs.fit(formula(names), data, family, seed=seed, backend=backend)
     elapsed = time.perf_counter() - start
     eta = fit.smoother.draws(fit.schema.read({name: data[name][:ROWS] for name in names}), None)
     return min(least_ess(eta, 4), fit.smoother.sampling.curve_ess, fit.smoother.sampling.lam_ess) / elapsed
@@ -91,9 +91,11 @@ def heart(path):
 
 def race(job, data, family, cold=()):
     names = [name for name in data if name != "y"]
-    warm = np.median([ours(data, names, family, seed) for seed in range(6)][1:])
+    backends = {"warm": "auto"} if cold else {"warm": "auto", "warm, on JAX": "jax"}
+    warm = {name: [ours(data, names, family, seed, one) for seed in range(6)][1:] for name, one in backends.items()}
     peers, (numpyro_warm, numpyro_cold) = dict(in_jags_or_stan(data, names, family)), in_numpyro(data, names, family)
-    rows = [(f"{job}, warm", warm, numpyro_warm)] + ([(f"{job}, cold", np.median(cold), numpyro_cold)] if cold else [])
+    rows = [(f"{job}, {name}", np.median(rates), numpyro_warm) for name, rates in warm.items()]
+    rows += [(f"{job}, cold", np.median(cold), numpyro_cold)] if cold else []
     for name, own, numpyro in rows:
         yield {"job": name, "ours": own, **peers, "NumPyro": numpyro, "times": own / max(*peers.values(), numpyro)}
 
