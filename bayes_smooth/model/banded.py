@@ -94,12 +94,14 @@ class Banded:
 
         def fill(rows: slice) -> None:
             for block, (numbers, values) in zip(blocks, entries(rows), strict=True):
+                if numbers is None:
+                    block.values[rows] = values.T
+                    continue
                 for entry in range(len(values)):
-                    block.values[rows, entry] = values[entry]
-                    if numbers is not None:
-                        block.columns[rows, entry] = numbers[entry]
+                    block.values[rows, entry], block.columns[rows, entry] = values[entry], numbers[entry]
 
-        list(in_parallel(fill, chunks(n)))
+        # Splines have four entries in a row, and suit the longest chunks. A plate has hundreds.
+        list(in_parallel(fill, chunks(n, max(block.values.shape[1] for block in blocks) // 2)))
         return cls(tuple(blocks))
 
     @property

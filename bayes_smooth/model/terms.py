@@ -22,6 +22,8 @@ from bayes_smooth.splines.basis import Basis, Style, make_basis
 from bayes_smooth.splines.surfaces import thin_plate
 
 MOST_COLUMNS = 5000
+# A plate's columns are dense, so rows times centres is held to 2 GB.
+MOST_PLATE_ENTRIES = 250_000_000
 # Below these counts of levels, dense columns are faster than blocks.
 _BLOCKED_RANDOM, _BLOCKED_FIXED = 24, 100
 
@@ -158,11 +160,15 @@ def _plate(frame: Frame, call: SmoothCall, given: Any, size: int | None, share: 
     spread = np.ptp(distinct, axis=0)
     if len(distinct) < dimension + 2 or np.linalg.matrix_rank((distinct - distinct[0]) / (spread + 1e-300)) < dimension:
         raise SmoothError(f"The points of {call.label} are too few, or lie on a line. Use fewer predictors.")
+    k = whole_number(f"k in {call.label}", given.get("k", 50), dimension + 2, options.LARGEST_BASIS)
+    if min(k, len(distinct)) > (room := MOST_PLATE_ENTRIES // len(points)):
+        raise SmoothError(
+            f"{call.label} may have {room:,} centres with {len(points):,} rows, and needs {k:,}. Lower k, or use te()."
+        )
     if "k" in given:
-        k = whole_number(f"k in {call.label}", given["k"], dimension + 2, options.LARGEST_BASIS)
         return Plate(call.variables, thin_plate(distinct, min(k, len(distinct)))), None
-    most = max(min(len(distinct), int(share * frame.n) - 2, max(50, frame.n // 3), 800), dimension + 2)
-    found = Size(min(size or 50, most), most)
+    most = max(min(len(distinct), int(share * frame.n) - 2, max(50, frame.n // 3), 800, room), dimension + 2)
+    found = Size(min(size or k, most), most)
     return Plate(call.variables, thin_plate(distinct, found.now)), found
 
 

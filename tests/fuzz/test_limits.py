@@ -40,3 +40,12 @@ def test_a_refusal_states_the_limit_and_costs_little(call, stated):
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
+
+
+def test_a_plate_on_many_rows_is_refused_or_stops_growing_at_its_limit(monkeypatch):
+    rough = DATA | {"y": np.sin(25 * x) * np.sin(25 * z) + noise}
+    monkeypatch.setattr("bayes_smooth.model.terms.MOST_PLATE_ENTRIES", 70 * ROWS)
+    with pytest.raises(bs.SmoothError, match="70 centres"):
+        bs.fit("y ~ s(x, z, k=71)", rough)
+    fit = bs.fit("y ~ s(x, z)", rough, method="reml")
+    assert 50 < fit.rank <= 70 and "basis size" in fit.check().table.name.values
