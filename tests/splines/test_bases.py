@@ -17,7 +17,8 @@ KNOTS = [1.4, 1.5, 2.2, 2.9, 3.1, 3.6]
 def test_bsplines_equal_scipys(degree, derivative, n):
     x, basis = np.random.default_rng(n).uniform(1, 4, n), bs.basis(X, knots=KNOTS, degree=degree)
     theirs = BSpline(np.r_[[1] * (degree + 1), KNOTS, [4] * (degree + 1)], np.eye(len(KNOTS) + degree + 1), degree)
-    assert_allclose(basis.evaluate(x, derivative), theirs(x, derivative), atol=1e-7)
+    # Some releases of SciPy crash on a derivative beyond the degree.
+    assert_allclose(basis.evaluate(x, derivative), theirs(x, derivative) if derivative <= degree else 0, atol=1e-7)
 
 
 @pytest.mark.parametrize("degree", range(5))
