@@ -1,6 +1,6 @@
 """A frame and a model whose rows stay in their partitions."""
 
-import itertools
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -90,7 +90,7 @@ class PartitionedFrame(Frame):
     count: int
     distinct: dict[tuple[Expression, ...], Array]
     mean: float = np.nan
-    passes: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    passes: Iterator[int] = field(default_factory=lambda: iter(range(1, sys.maxsize)))
 
     @property
     def n(self) -> int:
