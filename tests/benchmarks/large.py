@@ -1,5 +1,7 @@
 """Large models beside R, warm. Run: python tests/benchmarks/large.py (a few minutes; R needs lme4)"""
 
+from functools import partial
+
 import numpy as np
 from additive import NAMES, formula, gu_wahba
 from harness import r_seconds, seconds, show
@@ -7,20 +9,17 @@ from harness import r_seconds, seconds, show
 import bayes_smooth as bs
 
 
+def race(job, peer, *model):
+    methods = ("reml", "bayes")
+    times = seconds(*(partial(bs.fit, *model, method=method) for method in methods), budget=1)
+    for method, own in zip(methods, times, strict=True):
+        yield {"job": f"{job}, {method}", "ours s": own, "peer s": peer, "times faster": peer / own}
+
+
 def four_smooths(family):
     data, in_r = gu_wahba(1_000_000, family), formula(NAMES, ", bs='cr'")
     peer = r_seconds(f"bam({in_r}, family = {family}, data = d, discrete = TRUE, nthreads = 2)", data, 3)
-    methods = ("reml", "bayes")
-    times = seconds(
-        *(lambda method=method: bs.fit(formula(NAMES), data, family, method) for method in methods), budget=1
-    )
-    for method, own in zip(methods, times, strict=True):
-        yield {
-            "job": f"{family}, 4 smooths, n = 1,000,000, {method}",
-            "ours s": own,
-            "peer s": peer,
-            "times faster": peer / own,
-        }
+    return race(f"{family}, 4 smooths, n = 1,000,000", peer, formula(NAMES), data, family)
 
 
 def many_groups():
@@ -34,17 +33,7 @@ def many_groups():
         m$reTrms$Zt <- rbind(m$reTrms$Zt[-own, ], as(t(s$rand[[1]]), 'CsparseMatrix'))
         lme4::optimizeLmer(do.call(lme4::mkLmerDevfun, m), calc.derivs = FALSE)"""
     peer = r_seconds(in_lme4, data, 1)
-    methods = ("reml", "bayes")
-    times = seconds(
-        *(lambda method=method: bs.fit("y ~ s(x, k=20) + (1|g)", data, method=method) for method in methods), budget=1
-    )
-    for method, own in zip(methods, times, strict=True):
-        yield {
-            "job": f"a smooth and 10,000 intercepts, n = 200,000, {method}",
-            "ours s": own,
-            "peer s": peer,
-            "times faster": peer / own,
-        }
+    return race("a smooth and 10,000 intercepts, n = 200,000", peer, "y ~ s(x, k=20) + (1|g)", data)
 
 
 if __name__ == "__main__":
