@@ -16,13 +16,12 @@ from bayes_smooth.model.frame import Frame, Points
 from bayes_smooth.model.layout import Layout
 from bayes_smooth.model.mixed import MixedModel, model_from
 from bayes_smooth.model.terms import plan
+from bayes_smooth.penalized.noise_scoring import MOST_SWEEPS, Rules, Scoring, chooser_for, noise_sweep
 from bayes_smooth.penalized.pilot import Pilot
-from bayes_smooth.penalized.restricted import Restricted
-from bayes_smooth.penalized.selection import search_range
 
-# The least log(σ(x) / σ), which holds even where the data have no noise at all.
-_QUIETEST, _QUIETEST_UNASKED = -6.0, -3.5
 _CELLS, FEWEST_ROWS, _SCREENED_ROWS = 32, 20, 40_000
+# The most of the rows' degrees of freedom that a smooth for log σ may take.
+NOISE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -67,51 +66,22 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
     """Alternate between the mean, with the noise as weights, and Fisher scoring for log σ on the residuals.
 
     Allowing for each row's leverage makes the fixed point that of the restricted likelihood.
-
-    A model that was not asked for is more cautious. Heavy tails make its curve smoother, since they would otherwise
-    give most weight to the stretches that happened to have no large error, and its floor is higher.
     """
-    is_cautious = pilot.model.frame.schema.noise is None
-    quietest = _QUIETEST_UNASKED if is_cautious else _QUIETEST
     even, model = pilot.model, _noise_model(pilot.model.frame, formula)
-    design, penalties, (low, high, log_lam) = model.design, model.layout.penalties, search_range(model)
-    coefficients, log_sd, zeros = np.zeros(penalties.shape[1]), np.zeros(even.n), np.zeros(penalties.shape[1])
-    for sweep in range(40):
-        squares, room = _squares(pilot), np.maximum(1 - pilot.leverage, 0)
-        nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else 1e12
-        # A squared residual has twice its squared mean for a variance if the noise is normal, and more if not.
-        is_tempered = is_cautious and sweep > 0 and not even.family.is_robust
-        trust = min(1, 2 * squares.mean() ** 2 / (squares.var() + 1e-300)) if is_tempered else 1
-        gram, before = model.sums.gram.scaled(2 * trust * room.mean() * nu / (nu + 3)), log_sd
-        for step in range(6):
-            ratios = squares * np.exp(2 * (before - log_sd))
-            cross = trust * design.transpose_times(ratios * (nu + 1) / (nu + ratios) - room)
-            if step == 0:
-                point = Restricted.at(
-                    model.sums._replace(gram=gram, cross=cross + gram.times(coefficients), total=0.0),
-                    penalties,
-                    None,
-                    log_lam,
-                )
-                point = point.leap(low, high) if sweep < 2 else point.descend(low, high, tolerance / 10)[0]
-                log_lam, precision = point.position, point.parts.sum(0) + zeros
-            move = point.factor.solve(cross - precision * coefficients)
-            change = design.times(move)
-            # Scoring overshoots where the noise was much underrated.
-            share = 1 / (1 + max(change.max(), -change.min() / 3))
-            coefficients, log_sd = coefficients + share * move, np.maximum(log_sd + share * change, quietest)
-            if abs(change).max() < max(tolerance, abs(log_sd - before).max() / 10):
-                break
-        level = math.log(np.mean(np.exp(2 * log_sd))) / 2
-        coefficients[0] -= level
-        log_sd = np.maximum(design.times(coefficients), quietest)
-        weights = even.weights * np.exp(-2 * log_sd)
+    penalties, choose = model.layout.penalties, chooser_for(model, tolerance)
+    state = Scoring(np.zeros(penalties.shape[1]), np.zeros(even.n))
+    for sweep in range(MOST_SWEEPS):
+        nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else None
+        rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - pilot.leverage, 0)
+        state = noise_sweep(sweep, state, _squares(pilot), room, model.design, choose, rules)
+        weights = even.weights * np.exp(-2 * state.log_sd)
         pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
-        if converged := bool(np.sqrt(np.mean((log_sd - before) ** 2)) < tolerance):
+        if converged := bool(state.moved < tolerance):
             break
-    spread, limits = point.factor.colour(np.eye(len(coefficients))), (float(log_sd.min()), float(log_sd.max()))
-    curve = NoiseCurve(formula, model.layout, coefficients, spread, limits, converged=converged)
-    return replace(pilot, noise=NoiseFit(curve, model, log_lam, even))
+    factor = model.sums.gram.scaled(state.strength.item()).plus_diagonal(np.exp(state.log_lam) @ penalties).factor()
+    spread, limits = factor.colour(np.eye(penalties.shape[1])), (float(state.log_sd.min()), float(state.log_sd.max()))
+    curve = NoiseCurve(formula, model.layout, state.coefficients, spread, limits, converged=converged)
+    return replace(pilot, noise=NoiseFit(curve, model, state.log_lam, even))
 
 
 def with_noise_of(fitted: Pilot, pilot: Pilot) -> Pilot:
@@ -126,6 +96,10 @@ def _squares(pilot: Pilot) -> Array:
     return model.weights * (model.frame.response - pilot.solution.eta) ** 2 / pilot.dispersion
 
 
+def noise_knots(n: int) -> int:
+    return min(int(n**0.4), 40)
+
+
 def _noise_model(frame: Frame, formula: Formula) -> MixedModel:
     if (
         not formula.intercept
@@ -138,9 +112,8 @@ def _noise_model(frame: Frame, formula: Formula) -> MixedModel:
     )
     rows = Points(frame.columns, frame.n)
     own = Frame(schema, rows, np.zeros(frame.n), rows)
-    knots = min(int(frame.n**0.4), 40)
-    sizes = {at: knots for at, call in enumerate(formula.smooths) if len(call.variables) == 1}
-    layout, _, positions = plan(own, sizes, 0.5, blocks=False)
+    sizes = {at: noise_knots(frame.n) for at, call in enumerate(formula.smooths) if len(call.variables) == 1}
+    layout, _, positions = plan(own, sizes, NOISE_SHARE, blocks=False)
     return replace(model_from(own, layout), positions=positions)
 
 
@@ -163,9 +136,12 @@ def formula_if_uneven(pilot: Pilot) -> Formula | None:
         pilot.residuals if model.is_diagonal else pilot.residuals / np.sqrt(np.maximum(1 - pilot.leverage, 0.01))
     )
     variables = uneven_along(frame.schema.formula, frame.columns, residuals)
-    # Where y is a floor, a zero count or coarsely rounded, σ(x) would collapse onto the ties and drag the curve there.
-    is_tied = bool(variables) and np.unique(frame.response, return_counts=True)[1].max() > 0.2 * frame.n
-    return None if is_tied else noise_formula(variables, frame.columns)
+    return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
+
+
+def is_tied(y: Array) -> bool:
+    """Where y is a floor, a zero count or coarsely rounded, σ(x) would collapse onto the ties, and drag the fit."""
+    return bool(np.unique(y, return_counts=True)[1].max() > 0.2 * len(y))
 
 
 def noise_formula(variables: list[Expression], columns: Columns) -> Formula | None:

@@ -1,0 +1,137 @@
+"""Fisher scoring for log σ on the residuals of a mean that is held. Leading axes are curves, each on its own course."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.criteria import global_minima, global_minimum
+from bayes_smooth.model.design import Sums
+from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.penalized.restricted import Restricted
+from bayes_smooth.penalized.selection import search_range
+
+# The least log(σ(x) / σ), which holds even where the data have no noise at all.
+_QUIETEST, _QUIETEST_UNASKED = -6.0, -3.5
+MOST_SWEEPS = 40
+_WHOLE_RANGE, _NEARBY = np.arange(-48, 0.1, 0.5), np.arange(-2, 2.1, 0.5)
+
+
+class Scoring(NamedTuple):
+    """`strength` is a row's information about log σ, and `moved` the root mean square of the last change in it."""
+
+    coefficients: Array
+    log_sd: Array
+    log_lam: Any = None
+    strength: Any = None
+    moved: Any = None
+
+
+class Rules(NamedTuple):
+    """`nu` is Student's degrees of freedom, if the noise has them.
+
+    A model that was not asked for `is_cautious`. Heavy tails make its curve smoother, since they would otherwise give
+    most weight to the stretches that happened to have no large error, and its floor is higher.
+    """
+
+    tolerance: float
+    is_cautious: bool
+    nu: float | None = None
+
+
+# From the state, the score and whether the search is still global: log λ, the penalty's diagonal, and a solver.
+Chooser = Callable[[Scoring, Array, bool], tuple[Array, Array, Callable[[Array], Array]]]
+
+
+def noise_sweep(
+    sweep: int,
+    state: Scoring,
+    squares: Array,
+    room: Array,
+    design: Any,
+    choose: Chooser,
+    rules: Rules,
+    used: Any = True,
+) -> Scoring:
+    """Choose λ, then take up to six steps. `squares` are of standardised residuals, and `room` is 1 − leverage.
+
+    Rows that are not `used` are zero in both, and in the design.
+    """
+
+    def mean(values: Array) -> Array:
+        return values.mean(-1, keepdims=True, where=used)
+
+    quietest, nu = _QUIETEST_UNASKED if rules.is_cautious else _QUIETEST, rules.nu or 1e12
+    trust: Any = 1
+    if rules.is_cautious and sweep > 0 and rules.nu is None:
+        # A squared residual has twice its squared mean for a variance if the noise is normal, and more if not.
+        trust = np.minimum(1, 2 * mean(squares) ** 2 / (squares.var(-1, keepdims=True, where=used) + 1e-300))
+    state = state._replace(strength=2 * trust * mean(room) * nu / (nu + 3))
+    coefficients, log_sd, before, is_going = state.coefficients, state.log_sd, state.log_sd, np.True_
+    for step in range(6):
+        ratios = squares * np.exp(2 * (before - log_sd))
+        cross = trust * design.transpose_times(ratios * (nu + 1) / (nu + ratios) - room)
+        if step == 0:
+            log_lam, precision, solve = choose(state, cross, sweep < 2)
+        move = solve(cross - precision * coefficients)
+        change = design.times(move)
+        rise, fall = change.max(-1, keepdims=True), -change.min(-1, keepdims=True)
+        # Scoring overshoots where the noise was much underrated.
+        share = is_going / (1 + np.maximum(rise, fall / 3))
+        coefficients, log_sd = coefficients + share * move, np.maximum(log_sd + share * change, quietest)
+        enough = np.maximum(rules.tolerance, abs(log_sd - before).max(-1, keepdims=True) / 10)
+        if not (is_going := is_going & (np.maximum(rise, fall) >= enough)).any():
+            break
+    coefficients[..., :1] -= np.log(mean(np.exp(2 * log_sd))) / 2
+    log_sd = np.maximum(design.times(coefficients), quietest)
+    return Scoring(coefficients, log_sd, log_lam, state.strength, np.sqrt(mean((log_sd - before) ** 2))[..., 0])
+
+
+def chooser_for(model: MixedModel, tolerance: float) -> Chooser:
+    """λ by REML for the working problem."""
+    penalties, (low, high, middle) = model.layout.penalties, search_range(model)
+    if model.is_diagonal and model.layout.has_free_lam:
+        return on_diagonal(model.sums.gram.diagonal(), penalties[0])
+
+    def choose(state: Scoring, cross: Array, is_global: bool) -> Any:
+        gram = model.sums.gram.scaled(state.strength.item())
+        sums = Sums(gram, cross + gram.times(state.coefficients), 0.0, model.sums.centre)
+        point = Restricted.at(sums, penalties, None, middle if state.log_lam is None else state.log_lam)
+        point = point.leap(low, high) if is_global else point.descend(low, high, tolerance / 10)[0]
+        return point.position, point.parts.sum(0), point.factor.solve
+
+    return choose
+
+
+def on_diagonal(seen: Array, roughness: Array) -> Chooser:
+    """The same for one λ, where the Gram matrix and the penalty are these diagonals.
+
+    With h = λ · roughness, each penalized column adds log(1 + seen / h) − cross² / (seen + h) to the criterion.
+    """
+    rough = slice(np.count_nonzero(roughness.reshape(-1, roughness.shape[-1])[0] == 0), None)
+    high = np.log((seen[..., rough] / roughness[..., rough]).max(-1, keepdims=True)) + 16
+
+    def choose(state: Scoring, cross: Array, is_global: bool) -> Any:
+        information = state.strength * seen
+        start = np.broadcast_to(high if is_global else state.log_lam, state.strength.shape)
+        units = np.exp(start) * roughness[..., rough]
+        half, energy = (
+            information[..., rough] / units,
+            (cross + information * state.coefficients)[..., rough] ** 2 / units,
+        )
+
+        def criterion(curves: Any, shift: Array) -> Array:
+            lam, own = np.exp(shift)[:, None], half[curves][..., None, :]
+            return (np.log1p(own / lam) - energy[curves][..., None, :] / (own + lam)).sum(-1)
+
+        grid = _WHOLE_RANGE if is_global else _NEARBY
+        if cross.ndim > 1:
+            shift: Any = global_minima(criterion, grid)[:, None]
+        else:
+            shift = global_minimum(lambda shift: criterion(..., shift), grid)
+        log_lam = np.minimum(start + shift, high)
+        precision = np.exp(log_lam) * roughness
+        return log_lam, precision, lambda vector: vector / (information + precision)
+
+    return choose
