@@ -13,13 +13,17 @@ import time
 
 import numpy as np
 import pandas as pd
-from additive import NAMES, formula, gu_wahba
 from harness import in_r, show
+from samples import FOUR, sample
 
 import bayes_smooth as bs
 from bayes_smooth.posterior.diagnostics import health
 
 ROWS, WARM_UP, DRAWS = 40, 500, 1000
+
+
+def formula(names):
+    return "y ~ " + " + ".join(f"s({name}, k=20)" for name in names)
 
 
 def least_ess(eta, chains):
@@ -108,8 +112,7 @@ if __name__ == "__main__":
     # Each of these starts a new Python, so its time includes importing JAX and compiling.
     cold = [float(subprocess.check_output([sys.executable, __file__, sys.argv[1], str(seed)])) for seed in range(5)]
     show(list(race("heart", heart(sys.argv[1]), "binomial", cold)))
+    columns = sample(5000)[0]
     show(
-        list(
-            race("Gaussian, n = 5,000", {name: gu_wahba(5000, "gaussian")[name] for name in (*NAMES, "y")}, "gaussian")
-        )
+        list(race("Gaussian, n = 5,000", {name: columns[name] for name in FOUR} | {"y": columns["y_four"]}, "gaussian"))
     )

@@ -1,0 +1,57 @@
+"""Simulated columns for the speed benchmark, and the true mean of each response."""
+
+from functools import cache
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.special import expit
+
+FOUR, TWENTY = ([f"x{index}" for index in range(count)] for count in (4, 20))
+
+
+def gu_wahba(a, b, c):
+    """The test functions of Gu and Wahba (1991). Their fourth is zero."""
+    return 2 * np.sin(np.pi * a) + np.exp(2 * b) + 0.2 * c**11 * (10 * (1 - c)) ** 6 + 1e4 * c**3 * (1 - c) ** 10
+
+
+@cache
+def sample(n):
+    """All the columns, as floats, and the truth by response. `g` and `id` are the codes of factors."""
+    rng = np.random.default_rng(n)
+    x, z, *others = rng.uniform(size=(22, n))
+    groups = min(n // 5, 10_000)
+    g, ids, noise = rng.integers(3, size=n), rng.integers(groups, size=n), rng.normal(0, 0.5, n)
+    wave, two, four = np.sin(2 * np.pi * x), np.sin(2 * np.pi * x) + z**2, gu_wahba(*others[:3])
+    effects, tied = rng.normal(0, 0.5, groups)[ids], np.round(50 * x) / 50
+    chance, rate, logistic = expit(two), np.exp(two), expit((four - four.mean()) / 3)
+    with_noise = {
+        "y": wave,
+        "y_sorted": wave[x.argsort()],
+        "y_tied": np.sin(2 * np.pi * tied),
+        "y_peak": np.sin(4 * x) + 2 * np.exp(-((30 * (x - 0.5)) ** 2)),
+        "y_two": two,
+        "y_linear": wave + z + g / 2,
+        "y_by": np.sin(2 * np.pi * x + g),
+        "y_varying": wave * z,
+        "y_surface": np.sin(4 * x + 3 * z**2),
+        "y_groups": wave + effects,
+        "y_slopes": wave + effects * z,
+        "y_twenty": sum(np.sin((2 + at / 4) * one) for at, one in enumerate(others)) / 2,
+    }
+    responses = {name: (mean, mean + noise) for name, mean in with_noise.items()} | {
+        "y_uneven": (wave, wave + noise * (0.2 + 1.8 * x**2)),
+        "y_serial": (wave, wave + lfilter([0.8], [1, -0.6], noise)),
+        "y_heavy": (two, two + 0.5 * rng.standard_t(4, n)),
+        "y_four": (four, four + 4 * noise),
+        "event_four": (logistic, rng.binomial(1, logistic)),
+        "event_one": (expit(wave), rng.binomial(1, expit(wave))),
+        "event": (chance, rng.binomial(1, chance)),
+        "count": (rate, rng.poisson(rate)),
+        "clumped": (rate, rng.poisson(rate * rng.gamma(4, 0.25, n))),
+        "amount": (rate, rate * rng.gamma(4, 0.25, n)),
+    }
+    columns = {"x": x, "z": z, "x_sorted": np.sort(x), "x_tied": tied, "x_skewed": np.exp(8 * x), "g": g, "id": ids}
+    columns |= {"day": np.arange(n), **dict(zip(TWENTY, others, strict=True))}
+    columns |= {name: values for name, (_, values) in responses.items()}
+    truth = {name: mean for name, (mean, _) in responses.items()}
+    return {name: np.asarray(values, float) for name, values in columns.items()}, truth
