@@ -56,11 +56,9 @@ class Student(Family):
         q = 1 / (1 + u * u)
         terms = [xp.log1p(u * u) / 2, unit * u * q]
         if order > 1:
-            terms += [
-                unit**2 * q * (2 * q - 1),
-                unit**3 * u * q * q * (2 - 8 * q),
-                unit**4 * q * q * (48 * q * (1 - q) - 6),
-            ]
+            terms.append(unit**2 * q * (2 * q - 1))
+        if order > 2:
+            terms += [unit**3 * u * q * q * (2 - 8 * q), unit**4 * q * q * (48 * q * (1 - q) - 6)]
         return [(nu + 1) * term for term in terms]
 
     def _information(self, t: Array, shape: Any) -> Array:
@@ -69,8 +67,11 @@ class Student(Family):
 
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
         xp, log_gamma = namespace(shape), special(shape).gammaln
-        nu = xp.exp(shape[1])
-        return shape[0] + xp.log(np.pi * nu / w) / 2 + log_gamma(nu / 2) - log_gamma((nu + 1) / 2)
+        half = xp.exp(shape[1]) / 2
+        # Near the normal limit the exact terms cancel to rounding error, and their asymptotic series takes over.
+        exact = xp.log(half) / 2 + log_gamma(half) - log_gamma(half + 0.5)
+        series = 1 / (8 * half) - 1 / (192 * half**3) + 1 / (640 * half**5)
+        return shape[0] + xp.log(2 * np.pi / w) / 2 + xp.where(half < 40, exact, series)
 
     def location(self, y: Array, w: Array) -> float:
         return float(np.median(y))

@@ -11,6 +11,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.inference.nested import adds, is_exact_fit
 from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.model.banded import Block
 from bayes_smooth.model.expression import Columns, Expression
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Term
@@ -30,9 +31,9 @@ class Line:
     def width(self) -> int:
         return len(self.variables) + 1
 
-    def entries(self, columns: Columns, n: int) -> tuple[None, Array]:
+    def entries(self, columns: Columns, n: int) -> Block:
         moved = (variable.evaluate(columns) - mean for variable, mean in zip(self.variables, self.means, strict=True))
-        return None, np.array([np.ones(n), *moved])
+        return Block(np.column_stack([np.ones(n), *moved]), self.width)
 
     def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
         transform = np.eye(self.width)

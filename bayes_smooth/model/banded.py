@@ -5,8 +5,9 @@ multiplications a row for two cubic splines, however many knots they have, and n
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,19 +15,19 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
 
-# A term's column numbers (None for all of them) and values at some rows, each of shape (entries in a row, rows).
-Entries = tuple[Any, Array]
+_ROWS = 1 << 15
 
 
 class Block(NamedTuple):
-    """Row i has `values[i]` in the `columns[i]`, which are its first plus the same offsets in every row.
+    """Row i has `values[i]` in the columns `cell[i] + offsets`, or in all of them if there are no cells.
 
     The block's `width` columns begin at column `start` of the whole matrix.
     """
 
-    columns: Any
     values: Array
     width: int
+    cell: Any = None
+    offsets: Any = None
     start: int = 0
 
     @property
@@ -34,41 +35,52 @@ class Block(NamedTuple):
         return slice(self.start, self.start + self.width)
 
     @property
-    def cells(self) -> int:
-        return 1 if self.columns is None else self.width
-
-    @property
-    def offsets(self) -> Array:
-        return np.arange(self.width) if self.columns is None else self.columns[0] - self.columns[0, 0]
+    def columns(self) -> Array:
+        """A row for each cell."""
+        if self.cell is None:
+            return np.arange(self.width, dtype=np.int32)[None]
+        return np.arange(self.width - self.offsets[-1], dtype=np.int32)[:, None] + np.int32(self.offsets)
 
     def rows(self, chosen: Any) -> "Block":
-        return Block(None if self.columns is None else self.columns[chosen], self.values[chosen], *self[2:])
+        return Block(self.values[chosen], self.width, None if self.cell is None else self.cell[chosen], *self[3:])
 
-    def matrix(self, other: "Block | None" = None) -> Any:
-        """The term's columns. With `other`, each is split into one for every cell of that."""
-        from scipy.sparse import csr_array
+    def weighted(self, weights: Array) -> "Block":
+        return self._replace(values=self.values * weights.repeat(self.values.shape[1]).reshape(self.values.shape))
 
-        (n, count), cells, columns = self.values.shape, 1 if other is None else other.cells, self.columns
-        if columns is None and cells == 1:
-            return self.values
-        columns = np.tile(np.arange(count, dtype=np.int32), n) if columns is None else columns.ravel()
-        if other is not None and cells > 1:
-            columns = columns * cells + other.columns[:, 0].repeat(count)
-        starts = np.arange(0, n * count + 1, count, dtype=np.int32 if n * count < 2**31 else np.int64)
-        return csr_array((self.values.ravel(), columns, starts), shape=(n, self.width * cells))
+    def crossed(self, other: "Block") -> "Block":
+        """Each column times each of `other`'s."""
+        offsets = (self.offsets[:, None] * other.width + other.offsets).ravel()
+        values = np.multiply(self.values.T[:, None], other.values.T, order="C").reshape(len(offsets), -1).T
+        return Block(values, self.width * other.width, self.cell * other.width + other.cell, offsets)
 
-    def gathered(self, sums: Array) -> Array:
-        """From sums of shape (..., cells, entries in a row) to sums by column."""
-        if self.columns is None:
-            return sums[..., 0, :]
-        total = np.zeros(sums.shape[:-1])
-        for entry, offset in enumerate(self.offsets):
-            total[..., offset:] += sums[..., : self.width - offset, entry]
-        return total
+    def times(self, coefficients: Array) -> Array:
+        if self.cell is None:
+            return self.values @ coefficients
+        return _row_sums(coefficients[self.columns].take(self.cell, 0), self)
 
-    def scattered(self, by_column: Array) -> Array:
-        """The reverse of `gathered`."""
-        return by_column[..., np.minimum(np.arange(self.cells)[:, None] + self.offsets, self.width - 1)]
+    def matrix(self, transposed: bool = False) -> Any:
+        if self.cell is None:
+            return self.values.T if transposed else self.values
+        return _sparse(self.values, self.columns.take(self.cell, 0), self.width, transposed)
+
+    def split_by(self, other: "Block", transposed: bool = False) -> tuple[Any, tuple[Array, Array]]:
+        """This block with separate columns for each cell of `other`.
+
+        Each such column, with each entry in a row of `other`, stands for one entry of selfᵀ other. Its position comes
+        second. A block that shares its cells with `other` needs only the columns that occur in each.
+        """
+        theirs, count = other.columns, self.values.shape[1]
+        if other.cell is None:
+            return self.matrix(transposed), (np.arange(self.width)[:, None], theirs)
+        if self.cell is other.cell:
+            ours, numbers = self.columns, np.arange(len(theirs) * count, dtype=np.int32).reshape(-1, count)
+            numbers = numbers.take(self.cell, 0)
+        else:
+            ours, firsts = np.arange(self.width)[None], np.arange(len(theirs), dtype=np.int32) * self.width
+            numbers = firsts.repeat(count).reshape(-1, count).take(other.cell, 0)
+            numbers += self.columns if self.cell is None else self.columns.take(self.cell, 0)
+        matrix = _sparse(self.values, numbers, len(theirs) * ours.shape[1], transposed)
+        return matrix, (ours[..., None], theirs[:, None])
 
 
 @dataclass(frozen=True)
@@ -78,27 +90,18 @@ class Banded:
     blocks: tuple[Block, ...]
 
     @classmethod
-    def of(cls, entries: Callable[[slice], list[Entries]], widths: list[int], n: int) -> "Banded":
-        """`entries` gives each term's for some rows."""
-        blocks = [
-            Block(
-                None if numbers is None else np.empty((n, len(values)), np.int32),
-                np.empty((n, len(values))),
-                width,
-                start,
-            )
-            for (numbers, values), width, start in zip(
-                entries(slice(1)), widths, accumulate(widths, initial=0), strict=False
-            )
-        ]
+    def of(cls, entries: Callable[[slice], list[Block]], n: int) -> "Banded":
+        """`entries` gives the blocks for some rows."""
+        blocks: list[Block] = []
+        for one in entries(slice(1)):
+            values, cell = np.empty((n, one.values.shape[1])), None if one.cell is None else np.empty(n, np.intp)
+            blocks.append(one._replace(values=values, cell=cell, start=blocks[-1].place.stop if blocks else 0))
 
         def fill(rows: slice) -> None:
-            for block, (numbers, values) in zip(blocks, entries(rows), strict=True):
-                if numbers is None:
-                    block.values[rows] = values.T
-                    continue
-                for entry in range(len(values)):
-                    block.values[rows, entry], block.columns[rows, entry] = values[entry], numbers[entry]
+            for block, some in zip(blocks, entries(rows), strict=True):
+                block.values[rows] = some.values
+                if some.cell is not None:
+                    block.cell[rows] = some.cell
 
         # Splines have four entries in a row, and suit the longest chunks. A plate has hundreds.
         list(in_parallel(fill, chunks(n, max(block.values.shape[1] for block in blocks) // 2)))
@@ -113,88 +116,110 @@ class Banded:
 
     def __matmul__(self, matrix: Array) -> Array:
         def product(_: slice, some: Banded) -> Array:
-            return sum(block.matrix() @ matrix[block.place] for block in some.blocks)  # type: ignore[return-value]
+            return _total(block.matrix() @ matrix[block.place] for block in some.blocks)
 
-        return np.concatenate(list(self._by_rows(product, 1 << 17)))
+        return np.concatenate(list(self._by_rows(product)))
 
     def transpose_times(self, matrix: Array) -> Array:
         def product(rows: slice, some: Banded) -> Array:
             found = np.zeros((self.shape[1], *matrix.shape[1:]))
             for block in some.blocks:
-                found[block.place] += block.matrix().T @ matrix[rows]
+                found[block.place] += block.matrix(transposed=True) @ matrix[rows]
             return found
 
-        return sum(self._by_rows(product, 1 << 17))  # type: ignore[return-value]
+        return _total(self._by_rows(product))
 
     def gram(self, weights: Array) -> Array:
         def sums(rows: slice, some: Banded) -> Array:
-            half = np.zeros((self.shape[1],) * 2)
+            half, is_even = np.zeros((self.shape[1],) * 2), (weights[rows] == 1).all()
             for at, block in enumerate(some.blocks):
-                weighted = _weighted(block, weights[rows])
+                weighted = block if is_even else block.weighted(weights[rows])
                 for other in some.blocks[at:]:
                     half[other.place, block.place] += _cross(other, weighted) / (1 + (other is block))
             return half + half.T
 
-        return sum(self._by_rows(sums, self._rows_at_once))  # type: ignore[return-value]
+        return _total(self._by_rows(sums))
 
     def cross(self, other: Block, weights: Array) -> Array:
         """otherᵀ diag(weights) X."""
-        weighted, found = _weighted(other, weights), np.zeros((other.width, self.shape[1]))
-        for block, sums in zip(
-            self.blocks, in_parallel(lambda block: _cross(weighted, block), self.blocks), strict=True
-        ):
-            found[:, block.place] += sums
+        weighted, found = other.weighted(weights), np.zeros((other.width, self.shape[1]))
+        parts = in_parallel(lambda block: _cross(weighted, block), self.blocks)
+        for block, part in zip(self.blocks, parts, strict=True):
+            found[:, block.place] += part
         return found
 
     def quadratic(self, matrix: Array) -> Array:
         """xᵀ A x for each row."""
 
-        def forms(_: slice, some: Banded) -> Array:
-            total = np.zeros(some.shape[0])
+        def forms(_: slice, some: Banded) -> Iterator[Array]:
             for at, block in enumerate(some.blocks):
-                pairs = [
-                    (other, matrix[other.place, block.place] * (2 - (other is block))) for other in some.blocks[at:]
-                ]
-                total += _bilinear(pairs, block)
-            return total
+                product = _total(
+                    _pulled(other, matrix[other.place, block.place] * (2 - (other is block)), block)
+                    for other in some.blocks[at:]
+                )
+                yield _row_sums(product, block)
 
-        return np.concatenate(list(self._by_rows(forms, self._rows_at_once)))
+        return np.concatenate(list(self._by_rows(lambda rows, some: _total(forms(rows, some)))))
 
     def against(self, other: Block, matrix: Array) -> Array:
         """otherᵢᵀ A xᵢ for each row."""
-        return sum(_bilinear([(other, matrix[:, block.place])], block) for block in self.blocks)  # type: ignore[return-value]
+        return _total(_row_sums(_pulled(other, matrix[:, block.place], block), block) for block in self.blocks)
 
     def combined(self, matrix: Any) -> "Banded":
         """matrix @ X, for a sparse matrix with few entries in a row. Each of those makes its own copy of the blocks."""
         counts, blocks = np.diff(matrix.indptr), []
         for entry in range(counts.max()):
             at = matrix.indptr[:-1] + np.minimum(entry, counts - 1)
-            blocks += [
-                _weighted(block.rows(matrix.indices[at]), matrix.data[at] * (entry < counts)) for block in self.blocks
-            ]
+            rows, weights = matrix.indices[at], matrix.data[at] * (entry < counts)
+            blocks += [block.rows(rows).weighted(weights) for block in self.blocks]
         return Banded(tuple(blocks))
 
-    @property
-    def _rows_at_once(self) -> int:
-        """Enough that the work on the rows outweighs that on the cells."""
-        return max(1 << 15, 2 * max(block.cells for block in self.blocks) ** 2)
-
-    def _by_rows(self, work: Callable[[slice, "Banded"], Array], size: int) -> Iterator[Array]:
+    def _by_rows(self, work: Callable[[slice, "Banded"], Array]) -> Iterator[Array]:
+        """On slices so long that the work on their rows outweighs that on the pairs of cells."""
+        *_, second, first = 0, *sorted(len(block.columns) for block in self.blocks)
+        size = max(_ROWS, 4 * first * second, self.shape[1] ** 2 // 4)
         slices = (slice(start, start + size) for start in range(0, self.shape[0], size))
         return in_parallel(lambda rows: work(rows, self[rows]), slices)
 
 
-def _bilinear(pairs: list[tuple[Block, Array]], block: Block) -> Array:
-    """Σ otherᵢᵀ A blockᵢ over the pairs (other, A), for each row i."""
-    count = block.values.shape[1]
-    product = sum(other.matrix(block) @ block.scattered(matrix).reshape(-1, count) for other, matrix in pairs)
-    return np.einsum("nk,nk->n", product, block.values)
-
-
 def _cross(first: Block, second: Block) -> Array:
-    sums = first.matrix(second).T @ second.values
-    return second.gathered(sums.reshape(first.width, second.cells, -1))
+    """firstᵀ second."""
+    if first.cell is None and second.cell is not None:
+        return _cross(second, first).T
+    matrix, (rows, columns) = first.split_by(second, transposed=True)
+    places = (rows * second.width + columns).ravel()
+    return np.bincount(places, (matrix @ second.values).ravel(), first.width * second.width).reshape(first.width, -1)
 
 
-def _weighted(block: Block, weights: Array) -> Block:
-    return block._replace(values=block.values * weights.repeat(block.values.shape[1]).reshape(block.values.shape))
+def _pulled(first: Block, matrix: Array, second: Block) -> Array:
+    """For each row, the entries of firstᵢᵀ A in the columns that `second` has there."""
+    split, places = first.split_by(second)
+    return split @ matrix[places].reshape(split.shape[1], -1)
+
+
+def _row_sums(product: Array, block: Block) -> Array:
+    product *= block.values
+    return product @ np.ones(product.shape[1])
+
+
+def _total(parts: Iterator[Array]) -> Array:
+    total = next(parts)
+    for part in parts:
+        total += part
+    return total
+
+
+def _sparse(values: Array, columns: Array, width: int, transposed: bool) -> Any:
+    """SciPy's constructor is slow, and would copy a slice of a larger array, so the parts are set afterwards."""
+    matrix = copy((_blank if len(values) <= _ROWS else _blank.__wrapped__)(*values.shape, width, transposed))
+    matrix.data, matrix.indices = values.ravel(), columns.ravel()
+    return matrix
+
+
+@lru_cache(maxsize=64)
+def _blank(rows: int, count: int, width: int, transposed: bool) -> Any:
+    from scipy.sparse import csc_array, csr_array
+
+    matrix = csc_array((width, rows)) if transposed else csr_array((rows, width))
+    matrix.indptr = np.arange(0, rows * count + 1, count, dtype=np.int32 if rows * count < 2**31 else np.int64)
+    return matrix

@@ -1,14 +1,13 @@
 """A design matrix, and the sums of squares that are all that least squares needs from it."""
 
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, namespace, sum_by
 from bayes_smooth.core.linalg import Arrow, Factor
-from bayes_smooth.model.banded import Banded, Block, Entries
+from bayes_smooth.model.banded import Banded, Block
 
 
 class Sums(NamedTuple):
@@ -136,11 +135,11 @@ class Design(NamedTuple):
         return np.vstack([matrix, grouped.reshape(-1, self.n)])
 
     def _banded(self) -> Banded:
-        return self.raw if isinstance(self.raw, Banded) else Banded((Block(None, self.raw, self.raw.shape[1]),))
+        return self.raw if isinstance(self.raw, Banded) else Banded((Block(self.raw, self.raw.shape[1]),))
 
     def _factor(self) -> Block:
         count = self.values.shape[1]
-        return Block(self.level[:, None] * count + np.arange(count), self.values, len(self.levels) * count)
+        return Block(self.values, len(self.levels) * count, self.level * count, np.arange(count))
 
 
 def _dense_gram(matrix: Array, weights: Array) -> Array:
@@ -159,14 +158,15 @@ def transformed(gram: Arrow, transform: Array) -> Arrow:
     return Arrow(corner) if gram.blocks is None else Arrow(corner, gram.border @ transform, gram.blocks)
 
 
-def assemble(entries: Callable[[slice], list[Entries]], widths: list[int], n: int) -> Array | Banded:
-    """Terms' raw columns, side by side. `entries` gives each term's for some rows."""
-    if n * sum(widths) > 1 << 20 and n > 4096:
-        return Banded.of(entries, widths, n)
-    matrix, row_starts = np.zeros((n, sum(widths))), np.arange(n) * sum(widths)
-    for start, (numbers, values) in zip(accumulate(widths, initial=0), entries(slice(n)), strict=False):
-        if numbers is None:
-            matrix[:, start : start + len(values)] = values.T
+def assemble(entries: Callable[[slice], list[Block]], width: int, n: int) -> Array | Banded:
+    """Terms' raw columns, side by side, `width` in all. `entries` gives the blocks for some rows."""
+    if n * width > 1 << 20 and n > 4096:
+        return Banded.of(entries, n)
+    matrix, row_starts, start = np.zeros((n, width)), np.arange(n) * width, 0
+    for block in entries(slice(n)):
+        if block.cell is None:
+            matrix[:, start : start + block.width] = block.values
         else:
-            matrix.ravel()[numbers + (row_starts + start)] = values
+            matrix.ravel()[block.offsets[:, None] + (row_starts + start + block.cell)] = block.values.T
+        start += block.width
     return matrix

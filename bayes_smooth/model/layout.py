@@ -9,10 +9,10 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.model.banded import Entries
+from bayes_smooth.model.banded import Block
 from bayes_smooth.model.design import Design, assemble
 from bayes_smooth.model.expression import Columns, Expression, some_rows
-from bayes_smooth.model.sources import Source, Spline
+from bayes_smooth.model.sources import Source, Spline, Tensor
 
 PARAMETRIC = "parametric"
 
@@ -46,17 +46,16 @@ class Term:
         values = self.by.evaluate(columns)
         return values if self.level is None else (values == self.level).astype(float)
 
-    def entries(self, columns: Columns, n: int) -> tuple[Any, Array]:
-        numbers, values = self.source.entries(columns, n)
-        return numbers, values if self.by is None else values * self.multiplier(columns)
+    def entries(self, columns: Columns, n: int) -> Block:
+        block = self.source.entries(columns, n)
+        return block if self.by is None else block.weighted(self.multiplier(columns))
 
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
         raw = coefficients if self.transform is None else self.transform @ coefficients
         if isinstance(self.source, Spline):
             curve = self.source.basis.splines.combine(self.source.variables[0].evaluate(columns), raw)
             return curve if self.by is None else curve * self.multiplier(columns)
-        numbers, values = self.entries(columns, n)
-        return raw @ values if numbers is None else (values * raw[numbers]).sum(0)
+        return self.entries(columns, n).times(raw)
 
 
 @dataclass(frozen=True)
@@ -122,15 +121,13 @@ class Layout:
         return next(term for term in self.terms if term.label == label)
 
     def raw_design(self, columns: Columns, n: int) -> Design:
-        def dense_entries(rows: slice) -> list[Entries]:
-            return [term.entries(*some_rows(columns, n, rows)) for term in self.dense]
-
-        raw = assemble(dense_entries, [term.source.width for term in self.dense], n)
+        width = sum(term.source.width for term in self.dense)
+        runs = [list(run) for _, run in itertools.groupby(self.dense, _run_key)]
+        raw = assemble(lambda rows: [_entries(run, *some_rows(columns, n, rows)) for run in runs], width, n)
         if not self.grouped:
             return Design(raw)
-        entries = [term.entries(columns, n) for term in self.grouped]
-        values = np.column_stack([values[0] for _, values in entries])
-        return Design(raw, None, entries[0][0][0], values, np.arange(self.grouped[0].source.width))
+        blocks = [term.entries(columns, n) for term in self.grouped]
+        return Design(raw, None, blocks[0].cell, np.hstack([one.values for one in blocks]), np.arange(blocks[0].width))
 
     def design(self, columns: Columns, n: int) -> Design:
         return self.raw_design(columns, n)._replace(transform=self.transform)
@@ -142,7 +139,7 @@ class Layout:
         """
         source: Any = term.source
         order = (derivative,) if derivative else ()
-        raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], [source.width], n)
+        raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], source.width, n)
         rows = np.zeros((n, self.transform.shape[1]))
         rows[:, self.places[term.label]] = raw @ term.transform
         return rows
@@ -156,3 +153,22 @@ class Layout:
             )
 
         return total(slice(n)) if n < 1 << 15 else np.concatenate(list(in_parallel(total, chunks(n))))
+
+
+def _run_key(term: Term) -> Any:
+    """The curves of a factor's levels share this, and no other terms do."""
+    is_level = term.level is not None and isinstance(term.source, Spline | Tensor)
+    return (id(term.source), term.by) if is_level else id(term)
+
+
+def _entries(terms: list[Term], columns: Columns, n: int) -> Block:
+    """A row is in only one level of a factor, so the curves of all its levels make one block."""
+    first = terms[0]
+    if first.by is None or len(terms) == 1:
+        return first.entries(columns, n)
+    block, levels = first.source.entries(columns, n), np.array([term.level for term in terms])
+    places = np.full(levels.max() + 2, -1)
+    places[levels] = range(len(terms))
+    place = places.take(first.by.evaluate(columns).astype(np.intp), mode="clip")
+    block = block._replace(cell=block.cell + block.width * np.maximum(place, 0), width=block.width * len(terms))
+    return block.weighted(place >= 0) if (place < 0).any() else block

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, warn
+from bayes_smooth.model.banded import Block
 from bayes_smooth.model.expression import Columns, Expression
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.options import LARGEST_BASIS
@@ -41,8 +42,8 @@ class Parametric:
                 row *= values[variable] if level is None else values[variable] == level
         return rows
 
-    def entries(self, columns: Columns, n: int) -> tuple[None, Array]:
-        return None, self.mixing.T @ self.plain(columns, n)
+    def entries(self, columns: Columns, n: int) -> Block:
+        return Block(self.plain(columns, n).T @ self.mixing, self.width)
 
     def rotation(self, gram: Any, centred: bool, backend: str) -> tuple[Array, Array]:
         return np.eye(self.width), np.zeros((0, self.width))

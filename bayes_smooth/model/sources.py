@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, run
 from bayes_smooth.core.diagonal import diagonalise
+from bayes_smooth.model.banded import Block
 from bayes_smooth.model.expression import Columns, Expression
 from bayes_smooth.splines.basis import Basis, Penalty
 from bayes_smooth.splines.surfaces import ThinPlate
@@ -21,8 +22,8 @@ class Source(Protocol):
     def width(self) -> int:
         """The number of raw columns."""
 
-    def entries(self, columns: Columns, n: int) -> tuple[Any, Array]:
-        """The entries of n rows that are not zero, as `design.assemble` takes them."""
+    def entries(self, columns: Columns, n: int) -> Block:
+        """The entries of n rows that are not zero."""
 
     def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
         """From the raw columns' Gram matrix: a transform, and the diagonal of each penalty after it."""
@@ -48,8 +49,9 @@ class Spline:
     def width(self) -> int:
         return self.basis.splines.size
 
-    def entries(self, columns: Columns, n: int, derivative: int = 0) -> tuple[Array, Array]:
-        return self.basis.splines.local(self.variables[0].evaluate(columns), derivative)
+    def entries(self, columns: Columns, n: int, derivative: int = 0) -> Block:
+        first, values = self.basis.splines.local(self.variables[0].evaluate(columns), derivative)
+        return Block(values, self.width, first, np.arange(values.shape[1]))
 
     def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
         return _one_penalty(self.basis.penalty(), gram, centred, backend)
@@ -64,8 +66,9 @@ class Plate:
     def width(self) -> int:
         return self.plate.size
 
-    def entries(self, columns: Columns, n: int) -> tuple[None, Array]:
-        return None, self.plate.evaluate(np.column_stack([variable.evaluate(columns) for variable in self.variables])).T
+    def entries(self, columns: Columns, n: int) -> Block:
+        points = np.column_stack([variable.evaluate(columns) for variable in self.variables])
+        return Block(self.plate.evaluate(points), self.width)
 
     def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
         return _one_penalty(self.plate.penalty(), gram, centred, backend)
@@ -82,14 +85,9 @@ class Tensor:
     def width(self) -> int:
         return int(np.prod([basis.splines.size for basis in self.bases]))
 
-    def entries(self, columns: Columns, n: int) -> tuple[Array, Array]:
-        numbers, values = np.zeros((1, n), int), np.ones((1, n))
-        for variable, basis in zip(self.variables, self.bases, strict=True):
-            own_numbers, own_values = basis.splines.local(variable.evaluate(columns))
-            shape = (len(values) * len(own_values), n)
-            numbers = (numbers[:, None] * basis.splines.size + own_numbers).reshape(shape)
-            values = (values[:, None] * own_values).reshape(shape)
-        return numbers, values
+    def entries(self, columns: Columns, n: int) -> Block:
+        margins = zip(self.variables, self.bases, strict=True)
+        return reduce(Block.crossed, (Spline((variable,), basis).entries(columns, n) for variable, basis in margins))
 
     def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
         # Margins that are orthogonal under the integral, and diagonal in their penalty, make every penalty diagonal.
@@ -131,14 +129,15 @@ class Levels:
     def width(self) -> int:
         return len(self.seen) + (1 if self.random else -1)
 
-    def entries(self, columns: Columns, n: int) -> tuple[Array, Array]:
+    def entries(self, columns: Columns, n: int) -> Block:
         level = combined_codes(self.factors, self.counts, columns)
         if len(self.factors) > 1:
             position = np.minimum(self.seen.searchsorted(level), len(self.seen) - 1)
             level = np.where(self.seen[position] == level, position, len(self.seen))
+        values = np.ones(n) if self.slope is None else self.slope.evaluate(columns)
         if not self.random:
-            return np.maximum(level - 1, 0)[None], (level > 0)[None].astype(float)
-        return level[None], (np.ones(n) if self.slope is None else self.slope.evaluate(columns))[None]
+            level, values = np.maximum(level - 1, 0), values * (level > 0)
+        return Block(values[:, None], self.width, level, np.arange(1))
 
     def rotation(self, gram: Any, centred: bool, backend: str) -> tuple[Array, Array]:
         return np.eye(self.width), self.penalties()

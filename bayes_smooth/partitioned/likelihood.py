@@ -17,7 +17,8 @@ from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.model.design import Sums
 from bayes_smooth.model.mixed import MixedModel, log_determinant
 from bayes_smooth.partitioned.source import on_rows, refuse
-from bayes_smooth.penalized.laplace import Laplace, Likelihood
+from bayes_smooth.penalized.laplace import Laplace
+from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.newton import minimise
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.restricted import Restricted

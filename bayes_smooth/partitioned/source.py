@@ -105,7 +105,7 @@ class PartitionedFrame(Frame):
 
     def summed(self, work: Callable[[Frame], Any], layout: Layout) -> Any:
         """One pass."""
-        width = sum(len(term.entries(*some_rows(self.columns, 1, slice(1)))[1]) for term in layout.terms)
+        width = sum(term.entries(*some_rows(self.columns, 1, slice(1))).values.shape[1] for term in layout.terms)
         n, total = folded(self.parts, partial(self.reader.summed, work, _ENTRIES // (width + 8)), added)
         if n != self.n:
             raise SmoothError(

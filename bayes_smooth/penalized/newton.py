@@ -1,6 +1,9 @@
-"""Newton's method within bounds, for a few log λ."""
+"""Newton's method within bounds, for a few log λ and shapes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -21,6 +24,40 @@ class Point(Protocol):
 
 
 P = TypeVar("P", bound=Point)
+STEP = 1e-3
+
+
+@dataclass(frozen=True)
+class Differenced:
+    """A point on a smooth `function`, with central differences for its derivatives."""
+
+    function: Callable[[Array], float]
+    position: Array
+
+    def moved(self, position: Array) -> "Differenced":
+        return replace(self, position=position)
+
+    @cached_property
+    def value(self) -> float:
+        return self.function(self.position)
+
+    def gradient(self) -> Array:
+        return self._sides @ [1, -1] / (2 * STEP)
+
+    def hessian(self) -> Array:
+        steps = np.eye(len(self.position))
+        bends = np.diag([sides.sum() - 2 * self.value for sides in self._sides])
+        for a, b in combinations(range(len(steps)), 2):
+            both = sum(self._either_side(steps[a] + steps[b])) - 2 * self.value
+            bends[a, b] = bends[b, a] = (both - bends[a, a] - bends[b, b]) / 2
+        return bends / STEP**2
+
+    @cached_property
+    def _sides(self) -> Array:
+        return np.array([self._either_side(step) for step in np.eye(len(self.position))]).reshape(-1, 2)
+
+    def _either_side(self, direction: Array) -> list[float]:
+        return [self.function(self.position + sign * STEP * direction) for sign in (1, -1)]
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -1,16 +1,19 @@
 """Fisher scoring, with λ chosen anew for each working problem. It is cheap, and ends close to the REML optimum."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.model.mixed import MixedModel, typical_response
-from bayes_smooth.penalized.laplace import Likelihood
+from bayes_smooth.penalized.laplace import PLENTY
+from bayes_smooth.penalized.likelihood import Likelihood
+from bayes_smooth.penalized.newton import Differenced, minimise
 from bayes_smooth.penalized.restricted import Restricted
 
 # With more rows than this for each coefficient, a sixteenth of them take the first steps.
-_PLENTY = 2000
+_SAMPLED = 1000
 
 
 class Scored(NamedTuple):
@@ -29,30 +32,42 @@ def scored(
     coefficients = np.zeros(penalties.shape[1])
     if model.frame.schema.formula.intercept:
         coefficients[0] = family.predictor(np.float64(typical)) - np.mean(model.offset)
-    log_lam, is_near = middle, False
-    if len(y) > _PLENTY * len(coefficients):
+    log_lam, shape = middle, None
+    if len(y) > _SAMPLED * len(coefficients):
         some = likelihood.rows(slice(0, None, 16))
-        try:
-            working, coefficients, _ = scored(model, some, dof and dof - len(y) + len(some.y), low, high, middle)
-            log_lam, is_near = working.position, True
-        except np.linalg.LinAlgError:
-            pass
+        with suppress(np.linalg.LinAlgError):
+            working, coefficients, shape = scored(model, some, dof and dof - len(y) + len(some.y), low, high, middle)
+            log_lam = working.position
     eta = expansion = likelihood.predictor(coefficients)
-    if not (is_near or family.is_robust):
-        expansion = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
-    shape = family.starting_shape(y, eta, likelihood.weights)
+    if not (is_near := shape is not None):
+        shape = family.starting_shape(y, eta, likelihood.weights)
+        if not family.is_robust:
+            expansion = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
     for attempt in range(is_near, 30 if family.is_robust else 12):
         working = Restricted.at(likelihood.least_squares(expansion, shape), penalties, dof, log_lam)
         if attempt:
             working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
         log_lam, precision = working.position, np.exp(working.position) @ penalties / family.dispersion(shape)
-        value = np.nan_to_num(likelihood.loss(eta, shape)[0].sum() + precision @ coefficients**2 / 2, nan=np.inf)
-        if (
-            moved := likelihood.improve(coefficients, working.coefficients - coefficients, value, precision, shape)
-        ) is None:
+        value = np.nan_to_num(likelihood.total_loss(eta, shape) + precision @ coefficients**2 / 2, nan=np.inf)
+        moved = likelihood.improve(coefficients, working.coefficients - coefficients, value, precision, shape)
+        if moved is None:
             break
         coefficients, eta, expansion = moved[0], moved[1], moved[1]
-        shape = family.starting_shape(y, eta, likelihood.weights)
-        if attempt and value - moved[2] < max(2, 1e-5 * len(y)):
+        shape = shape if is_near else family.starting_shape(y, eta, likelihood.weights)
+        # From a sample's fit, η moves so little that one step leaves next to nothing.
+        if attempt and value - moved[2] < max(2, (1e-2 if is_near else 1e-5) * len(y)):
             break
+    if len(shape) and len(y) > PLENTY * len(coefficients):
+        shape = _likeliest(likelihood, eta, shape, len(coefficients) - precision @ working.inverse.diagonal())
     return Scored(working, coefficients, shape)
+
+
+def _likeliest(likelihood: Likelihood, eta: Array, start: Array, edf: float) -> Array:
+    """The shapes that suit a fixed η, which is close to REML's choice when the rows far outnumber the `edf`."""
+    family = likelihood.family
+
+    def misfit(shape: Array) -> float:
+        return likelihood.total_loss(eta, shape) + likelihood.normaliser(shape) - edf * shape[0] * family.has_dispersion
+
+    _, low, high = map(np.array, zip(*family.shapes, strict=True))
+    return minimise(Differenced.moved, Differenced(misfit, start), low, high, 1e-5)[0].position

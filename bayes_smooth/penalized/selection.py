@@ -10,7 +10,8 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
-from bayes_smooth.penalized.laplace import Laplace, Likelihood
+from bayes_smooth.penalized.laplace import Laplace
+from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.newton import minimise
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.penalized.scoring import scored
@@ -132,7 +133,7 @@ def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array,
     family, penalties, y = model.family, model.layout.penalties, likelihood.y
     dof = residual_dof(model) if family.has_dispersion else None
     working, coefficients, shape = scored(model, likelihood, dof, low, high, middle)
-    near = None if family.has_dispersion else working.factor
+    near = working.sums.gram.plus_diagonal(working.parts.sum(0)).scaled(1 / family.dispersion(shape)).factor()
 
     def polished(starts: list[Array]) -> list[Solution]:
         points = [Laplace.at(likelihood, penalties, np.append(start, shape), coefficients, near) for start in starts]

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.diagonal import independent_columns
 from bayes_smooth.model.mixed import MixedModel, typical_response
-from bayes_smooth.penalized.laplace import Likelihood
+from bayes_smooth.penalized.likelihood import Likelihood
 
 
 def likelihood_of(model: MixedModel) -> tuple[Likelihood, int]:

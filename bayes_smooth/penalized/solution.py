@@ -11,7 +11,8 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, Evidence, gcv
 from bayes_smooth.core.linalg import Arrow, Factor
 from bayes_smooth.model.mixed import MixedModel, log_determinant
-from bayes_smooth.penalized.laplace import Laplace, Likelihood
+from bayes_smooth.penalized.laplace import Laplace
+from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.restricted import Restricted, occam
 
 
@@ -72,7 +73,9 @@ class Solution:
     def gram(self) -> Arrow:
         """XᵀWX, with the expected information."""
         return (
-            self.point.sums.gram if isinstance(self.point, Restricted) else self.model.design.gram(self.working_weights)
+            self.point.sums.gram
+            if isinstance(self.point, Restricted)
+            else self.point.likelihood.gram(self.working_weights)
         )
 
     @cached_property
@@ -150,7 +153,7 @@ class Solution:
             likelihood: Likelihood = point.likelihood
             value = point.value
             if not model.family.shapes:
-                value += model.family.normaliser(likelihood.y, likelihood.weights, self.shape).sum()
+                value += likelihood.normaliser(self.shape)
             # ML does not integrate over the unpenalized coefficients. For REML this only fixes their units.
             gram = (
                 model.design.gram(likelihood.loss(self.eta, self.shape, 2)[2]) if criterion == "ml" else model.sums.gram

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.families.location_scale import LocationScale
 from bayes_smooth.model.design import Design
-from bayes_smooth.penalized.laplace import Likelihood
+from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.noise import NoiseCurve, NoiseFit
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.posterior.convergence import Monitor, monitor_for

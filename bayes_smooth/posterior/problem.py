@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.penalized.laplace import Likelihood
+from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.posterior.chain import Rows, Target
 from bayes_smooth.posterior.start import Extra, Start, linearise, over_rows
@@ -47,13 +47,13 @@ class Problem:
         assert likelihood is not None
 
         def loss(some: Likelihood, eta: Array) -> Array:
-            total = some.family.loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
-            return total + (
-                some.family.normaliser(some.y, some.weights, shapes[..., None]).sum(1) if len(shapes) else 0
-            )
+            return some.family.loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
+
+        def total(rows: Likelihood) -> Any:
+            return sum(over_rows(rows, coefficients, loss)) + (rows.normaliser(shapes[..., None]) if len(shapes) else 0)
 
         with np.errstate(all="ignore"):
-            exact = -likelihood.summed(lambda rows: sum(over_rows(rows, coefficients, loss)))
+            exact = -likelihood.summed(total)
         return exact + self.start.sums.at(coefficients) / 2 - sum(map(_log_normal, self.start.extras, shapes))
 
 

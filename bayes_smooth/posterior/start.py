@@ -14,7 +14,8 @@ from bayes_smooth.families import Family
 from bayes_smooth.model import serial
 from bayes_smooth.model.design import Sums
 from bayes_smooth.model.mixed import MixedModel
-from bayes_smooth.penalized.laplace import Laplace, Likelihood
+from bayes_smooth.penalized.laplace import Laplace
+from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.posterior.chain import Stack
 from bayes_smooth.posterior.convergence import Monitor, monitor_for

@@ -40,15 +40,16 @@ class BSplines:
         return interval, t
 
     def local(self, x: Array, derivative: int = 0) -> tuple[Array, Array]:
-        """The functions that are not zero at each x: their numbers and values, both of shape (degree + 1, n)."""
+        """The functions that are not zero at each x: the number of the first, and a row of degree + 1 values."""
         interval, t = self.locate(x)
-        return interval + _steps(self.degree + 1)[:, None], self._polynomial(self.pieces, interval, t, derivative)
+        t = t.repeat(self.degree + 1).reshape(-1, self.degree + 1)
+        return interval, self._polynomial(self.pieces.mT.copy(), interval, t, derivative)
 
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         """All the functions at x, as a matrix."""
-        numbers, values = self.local(x, derivative)
+        first, values = self.local(x, derivative)
         matrix = np.zeros((len(x), self.size))
-        matrix[np.arange(len(x)), numbers] = values
+        matrix[np.arange(len(x))[:, None], first[:, None] + _steps(self.degree + 1)] = values
         return matrix
 
     def combine(self, x: Array, coefficients: Array) -> Array:
@@ -98,17 +99,17 @@ class BSplines:
         return (self.breaks[1:] - self.breaks[:-1]) / (2 * (self.breaks[-1] - self.breaks[0]))
 
     def _polynomial(self, pieces: Array, interval: Array, t: Array, derivative: int) -> Array:
-        """Horner's rule, with a tangent line beyond the ends."""
+        """Horner's rule, with a tangent line beyond the ends. The axes of `pieces` begin with power and interval."""
         if derivative:
-            pieces = np.tensordot(_differentiator(self.degree, 1), pieces, 1) * (2 / np.diff(self.breaks))
+            pieces = np.tensordot(_differentiator(self.degree, 1), pieces, 1) * (2 / np.diff(self.breaks))[:, None]
             values = self._polynomial(pieces, interval, np.clip(t, -1, 1), derivative - 1)
             return values if derivative == 1 else values * (abs(t) <= 1 + 1e-9)
-        outside = len(t) > 0 and abs(t).max() > 1 + 1e-9
+        outside = len(t) > 0 and not -1 - 1e-9 <= t.min() <= t.max() <= 1 + 1e-9
         inside = np.clip(t, -1, 1) if outside else t
-        values = pieces[-1].take(interval, axis=-1)
+        values = pieces[-1].take(interval, 0)
         for coefficient in pieces[-2::-1]:
             values *= inside
-            values += coefficient.take(interval, axis=-1)
+            values += coefficient.take(interval, 0)
         if outside:
             slopes = np.tensordot(_differentiator(self.degree, 1), pieces, 1)
             values += (t - inside) * self._polynomial(slopes, interval, inside, 0)
