@@ -13,25 +13,24 @@ def diagonalise(gram: Array, root: Array, free: Array, rest: Array) -> tuple[Arr
 
     The eigenproblem is posed against G + λ₀RᵀR, with λ₀ in the middle of the useful range. That matrix is well
     conditioned even when G is singular or the knots are very uneven, which neither of its parts is.
+    Leading axes of G and R are separate problems.
     """
     xp = namespace(gram)
-    null = free @ xp.linalg.inv(xp.linalg.cholesky(free.T @ gram @ free)).T
-    rough = root @ rest
-    sizes = (rough * rough).sum(0)
-    data = gram @ rest
-    overlap = null.T @ data
-    ratios = xp.sort((rest * data).sum(0) / sizes)
-    balance = len(sizes) * xp.maximum(ratios[len(sizes) // 2], 1e-12 * ratios[-1]) + 1e-300
-    data = rest.T @ data - overlap.T @ overlap
-    both = data + balance * (rough.T @ rough)
-    whitener = xp.linalg.inv(xp.linalg.cholesky(both + 1e-14 * xp.diag(both.diagonal())))
-    seen, vectors = xp.linalg.eigh(whitener @ data @ whitener.T)
-    seen, vectors = seen[::-1], whitener.T @ vectors[:, ::-1]
-    rough = rough @ vectors
+    null = free @ xp.linalg.inv(xp.linalg.cholesky(free.mT @ gram @ free)).mT
+    rough, data = root @ rest, gram @ rest
+    penalty, overlap, data = rough.mT @ rough, null.mT @ data, rest.mT @ data
+    ratios, size = xp.sort(data.diagonal(0, -2, -1) / penalty.diagonal(0, -2, -1)), rest.shape[-1]
+    balance = size * xp.maximum(ratios[..., size // 2], 1e-12 * ratios[..., -1]) + 1e-300
+    data = data - overlap.mT @ overlap
+    both = (data + balance[..., None, None] * penalty) * (1 + 1e-14 * xp.eye(size))
+    whitener = xp.linalg.inv(xp.linalg.cholesky(both))
+    seen, vectors = xp.linalg.eigh(whitener @ data @ whitener.mT)
+    seen, vectors = seen[..., ::-1], whitener.mT @ vectors[..., ::-1].copy()
+    rough, ones = rough @ vectors, xp.ones((*seen.shape[:-1], free.shape[-1]))
     return (
-        xp.concatenate([null, (rest - null @ overlap) @ vectors], axis=1),
-        xp.concatenate([xp.ones(free.shape[1]), xp.where(seen > 1e-13, seen, 0)]),
-        xp.concatenate([xp.zeros(free.shape[1]), (rough * rough).sum(0)]),
+        xp.concatenate([null, (rest - null @ overlap) @ vectors], axis=-1),
+        xp.concatenate([ones, xp.where(seen > 1e-13, seen, 0)], axis=-1),
+        xp.concatenate([0 * ones, xp.einsum("...rk,...rk->...k", rough, rough)], axis=-1),
     )
 
 

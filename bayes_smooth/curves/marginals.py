@@ -17,6 +17,20 @@ class Band(NamedTuple):
     upper: Array
 
 
+class Tail(NamedTuple):
+    """What SciPy must say of Student's law for a band: its quantile, the normal law's, and Cantelli's bound on any.
+
+    The distribution function is a line on each even step of t / (stretch + |t|), with these `intercepts` and `rises`.
+    """
+
+    reach: Any
+    goal: float
+    least: float
+    stretch: Any = None
+    intercepts: Any = None
+    rises: Any = None
+
+
 class StudentMixture(NamedTuple):
     """At point i, with probability weights[j]: centres[i, j] + scales[i, j] · Student's t on `dof` degrees.
 
@@ -34,26 +48,29 @@ class StudentMixture(NamedTuple):
         if self.weights.shape[-1] == 1:
             return self.centres[..., 0], self.scales[..., 0] * self._inflation**0.5
         mean = each_times(self.weights, self.centres.mT)
-        squares = (self.centres - mean[..., None]) ** 2 + self._inflation * self.scales**2
-        return mean, each_times(self.weights, squares.mT) ** 0.5
+        between, within = (each_times(self.weights, one.mT**2) for one in (self.centres - mean[..., None], self.scales))
+        return mean, (between + self._inflation * within) ** 0.5
 
     def band(self, level: float) -> Band:
-        (mean, sd), tail, xp = self.moments(), (1 - level) / 2, namespace(self.centres)
-        reach = student_quantile(self.dof, 1 - tail)
+        return self.band_to(student_tail(self.dof, level, self.weights.shape[-1] > 1))
+
+    def band_to(self, tail: Tail) -> Band:
+        """This part can be compiled. Work on the components is done in their own precision."""
+        (mean, sd), xp = self.moments(), namespace(self.centres)
         if self.weights.shape[-1] == 1:
-            return Band(mean, sd, mean - reach * self.scales[..., 0], mean + reach * self.scales[..., 0])
+            return Band(mean, sd, mean - tail.reach * self.scales[..., 0], mean + tail.reach * self.scales[..., 0])
         # The bounds are found in units of the sd, and the upper one is the lower bound of the mirror image.
         unit = 1 / (sd[..., None, :] + 1e-300)
-        centres, scales = (self.centres.mT - mean[..., None, :]) * unit, xp.maximum(self.scales.mT * unit, 1e-12)
-        middle, lean = _rough_quantile(self.weights, centres, scales, reach)
-        sign = xp.array([1.0, -1.0]).reshape(2, *[1] * mean.ndim)
-        both = middle + sign * lean, sign[..., None] * centres, 1 / scales, self.weights[..., None]
-        lower, upper = _lower_quantile(*both, self.dof, tail, reach)
+        centres, scales = (self.centres.mT - mean[..., None, :]) * unit, self.scales.mT * unit
+        scales += 1e-12
+        middle, lean = _rough_quantile(self.weights, centres, scales, tail.reach)
+        start, mirrored = xp.stack([middle + lean, middle - lean]), xp.stack([centres, -centres])
+        lower, upper = _lower_quantile(start.astype(float), mirrored, 1 / scales, self.weights[..., None], tail)
         return Band(mean, sd, mean + sd * lower, mean - sd * upper)
 
     @property
-    def _inflation(self) -> float:
-        return 1.0 if self.plug_in or math.isinf(self.dof) else self.dof / (self.dof - 2)
+    def _inflation(self) -> Any:
+        return 1.0 if self.plug_in else 1 / (1 - 2 / self.dof)
 
 
 class Sample(NamedTuple):
@@ -86,19 +103,22 @@ def student_quantile(dof: Any, probability: float) -> Any:
 _CELLS = 2048
 
 
-@lru_cache(maxsize=64)
-def _student_table(dof: float, stretch: float) -> tuple[Array, Array]:
-    """Student's distribution function, as the intercept and slope of a line on each even step of t / (stretch + |t|).
+def student_tail(dof: Any, level: float, is_mixed: bool) -> Tail:
+    share = (1 - level) / 2
+    tail = Tail(student_quantile(dof, 1 - share), student_quantile(math.inf, share), -(max(share, 1e-300) ** -0.5))
+    return Tail(*tail[:3], *_student_table(dof, math.ceil(tail.reach) + 0.0)) if is_mixed else tail
 
-    Looking it up is thirty times faster than the function, and moves a 95% bound by about 10⁻⁵ standard errors.
-    """
+
+@lru_cache(maxsize=256)
+def _student_table(dof: float, stretch: float) -> tuple[float, Array, Array]:
+    """A look-up is thirty times faster than the function, and moves a 95% bound by about 10⁻⁵ standard errors."""
     from scipy.special import stdtr
 
     v = np.linspace(-1, 0, _CELLS // 2 + 1)[1:]
     left = np.concatenate([[0], stdtr(dof, stretch * v / (1 + v))])
     table = np.concatenate([left, 1 - left[-2::-1], [1]])
     rises = np.diff(table)
-    return table[:-1] - np.arange(len(rises)) * rises, rises
+    return stretch, table[:-1] - np.arange(len(rises)) * rises, rises
 
 
 def _rough_quantile(weights: Array, centres: Array, scales: Array, z: float) -> tuple[Array, Array]:
@@ -106,25 +126,27 @@ def _rough_quantile(weights: Array, centres: Array, scales: Array, z: float) -> 
     squares, variances = centres * centres, scales * scales
     second = each_times(weights, both := squares + variances)
     both = both + 2 * variances
-    skew = each_times(weights, both * centres) / second**1.5
-    excess = each_times(weights, both * both - 6 * variances * variances) / second**2 - 3
+    skew = each_times(weights, both * centres) / (second * second**0.5)
+    excess = (each_times(weights, both**2) - 6 * each_times(weights, variances**2)) / second**2 - 3
     even = skew**2 * (2 * z**3 - 5 * z) / 36 - excess * (z**3 - 3 * z) / 24 - z
     return second**0.5 * even, second**0.5 * skew * (z * z - 1) / 6
 
 
-def _lower_quantile(
-    start: Array, centres: Array, slopes: Array, weights: Array, dof: float, tail: float, reach: float
-) -> Array:
+def _lower_quantile(start: Array, centres: Array, slopes: Array, weights: Array, tail: Tail) -> Array:
     """Newton's method on the normal score of the distribution function, kept inside Cantelli's bracket.
 
     Components lie along the last axis but one. Each point stops by its own test, so that its answer does not depend on
     the others.
     """
-    xp, stretch, goal = namespace(start), math.ceil(reach) + 0.0, student_quantile(math.inf, tail)
-    intercepts, rises = map(xp.asarray, _student_table(dof, stretch))
+    xp, goal, stretch = namespace(start), tail.goal, tail.stretch
+    intercepts, rises = (xp.asarray(table, centres.dtype) for table in (tail.intercepts, tail.rises))
 
     def improved(at: Array, low: Any, high: Any, centres: Array, slopes: Array, weights: Array) -> tuple[Array, ...]:
-        t = at[..., None, :] - centres
+        def average(values: Array) -> Array:
+            is_shared = weights.shape[-1] == 1
+            return ((weights.mT @ values)[..., 0, :] if is_shared else (weights * values).sum(-2)).astype(float)
+
+        t = at.astype(centres.dtype)[..., None, :] - centres
         t *= slopes
         squeeze = abs(t)
         squeeze += stretch
@@ -135,17 +157,16 @@ def _lower_quantile(
         rise = rises.take(cell, mode="clip")
         t *= rise
         t += intercepts.take(cell, mode="clip")
-        score = special(at).ndtri(xp.minimum(xp.maximum(xp.einsum("...jp,...jp->...p", t, weights), 1e-300), 1 - 1e-16))
+        score = special(at).ndtri(xp.minimum(xp.maximum(average(t), 1e-300), 1 - 1e-16))
         rise *= squeeze
         rise *= squeeze
         rise *= slopes
-        density = xp.einsum("...jp,...jp->...p", rise, weights) * (stretch * 2 / _CELLS * math.sqrt(2 * math.pi))
+        density = average(rise) * (stretch * 2 / _CELLS * math.sqrt(2 * math.pi))
         moved = at + (goal - score) * xp.exp(-score * score / 2) / (density + 1e-300)
         low, high = xp.where(score < goal, at, low), xp.where(score < goal, high, at)
         inside = (low <= moved) & (moved <= high) & (abs(score) < 8)
-        going = (~inside | (abs(score - goal) > 5e-3)) & (high - low > 1e-9)
+        going = (~inside | (abs(score - goal) > 5e-3)) & (high - low > max(1e-9, 10 * np.finfo(centres.dtype).eps))
         return xp.where(inside, moved, (low + high) / 2), low, high, going
 
-    least = -(max(tail, 1e-300) ** -0.5)
-    state = improved(xp.minimum(xp.maximum(start, least), 1), least, 1.0, centres, slopes, weights)
+    state = improved(xp.minimum(xp.maximum(start, tail.least), 1), tail.least, 1.0, centres, slopes, weights)
     return finish(improved, state, (centres, slopes, weights), 80)[0]

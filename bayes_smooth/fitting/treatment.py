@@ -12,9 +12,6 @@ from bayes_smooth.penalized.noise import formula_if_uneven, with_noise, with_noi
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.sizing import sized
 
-# The root mean square change in log σ at which its fit stops. A posterior needs less than an estimate that is reported.
-_FOR_BAYES, _FOR_ESTIMATES = 0.03, 0.001
-
 
 def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[float, Pilot]) -> Pilot:
     """The sized model, with its rows weighted and whitened. `pilots` is as in `fit_splines`."""
@@ -26,9 +23,7 @@ def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[
         )
     if schema.serial and not family.is_linear:
         raise SmoothError(f"ar is for Gaussian noise with the identity link, not {family.name}. Leave it out.")
-    treat = partial(
-        _treat, criterion="ml" if method == "ml" else "reml", tolerance=_FOR_BAYES if is_bayes else _FOR_ESTIMATES
-    )
+    treat = partial(_treat, criterion="ml" if method == "ml" else "reml", tolerance=noise_tolerance(is_bayes))
     if schema.serial or schema.noise:
         pilot = sized(frame, share, settings.backend, partial(treat, noise=schema.noise))
     else:
@@ -42,6 +37,11 @@ def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[
 
 def tests_noise(frame: Frame, is_bayes: bool, settings: Settings) -> bool:
     return settings.sigma == "auto" or (settings.sigma is None and is_bayes and frame.schema.family.is_linear)
+
+
+def noise_tolerance(is_bayes: bool) -> float:
+    """The root mean square change in log σ at which its fit stops. A posterior needs less than a reported estimate."""
+    return 0.03 if is_bayes else 0.001
 
 
 def share_for(method: str | Bayes) -> float:

@@ -1,8 +1,10 @@
 """The user's curves, from a matrix or a long table, laid end to end."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,34 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column, Kind, index_of, read_column, read_table
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.frame import LARGEST_VALUE
+
+
+class Rows(NamedTuple):
+    """The usable values of some `curves`, sorted by x, with a row for each curve or one row that all share.
+
+    A curve has `n` values. The last is repeated to fill its row, with a weight of zero.
+    """
+
+    curves: Array
+    y: Array
+    x: Array
+    weights: Array
+    n: Array
+
+
+def take(tree: Any, chosen: Any) -> Any:
+    """Some curves' rows of an array, or of each array in nested tuples. A single row is shared, and stays."""
+    if isinstance(tree, tuple):
+        return getattr(tree, "_make", tuple)(take(part, chosen) for part in tree)
+    return tree[chosen] if isinstance(tree, np.ndarray) and len(tree) > 1 else tree
+
+
+def positions_by(keys: Iterable[Any]) -> dict[Any, Array]:
+    """Where each distinct key stands."""
+    found = defaultdict(list)
+    for position, key in enumerate(keys):
+        found[key].append(position)
+    return {key: np.array(positions) for key, positions in found.items()}
 
 
 @dataclass(frozen=True)
@@ -38,14 +68,48 @@ class Curves:
         weights = None if self.weights is None else self.weights[own]
         return {"x": Column(self.x[own], self.kind), "y": self.y[own], "weights": weights}
 
-    def by_design(self) -> list[Array]:
-        """Sets of curves with the same x, weights and gaps."""
-        x = np.where(np.isnan(self.y), np.nan, self.x)
-        found, starts = defaultdict(list), self.starts.tolist()
-        design = x if self.weights is None else np.column_stack([x, self.weights])
-        for curve in range(len(self)):
-            found[design[starts[curve] : starts[curve + 1]].tobytes()].append(curve)
-        return [np.array(members) for members in found.values()]
+    @cached_property
+    def _used(self) -> tuple[Array, Array]:
+        """The positions of the values that are not dropped, by curve and then by x, and where each curve's begin."""
+        is_used = ~np.isnan(self.x + self.y) & (self.weights is None or self.weights > 0)
+        order = np.arange(len(self.y))
+        if self.places is None:
+            x = self.x.reshape(self.shape) if self.shared_x is None else self.shared_x.values
+            order = (x.argsort(kind="stable") + self.starts[:-1, None]).ravel()
+        if is_used.all():
+            return order, self.starts
+        kept = is_used[order].nonzero()[0]
+        return order[kept], kept.searchsorted(self.starts)
+
+    @cached_property
+    def counts(self) -> Array:
+        """Of each curve's usable values."""
+        return np.diff(self._used[1])
+
+    def by_design(self, curves: Array) -> list[Array]:
+        """Sets of these curves with the same x, weights and gaps."""
+        used, starts = self._used
+        if self.shared_x is not None and self.weights is None and len(used) == len(self.y):
+            return [curves]
+        design = self.x[used] if self.weights is None else np.column_stack([self.x, self.weights])[used]
+        ends = zip(starts[curves].tolist(), starts[curves + 1].tolist(), strict=True)
+        return [curves[own] for own in positions_by(design[start:end].tobytes() for start, end in ends).values()]
+
+    def positions(self, curves: Array) -> Array:
+        """Of the values in `rows`."""
+        (used, starts), n = self._used, self.counts[curves, None]
+        return used[starts[curves, None] + np.minimum(np.arange(n.max()), n - 1)]
+
+    def rows(self, curves: Array, is_shared: bool) -> Rows:
+        positions, designs = self.positions(curves), slice(1 if is_shared else None)
+        n = self.counts[curves[designs], None]
+        weights = (np.arange(n.max()) < n) * (1.0 if self.weights is None else self.weights[positions[designs]])
+        return Rows(curves, self.y[positions], self.x[positions[designs]], weights, n)
+
+    def mean_weights(self, curves: Array) -> Array:
+        """As a column."""
+        rows = self.rows(curves, self.weights is None)
+        return rows.weights.sum(1, keepdims=True) / rows.n
 
     def as_given(self, values: Array) -> Array:
         """One number for each value of y, in the shape and order of the input."""
@@ -104,7 +168,7 @@ def _shape(values: Any, name: str) -> tuple[int, ...]:
 
 
 def _from_table(given: dict[str, Any]) -> Curves:
-    """A row without a group belongs to no curve. Sorting by x lets shuffled curves share a design."""
+    """A row without a group belongs to no curve. Each curve is sorted by x."""
     given = {name: values for name, values in given.items() if values is not None}
     columns, _ = read_table(given, tuple(given))
     groups, x = columns.pop("groups").as_factor(), columns["x"]

@@ -1,31 +1,29 @@
 """`smooth_many`, and its result."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import BACKENDS, Array, chunks
+from bayes_smooth.core.arrays import BACKENDS, Array
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
 from bayes_smooth.core.threads import in_parallel, one_thread
+from bayes_smooth.curves.bands import simultaneous
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.api import FIT_KEYWORDS, smooth
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.fitting.tables import request
-from bayes_smooth.many.batch import Batch, batches, can_batch
+from bayes_smooth.many.bands import POINTS, bands, deviations
+from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.curves import Curves, read_curves
-from bayes_smooth.model.frame import Frame
+from bayes_smooth.many.plan import plan_from
+from bayes_smooth.many.together import batches
 from bayes_smooth.model.options import SPLINE_KEYWORDS
 
 _KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
-# Setting up a batch costs about as much as fitting this many curves one by one.
-_FEWEST = 3
-# Bands are found about five hundred points at a time.
-_WIDTH = 128
 
 
 @one_thread
@@ -43,8 +41,13 @@ def smooth_many(x: Any, y: Any, groups: Any = None, data: Any = None, **keywords
     backend = one_of("backend", keywords.pop("backend", "auto"), BACKENDS)
     # Compiling for each curve's own shapes pays only in a sampler, which "auto" already knows.
     fits = Fits(curves, keywords | {"backend": "numpy" if backend == "numpy" else "auto"}, backend, [], {}, {})
-    for members in curves.by_design():
-        fits._add(members)
+    # The first curve that `smooth` accepts has checked the keywords for all.
+    example = next(filter(None, map(fits._add_alone, range(len(curves)))), None)
+    rest = np.arange(len(fits._alone) + len(fits._refused), len(curves))
+    if example and (plan := plan_from(example, "jax" if backend == "jax" else "numpy")):
+        fits._batches.extend(batches(curves, rest, plan))
+    for curve in np.setdiff1d(rest, np.concatenate([rest[:0], *(batch.curves for batch in fits._batches)])).tolist():
+        fits._add_alone(curve)
     if fits.failures:
         name, reason = next(iter(fits.failures.items()))
         if not fits._alone:
@@ -85,18 +88,23 @@ class Fits:
         for curve, fit in self._alone.items():
             found[:, curve] = fit.smoother.band(points, asked)
 
-        def fill(batch: Batch) -> None:
-            if band == "simultaneous":
-                for curve in batch.curves:
-                    found[:, curve] = self[curve].smoother.band(points, asked)
-                return
-            for places, some in zip(chunks(points.count, _WIDTH), points.batches(_WIDTH), strict=True):
-                for curves, own in batch.bands(some, asked.level, band == "prediction", backend):
-                    for whole, values in zip(found, own, strict=True):
-                        whole[curves, places] = values
+        x, backend = points.columns["x"], "jax" if self._backend == "jax" else "numpy"
 
-        backend = "jax" if self._backend == "jax" else "numpy"
-        list((map if backend == "jax" else in_parallel)(fill, self._batches))
+        def fill(batch: Batch) -> None:
+            noise = 1 / self._curves.mean_weights(batch.curves) if band == "prediction" else None
+            for start in range(0, len(x), POINTS):
+                places = slice(start, start + POINTS)
+                for rows, own in bands(batch, x[places], asked.level, noise, backend):
+                    for whole, values in zip(found, own, strict=True):
+                        whole[batch.curves[rows], places] = values
+
+        def widen(pair: tuple[Batch, int]) -> None:
+            curve = pair[0].curves[pair[1]]
+            found[:, curve] = simultaneous(Band(*found[:, curve]), deviations(*pair), asked.level)
+
+        list(in_parallel(fill, self._batches))
+        if band == "simultaneous":
+            list(in_parallel(widen, [(batch, row) for batch in self._batches for row in range(len(batch.curves))]))
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
 
     @property
@@ -125,7 +133,8 @@ class Fits:
         for curve, fit in self._alone.items():
             values[starts[curve] : starts[curve + 1]] = fit.fitted
         for batch in self._batches:
-            values[_places(starts, batch.curves, batch.frame)] = batch.mean(batch.frame.used)
+            positions = self._curves.positions(batch.curves)
+            values[positions] = batch.mean(self._curves.x[positions[: len(batch.space.breaks)]])
         return _frozen(self._curves.as_given(values))
 
     @property
@@ -134,7 +143,7 @@ class Fits:
         import pandas as pd
 
         columns = {
-            "n": self._each(lambda batch: batch.frame.n, lambda fit: fit.n, 0),
+            "n": self._each(lambda batch: self._curves.counts[batch.curves], lambda fit: fit.n, 0),
             "edf": self.edf,
             "sigma": self.sigma,
             "lam": self._lam,
@@ -168,7 +177,8 @@ class Fits:
 
     @cached_property
     def _lam(self) -> Array:
-        return self._each(Batch.lam, lambda fit: fit.smoother.terms()["s(x)"]["lam"])
+        example, given = next(iter(self._alone.values())), self._keywords.get("lam") is not None
+        return self._each((lambda _: _lam_of(example)) if given else Batch.lam, _lam_of)
 
     @one_thread
     def _each(self, of_batch: Callable[[Batch], Any], of_fit: Callable[[Fit], Any], failed: Any = np.nan) -> Array:
@@ -183,22 +193,6 @@ class Fits:
             raise SmoothError("Each curve has its own x. Give the points to predict at, or use .fitted.")
         return {"x": self._curves.shared_x}
 
-    def _add(self, members: Array) -> None:
-        """Fit curves that share a design. The first that `smooth` accepts has checked it, and the keywords, for all."""
-        waiting, example = iter(members.tolist()), None
-        while example is None and (curve := next(waiting, None)) is not None:
-            example = self._add_alone(curve)
-        rest = np.fromiter(waiting, np.intp)
-        if example is not None and len(rest) >= _FEWEST and can_batch(example):
-            y, found = self._curves.y[_places(self._curves.starts, rest, example.frame)], []
-            # A larger basis may fail for a few curves. They are told from the others by fitting each alone.
-            with suppress(SmoothError, np.linalg.LinAlgError):
-                found = list(batches(example, y, rest))
-            self._batches.extend(found)
-            rest = np.setdiff1d(rest, np.concatenate([rest[:0], *(batch.curves for batch in found)]))
-        for curve in rest.tolist():
-            self._add_alone(curve)
-
     def _add_alone(self, curve: int) -> Fit | None:
         try:
             self._alone[curve] = self[curve]
@@ -207,10 +201,8 @@ class Fits:
         return self._alone.get(curve)
 
 
-def _places(starts: Array, curves: Array, frame: Frame) -> Array:
-    """Of the values that are used, with a row for each curve that has this frame's gaps."""
-    present = frame.used.present
-    return starts[curves, None] + (np.arange(frame.n) if present is None else present.nonzero()[0])
+def _lam_of(fit: Fit) -> float:
+    return fit.smoother.terms()["s(x)"]["lam"]
 
 
 def _frozen(values: Array) -> Array:

@@ -38,6 +38,10 @@ def grid_for(schema: Schema, layout: Layout, part: Part) -> Array:
     if not splines and any(isinstance(term.source, Spline) for term in _terms(layout, part)):
         values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else breaks
         breaks = np.unique(np.clip([*values, *np.linspace(breaks[0], breaks[1], 100)], *breaks))
+    return grid_between(breaks)
+
+
+def grid_between(breaks: Array) -> Array:
     counts = np.maximum(3, np.ceil(200 * np.diff(breaks) / np.ptp(breaks) - 1e-6))
     places = np.concatenate([[0], counts.cumsum()])
     return np.unique(np.interp(np.arange(places[-1] + 1), places, breaks))

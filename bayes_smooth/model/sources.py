@@ -32,7 +32,7 @@ class Source(Protocol):
 def rotate(penalty: Penalty, gram: Array, backend: str = "numpy") -> tuple[Array, Array, Array]:
     """`diagonalise`, with the penalty in the user's units. The first new column is constant, and the rest centred."""
     transform, seen, roughness = run(backend, diagonalise, gram, penalty.root, penalty.free, penalty.rest)
-    return transform, seen, penalty.unit * roughness
+    return transform, seen, np.asarray(penalty.unit)[..., None] * roughness
 
 
 def _one_penalty(penalty: Penalty, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:

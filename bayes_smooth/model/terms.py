@@ -18,7 +18,7 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import PARAMETRIC, Layout, Term
 from bayes_smooth.model.parametric import INTERCEPT, parametric
 from bayes_smooth.model.sources import Levels, Plate, Source, Spline, Tensor, combined_codes
-from bayes_smooth.splines.basis import Basis, Style, make_basis
+from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
 from bayes_smooth.splines.surfaces import thin_plate
 
 MOST_COLUMNS = 5000
@@ -98,15 +98,18 @@ def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions,
                 "List only interior knots."
             )
         return make_basis(np.concatenate([[low], chosen.knots, [high]]), style, name)
-    shares = np.arange((intervals := count(len(distinct)) + 1) + 1) / intervals
-    if style.penalty == "difference":
-        breaks = low + (high - low) * shares
-    else:
-        place = shares * (len(distinct) - 1)
-        below = np.minimum(place.astype(np.intp), len(distinct) - 2)
-        breaks = distinct[below] + (place - below) * (distinct[below + 1] - distinct[below])
-    breaks[0], breaks[-1] = low, high
-    return make_basis(breaks, style, name)
+    return make_basis(spaced_breaks(distinct, len(distinct), count(len(distinct)), style, period), style, name)
+
+
+def open_size(
+    chosen: options.SplineOptions, given: Any, n: int, distinct: int, size: int | None, share: float, is_alone: bool
+) -> Size:
+    """The knots of a spline that was told neither their number nor their places: `size`, if the rows allow it."""
+    room = min(distinct - 2, int(share * n) - 2 - chosen.style.extra_functions)
+    usual = min(max(24, 16 + n // 20), 40) if is_alone else 12 if n < 2000 else 16
+    usual = 5 if chosen.knots == "myopic" else max(usual, 2 * math.ceil(min(_fixed_df(given), 900)))
+    most = min(room, 120 if chosen.knots else max(usual, min(n // 3, 640 if is_alone else 320)))
+    return Size(max(min(size or usual, most), chosen.style.least_knots), most, chosen.knots == "myopic")
 
 
 def _spline(frame: Frame, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
@@ -118,12 +121,7 @@ def _spline(frame: Frame, call: SmoothCall, given: Any, size: int | None, share:
         nonlocal found
         if isinstance(chosen.knots, int):
             return chosen.knots
-        style, alone = chosen.style, frame.schema.formula.is_lone_smooth
-        room = min(distinct - 2, int(share * frame.n) - 2 - style.extra_functions)
-        usual = min(max(24, 16 + frame.n // 20), 40) if alone else 12 if frame.n < 2000 else 16
-        usual = 5 if chosen.knots == "myopic" else max(usual, 2 * math.ceil(min(_fixed_df(given), 900)))
-        most = min(room, 120 if chosen.knots else max(usual, min(frame.n // 3, 640 if alone else 320)))
-        found = Size(max(min(size or usual, most), style.least_knots), most, chosen.knots == "myopic")
+        found = open_size(chosen, given, frame.n, distinct, size, share, frame.schema.formula.is_lone_smooth)
         return found.now
 
     return Spline((variable,), spline_basis(frame.values(variable), call.label, variable.label, chosen, count)), found

@@ -131,9 +131,7 @@ def _patterns(pilot: Pilot) -> dict[str, float]:
             sizing.pattern_sums(rows.frame, term, n, residuals, own) for term, own in zip(terms, ladders, strict=True)
         )
 
-    return {
-        term.label: sizing.pattern_score(term, n, *own) for term, own in zip(terms, model.summed(sums), strict=True)
-    }
+    return {term.label: sizing.pattern_score(*own) for term, own in zip(terms, model.summed(sums), strict=True)}
 
 
 def _notes(smoother: SplineSmoother, frame: PartitionedFrame) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.diagonal import diagonalise
+from bayes_smooth.core.linalg import each_times
 from bayes_smooth.model.design import Sums, transformed
 from bayes_smooth.model.layout import Layout, Term
 from bayes_smooth.model.mixed import MixedModel
@@ -21,6 +22,7 @@ from bayes_smooth.penalized.newton import minimise
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.penalized.selection import residual_dof
+from bayes_smooth.splines.basis import Penalty
 
 # The profile's prior: its sd, the share of the knots over which it changes, and its number of components.
 _PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15
@@ -29,6 +31,8 @@ _LEVEL_SD = 10.0
 # By default a profile is fitted if a first-order estimate of its log Bayes factor exceeds the first of these, and used
 # if Laplace's exceeds the second. On weaker evidence it costs time and gains nothing.
 _WORTH_FITTING, _WORTH_USING = 1.5, 2.0
+# A curve with a smaller edf has no sharp feature.
+LEAST_EDF = 4
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ def _places(model: MixedModel, term: Term) -> Array:
 
 def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
     model, own = pilot.model, _places(pilot.model, term)
-    if len(own) < 4 or not (is_asked or is_promising(pilot, term)):
+    if len(own) < 4 or not (is_asked or _may_be_sharp(pilot, term)):
         return None
     log_lam, (penalty, sizes, rows) = pilot.reml_log_lam, _penalty_rows(model, term)
     # The eigenvectors of position are the most local orthonormal coordinates there are.
@@ -125,29 +129,36 @@ def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
 def _penalty_rows(model: MixedModel, term: Term) -> tuple[int, Array, Array]:
     """The number of the term's penalty, and its root as rows * sizes, with orthonormal columns and rows along x."""
     assert isinstance(term.source, Spline)
-    rough, root = term.penalties[0] > 0, term.source.basis.penalty()
+    rough = term.penalties[0] > 0
     sizes = np.sqrt(term.penalties[0, rough])
-    rows = root.root @ term.transform[:, rough] * (math.sqrt(root.unit) / sizes)
+    rows = local_rows(term.source.basis.penalty(), term.transform[:, rough], sizes)
     return [owner is term for owner in model.layout.owners].index(True), sizes, rows
 
 
-def is_promising(pilot: Pilot, term: Term) -> Any:
-    """Whether a profile is worth fitting: for each response, if there are many."""
-    is_curved = pilot.edf(term) >= 4
-    return is_curved & (_promise(pilot, term) >= _WORTH_FITTING) if np.any(is_curved) else is_curved
+def local_rows(penalty: Penalty, transform: Array, sizes: Array) -> Array:
+    """The penalty's root on the columns of `transform`, each over its length, which is in `sizes`."""
+    return penalty.root @ (transform * (np.sqrt(penalty.unit)[..., None] / sizes)[..., None, :])
 
 
-def _promise(pilot: Pilot, term: Term) -> Any:
-    """The log Bayes factor of a profile, from the score and the expected information at an even penalty."""
+def _may_be_sharp(pilot: Pilot, term: Term) -> bool:
+    if pilot.edf(term) < LEAST_EDF:
+        return False
     own, (penalty, sizes, rows) = _places(pilot.model, term), _penalty_rows(pilot.model, term)
-    units, root = sizes * np.exp(pilot.reml_log_lam[..., penalty, None] / 2), _prior_root(len(rows))
-    left = pilot.inverse.corner.take(own, -1).take(own, -2) * units[..., None] * units[..., None, :]
-    kept = rows @ (np.eye(len(own)) - left) @ rows.T
-    squares = ((units * pilot.coefficients[..., own]) @ rows.T) ** 2 / np.asarray(pilot.dispersion)[..., None]
-    score = (squares - kept.diagonal(0, -2, -1)) @ root / 2
-    information = root.T @ kept**2 @ root / 2 + np.eye(root.shape[1])
+    units = sizes * math.exp(pilot.reml_log_lam[penalty] / 2)
+    left = pilot.inverse.corner[own[:, None], own] * units[:, None] * units
+    return is_promising(rows, left, units * pilot.coefficients[own] / math.sqrt(pilot.dispersion))
+
+
+def is_promising(rows: Array, left: Array, coefficients: Array) -> Any:
+    """Whether a profile is worth fitting, by the score and the expected information at an even penalty.
+
+    The `coefficients` and their covariance, `left`, are in units of their prior sd. Leading axes are curves.
+    """
+    root, kept = _prior_root(rows.shape[-2]), rows @ (np.eye(left.shape[-1]) - left) @ rows.mT
+    score = (each_times(coefficients, rows.mT) ** 2 - kept.diagonal(0, -2, -1)) @ root / 2
+    information = root.T @ np.square(kept, out=kept) @ (root / 2) + np.eye(root.shape[1])
     gain = np.vecdot(score, np.linalg.solve(information, score[..., None])[..., 0])
-    return (gain + np.log(information[..., 0, 0]) - np.linalg.slogdet(information)[1]) / 2
+    return (gain + np.log(information[..., 0, 0]) - np.linalg.slogdet(information)[1]) / 2 >= _WORTH_FITTING
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,9 @@ class Rules(NamedTuple):
     is_cautious: bool
     nu: float | None = None
 
+    def floored(self, log_sd: Array) -> Array:
+        return np.maximum(log_sd, _QUIETEST_UNASKED if self.is_cautious else _QUIETEST)
+
 
 # From the state, the score and whether the search is still global: log λ, the penalty's diagonal, and a solver.
 Chooser = Callable[[Scoring, Array, bool], tuple[Array, Array, Callable[[Array], Array]]]
@@ -62,7 +65,7 @@ def noise_sweep(
     def mean(values: Array) -> Array:
         return values.mean(-1, keepdims=True, where=used)
 
-    quietest, nu = _QUIETEST_UNASKED if rules.is_cautious else _QUIETEST, rules.nu or 1e12
+    nu = rules.nu or 1e12
     trust: Any = 1
     if rules.is_cautious and sweep > 0 and rules.nu is None:
         # A squared residual has twice its squared mean for a variance if the noise is normal, and more if not.
@@ -79,12 +82,12 @@ def noise_sweep(
         rise, fall = change.max(-1, keepdims=True), -change.min(-1, keepdims=True)
         # Scoring overshoots where the noise was much underrated.
         share = is_going / (1 + np.maximum(rise, fall / 3))
-        coefficients, log_sd = coefficients + share * move, np.maximum(log_sd + share * change, quietest)
+        coefficients, log_sd = coefficients + share * move, rules.floored(log_sd + share * change)
         enough = np.maximum(rules.tolerance, abs(log_sd - before).max(-1, keepdims=True) / 10)
         if not (is_going := is_going & (np.maximum(rise, fall) >= enough)).any():
             break
     coefficients[..., :1] -= np.log(mean(np.exp(2 * log_sd))) / 2
-    log_sd = np.maximum(design.times(coefficients), quietest)
+    log_sd = rules.floored(design.times(coefficients))
     return Scoring(coefficients, log_sd, log_lam, state.strength, np.sqrt(mean((log_sd - before) ** 2))[..., 0])
 
 

@@ -12,6 +12,10 @@ from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel, build_model
 from bayes_smooth.model.sources import Spline, Tensor
 from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.splines.bspline import BSplines
+
+# A spline is limited by its basis if its edf is this share of its columns, or its residuals' pattern has this z-score.
+CROWDED, PATTERNED = 0.5, 3.0
 
 
 def sized(
@@ -61,7 +65,7 @@ def _pattern(pilot: Pilot, term: Term) -> Any:
 
 def _limited(pilot: Pilot, pattern: Callable[[Pilot, Term], Any]) -> dict[int, int]:
     """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
-    return {position: size for term, position, size in next_sizes(pilot.model) if is_limited(pilot, term, pattern)}
+    return {position: size for term, position, size in next_sizes(pilot.model) if _is_limited(pilot, term, pattern)}
 
 
 def next_sizes(model: MixedModel) -> Iterator[tuple[Term, int, int]]:
@@ -74,53 +78,56 @@ def next_sizes(model: MixedModel) -> Iterator[tuple[Term, int, int]]:
             yield term, position, min(size.most, math.ceil(1.4 * size.now) + 2 if is_tensor else 2 * size.now)
 
 
-def is_limited(pilot: Pilot, term: Term, pattern: Callable[[Pilot, Term], Any] = _pattern) -> Any:
-    crowded = pilot.edf(term) > (0.5 if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
+def _is_limited(pilot: Pilot, term: Term, pattern: Callable[[Pilot, Term], Any]) -> Any:
+    crowded = pilot.edf(term) > (CROWDED if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
     if not pilot.model.family.shapes and pilot.solution.deviance > 1.5 * (pilot.model.n - pilot.solution.edf):
         # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
         crowded = False
-    return crowded if np.all(crowded) else crowded | (pattern(pilot, term) > 3)
+    return crowded or pattern(pilot, term) > PATTERNED
 
 
 def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     """How much alike neighbouring residuals are, as a z-score, at the scale where that is clearest.
 
     Within cells of x, the sum of r_i r_j over all pairs has mean zero if nothing is left, even with uneven noise.
-    Residuals with a row for each of many responses get a score each.
     """
-    scaled = residuals / (abs(residuals).max(-1, keepdims=True) + 1e-300)
-    return pattern_score(term, frame.n, *pattern_sums(frame, term, frame.n, scaled))
+    scaled = residuals / (abs(residuals).max() + 1e-300)
+    return pattern_score(*pattern_sums(frame, term, frame.n, scaled))
 
 
-def _depth(term: Term, n: int) -> int:
-    """The number of halvings from the coarsest cells to the finest."""
-    if not isinstance(term.source, Spline):
-        return 8
-    return min(8, 2 * math.ceil(math.log2(n / term.source.width + 2) / 2))
+def cell_depth(n: int, width: int) -> int:
+    """The number of halvings from the intervals of a spline with `width` columns to the finest cells."""
+    return min(8, 2 * math.ceil(math.log2(n / width + 2) / 2))
+
+
+def spline_cells(splines: BSplines, x: Array, depth: int) -> Array:
+    interval, t = splines.locate(x)
+    return (interval << depth) + np.minimum((t + 1) * 2 ** (depth - 1), 2**depth - 1).astype(np.intp)
 
 
 def pattern_sums(frame: Frame, term: Term, n: int, residuals: Array, ladders: Any = None) -> tuple[Array, Array, Any]:
-    """Σ r and Σ r² in each cell, and Σ r⁴, for some of n rows. `ladders` are as in `_nested_cells`."""
-    source, depth = term.source, _depth(term, n)
+    """Σ r and Σ r² in each cell, and Σ r⁴, for some of n rows. `ladders` are as in `_nested_cells`.
+
+    The cells of one coarsest cell make a row.
+    """
+    values = [variable.evaluate(frame.columns) for variable in term.source.variables]
     residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
-    if isinstance(source, Spline):
-        splines = source.basis.splines
-        interval, t = splines.locate(source.variables[0].evaluate(frame.columns))
-        cell = (interval << depth) + np.minimum((t + 1) * 2 ** (depth - 1), 2**depth - 1).astype(np.intp)
-        count = (len(splines.breaks) - 1) << depth
+    if isinstance(term.source, Spline):
+        splines, depth = term.source.basis.splines, cell_depth(n, term.source.width)
+        cell, shape = spline_cells(splines, values[0], depth), (len(splines.breaks) - 1, 1 << depth)
     else:
-        cell = _nested_cells([variable.evaluate(frame.columns) for variable in source.variables], ladders)
-        count = 1 << 12
-    residuals = np.ascontiguousarray(residuals.T)
+        cell, shape = _nested_cells(values, ladders), (16, 256)
     squares = residuals * residuals
-    return sum_by(cell, residuals, count), sum_by(cell, squares, count), np.einsum("i...,i...", squares, squares)
+    first, second = (sum_by(cell, one, math.prod(shape)).reshape(shape) for one in (residuals, squares))
+    return first, second, squares @ squares
 
 
-def pattern_score(term: Term, n: int, residuals: Array, squares: Array, fourth: Any) -> Any:
-    sums, total, clearest = [residuals, squares], squares.sum(0), -math.inf
-    for level in range(_depth(term, n) // 2):
-        sums = [one[::4] + one[1::4] + one[2::4] + one[3::4] for one in sums] if level else sums
-        first, second = (np.einsum("i...,i...", one, one) for one in sums)
+def pattern_score(residuals: Array, squares: Array, fourth: Any) -> Any:
+    """From `pattern_sums`. Further axes, after those of the cells, are curves."""
+    sums, total, clearest = [residuals, squares], squares.sum((0, 1)), -math.inf
+    for level in range(residuals.shape[1].bit_length() // 2):
+        sums = [one[:, ::4] + one[:, 1::4] + one[:, 2::4] + one[:, 3::4] for one in sums] if level else sums
+        first, second = (np.einsum("ij...,ij...", one, one) for one in sums)
         clearest = np.maximum(clearest, (first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12))
     return clearest
 

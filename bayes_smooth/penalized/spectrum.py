@@ -11,7 +11,7 @@ from bayes_smooth.core.diagonal import diagonalise
 from bayes_smooth.core.linalg import each_times
 from bayes_smooth.model.mixed import MixedModel
 
-# Below this share of the total, a sum of squares must come from the residuals. Many responses must stay above it.
+# Below this share of the total, a sum of squares must come from the residuals. Many curves must stay above it.
 CLOSEST_FIT = 1e-6
 
 
@@ -21,8 +21,8 @@ class Spectrum(NamedTuple):
     A rotation of None is the identity. For the penalized columns that the data see, `half` is the λ that halves a,
     and `energy` is seen · target². `free` counts the unpenalized columns, which come first.
 
-    Many responses on one design give `target`, `energy`, `floor` and `centre` a row each. They may share the values of
-    log λ, or have a row of those too.
+    For many curves every array, and log λ, has a first axis with a row for each, or with one row that all share.
+    `floor` and `n` are then columns, and a curve whose data see fewer columns than the others' ends in halves of zero.
     """
 
     seen: Array
@@ -31,34 +31,41 @@ class Spectrum(NamedTuple):
     half: Array
     energy: Array
     floor: Any
-    n: int
+    n: Any
     free: int
     centre: Array
     rotation: Any = None
 
     def coefficients(self, rotated: Array) -> Array:
-        return self.centre + (rotated if self.rotation is None else rotated @ self.rotation.T)
+        return self.centre + (rotated if self.rotation is None else each_times(rotated, self.rotation.mT))
 
     def variances(self, log_lam: Array) -> Array:
         """Of each a, over σ², with a row for each λ."""
-        return 1 / (self.seen + namespace(log_lam).exp(log_lam)[..., None] * self.roughness)
+        return 1 / (self.seen[..., None, :] + namespace(log_lam).exp(log_lam)[..., None] * self.roughness[..., None, :])
 
     def covariance(self, variances: Array) -> Array:
         """Of the coefficients, from the variances of a."""
         if self.rotation is None:
             return variances[..., None] * np.eye(variances.shape[-1])
-        return self.rotation * variances[..., None, :] @ self.rotation.T
+        return self.rotation * variances[..., None, :] @ self.rotation.mT
 
     def shrinkage(self, log_lam: Array) -> Array:
         """The share of each penalized target that the penalty takes away, with a row for each λ."""
-        xp = namespace(log_lam)
-        return 1 / (1 + xp.exp(-log_lam)[..., None] * self.half)
+        return 1 / (1 + namespace(log_lam).exp(-log_lam)[..., None] * self.half[..., None, :])
+
+    @property
+    def rank(self) -> int:
+        return self.free + self.half.shape[-1]
+
+    @property
+    def least_half(self) -> Any:
+        return self.half.min(-1, where=self.half > 0, initial=np.inf)
 
     def edf(self, shrinkage: Array) -> Array:
-        return self.free + len(self.half) - shrinkage.sum(-1)
+        return self.rank - shrinkage.sum(-1)
 
     def df_residual(self, shrinkage: Array) -> Array:
-        return self.n - self.free - len(self.half) + (shrinkage**2).sum(-1)
+        return self.n - self.rank + (shrinkage**2).sum(-1)
 
     def rss(self, shrinkage: Array) -> Array:
         return self.floor + each_times(self.energy, shrinkage.mT**2)
@@ -77,9 +84,9 @@ class Spectrum(NamedTuple):
         """Even steps of log λ, which reach `beyond` the least and greatest half-points and follow the units."""
         # When the columns can interpolate, nothing is left to compute a criterion from at a tiny λ.
         closeness = math.log((self.energy / self.floor).max() + 1)
-        below, above = beyond or (max(25, closeness + 8) if self.n > self.free + len(self.half) else 6, 16)
-        low, high = math.log(self.half.min()) - below, math.log(self.half.max()) + above
-        return high - step * np.arange(int((high - low) / step), -1, -1)
+        below, above = beyond or (max(25, closeness + 8) if np.all(self.n > self.rank) else 6, 16)
+        low, high = np.log(self.least_half) - below, np.log(self.half.max(-1)) + above
+        return high[..., None] - step * np.arange(int((high - low).max() / step), -1, -1)
 
 
 def has_spectrum(model: MixedModel) -> bool:
@@ -93,29 +100,33 @@ def spectrum_of(model: MixedModel, backend: str, root: Array | None = None) -> S
     """
     if not has_spectrum(model):
         return None
-    sums, roughness, rotation = model.sums, model.layout.penalties[0], None
-    seen, cross = sums.gram.corner.diagonal(), sums.cross
-    if root is not None or not model.is_diagonal:
-        columns, rough = np.eye(len(seen)), roughness > 0
-        root = columns[rough] * np.sqrt(roughness) if root is None else root @ columns[rough]
-        parts = sums.gram.corner, root, columns[:, ~rough], columns[:, rough]
-        rotation, seen, roughness = run(backend, diagonalise, *parts)
-        cross, seen = cross @ rotation, np.where(seen > 1e-11, seen, 0)
-    free, rank = len(seen) - np.count_nonzero(roughness), np.count_nonzero(seen)
-    if rank == free:
-        return None
-    target = np.zeros(cross.shape)
-    target[..., :rank] = cross[..., :rank] / seen[:rank]
-    energy, is_many = cross[..., :rank] * target[..., :rank], cross.ndim > 1
-    half, floor = seen[free:rank] / roughness[free:rank], sums.total - energy.sum(-1, keepdims=is_many)
-    energy = energy[..., free:]
-    spectrum = Spectrum(seen, roughness, target, half, energy, floor, model.n, int(free), sums.centre, rotation)
-    if is_many or floor > CLOSEST_FIT * sums.total:
+    sums, roughness = model.sums, model.layout.penalties[0]
+    gram = sums.gram.corner.diagonal() if root is None and model.is_diagonal else sums.gram.corner
+    spectrum = spectrum_from((gram, *sums[1:]), roughness, model.n, backend, root)
+    if spectrum is None or spectrum.floor > CLOSEST_FIT * sums.total:
         return spectrum
     # The fit is so close that the subtraction above is mostly rounding error.
-    closest = spectrum.coefficients(target)
+    closest = spectrum.coefficients(spectrum.target)
     floor = model.summed(lambda rows: rows.weights @ (rows.frame.response - rows.predictor(closest)) ** 2)
     return spectrum._replace(floor=floor + model.smallest_rss)
+
+
+def spectrum_from(sums: Any, roughness: Array, n: Any, backend: str, root: Array | None = None) -> Spectrum | None:
+    """From `Sums` whose Gram matrix is a plain array, or just its diagonal, and a diagonal penalty or else a `root`."""
+    (seen, cross, total, centre), rotation = sums, None
+    rough = roughness.reshape(-1, roughness.shape[-1])[0] > 0
+    if seen.ndim > cross.ndim:
+        columns = np.eye(len(rough))
+        root = columns[rough] * np.sqrt(roughness[..., None, :]) if root is None else root @ columns[rough]
+        rotation, seen, roughness = run(backend, diagonalise, seen, root, columns[:, ~rough], columns[:, rough])
+        cross, seen = each_times(cross, rotation), np.where(seen > 1e-11, seen, 0)
+    free, rank = len(rough) - int(rough.sum()), int((seen > 0).sum(-1).max())
+    if rank == free:
+        return None
+    target = np.divide(cross, seen, out=np.zeros(cross.shape), where=seen > 0)
+    energy, half = cross * target, seen[..., free:rank] / roughness[..., free:rank]
+    floor = total - energy.sum(-1, keepdims=cross.ndim > 1)
+    return Spectrum(seen, roughness, target, half, energy[..., free:rank], floor, n, free, centre, rotation)
 
 
 def score(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -> Array:
@@ -139,19 +150,22 @@ def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Arr
 
 def leave_one_out(model: MixedModel, spectrum: Spectrum, log_lam: Array) -> Array:
     """mean(w (r / (1 − S_ii))²) along λ, which is exactly what n refits would give."""
-    variances, total = spectrum.variances(log_lam).T, np.zeros((*spectrum.target.shape[:-1], len(log_lam)))
-    rotated, y = variances * (spectrum.seen * spectrum.target)[..., None], model.frame.response - model.offset
+    total, y = np.zeros(len(log_lam)), model.frame.response - model.offset
     for rows in chunks(model.n, len(log_lam)):
-        columns, weights = model.design.rows(rows).dense().raw, model.weights[rows]
-        centred = y[..., rows] - spectrum.centre @ columns.T
-        columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
-        room = 1 - (weights[:, None] * columns**2) @ variances
-        # A row that alone fixes an unpenalized coefficient cannot be predicted at any λ, and is left out.
-        pinned = weights * (columns[:, : spectrum.free] ** 2 @ (1 / spectrum.seen[: spectrum.free])) > 1 - 1e-12
-        errors = (centred[..., None] - columns @ rotated) / np.maximum(room, 1e-12)
-        total += np.where(pinned, 0, weights) @ errors**2
-        total[..., (room[~pinned] < 1e-12).any(0)] = np.inf
+        total += left_out_squares(spectrum, log_lam, model.design.rows(rows).dense().raw, y[rows], model.weights[rows])
     return total / model.n
+
+
+def left_out_squares(spectrum: Spectrum, log_lam: Array, columns: Array, y: Array, weights: Array) -> Array:
+    """Σ w (r / (1 − S_ii))² over some rows."""
+    variances, centred = spectrum.variances(log_lam).mT, y - each_times(spectrum.centre, columns.mT)
+    columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
+    squares, free = weights[..., None] * columns**2, slice(spectrum.free)
+    # A row that alone fixes an unpenalized coefficient cannot be predicted at any λ, and is left out.
+    counts = (squares[..., free] / spectrum.seen[..., None, free]).sum(-1) <= 1 - 1e-12
+    room, fitted = 1 - squares @ variances, columns @ (variances * (spectrum.seen * spectrum.target)[..., None])
+    errors = (centred[..., None] - fitted) / np.maximum(room, 1e-12)
+    return np.where(((room < 1e-12) & counts[..., None]).any(-2), np.inf, each_times(weights * counts, errors**2))
 
 
 def along(model: MixedModel, spectrum: Spectrum, criterion: str, backend: str = "numpy") -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.curves.marginals import StudentMixture
 from bayes_smooth.model.design import Design
 from bayes_smooth.penalized.solution import Influence
@@ -48,8 +48,7 @@ class Blend:
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture:
         rows = rows.dense()
         _, centres, scales, dof, _ = zip(*(part.marginals(rows, offset, noise) for part in self.parts), strict=True)
-        join = namespace(self.shares).concatenate
-        return StudentMixture(self._weights, join(centres, axis=-1), join(scales, axis=-1), dof[0])
+        return StudentMixture(self._weights, np.hstack(centres), np.hstack(scales), dof[0])
 
     def solve(self, vectors: Array) -> Array:
         return vectors @ self.influence.inverse.corner
@@ -69,8 +68,7 @@ class Blend:
 
     @cached_property
     def _weights(self) -> Array:
-        weights = [share[..., None] * part.weights for share, part in zip(self.shares, self.parts, strict=True)]
-        return namespace(self.shares).concatenate(weights, axis=-1)
+        return np.concatenate([share * part.weights for share, part in zip(self.shares, self.parts, strict=True)])
 
     @cached_property
     def _drawn(self) -> list[Mixture]:

@@ -29,7 +29,7 @@ class HalfStudent:
     Near zero its density goes as the power `rise` − 1, so a `rise` above one keeps the curve away from a line.
     """
 
-    centre: float
+    centre: Any
     dof: float
     rise: float = 1.0
 
@@ -99,16 +99,18 @@ def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | N
         count = model.n * model.frame.schema.mean_weight
         if model.family.link not in ("identity", "sqrt"):
             count *= model.information.sum() / model.sums.gram.diagonal().sum()
-    return HalfStudent(math.log(model.half_points(penalty).sum() / (count * scale**2)), dof)
+    return sized_prior(model.half_points(penalty), count, (scale, dof))
+
+
+def sized_prior(halves: Array, count: Any, size: tuple[float, ...] = _CURVE) -> HalfStudent:
+    """`size` is the scale, then the shape. The half-points of many curves give a column of centres."""
+    return HalfStudent(np.log(halves.sum(-1, keepdims=halves.ndim > 1) / (count * size[0] ** 2)), *size[1:])
 
 
 def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
     """The default prior follows a change in the penalty's half-points. A user's stays as it is."""
-    return (
-        replace(prior, centre=prior.centre + math.log(after.sum() / before.sum()))
-        if isinstance(prior, HalfStudent)
-        else prior
-    )
+    shift = sized_prior(after, 1).centre - sized_prior(before, 1).centre
+    return replace(prior, centre=prior.centre + shift) if isinstance(prior, HalfStudent) else prior
 
 
 def _tabulated(model: MixedModel, penalty: int, name: str, given: Any) -> Tabulated:

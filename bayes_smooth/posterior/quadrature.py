@@ -28,7 +28,7 @@ def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array, backend: str
 def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy", depth: float = _NEGLIGIBLE) -> tuple[Any, Any]:
     """The range of log λ in which the log posterior is within `depth` of its top."""
     grid = spectrum.grid(1.0, beyond=(75, 24)) if isinstance(prior, HalfStudent) else np.linspace(*prior.support, 400)
-    low, high, is_narrow = grid[0], grid[-1], np.True_
+    low, high, is_narrow = grid[..., 0], grid[..., -1], np.True_
     for _ in range(6):
         values = log_posterior(spectrum, prior, grid, backend)
         inside, last = values > values.max(-1, keepdims=True) - depth, grid.shape[-1] - 1
@@ -45,14 +45,14 @@ def nodes(spectrum: Spectrum, prior: Prior | float, backend: str, is_rough: bool
     """log λ, weights, and the log of the integral. A number for a prior is a fixed log λ.
 
     This is the midpoint rule, which for a smooth density that dies away converges faster than any power of the step.
-    One part of a blend may be `is_rough`. Of many responses, those with fewer nodes end in weights of zero.
+    One part of a blend may be `is_rough`. Of many curves, those with fewer nodes end in weights of zero.
     """
     if not callable(prior):
         log_lam = np.asarray(prior)[..., None]
-        return log_lam, np.ones(log_lam.shape), -spectrum.n / 2 * score(spectrum, log_lam, 1.0, "reml")[..., 0]
+        return log_lam, np.ones(log_lam.shape), (-spectrum.n / 2 * score(spectrum, log_lam, 1.0, "reml"))[..., 0]
     low, high = bulk(spectrum, prior, backend, _NEGLIGIBLE / (1 + is_rough))
     # The log-likelihood's curvature in log λ is at most about half the edf. A step of one sd leaves an error of 10⁻⁸.
-    step = np.minimum(0.7, (2 / spectrum.edf(spectrum.shrinkage(low))) ** 0.5 * 1.2) * (1 + is_rough)
+    step = np.minimum(0.7, (2 / spectrum.edf(spectrum.shrinkage(low[..., None]))[..., 0]) ** 0.5 * 1.2) * (1 + is_rough)
     least = (16 if isinstance(prior, HalfStudent) else 200) // (1 + 2 * is_rough)
     count = np.maximum((high - low) / step // 1 + 1, least)
     step, places = (high - low) / count, np.arange(0.5, count.max())
@@ -67,7 +67,7 @@ class Mixture:
     """With probability weights[j], log λ is nodes[j] and σ is estimated by scales[j] on `dof` degrees.
 
     A single node is a fit at one λ. That is a `plug_in` estimate unless a Bayesian fit was told its λ.
-    For many responses, `marginals` takes a row of nodes, weights and scales for each.
+    Many curves have a row of nodes, weights and scales each, and are summarised one at a time but for `mean`.
     """
 
     spectrum: Spectrum
@@ -105,7 +105,7 @@ class Mixture:
         columns, spectrum = rows.dense().raw, self.spectrum
         base = spectrum.centre @ columns.T + offset
         columns = columns if spectrum.rotation is None else columns @ spectrum.rotation
-        centres, variances = base[..., None, :] + self._means @ columns.T, self._variances @ columns.T**2
+        centres, variances = base + self._means @ columns.T, self._variances @ columns.T**2
         scales = self.scales[..., None] * (variances if noise is None else variances + noise) ** 0.5
         return StudentMixture(self.weights, centres.mT, scales.mT, self.dof, self.plug_in)
 

@@ -7,7 +7,7 @@ span the same space as B-splines, and radial functions with their side condition
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Penalty(NamedTuple):
     """unit · ‖root c‖², for coefficients c in the span of the columns of `free` (unpenalized) and of `rest`."""
 
     root: Array
-    unit: float
+    unit: Any
     free: Array
     rest: Array
 
@@ -60,7 +60,7 @@ class Style:
 
 @dataclass(frozen=True)
 class Basis:
-    """Spline functions of x with a roughness penalty."""
+    """Spline functions of x with a roughness penalty. With the splines of many curves, it has a penalty for each."""
 
     style: Style
     splines: BSplines
@@ -103,8 +103,8 @@ class Basis:
     def integral_root(self, derivative: int) -> Array:
         """R, with ‖Rc‖² = ∫ f⁽ᵈ⁾(u)² du exactly, for x rescaled to u between 0 and 1."""
         t, weights = _gauss(self.style.degree - derivative + 1)
-        root = self.splines.at(t, derivative) * np.sqrt(self.splines.half_widths()[:, None] * weights)[..., None]
-        return root.reshape(-1, self.splines.size)
+        root = self.splines.at(t, derivative) * np.sqrt(self.splines.half_widths()[..., None] * weights)[..., None]
+        return root.reshape(*root.shape[:-3], -1, self.splines.size)
 
     def penalty(self) -> Penalty:
         """The penalty on the B-spline coefficients, in the units of x."""
@@ -113,33 +113,47 @@ class Basis:
         if style.penalty == "derivative":
             root, power = self.integral_root(style.order), 1 - 2 * style.order
         elif style.penalty == "ridge":
-            leading = splines.at(np.zeros(1), style.degree)[:, 0] / math.factorial(style.degree)
-            root = np.diff(np.vstack([leading, leading[:1]]) if splines.wraps else leading, axis=0)
+            leading = splines.at(np.zeros(1), style.degree)[..., 0, :] / math.factorial(style.degree)
+            root = np.diff(np.concatenate([leading, leading[..., : int(splines.wraps), :]], -2), axis=-2)
             power = -2 * style.degree
         elif splines.wraps:
-            count = space.shape[1]
+            count = len(kept)
             root, power = np.diff(np.eye(splines.size)[np.arange(count + style.order) % count], style.order, 0), 0
         else:
             root, power = np.diff(np.eye(splines.size), style.order, axis=0), 0
-        log_unit = power * math.log(splines.breaks[-1] - splines.breaks[0])
-        if abs(log_unit) > 400:
-            raise SmoothError(
-                f"The predictor spans {splines.breaks[-1] - splines.breaks[0]:g}, so λ in its units would overflow. "
-                "Rescale it."
-            )
-        rest = space[:, _all_but_spread(len(kept), style.free_functions)]
-        return Penalty(root, math.exp(log_unit), _polynomials(splines, style), rest)
+        span = splines.breaks[..., -1] - splines.breaks[..., 0]
+        if abs(log_unit := power * np.log(span)).max() > 400:
+            raise SmoothError(f"The predictor spans {span.max():g}, so λ in its units would overflow. Rescale it.")
+        rest = space[..., _all_but_spread(len(kept), style.free_functions)]
+        return Penalty(root, np.exp(log_unit), _polynomials(splines, style), rest)
 
 
 def make_basis(breaks: Array, style: Style, name: str = "a predictor") -> Basis:
     """The basis whose interior knots and boundary are `breaks`."""
-    if not np.diff(breaks).min() > 1e-15 * (breaks[-1] - breaks[0]):
+    if not (np.diff(breaks) > 1e-15 * (breaks[..., -1:] - breaks[..., :1])).all():
         raise SmoothError(
             f"Some values or knots of {name} differ by next to nothing, against its size or its range. "
             "Subtract a constant, round it, or take its logarithm."
         )
     knots = _extended(breaks, style)
     return Basis(style, bsplines(breaks, knots, style.degree, wraps=style.basis == "cyclic"))
+
+
+def spaced_breaks(distinct: Array, count: Any, knots: int, style: Style, period: Array | None) -> Array:
+    """At quantiles of the first `count` of the sorted `distinct` x, or evenly for a difference penalty.
+
+    Many curves have a row of both each.
+    """
+    shares, starts = np.arange(knots + 2) / (knots + 1), distinct.shape[-1] * np.arange(np.size(count))
+    place = shares * (count - 1)
+    below = np.minimum(place.astype(np.intp), count - 2)
+    left, right = (distinct.take(below + starts.reshape(np.shape(count)) + step) for step in (0, 1))
+    low, high = (left[..., :1], right[..., -1:]) if period is None else period
+    breaks = left + (place - below) * (right - left)
+    if style.penalty == "difference":
+        breaks[:] = low + (high - low) * shares
+    breaks[..., :1], breaks[..., -1:] = low, high
+    return breaks
 
 
 def truncated_powers(x: Array, knots: Array, degree: int) -> Array:
@@ -150,14 +164,12 @@ def truncated_powers(x: Array, knots: Array, degree: int) -> Array:
 
 def _extended(breaks: Array, style: Style) -> Array:
     """The breaks rescaled to [0, 1], with `degree` more knots at each end."""
-    unit, degree = (breaks - breaks[0]) / (breaks[-1] - breaks[0]), style.degree
+    unit, degree = (breaks - breaks[..., :1]) / (breaks[..., -1:] - breaks[..., :1]), style.degree
     if style.basis == "cyclic":
-        turns, position = np.divmod(np.arange(-degree, len(unit) + degree), len(unit) - 1)
-        return unit[position] + turns
-    if style.penalty == "difference":
-        steps = np.arange(1, degree + 1)
-        return np.concatenate([-unit[1] * steps[::-1], unit, 1 + (1 - unit[-2]) * steps])
-    return np.concatenate([[0.0] * degree, unit, [1.0] * degree])
+        turns, position = np.divmod(np.arange(-degree, unit.shape[-1] + degree), unit.shape[-1] - 1)
+        return unit[..., position] + turns
+    steps = np.arange(1, degree + 1) * (style.penalty == "difference")
+    return np.concatenate([-unit[..., 1:2] * steps[::-1], unit, 1 + (1 - unit[..., -2:-1]) * steps], -1)
 
 
 def _subspace(splines: BSplines, style: Style) -> tuple[Array, Array]:
@@ -168,11 +180,11 @@ def _subspace(splines: BSplines, style: Style) -> tuple[Array, Array]:
         return np.eye(size - degree)[kept % (size - degree)], kept[: size - degree]
     if style.basis in ("natural", "radial") and degree > 1:
         ends = [splines.at(np.array([-1.0, 1.0]), order) for order in range((degree + 1) // 2, degree)]
-        conditions = np.array([end[side, side] for end in ends for side in (0, -1)])
+        conditions = np.stack([end[..., side, side, :] for end in ends for side in (0, -1)], -2)
         kept = kept[len(ends) : -len(ends)]
         bound = np.delete(np.arange(size), kept)
-        space = space[:, kept]
-        space[bound] = -np.linalg.solve(conditions[:, bound], conditions[:, kept])
+        space = np.tile(space[:, kept], (*conditions.shape[:-2], 1, 1))
+        space[..., bound, :] = -np.linalg.solve(conditions[..., bound], conditions[..., kept])
     return space, kept
 
 
@@ -183,12 +195,12 @@ def _polynomials(splines: BSplines, style: Style) -> Array:
         return np.linspace(-1, 1, size)[:, None] ** np.arange(count)
     # By Marsden's identity, the coefficient of xʲ is a multiple of the j-th symmetric sum of `degree` knots.
     knots = _extended(splines.breaks, style)
-    knots -= knots[len(knots) // 2]
-    sums = np.zeros((count, size))
-    sums[0] = 1
+    knots = knots - knots[..., knots.shape[-1] // 2, None]
+    sums = np.zeros((*knots.shape[:-1], count, size))
+    sums[..., 0, :] = 1
     for start in range(1, style.degree + 1):
-        sums[1:] += sums[:-1] * knots[start : start + size]
-    return sums.T
+        sums[..., 1:, :] += sums[..., :-1, :] * knots[..., None, start : start + size]
+    return sums.mT
 
 
 @cache

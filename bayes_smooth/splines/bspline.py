@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ class BSplines:
     """On the i-th interval between `breaks`, function i + j is Σ_r pieces[r, j, i] tʳ, for t from −1 to 1.
 
     Beyond the breaks each function goes on as a straight line, unless x wraps around.
+
+    Many curves have a row of `breaks` and of x each. Their intervals are numbered on from one curve to the next.
     """
 
     breaks: Array
@@ -26,30 +29,31 @@ class BSplines:
 
     @property
     def size(self) -> int:
-        return len(self.breaks) - 1 + self.degree
+        return self.breaks.shape[-1] - 1 + self.degree
 
     def locate(self, x: Array) -> tuple[Array, Array]:
         """Each point's interval, and its t there."""
-        breaks = self.breaks
+        starts, ends = self.breaks[..., :-1], self.breaks[..., 1:]
         if self.wraps:
-            x = breaks[0] + (x - breaks[0]) % (breaks[-1] - breaks[0])
-        interval = _search(breaks, x)
-        t = x - breaks.take(interval)
-        t *= (2 / (breaks[1:] - breaks[:-1])).take(interval)
+            x = starts[..., :1] + (x - starts[..., :1]) % (ends[..., -1:] - starts[..., :1])
+        interval = _search(self.breaks, x)
+        t = x - starts.take(interval)
+        t *= (2 / (ends - starts)).take(interval)
         t -= 1
         return interval, t
 
     def local(self, x: Array, derivative: int = 0) -> tuple[Array, Array]:
         """The functions that are not zero at each x: the number of the first, and a row of degree + 1 values."""
         interval, t = self.locate(x)
-        t = t.repeat(self.degree + 1).reshape(-1, self.degree + 1)
+        t = t.repeat(self.degree + 1).reshape(*t.shape, self.degree + 1)
         return interval, self._polynomial(self.pieces.mT.copy(), interval, t, derivative)
 
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         """All the functions at x, as a matrix."""
         first, values = self.local(x, derivative)
-        matrix = np.zeros((len(x), self.size))
-        matrix[np.arange(len(x))[:, None], first[:, None] + _steps(self.degree + 1)] = values
+        matrix = np.zeros((*first.shape, self.size))
+        places = first % (self.size - self.degree) + np.arange(0, matrix.size, self.size).reshape(first.shape)
+        matrix.ravel()[places[..., None] + _steps(self.degree + 1)] = values
         return matrix
 
     def combine(self, x: Array, coefficients: Array) -> Array:
@@ -87,16 +91,23 @@ class BSplines:
 
         They are taken as if the breaks ran from 0 to 1, so that their size does not depend on the units of x.
         """
-        count = len(self.breaks) - 1
+        halves = self.half_widths()
         values = (t[:, None] ** _steps(self.degree + 1) @ _differentiator(self.degree, derivative)) @ (
-            self.pieces.transpose(2, 0, 1) * (self.half_widths() ** -derivative)[:, None, None]
+            self.pieces.transpose(2, 0, 1) * (halves**-derivative).reshape(-1, 1, 1)
         )
-        spread = np.zeros((count, len(t), self.size))
-        spread[_steps(count)[:, None], :, _active(self.degree, self.size).T] = values.mT
+        count, spread = halves.shape[-1], np.zeros((*halves.shape, len(t), self.size))
+        places = _steps(count)[:, None, None], _steps(len(t))[:, None], _active(self.degree, self.size).T[:, None]
+        spread[..., *places] = values.reshape(*halves.shape, len(t), -1)
         return spread
 
     def half_widths(self) -> Array:
-        return (self.breaks[1:] - self.breaks[:-1]) / (2 * (self.breaks[-1] - self.breaks[0]))
+        breaks = self.breaks
+        return (breaks[..., 1:] - breaks[..., :-1]) / (2 * (breaks[..., -1:] - breaks[..., :1]))
+
+    def are_even(self) -> Any:
+        """Rows that crowd into one end of a long interval, as beside a far outlier, would cancel out of power sums."""
+        widths = self.half_widths()
+        return abs(np.log(widths[..., 1:] / widths[..., :-1])).max(-1, initial=0) < 5
 
     def _polynomial(self, pieces: Array, interval: Array, t: Array, derivative: int) -> Array:
         """Horner's rule, with a tangent line beyond the ends. The axes of `pieces` begin with power and interval."""
@@ -104,7 +115,7 @@ class BSplines:
             pieces = np.tensordot(_differentiator(self.degree, 1), pieces, 1) * (2 / np.diff(self.breaks))[:, None]
             values = self._polynomial(pieces, interval, np.clip(t, -1, 1), derivative - 1)
             return values if derivative == 1 else values * (abs(t) <= 1 + 1e-9)
-        outside = len(t) > 0 and not -1 - 1e-9 <= t.min() <= t.max() <= 1 + 1e-9
+        outside = t.size > 0 and not -1 - 1e-9 <= t.min() <= t.max() <= 1 + 1e-9
         inside = np.clip(t, -1, 1) if outside else t
         values = pieces[-1].take(interval, 0)
         for coefficient in pieces[-2::-1]:
@@ -121,11 +132,10 @@ def bsplines(breaks: Array, knots: Array, degree: int, wraps: bool = False) -> B
 
     `knots` are the breaks, rescaled to run from 0 to 1, with `degree` more at each end.
     """
-    count = len(breaks) - 1
-    around = knots[_active(2 * degree + 1, len(knots))]
+    around = knots[..., _active(2 * degree + 1, knots.shape[-1])].swapaxes(0, -2).reshape(2 * degree + 2, -1)
     half = (around[degree + 1] - around[degree]) / 2
     middle = around[degree] + half
-    pieces = np.zeros((degree + 1, degree + 1, count))
+    pieces = np.zeros((degree + 1, degree + 1, len(half)))
     pieces[0, 0] = 1
     for order in range(1, degree + 1):
         left, right = around[degree - order + 1 : degree + 1], around[degree + 1 : degree + order + 1]
@@ -139,7 +149,10 @@ def bsplines(breaks: Array, knots: Array, degree: int, wraps: bool = False) -> B
 
 def _search(breaks: Array, x: Array) -> Array:
     """The interval of each x. For many points, a table of even cells is several times faster than bisection."""
-    inner = breaks[1:-1]
+    inner = breaks[..., 1:-1]
+    if breaks.ndim > 1:
+        passed = (x[..., None, :] >= inner[..., None]).sum(-2, dtype=np.int16)
+        return passed + (breaks.shape[1] - 1) * np.arange(len(breaks))[:, None]
     if len(x) < 2048:
         return inner.searchsorted(x, "right")
     table, scale = _cells(breaks.tobytes())

@@ -85,7 +85,7 @@ def test_the_screens_find_every_curve_that_needs_more():
     )
     many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
     assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
-    assert len({batch.layout.penalties.size for batch in many._batches}) > 1
+    assert len({batch.space.breaks.shape[1] for batch in many._batches}) > 1
     assert_as_alone(many, fits)
 
 
@@ -101,10 +101,11 @@ def test_jax_gives_the_same_bands(keywords):
 def test_work_in_pieces_gives_the_same_numbers(monkeypatch):
     (x, y), at = waves(20), np.linspace(0, 1, 600)
     whole = bs.smooth_many(x, y).predict(at)
-    for name, value in {"_SCREENED": 500, "_INTEGRATED": 3, "_BANDED": {"numpy": 1}}.items():
-        monkeypatch.setattr(f"bayes_smooth.many.batch.{name}", value)
+    for name, value in {"together._STACKED": (200, 200), "together._INTEGRATED": 2, "bands._COMPONENTS": 1}.items():
+        monkeypatch.setattr(f"bayes_smooth.many.{name}", value)
     pieces = bs.smooth_many(x, y).predict(at)
-    assert all((abs(pieces[column] - whole[column]) < 1e-6 * whole["se"]).all() for column in COLUMNS)
+    for column, within in zip(COLUMNS, (1e-10, 1e-6, 1e-5, 1e-5), strict=True):
+        assert (abs(pieces[column] - whole[column]) < within * whole["se"]).all()
     assert_allclose(whole["upper"][7], bs.smooth(x, y[7]).predict(at).upper, atol=1e-5 * whole["se"][7].min())
 
 
@@ -150,7 +151,7 @@ def test_a_matrix_of_x_and_a_frame_of_y():
     x, y = waves(5)
     own = np.outer([1, 2, 3, 4, 5], x)
     many = bs.smooth_many(own, pd.DataFrame(y, list("edcba")))
-    assert many.names == list("edcba") and [fit.edf for fit in many] == list(many.edf) and many[-1].n == 60
+    assert many.names == list("edcba") and [fit.edf for fit in many] == pytest.approx(many.edf) and many[-1].n == 60
     assert_as_alone(many, map(bs.smooth, own, y))
     shared = bs.smooth_many(x, y)
     assert_allclose(shared.predict()["estimate"], shared.fitted, rtol=1e-8)

@@ -1,0 +1,92 @@
+"""The bands of a batch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, namespace, run
+from bayes_smooth.core.linalg import each_times
+from bayes_smooth.curves.bands import largest_deviations
+from bayes_smooth.curves.marginals import Band, StudentMixture, Tail, student_tail
+from bayes_smooth.many.batch import Batch
+from bayes_smooth.many.curves import positions_by, take
+from bayes_smooth.model.design import Design
+from bayes_smooth.model.parts import grid_between
+from bayes_smooth.posterior.quadrature import Mixture
+
+# The points in one step of a band, and its components at all of them.
+POINTS, _COMPONENTS = 512, 1 << 17
+
+
+def bands(batch: Batch, x: Array, level: float, noise: Array | None, backend: str) -> Iterator[tuple[Array, Band]]:
+    """A few curves at a time: their rows in the batch, and their bands. `noise` is a column of variances, over σ²."""
+    columns, first, counts = batch.space.columns(x[None]), batch.parts[0], batch.counts()
+    if noise is not None and batch.noise is not None:
+        noise = noise * batch.noise.variances(x[None])
+    is_mixed = first.prior is not None
+    # A mixture's quantiles come from a table of Student's law, so its curves go by their degrees of freedom.
+    dofs = np.broadcast_to(first.dof, (len(counts), 1))
+    for dof, alike in positions_by(dofs[:, 0].tolist()).items() if is_mixed else [(dofs, np.arange(len(counts)))]:
+        tail = student_tail(dof, level, is_mixed)
+        for rows, padded, most in _steps(alike, counts, len(x), backend):
+            shares = batch.shares[padded].T
+            parts = [_arrays(*own, padded) for own in zip(batch.parts, shares, most, strict=True) if own[2]]
+            laws = (dof, tail) if is_mixed else take((dof, tail), padded)
+            band = run(backend, _band, parts, *take((columns, noise), padded), *laws, plug_in=first.plug_in)
+            yield rows, Band(*(values[: len(rows)] for values in band))
+
+
+def _steps(rows: Array, counts: Array, points: int, backend: str) -> Iterator[tuple[Array, Array, Array]]:
+    """Rows with like numbers of nodes, the same padded, and the number of nodes to take from each part."""
+    rows = rows[counts[rows].sum(1).argsort()[::-1]]
+    while len(rows):
+        size = max(_COMPONENTS // (points * counts[rows[0]].sum()), 1)
+        some, rows = rows[:size], rows[size:]
+        yield some, some, counts[some].max(0)
+
+
+def _arrays(part: Mixture, shares: Array, count: int, rows: Array) -> tuple[Any, ...]:
+    """A spectrum, and `count` nodes, weights and scales."""
+    places = np.arange(count)
+    nodes, weights, scales = (one[rows].take(places, 1, mode="clip") for one in (part.nodes, part.weights, part.scales))
+    return take(part.spectrum, rows), nodes, weights * shares[:, None] * (places < part.nodes.shape[1]), scales
+
+
+def _band(parts: list[Any], columns: Array, noise: Any, dof: Any, tail: Tail, plug_in: bool) -> Band:
+    """The estimate is taken out in double precision, and what is left is scaled to about one.
+
+    Single precision then gives the spread to a millionth of a standard error, in less than half the time.
+    """
+    xp, unit = namespace(columns), parts[0][3][:, :1]
+    lengths = xp.sqrt(xp.vecdot(columns, columns))
+    directions, means, variances = (columns / lengths[..., None]).mT, [], []
+    for spectrum, nodes, _, scales in parts:
+        own, turned = spectrum.variances(nodes), directions
+        means.append(own * (spectrum.seen * spectrum.target)[:, None])
+        if spectrum.rotation is not None:
+            means[-1], turned = means[-1] @ spectrum.rotation.mT, spectrum.rotation.mT @ directions
+        squares = (scales / unit)[..., None] ** 2
+        variances.append(_single(own * squares) @ _single(turned) ** 2)
+        if noise is not None:
+            variances[-1] += _single(squares) * _single(noise / lengths**2)[:, None]
+    weights, coefficients = xp.concatenate([part[2] for part in parts], 1), xp.concatenate(means, 1)
+    mean = each_times(weights, coefficients)
+    centres = _single((coefficients - mean[:, None]) / unit[..., None]) @ _single(directions)
+    scales = xp.sqrt(xp.concatenate(variances, 1))
+    _, se, lower, upper = StudentMixture(_single(weights), centres.mT, scales.mT, dof, plug_in).band_to(tail)
+    estimate, size = each_times(parts[0][0].centre + mean, columns.mT), unit * lengths
+    return Band(estimate, size * se, estimate + size * lower, estimate + size * upper)
+
+
+def _single(values: Array) -> Array:
+    return values.astype(np.float32)
+
+
+def deviations(batch: Batch, row: int) -> Array:
+    """One curve's `largest_deviations`, from the draws that `smooth` would make."""
+    space, posterior = take(batch.space, [row]), batch.posterior(row)
+    columns = space.columns(grid_between(space.breaks[0])[None])[0]
+    errors, se = posterior.draws.coefficients - posterior.mean, posterior.marginals(Design(columns)).moments()[1]
+    size = abs(errors[0]).max()
+    return largest_deviations([_single(errors / size) @ _single(columns.T * (size / se))])

@@ -1,0 +1,70 @@
+"""What the call asks of every curve, as `smooth` understood it for one of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.methods import BAYESIAN, Bayes
+from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.fitting.treatment import share_for, tests_noise
+from bayes_smooth.model.frame import Schema
+from bayes_smooth.model.options import SplineOptions, spline_options
+from bayes_smooth.model.terms import Size, open_size
+from bayes_smooth.penalized.adaptive import is_left_open
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`given` are the keywords of `s()` that were set. `bayes` holds the priors and the number of draws."""
+
+    schema: Schema
+    given: dict[str, Any]
+    options: SplineOptions
+    lam: float | None
+    df: float | None
+    method: str
+    bayes: Bayes
+    seed: int
+    is_open: bool
+    tests_noise: bool
+    backend: str
+
+    @property
+    def has_free_lam(self) -> bool:
+        return self.lam is None and self.df is None
+
+    def sizer(self, knots: int) -> Callable[[int, int], Size]:
+        """From the numbers of rows and of distinct x to the size of a basis that should have `knots`, if not zero."""
+        if (fixed := self.options.knots) is not None:
+            count = len(fixed) if isinstance(fixed, np.ndarray) else fixed
+            return lambda n, distinct: Size(count, 0)
+        size = partial(open_size, self.options, self.given, size=knots, share=share_for(self.method), is_alone=True)
+        return size if self.df is None else lambda n, distinct: size(n, distinct)._replace(most=0)
+
+
+def plan_from(example: Fit, backend: str) -> Plan | None:
+    """None if curves with this one's keywords cannot be fitted together."""
+    schema, smoother, (call,) = example.schema, example.smoother, example.schema.formula.smooths
+    assert isinstance(smoother, SplineSmoother)
+    given = {name: value for name, value in call.options.items() if value is not None}
+    is_plain = schema.family.is_linear and not (schema.noise or schema.serial or given.get("adaptive"))
+    if not is_plain or isinstance(given.get("knots"), str) or example.method == "nuts":
+        return None
+    settings, (term,) = smoother.training.settings, smoother.layout.owners
+    return Plan(
+        schema,
+        given,
+        spline_options(call.label, given, schema.predictors["x"].kind),
+        term.lam[0] if term.lam else None,
+        term.df,
+        example.method,
+        settings.method if isinstance(settings.method, Bayes) else BAYESIAN["bayes"],
+        settings.seed,
+        is_left_open(smoother.training.model, term),
+        tests_noise(example.frame, example.method == "bayes", settings),
+        backend,
+    )

@@ -1,0 +1,67 @@
+"""Each curve's own spline basis, in the coordinates that make its Gram matrix and its penalty diagonal."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.many.curves import Rows, positions_by
+from bayes_smooth.model.options import SplineOptions
+from bayes_smooth.model.sources import rotate
+from bayes_smooth.model.terms import Size
+from bayes_smooth.posterior.exact import can_be_stiffer
+from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
+
+
+class Space(NamedTuple):
+    """The columns are B-splines times `transform`, and the first is constant. Arrays have rows as in `Rows`."""
+
+    style: Style
+    breaks: Array
+    transform: Array
+    seen: Array
+    roughness: Array
+    can_grow: Array
+
+    @property
+    def basis(self) -> Basis:
+        return make_basis(self.breaks, self.style)
+
+    def columns(self, x: Array) -> Array:
+        return self.basis.splines.evaluate(x) @ self.transform
+
+
+def spaces(
+    rows: Rows, chosen: SplineOptions, size_for: Callable[[int, int], Size], backend: str
+) -> Iterator[tuple[Array, Space, Array]]:
+    """The positions of curves with one number of knots, their space, and its columns at their x.
+
+    `size_for` takes the numbers of rows and of distinct x. Curves that `smooth` would refuse or treat with special
+    care are left out.
+    """
+    style, period = chosen.style, chosen.period
+    x = rows.x if period is None else np.sort(period[0] + (rows.x - period[0]) % (period[1] - period[0]))
+    is_new = np.diff(x, prepend=-np.inf) > 0
+    distinct, counts = np.sort(np.where(is_new, x, np.inf)), is_new.sum(1)
+    now, most, _ = np.array(list(map(cache(size_for), rows.n[:, 0].tolist(), counts.tolist()))).T
+    span = x[:, -1] - x[:, 0]
+    is_usable = (counts >= max(3, style.free_functions + 1)) & (rows.n[:, 0] >= style.free_functions + 3)
+    for knots, own in positions_by(np.where(is_usable & (span > 1e-20) & (span < 1e20), now, -1).tolist()).items():
+        if knots < 0:
+            continue
+        breaks = spaced_breaks(distinct[own], counts[own, None], knots, style, period)
+        if isinstance(chosen.knots, np.ndarray):
+            breaks[:, 1:-1] = chosen.knots
+        is_plain = np.diff(breaks).min(1) > 1e-12 * np.ptp(breaks, axis=1)
+        if is_plain.any():
+            basis = make_basis(breaks[is_plain], style)
+            is_plain[is_plain] = basis.splines.are_even() & (len(x) == 1 or can_be_stiffer(basis))
+        if not len(own := own[is_plain]):
+            continue
+        basis = basis if is_plain.all() else make_basis(breaks[is_plain], style)
+        raw = basis.splines.evaluate(rows.x[own])
+        rotated = rotate(basis.penalty(), raw.mT @ (raw * rows.weights[own, :, None]), backend)
+        space = Space(style, basis.splines.breaks, *rotated, knots < most[own])
+        yield own if len(x) > 1 else np.arange(len(rows.curves)), space, raw @ space.transform
