@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import Column
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.fit import Fit
 
 
@@ -41,34 +44,49 @@ def print_json(value: Any) -> None:
     print(json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False))
 
 
-def print_predictions(data: dict[str, Column], table: Any, as_json: bool, with_header: bool) -> None:
+def print_predictions(data: dict[str, Column], band: Band, as_json: bool, with_header: bool) -> None:
     """The columns that were read, and then the band."""
     import pyarrow.csv
 
-    columns = {f"input {name}" if name in table else name: column for name, column in data.items()}
-    columns |= {name: Column(table[name].to_numpy()) for name in table}
+    names = [*(f"input {name}" if name in Band._fields else name for name in data), *Band._fields]
+    columns = [_array(column, as_json) for column in (*data.values(), *map(Column, band))]
+    table = pyarrow.RecordBatch.from_arrays(columns, names)
     if as_json:
-        print_json(pyarrow.table({name: _array(column, True) for name, column in columns.items()}).to_pylist())
+        print_json(table.to_pylist())
         return
+
+    def lines(rows: slice) -> str:
+        pyarrow.csv.write_csv(table[rows], text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
+        return text.getvalue().decode()
+
     if with_header:
-        csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, columns))
-    for batch in pyarrow.table({name: _array(column, False) for name, column in columns.items()}).to_batches(10_000):
-        pyarrow.csv.write_csv(batch, text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
-        sys.stdout.write(text.getvalue().decode())
+        csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, names))
+    sys.stdout.writelines(in_parallel(lines, chunks(len(table), len(names))))
 
 
 def _array(column: Column, as_json: bool) -> Any:
-    """Labels and times are text."""
+    """Labels and times are text. Arrays are made from their buffers, because `pyarrow.array` imports pandas."""
     import pyarrow
 
-    kind, missing = column.kind, np.isnan(column.values)
+    def made(kind: Any, count: int, *buffers: Array | bytes) -> Any:
+        return pyarrow.Array.from_buffers(kind, count, list(map(pyarrow.py_buffer, buffers)))
+
+    kind, values, present = column.kind, np.ascontiguousarray(column.values, float), ~np.isnan(column.values)
+    mask = np.packbits(present, bitorder="little")
     if kind.name == "number":
-        return pyarrow.array(column.values, mask=missing)
-    values = np.where(missing, 0, column.values)
-    if kind.name != "factor":
-        return pyarrow.array(np.asarray(kind.restore(values).astype(str), object), mask=missing)
-    labels = [_inert(level) if isinstance(level, str) and not as_json else str(level) for level in kind.levels]
-    return pyarrow.array(labels, pyarrow.string()).take(pyarrow.array(values.astype(int), mask=missing))
+        return made(pyarrow.float64(), len(values), mask, values)
+    codes = np.where(present, values, 0)
+    if kind.name == "factor":
+        labels = [_inert(level) if isinstance(level, str) and not as_json else str(level) for level in kind.levels]
+    else:
+        distinct, codes = np.unique(codes, return_inverse=True)
+        labels = kind.restore(distinct).astype(str).tolist()
+    texts = [label.encode(errors="replace") for label in labels]
+    ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    dictionary = made(pyarrow.large_string(), len(texts), b"\xff" * len(texts), ends, b"".join(texts))
+    return pyarrow.DictionaryArray.from_arrays(
+        made(pyarrow.int64(), len(codes), mask, codes.astype(np.int64)), dictionary
+    )
 
 
 def _inert(text: str) -> str:

@@ -4,9 +4,10 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,13 +35,12 @@ class Cells(NamedTuple):
     sample: Sequence[str] = ()
 
     def refusal(self, text: str, problem: str) -> SmoothError:
-        row = next(row for row, cell in zip(self.rows, self.texts, strict=True) if _tidy(cell) == text)
-        return SmoothError(f"Column {self.name}, row {row}: {text[:80]!r} {problem}")
+        return SmoothError(f"Column {self.name}, row {self.rows[self.texts.index(text)]}: {text[:80]!r} {problem}")
 
-    def column(self, values: dict[str, Any], kind: Kind) -> Column:
-        """Text that is not among `values` is missing."""
-        raw = {text: values.get(_tidy(text), math.nan) for text in set(self.texts)}
-        return Column(np.fromiter(map(raw.__getitem__, self.texts), float, len(self.texts)), kind)
+    def column(self, texts: Iterable[str], values: Iterable[Any], kind: Kind) -> Column:
+        """Each of `texts` has its value, and any other text is missing."""
+        known = dict(zip(texts, values, strict=True))
+        return Column(np.fromiter(map(known.get, self.texts, repeat(math.nan)), float, len(self.texts)), kind)
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,12 @@ def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str
     if wanted in (None, NUMBER) and len(marks) == 1 and not may_be_days:
         with suppress(ValueError):
             return _plain_numbers(cells.texts, marks[0], spelling.missing)
-    texts = [text for text in dict.fromkeys(map(_tidy, cells.texts)) if text not in spelling.missing]
-    texts = [text for text in texts if text.lower() not in MISSING]
+    cells = cells._replace(texts=list(map(_tidy, cells.texts)))
+    texts = [
+        text for text in dict.fromkeys(cells.texts) if text not in spelling.missing and text.lower() not in MISSING
+    ]
     if texts and all(text.lower() in ("true", "false") for text in texts) and wanted in (None, NUMBER, TRUTH):
-        return cells.column({text: text.lower() == "true" for text in texts}, TRUTH)
+        return cells.column(texts, (text.lower() == "true" for text in texts), TRUTH)
     if wanted is not None and wanted.name == "factor":
         return _labels(cells, texts, wanted, marks[0])
     values = [text for text in texts if text.lower() not in _NO_NUMBER]
@@ -83,7 +85,7 @@ def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str
     if not values or wanted == NUMBER or any(map(_is_number, values)):
         return _numbers(cells, values, marks, spelling)
     if any(read_duration(text) is not None for text in values):
-        return cells.column(_one_reading(cells, values, read_duration, [], "a time", ""), Kind("duration"))
+        return cells.column(values, _one_reading(cells, values, read_duration, [], "a time", ""), Kind("duration"))
     if wanted is not None or any(read_date(text, order) for text in values[:100] for order in ORDERS):
         return _dates(cells, values, spelling)
     _check_labels(cells, values)
@@ -121,24 +123,24 @@ def _numbers(cells: Cells, texts: list[str], marks: list[str], spelling: Spellin
     if not spelling.decimal and any(read_number(text, marks[0]) is None for text in texts):
         marks = list(MARKS)
     doubt = "has either a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
-    return cells.column(_one_reading(cells, texts, read_number, marks, "a number", doubt), NUMBER)
+    return cells.column(texts, _one_reading(cells, texts, read_number, marks, "a number", doubt), NUMBER)
 
 
 def _dates(cells: Cells, texts: list[str], spelling: Spelling) -> Column:
-    orders = [spelling.date_order] if spelling.date_order else list(ORDERS[:2])
+    is_year_first = all(text[:4].isdigit() for text in texts)
+    orders = [spelling.date_order or "ymd"] if spelling.date_order or is_year_first else list(ORDERS[:2])
     doubt = "may have the day or the month first. Say which with --date-order dmy or --date-order mdy."
     found = _one_reading(cells, texts, read_date, orders, "a date", doubt)
-    zoned = {has_zone: text for text, (_, has_zone) in reversed(found.items())}
-    if len(zoned) > 1:
-        raise cells.refusal(zoned[False], "has no time zone, and other rows have one. Give all a zone, or none.")
-    return cells.column(
-        {text: day for text, (day, _) in found.items()}, Kind("date", (), "UTC" if True in zoned else None)
-    )
+    zones = [has_zone for _, has_zone in found]
+    if any(zones) and not all(zones):
+        problem = "has no time zone, and other rows have one. Give all a zone, or none."
+        raise cells.refusal(texts[zones.index(False)], problem)
+    return cells.column(texts, (day for day, _ in found), Kind("date", (), "UTC" if any(zones) else None))
 
 
 def _one_reading(
     cells: Cells, texts: list[str], read: Callable[..., Any], ways: list[str], what: str, doubt: str
-) -> dict[str, Any]:
+) -> list[Any]:
     """The values of `texts`, if the `ways` of reading that fit them all agree."""
     readings = [[read(text, way) for text in texts] for way in ways] or [list(map(read, texts))]
     best, *others = sorted(readings, key=lambda values: values.count(None))
@@ -150,7 +152,7 @@ def _one_reading(
         )
     if others and None not in others[0] and others[0] != best:
         raise cells.refusal(next(text for text, a, b in zip(texts, best, others[0], strict=True) if a != b), doubt)
-    return dict(zip(texts, best, strict=True))
+    return best
 
 
 def _check_labels(cells: Cells, texts: list[str]) -> None:
@@ -184,7 +186,7 @@ def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str) -> Column:
     elif len(set(labels.values())) < len(texts) or any(isinstance(label, str) for label in labels.values()):
         labels = {text: text for text in texts}
     codes = {label: code for code, label in enumerate(sorted(set(labels.values()), key=lambda v: (type(v) is str, v)))}
-    return cells.column({text: codes[label] for text, label in labels.items()}, Kind("factor", tuple(codes)))
+    return cells.column(labels, map(codes.get, labels.values()), Kind("factor", tuple(codes)))
 
 
 def _tidy(text: str) -> str:

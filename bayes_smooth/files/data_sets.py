@@ -9,15 +9,18 @@ from typing import Any
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files.cells import MISSING, Spelling
-from bayes_smooth.files.reading import PARQUET, as_columns, from_arrow, own_names, refusing_damage
+from bayes_smooth.files.parquet import PARQUET, arrow_column, own_names, refusing_damage
 
 MOST_ROWS_AT_ONCE, _BATCH_ROWS = 20_000_000, 1 << 17
 
 
 def is_streamed(path: str) -> bool:
-    if Path(path).is_file() and Path(path).suffix.lower() in PARQUET:
-        return bool(_data_set(path).count_rows() > MOST_ROWS_AT_ONCE)
-    return path != "-" and Path(path).is_dir()
+    if not (Path(path).is_file() and Path(path).suffix.lower() in PARQUET):
+        return path != "-" and Path(path).is_dir()
+    from pyarrow.parquet import read_metadata
+
+    with open(path, "rb") as file, refusing_damage():
+        return bool(read_metadata(file).num_rows > MOST_ROWS_AT_ONCE)
 
 
 def partitions(path: str, names: Sequence[str], spelling: Spelling) -> Any:
@@ -36,12 +39,12 @@ def partitions(path: str, names: Sequence[str], spelling: Spelling) -> Any:
 def batches(
     path: str, wanted: Mapping[str, Kind | None], optional: Sequence[str], spelling: Spelling
 ) -> Iterator[dict[str, Column]]:
-    """As `read_file`, for each run of rows in turn."""
+    """As `read_parquet`, for each run of rows in turn."""
     data = _data_set(path)
     with refusing_damage():
-        own = own_names(data.schema.names, list(wanted), optional)
+        own = own_names(data.schema, wanted, optional)
         for batch in data.to_batches(sorted(set(own.values())), batch_size=_BATCH_ROWS, fragment_readahead=1):
-            yield as_columns(from_arrow(batch, own), wanted, spelling)
+            yield {name: arrow_column(name, batch[key], wanted.get(name), spelling) for name, key in own.items()}
 
 
 def _with_missing(table: Any, others: tuple[str, ...]) -> Any:

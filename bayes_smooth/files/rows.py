@@ -74,7 +74,7 @@ def _position(name: str, header: Sequence[str]) -> int:
 def cells_below(header: Header, names: Sequence[str], optional: Sequence[str]) -> dict[str, Cells]:
     """The named columns, without blank rows, a row of units at the top, or totals and notes at the bottom."""
     if not header.cells:
-        raise SmoothError("The file is empty. Save the table again, with its column names.")
+        raise SmoothError("The file is empty, or has no column names. Save the table again, with its names.")
     found, width = positions(header.cells, names, optional), len(header.cells)
     names, places = list(found), list(found.values())
     rows = (item for item in header.rest if "".join(item[1]).strip())
@@ -116,13 +116,15 @@ def _text_rows(content: bytes, encoding: str, delimiter: str) -> Rows:
 
 def _header(rows: Rows, names: Sequence[str], source: str) -> Header:
     best, wanted = Header(0, [], rows, source), list(map(_folded, names))
-    for _, row in itertools.islice(rows, HEADER_SEARCH):
-        present = set(map(_folded, row))
-        matches = sum(name in present for name in wanted)
-        if (matches, _words(row)) > (best.matches, _words(best.cells)):
-            best = Header(matches, row, rows, source)
-        if matches == len(wanted):
-            break
+    # With the wrong separator, a cell may seem never to end.
+    with suppress(SmoothError):
+        for _, row in itertools.islice(rows, HEADER_SEARCH):
+            present = set(map(_folded, row))
+            matches = sum(name in present for name in wanted)
+            if (matches, _words(row)) > (best.matches, _words(best.cells)):
+                best = Header(matches, row, rows, source)
+            if matches == len(wanted):
+                break
     return best
 
 

@@ -16,6 +16,7 @@ _SYMBOLS = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys("$€£¥₹")
 _CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
 _MOMENT = re.compile(rf"(.+?)(?:[ t,]+{_CLOCK} ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?")
 _PLAIN_DAYS = ["%Y %m %d", "%Y %m", "%m %Y", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %Y", "%d %b %y", "%b %d %y"]
+_EPOCHS, _DAY = (datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)), timedelta(days=1)
 _DAYS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
 
 
@@ -40,7 +41,7 @@ def read_date(text: str, order: str) -> tuple[float, bool] | None:
     """Days since 1970, and whether the text gives a time zone. `order` matters only if nothing else tells."""
     try:
         moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400, moment.tzinfo is not None
+        return (moment - _EPOCHS[has_zone := moment.tzinfo is not None]) / _DAY, has_zone
     except ValueError:
         found = _MOMENT.fullmatch(" ".join(text.lower().split()))
     if found is None or (day := _day(found[1], order)) is None:
@@ -75,5 +76,5 @@ def _day(text: str, order: str) -> float | None:
         except ValueError:
             continue
         # Programs disagree about the century of these years.
-        return None if "%y" in form and 2040 <= day.year < 2069 else (day - datetime(1970, 1, 1)) / timedelta(days=1)
+        return None if "%y" in form and 2040 <= day.year < 2069 else (day - _EPOCHS[False]) / _DAY
     return None

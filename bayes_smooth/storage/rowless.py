@@ -17,7 +17,9 @@ def without_rows(fit: Fit) -> Fit:
     schema, smoother = fit.schema, fit.smoother
     if not isinstance(smoother, SplineSmoother):
         return fit
-    parts = [None, *(Part(columns, term) for term, columns in smoother.curves.items() if len(columns) > 1)]
+    parts: list[Part | None] = [Part(columns, term) for term, columns in smoother.curves.items() if len(columns) > 1]
+    if [predictor.kind.name == "factor" for predictor in schema.predictors.values()] != [False]:
+        parts.insert(0, None)
     deviations = {part: smoother.largest_deviations(part) for part in parts}
     for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):
         levels = schema.predictors[str(by.key)].kind.levels

@@ -59,7 +59,7 @@ def both(formula, then=BAND, **options):
 
 
 def bam_call(formula, family="gaussian", extra=""):
-    options = f"discrete = TRUE, nthreads = 1 + (nrow(d) > 5000){extra}"
+    options = f"discrete = TRUE, nthreads = 1 + (nrow(d) > 50000){extra}"
     return f"m <- bam({formula}, {R_FAMILIES.get(family, family)}, d, {options})"
 
 

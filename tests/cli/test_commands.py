@@ -49,6 +49,10 @@ def process(*words, **options):
     return subprocess.run(program, capture_output=True, text=True, **options)
 
 
+def imported(done):
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize(
     "formula, words, keywords",
     [
@@ -167,8 +171,28 @@ def test_standard_input_is_fitted_with_no_heavy_library(data):
     done = process("fit", "-", "y ~ s(day)", input=Path("data.csv").read_text() + "Total,1\n", check=True)
     assert done.stdout == f"{bs.fit('y ~ s(day)', data).summary()}\n"
     assert "warning: Row 62 is left out" in done.stderr
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "numpy" in imported and not imported & {"pandas", "jax", "matplotlib", "pyarrow", "scipy.stats"}
+    assert "numpy" in imported(done) and not imported(done) & {"pandas", "jax", "matplotlib", "pyarrow", "scipy.stats"}
+
+
+def test_a_parquet_file_is_predicted_without_pandas(data):
+    (fit := bs.fit("y ~ s(x) + g", data, method="reml")).save("m.bsm")
+    (data := data.assign(g=data.g.mask(data.t == 3))).to_parquet("data.parquet")
+    done = process("predict", "m.bsm", "data.parquet", check=True)
+    assert "pyarrow" in imported(done) and "pandas" not in imported(done)
+    got = pd.read_csv(io.StringIO(done.stdout))
+    assert_allclose(got[BAND], fit.predict(data))
+    assert list(got.g.isna()) == list(data.t == 3)
+
+
+def test_a_long_prediction_keeps_the_order_of_its_rows(data, command):
+    (fit := bs.smooth(data.x, data.y, method="reml")).save("m.bsm")
+    (new := pd.DataFrame({"x": np.random.default_rng(0).uniform(size=30_000)})).to_csv("new.csv", index=False)
+    assert_allclose(table(command("predict", "m.bsm", "new.csv"))[["x", *BAND]], new.join(fit.predict(new)), atol=1e-12)
+
+
+def test_a_new_observation_has_no_link_scale(data, command):
+    bs.fit("event ~ x", data, "binomial", "reml").save("m.bsm")
+    assert "response" in command("predict", "m.bsm", "data.csv", "--band=prediction", "--scale=link", status=2).err
 
 
 def test_a_reader_that_stops_early_causes_no_traceback(data):

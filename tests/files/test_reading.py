@@ -78,6 +78,12 @@ def test_a_last_row_that_only_looks_like_a_total_stays(read):
     assert_array_equal(read("kind,x\nmean,1\nmedian,2\nmean,3\n", ["x"])["x"].values, [1, 2, 3])
 
 
+def test_a_cell_that_only_another_separator_would_leave_open(read):
+    assert_array_equal(read('n,note\n1,"two lines\n"\n2,a\n', ["n"])["n"].values, [1, 2])
+    wide = ",".join(f"gene_{at}" for at in range(20_000)) + "\n" + "1," * 19_999 + "7\n"
+    assert_array_equal(read(wide, ["gene_19999"])["gene_19999"].values, [7])
+
+
 def test_one_column_keeps_its_decimal_commas(read):
     assert_array_equal(read("x\n1,5\n2,25\n", ["x"])["x"].values, [1.5, 2.25])
 

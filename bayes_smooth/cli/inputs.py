@@ -1,0 +1,46 @@
+"""The data that a command's options name: whole, or in parts if it is a Parquet data set."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from bayes_smooth.core.columns import Column
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.files import data_sets
+from bayes_smooth.files.cells import LABELS, Spelling
+from bayes_smooth.files.reading import read_file
+from bayes_smooth.fitting.api import variables_of
+
+
+def training_data(options: Namespace) -> Any:
+    variables = variables_of(options.formula, options.sigma, options.ar)
+    # A column that is both a group and a predictor is read as the predictor.
+    labels = {variable.names[0]: LABELS for variable in variables if variable.operation == "factor"}
+    names = [name for variable in variables if variable.operation != "factor" for name in variable.names]
+    wanted = labels | dict.fromkeys(filter(None, [*names, options.weights]))
+    if data_sets.is_streamed(options.data):
+        return data_sets.partitions(options.data, list(wanted), _spelling(options))
+    return _read(options, wanted, [])
+
+
+def batches(options: Namespace, wanted: dict[str, Any], optional: list[str]) -> Iterable[dict[str, Column]]:
+    if not data_sets.is_streamed(options.data):
+        return [_read(options, wanted, optional)]
+    refuse_in_parts(options, "json")
+    return data_sets.batches(options.data, wanted, optional, _spelling(options))
+
+
+def refuse_in_parts(options: Namespace, *names: str) -> None:
+    for name in names:
+        if getattr(options, name):
+            option = name.replace("_", "-")
+            raise SmoothError(f"{options.data} is read in parts, which rules out --{option}. Leave that out.")
+
+
+def _spelling(options: Namespace) -> Spelling:
+    return Spelling(options.decimal, options.date_order, tuple(options.na))
+
+
+def _read(options: Namespace, wanted: dict[str, Any], optional: list[str]) -> dict[str, Column]:
+    spelling = _spelling(options)
+    return read_file(options.data, wanted, optional, spelling, options.encoding, options.delimiter, options.sheet)
