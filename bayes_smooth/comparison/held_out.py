@@ -15,7 +15,7 @@ from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import BAYESIAN
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.local.backfitting import Backfit, Scoring, replaced
+from bayes_smooth.local.backfitting import Backfit, Scoring
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.likelihood import NotConverged
 from bayes_smooth.model.mixed import MixedModel
@@ -169,7 +169,7 @@ def _local_trials(smoother: Any) -> Iterator[Any]:
         except NotConverged:
             return None
         # A robust fit's working residuals already hold its outliers down, so its leverage must not do so again.
-        (response, weights), leverage = one.working, np.minimum(one.rows[2] * one.sample.weights, 1)
+        (response, weights), leverage = one.working, np.minimum(one.influence * one.sample.weights, 1)
         rows = one.sample.unsort(np.array([one.eta, response - one.eta, weights, leverage]))
         return Trial(rows[0], rows[1], rows[2], rows[3], one.deviance)
 
@@ -179,10 +179,11 @@ def _local_trials(smoother: Any) -> Iterator[Any]:
         for size in window.size * _WINDOW_STEP ** np.array([-1, 1] if smoother.request.choice else []):
             yield trial(LocalFit.of, fit.sample, window.resized(float(size)), fit.likelihood, smoother.request.robust)
         return
-    solve = Scoring(fit, fit.cross).solve
-    for at, (local, window) in enumerate(zip(fit.model.terms, fit.windows, strict=True)):
-        for size in window.size * _WINDOW_STEP ** np.array([-1, 1] if local.request.choice else []):
-            yield trial(solve, replaced(fit.windows, at, window.resized(float(size))), fit.lam)
-    for at, term in enumerate(fit.model.layout.owners):
-        for step in (-_LOG_LAM_STEP, _LOG_LAM_STEP) if term.lam is None and term.df is None else ():
-            yield trial(solve, fit.windows, fit.lam * np.exp(step * (np.arange(len(fit.lam)) == at)))
+    scoring = Scoring(fit)
+    steps = [_WINDOW_STEP if term.request.choice else None for term in fit.model.terms]
+    steps += [
+        math.exp(_LOG_LAM_STEP) if term.lam is None and term.df is None else None for term in fit.model.layout.owners
+    ]
+    for at, (value, step) in enumerate(zip(fit.smoothness, steps, strict=True)):
+        for moved in (value / step, value * step) if step else ():
+            yield trial(scoring.step, fit, at, moved)

@@ -1,23 +1,26 @@
 """Fitting a model that has a `lo()` term."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.families import Family
 from bayes_smooth.fitting.local_additive import AdditiveSmoother
 from bayes_smooth.fitting.local_lone import LoneSmoother
 from bayes_smooth.fitting.local_smoother import LocalSmoother
 from bayes_smooth.fitting.settings import Settings
-from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit
+from bayes_smooth.local.fit import Fitted
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.request import Request, read_request
-from bayes_smooth.local.selection import choose_window
+from bayes_smooth.local.selection import lone_fit
 from bayes_smooth.local.sweeps import backfit
 from bayes_smooth.model.frame import Frame
 
 METHODS = ("aicc", "gcv", "gcv_squared", "cv", "cp", "aic", "bic", "plugin")
 FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "gamma")
+MOST_SHAPES = 6
 
 
 def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
@@ -32,10 +35,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     calls = [call for call in frame.schema.formula.smooths if call.kind == "lo"]
     requests = [read_request(call, frame, method == "plugin") for call in calls]
 
-    smoother = _smoother(frame, requests, method, settings, None)
-    if family.name == "negative_binomial":
-        for _ in range(2):
-            smoother = _smoother(frame, requests, method, settings, smoother.fit.best_shape())
+    smoother = _smoother(frame, requests, method, settings)
     # A fit on many rows is left to count its degrees of freedom until they are wanted, if its windows are wide.
     if family.has_dispersion and not smoother.is_surely_smooth and smoother.df_residual < 0.5:
         raise SmoothError(
@@ -45,9 +45,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     return smoother
 
 
-def _smoother(
-    frame: Frame, requests: list[Request], method: str, settings: Settings, shape: np.ndarray | None
-) -> LocalSmoother:
+def _smoother(frame: Frame, requests: list[Request], method: str, settings: Settings) -> LocalSmoother:
     formula, family = frame.schema.formula, frame.schema.family
     criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.used.weights
     common = frame, method, settings.seed, settings.sigma != "constant"
@@ -60,15 +58,27 @@ def _smoother(
         elif is_lone := family.link == "log" and family.name in ("poisson", "gamma") and np.abs(offset).max() < 200:
             y, weights = y / np.exp(offset), frame.weights * np.exp(offset * (family.name == "poisson"))
     if not is_lone:
-        likelihood = Likelihood.of(family, y, frame.weights, shape)
-        return AdditiveSmoother(*common, backfit(frame, requests, likelihood, criterion))
-
+        fit_with = partial(backfit, frame, requests, criterion)
+        return AdditiveSmoother(*common, _shaped(fit_with, family, y, frame.weights))
     (request,) = requests
-    sample, window = request.sample(frame.columns, y, weights), request.window
-    likelihood = Likelihood.of(family, sample.y, sample.weights, shape)
-    if request.choice is not None:
-        window = choose_window(sample, request.window, likelihood, request.choice, criterion)
-        for _ in range(REWEIGHTINGS * request.robust):
-            cleaned = replace(sample, y=LocalFit.of(sample, window, likelihood, robust=True).pseudo_values())
-            window = choose_window(cleaned, request.window, likelihood, request.choice, criterion)
-    return LoneSmoother(*common, LocalFit.of(sample, window, likelihood, request.robust), request)
+    sample = request.sample(frame.columns, y, weights)
+    fit = _shaped(partial(lone_fit, sample, request, criterion), family, sample.y, sample.weights)
+    return LoneSmoother(*common, fit, request)
+
+
+def _shaped(fit_with: Callable[[Likelihood], Fitted], family: Family, y: np.ndarray, weights: np.ndarray) -> Fitted:
+    """The fit, in turn with the negative binomial's θ.
+
+    θ starts from that of a constant mean, which is too low. Were it too high, the search for the window would chase
+    the extra noise into narrow windows, where fits are slow and seldom converge.
+    """
+    likelihood = Likelihood.of(family, y, weights)
+    if family.has_dispersion or not family.shapes:
+        return fit_with(likelihood)
+    likelihood = likelihood.reshaped(y, family.predictor(np.array([likelihood.anchor])), weights)[0]
+    for _ in range(MOST_SHAPES):
+        fit = fit_with(likelihood)
+        likelihood, gain = likelihood.reshaped(y, fit.eta, weights)
+        if gain < 0.1:
+            break
+    return fit

@@ -13,8 +13,8 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.curves.smoother import Part, Rows
 from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
-from bayes_smooth.local.additive import additive_model, local_term
-from bayes_smooth.local.backfitting import Backfit, converged_fit, replaced
+from bayes_smooth.local.additive import additive_model, local_term, quadratic_forms
+from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit, replaced
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
 from bayes_smooth.model.frame import Points
@@ -67,9 +67,12 @@ class AdditiveSmoother(LocalSmoother):
 
     def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
         coefficients, root = (self._corrected if corrected else self.fit).coefficients, self._root(corrected)
+        if part is None:
+            estimate, variance = self._moments(rows, coefficients, root @ root.T)
+            return estimate, np.sqrt(variance)
         found = [(x @ coefficients, np.linalg.norm(x @ root, axis=1)) for x in self._matrices(rows, part)]
         estimate, sd = map(np.concatenate, zip(*found, strict=True))
-        return estimate + (self.frame.schema.offset(rows.columns) if part is None else 0), sd
+        return estimate, sd
 
     def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
         root = self._root(corrected)
@@ -88,11 +91,9 @@ class AdditiveSmoother(LocalSmoother):
         return self.fit.model.design.dense().times(solved) * self.fit.weights
 
     def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
-        fit, spread = self.fit, self.fit.sandwich(None)
+        fit = self.fit
         coefficients = fit.operator @ fit.model.design.transpose_times(fit.weights * (y - fit.model.offset))
-        found = [(x @ coefficients, np.vecdot(x @ spread, x)) for x in self._matrices(rows, None)]
-        estimate, variance = map(np.concatenate, zip(*found, strict=True))
-        return estimate + self.frame.schema.offset(rows.columns), variance
+        return self._moments(rows, coefficients, fit.sandwich(None))
 
     @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
@@ -107,7 +108,7 @@ class AdditiveSmoother(LocalSmoother):
                 raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
             place = np.arange(len(penalties)) == penalties.index(term)
             search = Search(
-                lambda lam: converged_fit(model, fit.likelihood, fit.windows, np.where(place, lam, fit.lam)), None
+                lambda lam: converged_fit(model, fit.likelihood, fit.windows, np.where(place, lam, fit.lam), fit), None
             )
             usual = np.clip(fit.lam[place], 1e-100, 1e100) * np.logspace(-4, 4, 17)
             return self.path_table(search, "lam", usual if values is None else values)
@@ -119,7 +120,9 @@ class AdditiveSmoother(LocalSmoother):
         def fit_at(size: float) -> Backfit:
             terms = replaced(model.terms, index, local_term(local.request, local.sample, window.resized(size), FINE))
             refined = additive_model(self.frame, model.others, terms)
-            return converged_fit(refined, fit.likelihood, replaced(fit.windows, index, window.resized(size)), fit.lam)
+            return converged_fit(
+                refined, fit.likelihood, replaced(fit.windows, index, window.resized(size)), fit.lam, fit
+            )
 
         search = Search(fit_at, None)
         if values is None:
@@ -128,7 +131,7 @@ class AdditiveSmoother(LocalSmoother):
 
     @cached_property
     def _corrected(self) -> Backfit:
-        return self.fit.corrected()
+        return Scoring(self.fit, corrected=True).solve()
 
     @cached_property
     def _roots(self) -> dict[bool, Array]:
@@ -144,6 +147,13 @@ class AdditiveSmoother(LocalSmoother):
             # The symmetric root has no arbitrary signs, so draws do not depend on the order of the rows.
             self._roots[corrected] = scales[:, None] * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
         return self._roots[corrected]
+
+    def _moments(self, rows: Rows, coefficients: Array, covariance: Array) -> tuple[Array, Array]:
+        """η and its variance."""
+        model = self.fit.model
+        design = model.design if rows.columns is self.frame.columns else model.layout.design(rows.columns, rows.count)
+        eta = design.times(coefficients) + self.frame.schema.offset(rows.columns)
+        return eta, np.abs(quadratic_forms(design, covariance))
 
     def _matrices(self, rows: Rows, part: Part | None) -> Iterator[Array]:
         layout = self.fit.model.layout

@@ -15,7 +15,7 @@ from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import Request
-from bayes_smooth.local.selection import descend_ladder, lone_search
+from bayes_smooth.local.selection import ladder, lone_search
 from bayes_smooth.local.tube import tube_length, tube_multiplier
 from bayes_smooth.model.expression import keys_of
 
@@ -96,7 +96,7 @@ class LoneSmoother(LocalSmoother):
         sample = fit.sample if fit.robustness is None else replace(fit.sample, y=fit.pseudo_values())
         search = lone_search(sample, window, fit.likelihood, None)
         if values is None:
-            values = unit * np.unique([*descend_ladder(search, sample, window), window.size])
+            values = unit * np.unique([*search.descend(ladder(sample, window)), window.size])
         return self.path_table(search, along, values, unit)
 
     def _polynomial(self, part: Part | None, corrected: bool) -> LocalPolynomial:

@@ -1,13 +1,15 @@
 """A model with `lo()` among other terms, as columns: each local term is held in a spline much finer than its window."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.diagonal import independent_columns
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.polynomial import LocalPolynomial
@@ -38,19 +40,25 @@ class LocalTerm:
     transform: np.ndarray
     free: int
 
-    def operators(self, window: Window, weights: np.ndarray, corrected: bool) -> tuple[np.ndarray, np.ndarray]:
-        """A and M, where M is the weighted smoother in the basis B, and A = M (BᵀWB)⁻¹; without the free functions."""
+    def operators(self, weights: np.ndarray) -> Callable[[Window, bool], tuple[np.ndarray, np.ndarray]]:
+        """For any window, corrected for its bias or not, the matrices A and M without the free functions.
+
+        M is the weighted smoother in the basis B, and A = M (BᵀWB)⁻¹.
+        """
         sample = replace(self.sample, weights=weights.take(self.sample.order) + 1e-200)
-        nodes = Nodes.of(sample, self.starts)
-        smoother = LocalPolynomial(sample, window, Likelihood.least_squares(), nodes, window.degree)
-        if corrected:
-            smoother = smoother.corrected(0, None)
+        nodes, own = Nodes.of(sample, self.starts), slice(self.free, None)
         basis = _raw_columns(self.source, nodes.x * self.request.scales) @ self.transform
         weighted = basis.T * nodes.weights
         gram = weighted @ basis
         inverse = np.linalg.inv(gram + 1e-13 * np.trace(gram) * np.eye(len(gram)))
-        smoothing = inverse @ (weighted @ smoother.smooth(nodes.x, basis))
-        return (smoothing @ inverse)[self.free :, self.free :], smoothing[self.free :, self.free :]
+        projection = inverse[own] @ weighted
+
+        def at(window: Window, corrected: bool) -> tuple[np.ndarray, np.ndarray]:
+            smoother = LocalPolynomial(self.sample, window, Likelihood.least_squares(), nodes, window.degree)
+            smoothing = projection @ (smoother.corrected(0, None) if corrected else smoother).smooth(nodes.x, basis)
+            return smoothing @ inverse[:, own], smoothing[:, own]
+
+        return at
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,24 @@ class Additive:
     def gram(self, weights: np.ndarray) -> np.ndarray:
         return self.design.gram(weights).times(np.eye(self.layout.penalties.shape[1]))
 
+    @cached_property
+    def plain_gram(self) -> np.ndarray:
+        """At the prior weights."""
+        return self.gram(self.sample.weights)
+
     def smoothed(self, term: LocalTerm) -> slice:
         """The place of the coefficients that the term's smoother gives. Least squares gives those of its line."""
         end = self.layout.places[term.request.label].stop
         return slice(end - term.transform.shape[1] + term.free, end)
+
+
+def quadratic_forms(design: Design, matrix: np.ndarray) -> np.ndarray:
+    """xᵀ A x for each row x of the design, and a full matrix A."""
+    matrix, dense = (matrix + matrix.T) / 2, slice(design.width)
+    if design.level is None:
+        return design.quadratic(Arrow(matrix[dense, dense]))
+    own = np.arange(design.width, len(matrix)).reshape(len(design.levels), -1)
+    return design.quadratic(Arrow(matrix[dense, dense], matrix[own, dense], matrix[own[..., None], own[:, None]]))
 
 
 def other_terms(frame: Frame, sizes: Mapping[int, int]) -> MixedModel:
@@ -119,7 +141,7 @@ def additive_model(frame: Frame, others: Layout, terms: tuple[LocalTerm, ...]) -
         )
     for term in terms:
         is_free[model.smoothed(term)] = False
-    gram = model.gram(frame.weights)[np.ix_(is_free, is_free)]
+    gram = model.plain_gram[np.ix_(is_free, is_free)]
     is_lost = is_free.copy()
     is_lost[is_free] = ~independent_columns(gram, gram.diagonal())
     for term, own in zip(terms, kept, strict=True):
@@ -129,7 +151,8 @@ def additive_model(frame: Frame, others: Layout, terms: tuple[LocalTerm, ...]) -
 
 def local_term(request: Request, sample: Sample, finest: Window, fineness: int) -> LocalTerm:
     """A basis for `finest` and any wider window, with `fineness` knots to a bandwidth, orthonormal over the rows."""
-    starts, source = finest.blocks(sample), _source(request, sample, finest, fineness)
+    starts = finest.blocks(sample)
+    source = _source(request, sample, starts, finest, fineness)
     # Only the penalty's split into lines and the rest is wanted, and that has no units.
     if isinstance(source, Spline):
         breaks = source.basis.splines.breaks
@@ -140,13 +163,14 @@ def local_term(request: Request, sample: Sample, finest: Window, fineness: int) 
     root = np.sqrt(nodes.weights / nodes.weights.sum())[:, None]
     columns = root * _raw_columns(source, nodes.x * request.scales) @ space
     # The first columns of `space` are 1 and x, and a QR decomposition keeps them first.
-    usable = np.abs(np.diagonal(np.linalg.qr(columns, "r"))) > 1e-7 * np.linalg.norm(columns, axis=0)
-    transform = space[:, usable] @ np.linalg.inv(np.linalg.qr(columns[:, usable], "r"))
+    triangle: Any = np.linalg.qr(columns, "r")
+    usable = np.abs(triangle.diagonal()) > 1e-7 * np.linalg.norm(columns, axis=0)
+    transform = space[:, usable] @ np.linalg.inv(triangle if usable.all() else np.linalg.qr(columns[:, usable], "r"))
     free = int(usable[: penalty.free.shape[1]].sum()) if finest.degree else 1
     return LocalTerm(request, sample, starts, source, transform, free)
 
 
-def _source(request: Request, sample: Sample, window: Window, fineness: int) -> Spline | Plate:
+def _source(request: Request, sample: Sample, starts: np.ndarray, window: Window, fineness: int) -> Spline | Plate:
     x, variables = sample.distinct, request.call.variables
     if len(x) < len(variables) + 2:
         raise SmoothError(
@@ -159,6 +183,8 @@ def _source(request: Request, sample: Sample, window: Window, fineness: int) -> 
         return Plate(
             variables, replace(plate, origin=plate.origin * request.scales, length=plate.length * request.scales)
         )
+    # No knot needs finer placing than a small part of a block.
+    x = np.union1d(x[:: len(x) // 20_000 + 1], sample.x[np.append(starts, -1)])
     radius = np.minimum(window.radius(sample, x), x[-1] - x[0])
     # The work grows as the cube of the knots, so a very narrow window makes do with six to a bandwidth.
     steps = np.maximum(radius / fineness, np.minimum(radius / 6, (x[-1] - x[0]) / 400))

@@ -5,16 +5,17 @@ curve is the smooth of its partial residuals, which is A XᵀWe = (I − M)θ. A
 backfitting, the local terms' straight lines are fitted with the parametric terms.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from bayes_smooth.core.arrays import chunks
-from bayes_smooth.local.additive import Additive
-from bayes_smooth.local.fit import REWEIGHTINGS, RowFit
+from bayes_smooth.local.additive import Additive, quadratic_forms
+from bayes_smooth.local.fit import RowFit, reweighted
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
+from bayes_smooth.local.sample import Sample
 from bayes_smooth.local.windows import Window
 
 Item = TypeVar("Item")
@@ -52,12 +53,22 @@ class Backfit(RowFit):
         return float(self.shares.sum())
 
     @cached_property
-    def rows(self) -> np.ndarray:
-        spread, values = self.sandwich(None), np.empty((2, len(self.sample)))
-        for rows in chunks(len(self.sample), len(self.cross)):
-            x = self.model.design.rows(rows).transposed_matrix().T
-            values[:, rows] = np.vecdot(x @ spread, x), np.vecdot(x @ self.operator, x)
-        return np.stack([self.eta, np.sqrt(np.abs(values[0])), values[1] * self.working[1] / self.sample.weights])
+    def df_residual(self) -> float:
+        gram = self.gram if self.robustness is None else self.model.plain_gram
+        return max(len(self.sample) - 2 * self.edf + float(np.vdot(self.sandwich(None), gram)), 0.0)
+
+    @cached_property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(np.abs(quadratic_forms(self.model.design, self.sandwich(None))))
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        return quadratic_forms(self.model.design, self.operator) * self.working[1] / self.sample.weights
+
+    @property
+    def smoothness(self) -> tuple[float, ...]:
+        """The size of each window, and then each λ."""
+        return (*(window.size for window in self.windows), *self.lam.tolist())
 
     def term_edf(self, label: str) -> float:
         return float(self.shares[self.model.layout.places[label]].sum())
@@ -70,32 +81,61 @@ class Backfit(RowFit):
             meat = meat + np.diag(_precision(self.model, self.lam, self.gram))
         return self.operator @ meat @ self.operator.T
 
-    def corrected(self) -> "Backfit":
-        """One scoring step with each local polynomial raised in degree, to take out its leading bias."""
-        return Scoring(self, self.cross).solve(self.windows, self.lam, corrected=True)
+
+@dataclass(frozen=True)
+class _Step(Backfit):
+    """One scoring step from `start`."""
+
+    start: Backfit
+
+    @cached_property
+    def deviance(self) -> float:
+        """That of least squares needs no pass over the rows, unless the fit is so close that it would cancel away."""
+        start = self.start
+        if self.likelihood.family.is_linear and self.robustness is None:
+            move, pull = self.coefficients - start.coefficients, self.cross - self.gram @ start.coefficients
+            if (deviance := start.deviance + move @ (self.gram @ move - 2 * pull)) > 1e-6 * start.deviance:
+                return float(deviance)
+        return self.likelihood.deviance(self.sample.y, self.eta, self.sample.weights)
 
 
 class Scoring:
-    """The linear equations at one fit's working weights, for any smoothness."""
+    """The linear equations at the working weights and responses of `base`, for any smoothness."""
 
-    def __init__(self, base: Backfit, cross: np.ndarray) -> None:
-        self.base, self.cross = base, cross
-        self.blocks: dict[tuple[int, float], tuple[np.ndarray, np.ndarray]] = {}
+    def __init__(self, base: Backfit, corrected: bool = False) -> None:
+        """If `corrected`, each local polynomial is raised in degree, to take out its leading bias."""
+        self.base, self.corrected = base, corrected
+        self._operators = [term.operators(base.weights) for term in base.model.terms]
+        self._blocks: dict[tuple[int, float], tuple[np.ndarray, np.ndarray]] = {}
 
-    def solve(self, windows: tuple[Window, ...], lam: np.ndarray, corrected: bool = False) -> Backfit:
-        base, model = self.base, self.base.model
-        precision = _precision(model, lam, base.gram)
-        left = np.diag(1 / (base.gram.diagonal() + precision + 1e-300))
+    def solve(self) -> Backfit:
+        """At the smoothness of `base`, whose own operator is not used."""
+        return self._checked(replace(self.base, operator=self._operator(self.base.windows, self.base.lam)))
+
+    def step(self, fit: Backfit, index: int, value: float) -> Backfit:
+        """At the smoothness of `fit`, with one entry changed."""
+        base, smoothness = self.base, replaced(fit.smoothness, index, value)
+        windows = tuple(window.resized(size) for window, size in zip(base.windows, smoothness, strict=False))
+        lam = np.array(smoothness[len(windows) :])
+        common = base.sample, base.likelihood, base.robustness, base.model
+        sums = base.weights, base.gram, base.cross
+        return self._checked(_Step(*common, windows, lam, *sums, self._operator(windows, lam), base))
+
+    def _operator(self, windows: tuple[Window, ...], lam: np.ndarray) -> np.ndarray:
+        model, gram = self.base.model, self.base.gram
+        precision = _precision(model, lam, gram)
+        left = np.diag(1 / (gram.diagonal() + precision + 1e-300))
         right = left * precision
         for index, (term, window) in enumerate(zip(model.terms, windows, strict=True)):
-            if (key := (index, window.size)) not in self.blocks:
-                self.blocks[key] = term.operators(window, base.weights, corrected)
-            own = model.smoothed(term)
-            left[own, own], right[own, own] = self.blocks[key][0], np.eye(own.stop - own.start) - self.blocks[key][1]
+            if (key := (index, window.size)) not in self._blocks:
+                self._blocks[key] = self._operators[index](window, self.corrected)
+            own, (pull, smoothing) = model.smoothed(term), self._blocks[key]
+            left[own, own], right[own, own] = pull, np.eye(len(smoothing)) - smoothing
         # The ridge shares a curve out between terms that could each hold it.
-        operator = np.linalg.solve(left @ base.gram + right + 1e-11 * np.eye(len(left)), left)
-        fit = replace(base, windows=windows, lam=lam, cross=self.cross, operator=operator)
-        if not corrected and not 0.999 < fit.edf < len(fit.sample) + 0.001:
+        return np.linalg.solve(left @ gram + right + 1e-11 * np.eye(len(left)), left)
+
+    def _checked(self, fit: Backfit) -> Backfit:
+        if not self.corrected and not 0.999 < fit.edf < len(fit.sample) + 0.001:
             raise NotConverged(
                 "Backfitting has no stable solution, because the terms can stand in for each other in these rows. "
                 "Use wider windows or fewer terms."
@@ -111,47 +151,63 @@ def replaced(items: tuple[Item, ...], index: int, item: Item) -> tuple[Item, ...
     return (*items[:index], item, *items[index + 1 :])
 
 
-def converged_fit(model: Additive, likelihood: Likelihood, windows: tuple[Window, ...], lam: np.ndarray) -> Backfit:
-    """The fit at a given smoothness, with robust iterations if any local term asks for them."""
-    try:
-        fit = _local_scoring(model, likelihood, windows, lam, None, 0)
-    except NotConverged:
-        if likelihood.family.has_dispersion:
-            raise
-        # Under separation there is no finite fit, until each term gains an event at the overall mean.
-        return _local_scoring(model, likelihood, windows, lam, None, len(model.layout.terms))
-    for _ in range(REWEIGHTINGS * any(term.request.robust for term in model.terms)):
-        if (robustness := fit.bisquare()) is None:
-            break
-        fit = _local_scoring(model, likelihood, windows, lam, robustness, 0)
-    return fit
-
-
-def _local_scoring(
+def converged_fit(
     model: Additive,
     likelihood: Likelihood,
     windows: tuple[Window, ...],
     lam: np.ndarray,
-    robustness: np.ndarray | None,
+    near: Backfit | None = None,
+    tolerance: float = 1e-5,
+) -> Backfit:
+    """The fit at a given smoothness, with robust iterations if any local term asks for them.
+
+    Local scoring starts from the fit `near`, if there is one, and ends when η moves by less than `tolerance`.
+    """
+    sample, family = model.sample, likelihood.family
+
+    def solved(weights: np.ndarray, response: np.ndarray, robustness: np.ndarray | None = None) -> Backfit:
+        gram = model.plain_gram if weights is sample.weights else model.gram(weights)
+        cross = model.design.transpose_times(weights * (response - model.offset))
+        return Scoring(Backfit(sample, likelihood, robustness, model, windows, lam, weights, gram, cross, gram)).solve()
+
+    if family.is_linear:
+        fit = solved(sample.weights, sample.y)
+        if any(term.request.robust for term in model.terms):
+            return reweighted(fit, lambda robustness: solved(sample.weights * robustness, sample.y, robustness))
+        return fit
+    try:
+        return _local_scoring(solved, sample, likelihood, near, tolerance, 0)
+    except NotConverged:
+        if family.has_dispersion:
+            raise
+        # Under separation there is no finite fit, until each term gains an event at the overall mean.
+        return _local_scoring(solved, sample, likelihood, None, tolerance, len(model.layout.terms))
+
+
+def _local_scoring(
+    solved: Callable[[np.ndarray, np.ndarray], Backfit],
+    sample: Sample,
+    likelihood: Likelihood,
+    near: Backfit | None,
+    tolerance: float,
     events: int,
 ) -> Backfit:
-    sample, family = model.sample, likelihood.family
-    prior_weights = sample.weights if robustness is None else sample.weights * robustness
+    family = likelihood.family
     y = likelihood.shrunk(sample.y, sample.weights.sum(), events) if events else sample.y
-    eta = y if family.is_linear else family.predictor((y.clip(min=0) + likelihood.anchor) / 2)
-    rate, previous = 1.0, 0 * y
-    for _ in range(ITERATIONS * (4 if events or family.has_dispersion else 1)):
+    eta = family.predictor((y.clip(min=0) + likelihood.anchor) / 2) if near is None else near.eta
+    rate, previous, is_last_try = 1.0, 0 * y, events or family.has_dispersion
+    for count in range(ITERATIONS * (4 if is_last_try else 1)):
         response, information = likelihood.working(y, eta)
-        weights = information * prior_weights
-        gram, cross = model.gram(weights), model.design.transpose_times(weights * (response - model.offset))
-        base = Backfit(sample, likelihood, robustness, model, windows, lam, weights, gram, cross, operator=gram)
-        fit = Scoring(base, cross).solve(windows, lam)
+        fit = solved(weights := information * sample.weights, response)
         step, unit = fit.eta - eta, 1 if family.link not in ("identity", "inverse") else np.abs(eta).max()
-        if family.is_linear or np.abs(step).max() < 1e-5 * unit:
+        if (size := np.abs(step).max() / unit) < tolerance:
             return fit
+        # Separated outcomes drift by about one at every step.
+        if count >= 15 and size > 0.3 and not is_last_try:
+            break
         # A step that turns back on the last one is damped, and so is a long one.
         rate = rate / 2 if weights @ (step * (previous + 0.6 * step)) < 0 else min(1.3 * rate, 1)
-        eta, previous = eta + step * rate / max(1, np.sqrt(np.average(step**2, weights=weights)) / unit), step
+        eta, previous = eta + step * rate / max(1, np.sqrt(weights @ step**2 / weights.sum()) / unit), step
     raise NotConverged(
         f"Local scoring found no {family.name} fit. Use wider windows, fewer terms, or s() in place of lo()."
     )

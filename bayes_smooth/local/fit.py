@@ -1,11 +1,12 @@
 """What every local fit knows about its own rows; and the fit of one `lo()` alone, with its robust iterations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from bayes_smooth.core.criteria import global_minimum
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.noise import Noise, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
@@ -25,17 +26,22 @@ class RowFit:
 
     @cached_property
     def eta(self) -> np.ndarray:
-        return self.rows[0]
+        raise NotImplementedError
 
     @cached_property
-    def rows(self) -> np.ndarray:
-        """At each row: η, its sd in units of σ, and the leverage that a row of unit weight would have."""
+    def sd(self) -> np.ndarray:
+        """Of η, in units of σ."""
+        raise NotImplementedError
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """The leverage that each row would have at unit weight."""
         raise NotImplementedError
 
     @cached_property
     def leverage(self) -> np.ndarray:
         weights = self.sample.weights if self.robustness is None else self.sample.weights * self.robustness
-        return np.minimum(self.rows[2] * weights, 1)
+        return np.minimum(self.influence * weights, 1)
 
     @cached_property
     def edf(self) -> float:
@@ -44,7 +50,7 @@ class RowFit:
     @cached_property
     def freedom(self) -> np.ndarray:
         """The variance of each standardised residual, 1 − 2 S_ii + ‖l(x_i)‖², in units of σ²."""
-        return np.maximum(1 - 2 * self.leverage + self.rows[1] ** 2 * self.working[1], 0)
+        return np.maximum(1 - 2 * self.leverage + self.sd**2 * self.working[1], 0)
 
     @cached_property
     def df_residual(self) -> float:
@@ -78,15 +84,6 @@ class RowFit:
             return None
         return uneven_noise(self.sample.x, self.squares / np.maximum(self.freedom, 0.05))
 
-    def best_shape(self) -> np.ndarray:
-        """The log of the family's one shape parameter, by maximum likelihood given the curve."""
-        family, sample, eta = self.likelihood.family, self.sample, self.eta.clip(*self.likelihood.limits)
-
-        def misfit(values: np.ndarray) -> np.ndarray:
-            return -np.array([family.log_density(sample.y, eta, sample.weights, one).sum() for one in values[:, None]])
-
-        return np.array([global_minimum(misfit, np.linspace(family.shapes[0].low, family.shapes[0].high, 13))])
-
     def bisquare(self) -> np.ndarray | None:
         """(1 − (r / (6 median |r|))²)₊², for the residuals r; None if the median residual is about zero."""
         sizes = np.abs(self.sample.y - self.eta)
@@ -103,21 +100,32 @@ class RowFit:
         return self.eta + (self.sample.y - self.eta) * weights / np.mean(5 * weights - 4 * np.sqrt(weights))
 
 
+Fitted = TypeVar("Fitted", bound=RowFit)
+
+
+def reweighted(fit: Fitted, refit: Callable[[np.ndarray], Fitted]) -> Fitted:
+    """The robust iterations. `refit` takes a factor on each row's weight."""
+    for _ in range(REWEIGHTINGS):
+        if (robustness := fit.bisquare()) is None:
+            break
+        fit = refit(robustness)
+    return fit
+
+
 @dataclass(frozen=True)
 class LocalFit(RowFit):
     polynomial: LocalPolynomial
 
     @classmethod
     def of(cls, sample: Sample, window: Window, likelihood: Likelihood, robust: bool = False) -> "LocalFit":
-        fit = cls(sample, likelihood, None, LocalPolynomial.of(sample, window, likelihood))
-        for _ in range(REWEIGHTINGS * robust):
-            if (robustness := fit.bisquare()) is None:
-                break
-            fit = cls(sample, likelihood, robustness, LocalPolynomial.of(sample, window, likelihood, robustness))
-        return fit
+        def fit(robustness: np.ndarray | None) -> "LocalFit":
+            return cls(sample, likelihood, robustness, LocalPolynomial.of(sample, window, likelihood, robustness))
+
+        return reweighted(fit(None), fit) if robust else fit(None)
 
     @cached_property
     def rows(self) -> np.ndarray:
+        """η, `sd` and `influence`."""
         return self.polynomial.at_rows()
 
     @cached_property
@@ -125,6 +133,14 @@ class LocalFit(RowFit):
         # A large fit is often wanted for its curve alone, at a third of the cost.
         is_alone = "rows" not in vars(self) and len(self.sample) > 20_000 and self.polynomial.is_tabulated
         return (self.polynomial.at_rows(1) if is_alone else self.rows)[0]
+
+    @cached_property
+    def sd(self) -> np.ndarray:
+        return self.rows[1]
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        return self.rows[2]
 
     def corrected(self, derivative: int, follows_noise: bool) -> LocalPolynomial:
         """The fit that the bands rest on."""

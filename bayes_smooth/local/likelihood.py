@@ -1,13 +1,13 @@
 """Local likelihood, by kernel-weighted iteratively reweighted least squares in many windows at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families import FAMILIES, Family
-from bayes_smooth.local.solve import least_squares
+from bayes_smooth.local.solve import coefficients, least_squares
 
 ITERATIONS = 80
 
@@ -28,18 +28,29 @@ class Likelihood:
     """The range to which η is held, so that it stays in the link's domain and nothing overflows."""
 
     @classmethod
-    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray, shape: np.ndarray | None = None) -> "Likelihood":
-        shape = np.zeros(len(family.shapes)) if shape is None else shape
+    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "Likelihood":
         if family.is_linear:
             return cls.least_squares()
         extra = 0 if family.has_dispersion else 1
         anchor = float((weights @ np.abs(y) + extra / 2) / (weights.sum() + extra)) or 1.0
         means = [1e-12 * y[y > 0].min(initial=anchor), 1 - 1e-12 if family.support[1] == 1 else 1e12 * anchor]
-        return cls(family, shape, anchor, np.sort(family.predictor(np.array(means))))
+        return cls(family, np.zeros(len(family.shapes)), anchor, np.sort(family.predictor(np.array(means))))
 
     @classmethod
     def least_squares(cls) -> "Likelihood":
         return cls(FAMILIES["gaussian"], np.zeros(1), 0.0, np.array([-np.inf, np.inf]))
+
+    def reshaped(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> tuple["Likelihood", float]:
+        """With the family's one shape parameter at its best for the curve η; and the log-likelihood gained."""
+        from scipy.optimize import minimize_scalar
+
+        (shape,), held = self.family.shapes, eta.clip(*self.limits)
+
+        def misfit(value: float) -> float:
+            return -float(self.family.log_density(y, held, weights, np.array([value])).sum())
+
+        best = minimize_scalar(misfit, bounds=(shape.low, shape.high), options={"xatol": 1e-3})
+        return replace(self, shape=np.array([best.x])), misfit(self.shape[0]) - best.fun
 
     def shrunk(self, y: np.ndarray, weight: Any, events: Any) -> np.ndarray:
         """Responses of this total `weight`, mixed with about `events` events' worth of rows at the overall mean."""
@@ -50,7 +61,10 @@ class Likelihood:
         """The working response η + (y − μ) / μ′, and the working weight for a unit prior weight."""
         held = eta.clip(*self.limits)
         response = eta + (y - self.family.mean(held)) / self.family.mean_slope(held)
-        return response, self.family.working_weights(held, 1.0, self.shape)
+        return response, self.information(held)
+
+    def information(self, eta: np.ndarray) -> np.ndarray:
+        return self.family.working_weights(eta.clip(*self.limits), 1.0, self.shape)
 
     def deviance(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> float:
         if self.family.is_linear:
@@ -106,8 +120,8 @@ class Likelihood:
             loss = (losses + slope * (trial - held)).sum(axis=1)
             if family.has_dispersion or family.link != family.links[0]:
                 curvature = np.maximum(curvature, 0.2 * family.working_weights(held, weights, self.shape))
-            operator, variance = least_squares(design, curvature)
-            newton = (np.vecdot(operator, (-slope / (curvature + 1e-300))[:, None])[:, None] @ design)[:, 0]
+            left, right, variance = least_squares(design, curvature)
+            newton = (coefficients(left, right, -slope / (curvature + 1e-300))[:, None] @ design)[:, 0]
             gain = -np.vecdot(slope, newton)
             slack = 1e-10 * np.abs(loss) + 1e-13 * np.vecdot(curvature, held**2 + (family.link == "log"))
             is_done = (gain <= slack) & (loss <= least + slack)

@@ -21,8 +21,12 @@ class _LineFit(RowFit):
     values: np.ndarray
 
     @cached_property
-    def rows(self) -> np.ndarray:
-        return self.values
+    def eta(self) -> np.ndarray:
+        return self.values[0]
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        return self.values[1]
 
 
 class Neighbours:
@@ -56,6 +60,6 @@ class Neighbours:
             total, moved, squared, response, crossed = np.einsum("kn,mkn->mn", kernel, self.terms[:, : len(kernel)])
             determinant = total * squared - moved**2
             if (determinant > 1e-4 * (total * distances[-1]) ** 2).all():
-                values = np.array([squared * response - moved * crossed, np.nan * total, squared]) / determinant
+                values = np.array([squared * response - moved * crossed, squared]) / determinant
                 return _LineFit(self.sample, self.likelihood, None, values)
         return LocalFit.of(self.sample, window, self.likelihood)

@@ -11,7 +11,7 @@ import numpy as np
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import Nodes, Sample
-from bayes_smooth.local.solve import least_squares, monomials, powers
+from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers
 from bayes_smooth.local.table import TOLERANCE, Table
 from bayes_smooth.local.windows import Window, batches, slices
 
@@ -21,7 +21,7 @@ MOST_TERMS = 100
 class Weights(NamedTuple):
     """For a batch of targets, the estimate is Σ l · response over the nodes in each window."""
 
-    targets: slice
+    targets: slice | np.ndarray
     nodes: np.ndarray
     l: np.ndarray  # noqa: E741
     response: np.ndarray
@@ -88,25 +88,28 @@ class LocalPolynomial:
         spread = (1 if self.noise is None else self.noise) / nodes.weights
         for batch in batches(self.window, self.sample, nodes, centres, self.terms(self.degree), radius):
             design = powers(batch.u, self.degree)
-            response, variances = nodes.y.take(batch.nodes), spread.take(batch.nodes)
-            weights = np.multiply(batch.kernel, nodes.weights.take(batch.nodes), out=batch.kernel)
+            response, variances = nodes.y[batch.nodes], spread[batch.nodes]
+            weights = np.multiply(batch.kernel, nodes.weights[batch.nodes], out=batch.kernel)
             if self.likelihood.family.is_linear:
-                operator, influence = least_squares(design, weights)
+                left, right, influence = least_squares(design, weights)
             else:
                 # A bias correction is one scoring step from the fit of the window's own degree.
                 plain = design[:, : self.terms(self.window.degree)]
-                response, information = self.likelihood.maximise(plain, response, weights)
-                operator, influence = least_squares(design, weights * information)
-                influence *= self.likelihood.working(response[:, 0], np.vecdot(operator[:, 0], response))[1]
-                variances /= information
+                response, information = self.likelihood.maximise(
+                    plain, np.broadcast_to(response, weights.shape), weights
+                )
+                left, right, influence = least_squares(design, weights * information)
+                influence *= self.likelihood.information(coefficients(left, right, response)[:, 0])
+                variances = variances / information
             offset = beyond[:, batch.targets] / batch.radius
-            row = operator[:, derivative]
+            row = left[:, derivative]
             if offset.any():
                 terms = powers(offset[..., None], self.degree - derivative)[..., 0]
                 terms *= [math.comb(len(term), derivative) for term in monomials(len(offset), self.degree)[derivative:]]
-                row = np.einsum("tj,tjn->tn", terms, operator[:, derivative:])
+                row = np.einsum("tj,tjk->tk", terms, left[:, derivative:])
             if derivative:
                 row = row * (math.factorial(derivative) / batch.radius[:, None] ** derivative)
+            row = (row[:, None] @ right)[:, 0]
             yield Weights(batch.targets, batch.nodes, row, response, variances, influence)
 
     def exact(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> np.ndarray:
@@ -192,7 +195,8 @@ class LocalPolynomial:
         for found in self.weights(at, derivative):
             low, high = found.nodes.min(), found.nodes.max() + 1
             dense = np.zeros((len(found.l), high - low))
-            np.put_along_axis(dense, found.nodes - low, found.l * np.sqrt(found.variances) if scaled else found.l, 1)
+            places = found.nodes + (np.arange(len(dense)) * (high - low) - low)[:, None]
+            dense.ravel()[places] = found.l * np.sqrt(found.variances) if scaled else found.l
             result[found.targets] = dense @ columns[low:high]
         return result
 
@@ -201,5 +205,5 @@ class LocalPolynomial:
         ties = Nodes.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
         dense = np.zeros((len(at), len(ties.x)))
         for found in replace(self, nodes=ties, noise=None).weights(at):
-            np.put_along_axis(dense[found.targets], found.nodes, found.l, axis=1)
+            dense[np.arange(len(at))[found.targets, None], found.nodes] = found.l
         return self.sample.repeat(dense / ties.weights) * self.fitting_weights

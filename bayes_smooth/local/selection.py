@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_smooth.core.criteria import CRITERIA, Evidence, valleys
-from bayes_smooth.local.fit import LocalFit, RowFit
+from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit, RowFit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
 from bayes_smooth.local.neighbours import Neighbours
 from bayes_smooth.local.plugin import plugin_bandwidth, varying_window
+from bayes_smooth.local.request import Request
 from bayes_smooth.local.sample import Sample
 from bayes_smooth.local.windows import Window
 
@@ -19,10 +20,13 @@ THOROUGH_ROWS = 2000
 
 
 class Search:
-    """Fits along one positive parameter, which smooths more as it grows. `criterion` None asks for them all."""
+    """Fits along one positive parameter, which smooths more as it grows. `criterion` None asks for them all.
 
-    def __init__(self, fit_at: Callable[[float], RowFit], criterion: str | None) -> None:
-        self.fit_at, self.criterion = fit_at, criterion
+    A hasty search stops once the criterion has long been rising and the residuals show no pattern.
+    """
+
+    def __init__(self, fit_at: Callable[[float], RowFit], criterion: str | None, is_hasty: bool = False) -> None:
+        self.fit_at, self.criterion, self.is_hasty = fit_at, criterion, is_hasty
         self.records: dict[float, dict[str, float]] = {}
 
     def table(self, values: Iterable[float]) -> dict[str, np.ndarray]:
@@ -36,11 +40,8 @@ class Search:
             table["gcv_squared"] = CRITERIA["gcv"](evidence._replace(deviance=table["squared_error"]))
         return table
 
-    def descend(self, ladder: Iterable[float], is_hasty: bool = False) -> list[float]:
-        """The rungs, from the smoothest, down to one that uses half the freedom left or fails to converge.
-
-        A hasty search stops once the criterion has long been rising and the residuals show no pattern.
-        """
+    def descend(self, ladder: Iterable[float]) -> list[float]:
+        """The rungs, from the smoothest, down to one that uses half the freedom left or fails to converge."""
         values: list[float] = []
         for value in ladder:
             if not self._converges(value, must=not values):
@@ -48,7 +49,8 @@ class Search:
             if values and self.records[value]["edf"] > (self.n + self.records[values[0]]["edf"]) / 2:
                 break
             values.append(value)
-            if is_hasty and self.records[value]["pattern"] < 2 and self._scores(values).argmin() < len(values) - 4:
+            is_clean = self.is_hasty and self.records[value]["pattern"] < 2
+            if is_clean and self._scores(values).argmin() < len(values) - 4:
                 break
         return values
 
@@ -91,7 +93,7 @@ class Search:
             self.n, self.is_known = len(y), not family.has_dispersion
             self.rounding = 1e-24 * (weights @ y**2 if family.name == "gaussian" else 1e8 * weights.sum())
         record = {"edf": fit.edf, "rss": fit.deviance, "pattern": 0.0}
-        if len(y) > THOROUGH_ROWS:
+        if self.is_hasty and len(y) > THOROUGH_ROWS:
             standard = (fit.working[0] - fit.eta) * np.sqrt(fit.working[1])
             record["pattern"] = standard[1:] @ standard[:-1] * math.sqrt(len(y)) / (standard @ standard + 1e-300)
         if self.criterion in ("cp", None):
@@ -124,11 +126,22 @@ def lone_search(sample: Sample, window: Window, likelihood: Likelihood, criterio
     """The search along the window's span or bandwidth."""
     if criterion not in ("cp", None) and Neighbours.serves(sample, window, likelihood):
         return Search(Neighbours(sample, window, likelihood).fit, criterion)
-    return Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion)
+    is_hasty = len(sample) * sample.x[0].size ** 2 > THOROUGH_ROWS
+    return Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion, is_hasty)
 
 
-def descend_ladder(search: Search, sample: Sample, window: Window) -> list[float]:
-    return search.descend(ladder(sample, window), is_hasty=len(sample) * sample.x[0].size ** 2 > THOROUGH_ROWS)
+def lone_fit(sample: Sample, request: Request, criterion: str, likelihood: Likelihood) -> LocalFit:
+    """A robust fit's window is chosen again on its pseudo-values."""
+    window = request.window
+    if request.choice is not None:
+        window = choose_window(sample, request.window, likelihood, request.choice, criterion)
+        for _ in range(REWEIGHTINGS * request.robust):
+            fit = LocalFit.of(sample, window, likelihood, robust=True)
+            cleaned = replace(sample, y=fit.pseudo_values())
+            window = choose_window(cleaned, request.window, likelihood, request.choice, criterion)
+            if window.profile is None and window.size == fit.polynomial.window.size:
+                return fit
+    return LocalFit.of(sample, window, likelihood, request.robust)
 
 
 def choose_window(sample: Sample, window: Window, likelihood: Likelihood, choice: str, criterion: str) -> Window:
@@ -139,5 +152,5 @@ def choose_window(sample: Sample, window: Window, likelihood: Likelihood, choice
         constant = choose_window(sample, replace(window, profile=None), likelihood, "auto", criterion)
         window = varying_window(LocalFit.of(sample, constant, likelihood))
     search = lone_search(sample, window, likelihood, criterion)
-    values = descend_ladder(search, sample, window)
+    values = search.descend(ladder(sample, window))
     return window.resized(search.best(values, refinements=2 if len(sample) > THOROUGH_ROWS else 3))

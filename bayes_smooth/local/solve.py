@@ -25,16 +25,22 @@ def powers(u: np.ndarray, degree: int) -> np.ndarray:
     return design.swapaxes(0, 1)
 
 
-def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each target, the map (XᵀWX)⁻¹XᵀW from responses to coefficients, and the first entry of (XᵀWX)⁻¹."""
+def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each target, two factors of the map (XᵀWX)⁻¹XᵀW to the coefficients, and the first entry of (XᵀWX)⁻¹."""
     weighted = design * weights[:, None]
     is_small = design.shape[1] < 5  # Dot products then beat matrix products.
     information = np.vecdot(weighted[:, :, None], design[:, None]) if is_small else weighted @ design.swapaxes(1, 2)
     inverse, is_hard = inverted(information)
-    operator, corner = inverse @ weighted, inverse[:, 0, 0]
+    corner = inverse[:, 0, 0].copy()
     if is_hard.any():
-        operator[is_hard], corner[is_hard] = _by_singular_values(design[is_hard], weights[is_hard])
-    return operator, corner
+        inverse[is_hard] = np.eye(design.shape[1])
+        weighted[is_hard], corner[is_hard] = _by_singular_values(design[is_hard], weights[is_hard])
+    return inverse, weighted, corner
+
+
+def coefficients(left: np.ndarray, right: np.ndarray, responses: np.ndarray) -> np.ndarray:
+    """From the factors that `least_squares` gives."""
+    return np.vecdot(left, np.vecdot(right, responses[:, None])[:, None])
 
 
 def inverted(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +53,7 @@ def inverted(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _by_singular_values(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`least_squares` where XᵀWX is nearly singular. A constant is still reproduced exactly."""
+    """The whole map and that entry, where XᵀWX is nearly singular. A constant is still reproduced exactly."""
     total = weights.sum(axis=1, keepdims=True)
     share, rest = (weights / total)[:, None], design[:, 1:]
     means, root = (rest * share).sum(axis=2, keepdims=True), np.sqrt(share)

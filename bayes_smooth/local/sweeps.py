@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.local.additive import Additive, additive_model, local_term, other_terms
-from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit, replaced
+from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
 from bayes_smooth.local.request import Request
 from bayes_smooth.local.selection import Search, choose_window, ladder
@@ -15,11 +15,12 @@ from bayes_smooth.local.windows import Window
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.mixed import MixedModel
 
-SWEEPS, FIRST_RUNGS, MOST_RUNGS = 3, 8, 14
+SWEEPS, FIRST_RUNGS, MOST_RUNGS = 6, 8, 14
 COARSE, FINE = 3, 12  # Knots to a bandwidth.
+ROUGHLY = 3e-3  # Enough for a fit that candidates are a scoring step away from.
 
 
-def backfit(frame: Frame, requests: list[Request], likelihood: Likelihood, criterion: str) -> Backfit:
+def backfit(frame: Frame, requests: list[Request], criterion: str, likelihood: Likelihood) -> Backfit:
     """Choose the smoothness in coarse bases, which grow while they limit a term; then fit in fine ones."""
     samples = [request.sample(frame.columns, frame.response, frame.used.weights) for request in requests]
 
@@ -35,8 +36,11 @@ def backfit(frame: Frame, requests: list[Request], likelihood: Likelihood, crite
     ]
     rungs = [values[:FIRST_RUNGS] for values in ladders]
     sizes: dict[int, int] = {}
+    others = other_terms(frame, sizes)
+    if not any(request.choice for request in requests) and not others.layout.owners:
+        windows = tuple(request.window for request in requests)
+        return converged_fit(model_for(windows, FINE), likelihood, windows, np.zeros(0))
     while True:
-        others = other_terms(frame, sizes)
         finest = [request.window.resized(values[-1]) for request, values in zip(requests, rungs, strict=True)]
         fit = _select(model_for(finest, COARSE), others, likelihood, rungs, criterion)
         lower = [
@@ -50,65 +54,63 @@ def backfit(frame: Frame, requests: list[Request], likelihood: Likelihood, crite
                 larger[position] = min(2 * size.now, size.most)
         if lower == rungs and not larger:
             windows = tuple(_settled(fit, index, criterion) for index in range(len(requests)))
-            return converged_fit(model_for(windows, FINE), likelihood, windows, fit.lam)
+            return converged_fit(model_for(windows, FINE), likelihood, windows, fit.lam, fit)
         rungs, sizes = lower, sizes | larger
+        others = other_terms(frame, sizes) if larger else others
 
 
 def _select(
     model: Additive, others: MixedModel, likelihood: Likelihood, rungs: list[list[float]], criterion: str
 ) -> Backfit:
-    """Sweeps from the smoothest fit, until nothing changes or the next fit does not converge."""
+    """Sweeps from the smoothest fit, until they come back to a smoothness that has been tried."""
     windows = tuple(term.request.window.resized(values[0]) for term, values in zip(model.terms, rungs, strict=True))
     halves = map(others.half_points, range(len(others.layout.owners)))
     lam_rungs = [np.geomspace(1e4 * half.max(), half.min() / 30, 12).tolist() for half in halves]
     given = [value for term in others.layout.terms for value in term.lam or [np.nan] * len(term.penalties)]
-    fit = converged_fit(model, likelihood, windows, np.where(np.isnan(given), [own[3] for own in lam_rungs], given))
-    for _ in range(SWEEPS):
-        try:
-            windows, lam = _sweep(fit, rungs, lam_rungs, criterion)
-            if [one.size for one in windows] == [one.size for one in fit.windows] and (lam == fit.lam).all():
-                break
-            fit = converged_fit(model, likelihood, windows, lam)
-        except NotConverged:
-            if any(term.df is not None for term in others.layout.owners):
-                raise
-            break
+    lam = np.where(np.isnan(given), [own[3] for own in lam_rungs], given)
+    fit = converged_fit(model, likelihood, windows, lam, None, ROUGHLY)
+    rungs, scoring, tried = rungs + lam_rungs, _scoring_at(fit), [fit.smoothness]
+    while len(tried) <= SWEEPS and (proposed := _sweep(scoring, fit, rungs, criterion)).smoothness not in tried:
+        if likelihood.family.is_linear and not any(term.request.robust for term in model.terms):
+            fit = proposed
+        else:
+            try:
+                fit = converged_fit(model, likelihood, proposed.windows, proposed.lam, fit, ROUGHLY)
+            except NotConverged:
+                # The search goes on among the rungs above those that failed. With none to give up, it is refused.
+                moves = zip(rungs, fit.smoothness, proposed.smoothness, strict=True)
+                safer = [[value for value in own if value > new or new >= old] for own, old, new in moves]
+                if safer == rungs or any(term.df is not None for term in others.layout.owners):
+                    raise
+                rungs = safer
+                continue
+            scoring = _scoring_at(fit)
+        tried.append(fit.smoothness)
     return fit
 
 
-def _sweep(
-    fit: Backfit, rungs: list[list[float]], lam_rungs: list[list[float]], criterion: str
-) -> tuple[tuple[Window, ...], np.ndarray]:
-    """Each candidate is one scoring step from `fit`."""
-    scoring, windows, lam = _scoring_at(fit), fit.windows, fit.lam
-    for index, values in enumerate(rungs):
-        if len(values) > 1:
-            search = Search(partial(_with_size, scoring, windows, lam, index), criterion)
-            windows = replaced(windows, index, windows[index].resized(search.best(search.descend(values), 1)))
-    for index, (term, values) in enumerate(zip(fit.model.others.owners, lam_rungs, strict=True)):
-        at = partial(_with_lam, scoring, windows, lam, index)
-        if term.df is not None:
-            lam = at(_matching_df(at, term.label, term.df, values[0], values[-1] / 1e4)).lam
-        elif term.lam is None:
+def _sweep(scoring: Scoring, fit: Backfit, rungs: list[list[float]], criterion: str) -> Backfit:
+    """`rungs` are those of each window and then each λ. A candidate is one scoring step away."""
+    splines = [None] * len(fit.windows) + list(fit.model.others.owners)
+    for index, (term, values) in enumerate(zip(splines, rungs, strict=True)):
+        at = partial(scoring.step, fit, index)
+        if term is not None and term.df is not None:
+            fit = at(_matching_df(at, term.label, term.df, values[0], values[-1] / 1e4))
+        elif len(values) > 1 and (term is None or term.lam is None):
             search = Search(at, criterion)
-            lam = at(search.best(search.descend(values), 3)).lam
-    return windows, lam
+            fit = at(search.best(search.descend(values), 1 if term is None else 3))
+    return fit
 
 
 def _scoring_at(fit: Backfit) -> Scoring:
-    if fit.robustness is not None:
-        sample = replace(fit.sample, y=fit.pseudo_values())
-        fit = replace(fit, sample=sample, robustness=None, weights=sample.weights, gram=fit.model.gram(sample.weights))
-        return Scoring(fit, fit.model.design.transpose_times(sample.weights * (sample.y - fit.model.offset)))
-    return Scoring(fit, fit.cross)
-
-
-def _with_size(scoring: Scoring, windows: tuple[Window, ...], lam: np.ndarray, index: int, size: float) -> Backfit:
-    return scoring.solve(replaced(windows, index, windows[index].resized(size)), lam)
-
-
-def _with_lam(scoring: Scoring, windows: tuple[Window, ...], lam: np.ndarray, index: int, value: float) -> Backfit:
-    return scoring.solve(windows, np.where(np.arange(len(lam)) == index, value, lam))
+    """A robust fit is judged as the least-squares fit to its pseudo-values."""
+    if fit.robustness is None:
+        return Scoring(fit)
+    model, sample = fit.model, replace(fit.sample, y=fit.pseudo_values())
+    cross = model.design.transpose_times(sample.weights * (sample.y - model.offset))
+    return Scoring(
+        replace(fit, sample=sample, robustness=None, weights=sample.weights, gram=model.plain_gram, cross=cross)
+    )
 
 
 def _matching_df(fit_at: Callable[[float], Backfit], label: str, df: float, high: float, low: float) -> float:

@@ -4,6 +4,9 @@ from definitions import backfit, working
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
+from bayes_smooth.local import sweeps
+from bayes_smooth.local.backfitting import Scoring, converged_fit
+from bayes_smooth.local.likelihood import NotConverged
 
 FIXED = "y ~ lo(a, span=0.4) + lo(b, span=0.7) + g"
 
@@ -98,3 +101,35 @@ def test_an_unseen_group_has_the_extra_spread():
     fit = bs.fit("y ~ lo(a) + g + (1|id)", data)
     known, unseen = fit.predict({"a": [0.5, 0.5], "g": [0, 0], "id": [1, 99]}).se
     assert known < 0.2 and unseen == pytest.approx(fit.terms.sd["(1|id)"], rel=0.1)
+
+
+def test_a_search_goes_on_above_a_window_that_does_not_converge(monkeypatch):
+    def fussy(model, likelihood, windows, *rest):
+        if windows[0].size < 0.35:
+            raise NotConverged("No fit.")
+        return converged_fit(model, likelihood, windows, *rest)
+
+    data = table(300)
+    data["y"] = np.random.default_rng(1).poisson(20 * np.exp(data["truth"]))
+    assert bs.fit("y ~ lo(a) + g", data, family="poisson").terms.span["lo(a)"] < 0.35
+    monkeypatch.setattr(sweeps, "converged_fit", fussy)
+    assert 0.35 <= bs.fit("y ~ lo(a) + g", data, family="poisson").terms.span["lo(a)"] < 0.5
+
+
+def test_very_overdispersed_counts_are_not_chased_into_narrow_windows(monkeypatch):
+    data, tried = table(300), []
+    data["y"] = np.random.default_rng(0).negative_binomial(0.3, 0.3 / (0.3 + 1e5 * np.exp(np.sin(6 * data["a"]))))
+    monkeypatch.setattr(sweeps, "converged_fit", lambda *given: tried.extend(given[2]) or converged_fit(*given))
+    fit = bs.fit("y ~ lo(a) + lo(b)", data, family="negative_binomial")
+    assert fit.shapes["theta"] == pytest.approx(0.3, rel=0.2) and min(window.size for window in tried) > 0.2
+
+
+@pytest.mark.parametrize("terms", ["lo(a, robust=True) + s(b)", "lo(a) + g + (1|id) + (0 + b|id)"])
+def test_sums_of_squares_agree_with_the_rows(terms):
+    data = table(400) | {"id": np.arange(400) % 80}
+    fit = bs.fit(f"y ~ {terms}", data)
+    S, inner = fit.smoother_matrix(), fit.smoother.fit
+    assert_allclose(fit.leverage, np.diag(S), atol=1e-7)
+    assert fit.df_residual == pytest.approx(inner.freedom.sum())
+    step = Scoring(inner).step(inner, 0, 0.5)
+    assert step.deviance == pytest.approx(np.sum((data["y"] - step.eta) ** 2))

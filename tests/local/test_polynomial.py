@@ -140,3 +140,12 @@ def test_predictors_that_move_together_still_reproduce_a_line():
     x, y = wave(60, sd=0.01)
     got = bs.fit("y ~ lo(a, b, span=0.5)", {"a": x, "b": 2 * x, "y": 1e6 + y})
     assert_allclose(got.fitted, 1e6 + bs.loess(x, y, span=0.5).fitted, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [{"span": 0.05}, {"span": 1.5}, {"span": 0.3, "distance": "product"}])
+def test_many_rows_in_two_predictors(shape):
+    rng = np.random.default_rng(2)
+    x, y = rng.lognormal(size=(1500, 2)).round(2), rng.normal(size=1500)
+    scaled, options = x / np.sort(x, axis=0)[150:-150].std(axis=0), ", ".join(f"{k}={v!r}" for k, v in shape.items())
+    fit = bs.fit(f"y ~ lo(a, b, {options})", {"a": x[:, 0], "b": x[:, 1], "y": y})
+    assert_allclose(fit.fitted[:60], smoother(scaled, scaled[:60], **shape) @ y, atol=1e-7)
