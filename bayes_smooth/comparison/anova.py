@@ -10,7 +10,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.twin import reml_twin
-from bayes_smooth.inference.nested import adds
+from bayes_smooth.inference.nested import Nested
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.layout import PARAMETRIC
 
@@ -56,7 +56,7 @@ def anova(smaller: Fit, larger: Fit) -> Anova:
     added = [term for term in full.layout.terms if term.label not in set(null.layout.places) - redone - {PARAMETRIC}]
     used = replace(full.frame.used, columns={**null.frame.columns, **full.frame.columns})
     schema = replace(full.frame.schema, formula=replace(full.frame.schema.formula, intercept=small.intercept))
-    p_value = adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added, twin.serial)
+    p_value = Nested(twin).adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added)
     if math.isnan(p_value):
         raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
     rows = [(fit.schema.formula.text, fit.edf, fit.df_residual, fit.deviance) for fit in (smaller, larger)]

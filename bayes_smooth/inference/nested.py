@@ -1,7 +1,10 @@
 """Whether some terms add to a model: the null is fitted by REML, and they are tested on its working residuals."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -12,21 +15,61 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Layout, Term
 from bayes_smooth.model.mixed import MixedModel, model_from
 from bayes_smooth.model.parametric import INTERCEPT
-from bayes_smooth.penalized.correlation import SerialFit, with_correlation
+from bayes_smooth.model.serial import log_prior, whitened
+from bayes_smooth.penalized.noise import with_noise
 from bayes_smooth.penalized.pilot import Pilot
 
 # The levels of a larger factor than this are taken as uncorrelated.
 _MOST_DIRECTIONS = 1500
 
 
-def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term], serial: SerialFit | None) -> float:
-    """The p-value of the `added` terms. It is exact for Gaussian noise when the `null` terms have no λ.
+@dataclass(frozen=True)
+class Nested:
+    """Tests within the larger model, `fitted`. Its noise curve and ρ are in doubt, and are not simply held."""
 
-    With AR(1) errors, `serial` is the larger model's ρ, by which the `frame` is whitened.
-    """
-    if not any(term.source.width for term in null):
-        null = [replace(null[0], source=INTERCEPT)]
-    added = [replace(term, label=f"+{term.label}") for term in added]
+    fitted: Pilot
+
+    def adds(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+        """The p-value of the `added` terms, on a `frame` that is weighted and whitened as the larger model's is.
+
+        With AR(1) errors it is averaged over the posterior of ρ, as the t test averages the z test over that of σ.
+        """
+        if not any(term.source.width for term in null):
+            null = [replace(null[0], source=INTERCEPT)]
+        added = [replace(term, label=f"+{term.label}") for term in added]
+        if (noise := self.fitted.noise) is not None:
+            # The larger model's curve would give most weight to the rows that its own chance wiggles fit best.
+            even = replace(frame, used=replace(frame.used, weights=noise.even.frame.used.weights))
+            frame = with_noise(Pilot.of(_model(even, null), "numpy"), noise.curve.formula, 0.03).model.frame
+        if (serial := self.fitted.serial) is None:
+            return _p_value(frame, null, added)
+        total = 0.0
+        for share, a in self._correlations:
+            if share > total / 100:
+                own = whitened(serial.plain.frame, serial.series, a)
+                total += share * _p_value(replace(frame, response=own.response, whitener=own.whitener), null, added)
+        return total if math.isnan(total) else min(total, 1.0)
+
+    @cached_property
+    def _correlations(self) -> list[tuple[float, float]]:
+        """Quadrature over ρ: each node's share, largest first, and its number a. The steps grow outwards."""
+        fitted, serial, nodes = self.fitted, self.fitted.serial, []
+        (low, high), unit = serial.series.limits, 3 / math.sqrt(len(serial.series.gaps))
+        for places in (count(0, 0.5), count(-0.5, -0.5)):
+            for place in places:
+                if not low <= (a := serial.estimate + unit * math.sinh(place)) <= high:
+                    break
+                # Half the usual log prior is Jeffreys's, which is not flat in ρ, and does not discount a ρ near one.
+                misfit = fitted.with_model(serial.summary_at(a)).misfit() - log_prior(np.array(a))
+                nodes.append((log_share := math.log(math.cosh(place)) - float(misfit) / 2, a))
+                if log_share < nodes[0][0] - 20:
+                    break
+        logs, numbers = zip(*sorted(nodes, key=lambda node: -node[0]), strict=True)
+        return list(zip(np.exp(logs - np.logaddexp.reduce(logs)).tolist(), numbers, strict=True))
+
+
+def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+    """It is exact for Gaussian noise when the `null` terms have no λ."""
     pilot, joint = Pilot(_model(frame, null), None, "numpy"), _model(frame, [*null, *added])
     solution, family, layout = pilot.solution, joint.family, joint.layout
     if family.is_linear:
@@ -51,14 +94,7 @@ def adds(frame: Frame, null: Sequence[Term], added: Sequence[Term], serial: Seri
         step = gram.plus_diagonal(eased).factor().solve(scores)
         energy *= _realised(pilot, joint.design.times(step), scores @ step, eased @ step**2)
     dof = joint.n - int(pilot.model.layout.unpenalized.sum()) if family.has_dispersion else None
-    discount = 0.0
-    if serial is not None:
-        # The null could put some of the curve down to a higher ρ, and what it would gain by that is no evidence.
-        rows = replace(serial.plain.frame.used, columns=frame.columns)
-        plain = _model(replace(serial.plain.frame, schema=frame.schema, used=rows), null)
-        freed = with_correlation(replace(pilot, serial=replace(serial, plain=plain)), "reml")
-        discount = max(pilot.misfit() - freed.misfit(), 0)
-    return p_value(Evidence(half, energy, total, dof, discount))
+    return p_value(Evidence(half, energy, total, dof))
 
 
 def is_exact_fit(model: MixedModel, total: float) -> bool:

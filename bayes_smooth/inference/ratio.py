@@ -1,6 +1,7 @@
 """The restricted likelihood ratio for one variance, and its exact null distribution (Crainiceanu and Ruppert 2004)."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +17,12 @@ class Evidence(NamedTuple):
 
     `half` is the λ that would halve a direction, and is infinite if it is not penalized. `energy` is its squared
     score. They are part of the null's sum of squares `total`, on `dof` degrees; or `dof` is None, and σ is 1.
-    `discount` comes off the statistic.
     """
 
     half: Array
     energy: Array
     total: float
     dof: float | None
-    discount: float = 0.0
 
 
 def p_value(evidence: Evidence) -> float:
@@ -34,7 +33,7 @@ def p_value(evidence: Evidence) -> float:
     """
     from scipy.special import betainc, chdtrc
 
-    half, energy, total, dof, discount = evidence
+    half, energy, total, dof = evidence
     if not len(half):
         return math.nan
     if dof is not None and dof <= np.isinf(half).sum():
@@ -42,11 +41,8 @@ def p_value(evidence: Evidence) -> float:
     floor = max(total - energy.sum(), 1e-15 * total)
     if np.isinf(half).all():
         if dof is None:
-            tail = chdtrc(len(half), energy.sum())
-        else:
-            share = math.exp(min(math.log(floor / total) + discount / dof, 0))
-            tail = betainc((dof - len(half)) / 2, len(half) / 2, share)
-        return max(float(tail), _SMALLEST)
+            return max(float(chdtrc(len(half), energy.sum())), _SMALLEST)
+        return max(float(betainc((dof - len(half)) / 2, len(half) / 2, min(floor / total, 1))), _SMALLEST)
 
     # Directions within 2% of each other are pooled, so that a thousand groups cost no more than a few.
     steps, pool, counts = np.unique(
@@ -57,13 +53,18 @@ def p_value(evidence: Evidence) -> float:
     left = 1 / (1 + np.exp(steps / 50 - log_lam[:, None]))
     cost = -np.log(left[:, penalized]) @ counts[penalized]
     gain = (1 - left) @ energy if dof is None else -dof * np.log((floor + left @ energy) / total)
-    if (statistic := (gain - cost).max() - discount) <= 0:
+    if (statistic := (gain - cost).max()) <= 0:
         return 1.0
     if dof is None:
         return _any_exceeds(1 - left, counts, statistic + cost)
     if dof > len(half):
         left, counts = np.column_stack([left, np.ones(len(left))]), np.append(counts, dof - len(half))
     return _any_exceeds(np.exp(-(statistic + cost) / dof)[:, None] - left, counts, np.zeros(len(left)))
+
+
+@lru_cache(maxsize=3)
+def _squared_normals(count: int) -> Array:
+    return np.random.default_rng(0).standard_normal((count, _DRAWS)) ** 2
 
 
 def _any_exceeds(forms: Array, counts: Array, limits: Array) -> float:
@@ -90,9 +91,9 @@ def _any_exceeds(forms: Array, counts: Array, limits: Array) -> float:
     forms, limits, tilts, scales, shares = (part[used] for part in (forms, limits, tilts, scales, shares))
 
     chosen = shares.cumsum().searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS * shares.sum())
-    rng, squares = np.random.default_rng(0), np.empty((len(counts), _DRAWS))
-    squares[counts == 1] = rng.standard_normal(((counts == 1).sum(), _DRAWS)) ** 2
-    squares[counts > 1] = rng.chisquare(counts[counts > 1, None], ((counts > 1).sum(), _DRAWS))
+    squares, single = np.empty((len(counts), _DRAWS)), int((counts == 1).sum())
+    squares[counts == 1] = _squared_normals(2 ** single.bit_length())[:single]
+    squares[counts > 1] = np.random.default_rng(1).chisquare(counts[counts > 1, None], (len(counts) - single, _DRAWS))
     excess = forms @ (squares * scales[chosen].T) - limits[:, None]
     ratios = np.exp(np.minimum(tilts[:, None] / 2 * excess[:, excess.max(0) >= 0], 600)).sum(0)
     return float(np.clip(math.exp(log_bounds.max()) * shares.sum() * (1 / ratios).sum() / _DRAWS, _SMALLEST, 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.inference.nested import adds, is_exact_fit
+from bayes_smooth.inference.nested import Nested, is_exact_fit
 from bayes_smooth.inference.ratio import Evidence, p_value
 from bayes_smooth.model.banded import Block
 from bayes_smooth.model.expression import Columns, Expression
@@ -46,7 +46,8 @@ def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
     """By label, the p-values of any effect and of more than a line. NaN marks a question that does not arise."""
     model, spectrum = pilot.model, pilot.spectrum
     frame, (plain, *terms) = model.frame, model.layout.terms
-    if spectrum is not None and frame.schema.formula.is_lone_smooth and spectrum.free == 2 and not pilot.serial:
+    is_plain = not pilot.serial and not pilot.noise
+    if spectrum is not None and frame.schema.formula.is_lone_smooth and spectrum.free == 2 and is_plain:
         line, total = spectrum.seen[1] * spectrum.target[1] ** 2, spectrum.floor + spectrum.energy.sum()
         both = (
             Evidence(np.append(np.inf, spectrum.half), np.append(line, spectrum.energy), total + line, model.n - 1),
@@ -55,24 +56,24 @@ def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
         effect, nonlinear = (1.0 if is_exact_fit(model, one.total) else p_value(one) for one in both)
         return {terms[0].label: (effect, nonlinear)}
 
-    found = {}
+    found, adds = {}, Nested(pilot).adds
     for term in terms:
         others = [plain, *(other for other in terms if other is not term)]
-        effect = adds(frame, others, [term], pilot.serial)
+        effect = adds(frame, others, [term])
         if isinstance(term.source, Levels):
             found[term.label] = effect, math.nan
         elif isinstance(term.source, Spline) and term.source.basis.splines.wraps:
             # The only periodic line is a constant.
             found[term.label] = effect, effect
         else:
-            found[term.label] = effect, adds(frame, [*others, _line(frame, term)], [term], pilot.serial)
+            found[term.label] = effect, adds(frame, [*others, _line(frame, term)], [term])
     source: Any = plain.source
     owners = [tuple(variable for variable, _ in product) for product in source.products]
     for owner in dict.fromkeys(owners):
         # The test of a term that an interaction contains would depend on where the other predictor has its zero.
         if owner and not any(set(owner) < set(other) for other in owners):
             others = [replace(plain, source=_only(source, [other != owner for other in owners])), *terms]
-            found[":".join(variable.label for variable in owner)] = adds(frame, others, [plain], pilot.serial), math.nan
+            found[":".join(variable.label for variable in owner)] = adds(frame, others, [plain]), math.nan
     return found
 
 

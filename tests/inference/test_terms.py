@@ -120,3 +120,17 @@ def test_a_typo_does_not_hide_a_curve_from_a_robust_fit(terms, keywords):
     data = table().assign(y=lambda d: (np.sin(6 * d["x"]) + d["noise"]).mask(d.index == 5, 1000))
     assert p_values("y ~ s(x)", data)["p_effect"].iloc[0] > 0.05
     assert p_values(f"y ~ {terms}", data, **keywords)["p_effect"].iloc[0] < 1e-10
+
+
+@pytest.mark.parametrize(
+    "keywords, noise, most",
+    [
+        ({"sigma": "~ s(x)"}, lambda rng, x: rng.normal(size=len(x)) * (1 + 4 * np.sin(np.pi * x) ** 2), 0.1),
+        ({"ar": "x"}, lambda rng, x: lfilter([1], [1, -0.9], rng.normal(size=len(x) + 40))[40:], 0.11),
+    ],
+    ids=["uneven", "serial"],
+)
+def test_doubt_about_the_noise_is_not_taken_for_an_effect(keywords, noise, most):
+    rng, x = np.random.default_rng(3), np.linspace(0, 1, 25)
+    fits = (bs.fit("y ~ x", {"x": x, "y": noise(rng, x)}, method="reml", **keywords) for _ in range(150))
+    assert np.mean([fit.tests()["p_effect"]["x"] < 0.05 for fit in fits]) < most
