@@ -7,8 +7,11 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -46,27 +49,27 @@ class Failed(Exception):
     """A job raised an error."""
 
 
-class Clock:
+class Clock(NamedTuple):
     """A job that says how long it took, because it ran elsewhere. Infinity means that it was stopped."""
 
-    def __init__(self, run):
-        self.run = run
+    run: Callable[[], float]
+    is_warm: bool = False
 
 
 def seconds(*jobs, budget=2.0):
     """The median time of each job, warm. The jobs take turns, so that a busy machine slows them all alike.
 
-    Each runs for about `budget` seconds. Its first call only warms it up, unless that took over four budgets.
+    Each runs for about `budget` seconds. Its first call only warms it up, unless that was too long to repeat.
     """
-    clocks = [job.run if isinstance(job, Clock) else lambda job=job: _timed(job) for job in jobs]
-    first = [clock() for clock in clocks]
-    times, spent = [[] for _ in jobs], [math.inf if one > 4 * budget else 0.0 for one in first]
+    clocks = [job if isinstance(job, Clock) else Clock(partial(_timed, job)) for job in jobs]
+    first, times = [clock.run() for clock in clocks], [[] for _ in jobs]
+    spent = [one * (clock.is_warm or one > max(4 * budget, 2)) for clock, one in zip(clocks, first, strict=True)]
     while going := [at for at, one in enumerate(spent) if one < budget]:
         for at in going:
             # Short jobs run several times in a row, since the first call after another job finds cold caches.
             burst, start = [], time.perf_counter()
             while len(burst) < 20 and time.perf_counter() < start + budget / 10:
-                burst.append(clocks[at]())
+                burst.append(clocks[at].run())
             times[at].append(np.median(burst))
             spent[at] += max(time.perf_counter() - start, times[at][-1])
     return np.array([np.median(later or one) for later, one in zip(times, first, strict=True)])

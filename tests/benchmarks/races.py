@@ -85,8 +85,9 @@ def mgcv(formula, family="gaussian", extra="", then=R_BAND):
 
 
 def additive(formula, family="gaussian", then=(R_BAND, RUST_BAND)):
-    rust = Side("mgcv-rust", "mgcv_rust", f"{rust_call(formula, family)}; {then[1]}")
-    return [*mgcv(cubic(formula), family, then=then[0]), rust]
+    ways = {"mgcv-rust": "REML", "mgcv-rust fREML": "fREML"}
+    rust = [Side(name, "mgcv_rust", f"{rust_call(formula, family, how)}; {then[1]}") for name, how in ways.items()]
+    return [*mgcv(cubic(formula), family, then=then[0]), *rust]
 
 
 def smooths(name, formula, family="gaussian", sizes=SIZES):
@@ -161,15 +162,16 @@ def models():
 
 def methods():
     def by(method, extra=""):
-        return Side("gam", "mgcv", f"{gam_call(cubic(ONE), extra=extra, method=method)}; {R_BAND}")
+        fit = gam_call(cubic(ONE), extra=extra, method=method)
+        return [Side(name, "mgcv", f"{fit.replace('gam(', name + '(')}; {R_BAND}") for name in ("bam", "gam")]
 
     def spline(cv):
         return Side("smooth.spline", "stats", f"estimate <- predict(smooth.spline(d$x, d$y, nknots = 18{cv}), new$x)$y")
 
     rust = Side("mgcv-rust", "mgcv_rust", f"{rust_call(ONE, method='GCV')}; {RUST_BAND}")
-    peers = {"ml": [by("ML")], "gcv": [by("GCV.Cp"), rust, spline("")], "cv": [spline(", cv = TRUE")]}
+    peers = {"ml": by("ML"), "gcv": [*by("GCV.Cp"), rust, spline("")], "cv": [spline(", cv = TRUE")]}
     for method in ("ml", "gcv", "cv", "cp", "aic", "aicc", "bic"):
-        others = peers.get(method, [by("GCV.Cp", ", scale = 0.25")] * (method == "cp"))
+        others = peers.get(method, by("GCV.Cp", ", scale = 0.25") * (method == "cp"))
         yield Race(f"method {method}", [ours("", ONE, method=method)], others)
     yield Race("method nuts", [ours("", ONE, method="nuts")], [], SIZES[:2])
 
@@ -238,6 +240,7 @@ def uses():
     yield use("report", "fit.report('page.html')", "", flags=["--report", "page.html"])
     stored = "saveRDS(m, 'm.rds', compress = FALSE); readRDS('m.rds')"
     yield use("save and load", "fit.save('m.bsm'); bs.load('m.bsm')", stored, flags=["--save", "m.bsm"])
+    yield use("save and load, two smooths", "fit.save('m.bsm'); bs.load('m.bsm')", stored, two)
     spans = "for (span in 2:20 / 20) loess(y ~ x, d, span = span, degree = 1, trace.hat = 'approximate')"
     peer = Side("gam", "mgcv", f"{gam_call(cubic(ONE))}; {gam_call(cubic(ONE), method='GCV.Cp')}; {spans}")
     command = ("compare", "data.csv", "y ~ s(x)")
@@ -245,8 +248,10 @@ def uses():
 
 
 def commands():
-    """Whole commands, from a file to their output. R has no reader for Parquet of its own, so it keeps the CSV."""
+    """Whole processes, from a file to their output. R has no reader for Parquet of its own, so it keeps the CSV."""
     fits, sizes = both(ONE, "fit.save('model.bsm')"), (100, 10_000, 1_000_000)
+    bam, _, _, rust = additive(ONE)
+    yield arrays("script: arrays", BAND, [bam, rust])._replace(sizes=sizes, is_cold=True)
     summary = mgcv(cubic(ONE), then="print(summary(m))")[:1]
     yield Race("command: fit a CSV", fits, summary, sizes, is_cold=True)
     parquet = [side._replace(command=("fit", "data.parquet", *side.command[2:])) for side in fits]
@@ -290,13 +295,12 @@ def backends():
     """Where `backend="auto"` may pick JAX, against the same call on NumPy."""
     cases = {
         "binomial": (f"event ~ {TWO}", {"family": "binomial"}),
-        "negative_binomial": (f"clumped ~ {TWO}", {"family": "negative_binomial"}),
         "student": (f"y_heavy ~ {TWO}", {"family": "student"}),
         "noise by formula": ("y_uneven ~ s(x, k=20)", {"sigma": "~ s(x)"}),
     }
     for name, (formula, options) in cases.items():
         auto, numpy = (ours(one, formula, backend=one, **options)._replace(command=()) for one in ("auto", "numpy"))
-        yield Race(f"backend, {name}", [auto], [numpy], (100, 1000), (1,))
+        yield Race(f"backend, {name}", [auto], [numpy], (100, 1000) if name == "binomial" else (500,), (1,))
 
 
 SECTIONS = {

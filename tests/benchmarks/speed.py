@@ -1,6 +1,6 @@
 """Time every feature beside its fastest peer, and print the tables of docs/performance.md.
 
-Run: python tests/benchmarks/speed.py [WORD ...] [--rows 100 10000] [--warm] [--page docs/performance.md]
+Run: python tests/benchmarks/speed.py [WORD ...] [--rows 100 10000] [--cold none] [--page docs/performance.md]
 
 With words, only the jobs whose name or section holds one of them are run. R needs mgcv, lme4, gamm4, locfit and gam.
 """
@@ -14,6 +14,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,9 @@ from samples import sample
 
 OURS, PYTHON = "bayes_smooth", ("bayes_smooth", "mgcv_rust", "fastlowess")
 # In seconds: the longest that one of our calls may take, and the least that a peer is given.
-LONGEST, LEAST_PATIENCE = 40, 2
-ONLY_FOR_GROWTH, MOST_COLD_ROWS = 100_000, 10_000
-# Enough to hide JAX's own arrays, but exact for NumPy's, and free of what earlier jobs left in the heap.
+LONGEST, LEAST_PATIENCE = 30, 4
+ONLY_FOR_GROWTH = 100_000
+# Tracing misses JAX's arrays. It is exact for NumPy's, whatever earlier jobs have left in the heap.
 TRACED = "import tracemalloc; tracemalloc.start()\n{}\nreply = tracemalloc.get_traced_memory()[1:]; tracemalloc.stop()"
 
 
@@ -42,6 +43,10 @@ class Timing:
     peak: float = math.nan
     cold: dict = field(default_factory=dict)
     uses_jax: bool = False
+
+    @property
+    def is_done(self):
+        return self.seconds > 0 and not self.is_bound
 
 
 class Entrant:
@@ -83,7 +88,8 @@ n = len(d[{self.names[0]!r}]); rows = np.arange(0, n, max(n // 200, 1)); new = {
         return took
 
     def cold(self, interface):
-        side, limit = self.side, self.limit + LEAST_PATIENCE
+        """A new process: the "command", or a whole "script", or one that starts "after" the side's `before`."""
+        side, limit = self.side, LONGEST
         if interface == "command":
             words = [Path(sys.executable).with_name("bayes-smooth"), *side.command]
         else:
@@ -104,7 +110,7 @@ n = len(d[{self.names[0]!r}]); rows = np.arange(0, n, max(n // 200, 1)); new = {
         return math.inf
 
 
-def write_data(root, race, n):
+def write_data(root, race, n, with_tables):
     """A folder with the columns that the race names: a file of floats for each, and tables of them all."""
     columns, truth = sample(n)
     words = re.findall(r"\w+", race.ours[0].before + " " + race.ours[0].code)
@@ -112,7 +118,7 @@ def write_data(root, race, n):
     (folder := root / str(n)).mkdir(exist_ok=True)
     for name in names:
         columns[name].tofile(folder / name)
-    if n <= MOST_COLD_ROWS or race.is_cold:
+    if with_tables:
         table = pd.DataFrame({name: columns[name].round(8) for name in names})
         table.to_csv(folder / "data.csv", index=False)
         table.to_parquet(folder / "data.parquet")
@@ -120,69 +126,87 @@ def write_data(root, race, n):
 
 
 def time_warm(race, n, ours, peers, truth):
-    budget = 2.0 if race.targets and race.ours[0].name != "auto" else 0.2
+    is_target, is_traced = race in SECTIONS["targets"], n >= ONLY_FOR_GROWTH
     for one in ours + peers:
         one.worker.run(one.opening(False))
     first = {}
     for one in ours:
-        first[one] = one.warm(TRACED if (is_traced := n >= ONLY_FOR_GROWTH) else "{}")
+        first[one] = one.warm(TRACED if is_traced else "{}")
         one.timing.peak = one.worker.reply[0] if is_traced and first[one] < math.inf else math.nan
     done = [took for took in first.values() if took < math.inf] or [0]
     for one in peers:
-        wanted = 1.5 * max(race.targets) * max(done) if race.targets else max(5 * min(done), 2.5 * max(done))
-        one.limit = min(max(wanted / one.side.scale, LEAST_PATIENCE * 5 * budget), LONGEST)
-    # A long call is not repeated: tracing it made little difference.
-    going = [one for one in ours if first[one] < (5 if is_traced else LONGEST)] + peers
-    found = first | dict(zip(going, seconds(*(Clock(one.warm) for one in going), budget=budget), strict=True))
-    for one, took in found.items():
-        if took < math.inf:
-            one.timing.seconds = took * one.side.scale
+        one.limit = LONGEST if is_target else min(max(5 * min(done), 2.5 * max(done), LEAST_PATIENCE), LONGEST / 2)
+
+    def turn(one):
+        """A peer need not finish once it has taken twice as long as another."""
+        took = one.warm()
+        for other in peers if one in peers else ():
+            other.limit = min(other.limit, max(2 * took, 1)) if other is not one else other.limit
+        return took
+
+    # A long call is not repeated, since tracing it made little difference.
+    going = [one for one in ours if first[one] < (3 if is_traced and not is_target else LONGEST)] + peers
+    times = seconds(*(Clock(partial(turn, one), one in ours) for one in going), budget=2 if is_target else 0.15)
+    for one, took in (first | dict(zip(going, times, strict=True))).items():
+        if took < math.inf and one.worker.process:
+            one.timing.seconds, one.timing.is_bound = took * one.side.scale, False
             one.worker.run("reply <- estimate" if one.language == "r" else "reply = np.asarray(estimate).tolist()")
             if one.worker.reply:
                 one.timing.error = np.sqrt(np.mean((one.worker.reply - truth) ** 2))
 
 
-def time_cold(ours, peers):
+def time_cold(ours, peers, interface):
     """Once each. Of the peers that load the same library, only the one that was quickest warm."""
-    finished = sorted((one for one in peers if not one.timing.is_bound), key=lambda one: -one.timing.seconds)
-    for one in (*ours, *{one.side.library: one for one in finished if one.timing.seconds > 0}.values()):
-        if one.timing.seconds > 0 and not one.timing.is_bound:
-            one.timing.cold["script"] = one.cold("script")
-            if one.side.command or one.language == "r":
-                one.timing.cold["command"] = one.cold("command") if one.side.command else one.timing.cold["script"]
+    ours = [one for one in ours if one.timing.is_done and (interface == "script" or one.side.command)]
+    peers = [one for one in peers if one.timing.is_done and (interface == "script" or one.language == "r")]
+    quickest = {one.side.library: one for one in sorted(peers, key=lambda one: -one.timing.seconds)}
+    for one in (*ours, *quickest.values()) if ours else ():
+        one.timing.cold[interface] = one.cold(interface if one in ours else "script")
 
 
-def time_commands(ours, peers):
+def time_processes(ours, peers):
     for one in ours + peers:
         if one.side.before:
             one.worker.run(f"{one.opening(False)}\n{one.side.before}")
-    clocks = [Clock(lambda one=one: one.cold("command" if one in ours else "peer")) for one in ours + peers]
-    for one, took in zip(ours + peers, seconds(*clocks, budget=0.5), strict=True):
+    clocks = [Clock(partial(one.cold, "command" if one.side.command else "after"), True) for one in ours + peers]
+    for one, took in zip(ours + peers, seconds(*clocks, budget=0.4), strict=True):
         one.timing.seconds = took if took < math.inf else math.nan
+
+
+def interfaces(race, n, choice):
+    """The cold runs. To save time, "some" takes each job as a script at one size, and as a command at the next."""
+    if choice == "none" or race in SECTIONS["targets"]:
+        return []
+    if choice == "all":
+        return ["script", "command"]
+    return ["script"] if race in SECTIONS["backends"] else {100: ["script"], 10_000: ["command"]}.get(n, [])
 
 
 def run(race, options, root, workers):
     """The timings of our sides and of the peers', at each size. A side that has no hope there is left out."""
-    found, sides, rivals = {}, race.ours, race.peers
+    found, sides, rivals, before = {}, race.ours, race.peers, {}
     for n in (n for n in race.sizes if not options.rows or n in options.rows):
-        folder, names, truth = write_data(root, race, n)
+        cold = interfaces(race, n, options.cold)
+        folder, names, truth = write_data(root, race, n, with_tables=race.is_cold or cold)
         ours, peers = (
             [Entrant(side, folder, names, workers) for side in group]
             for group in (sides, rivals * (n != ONLY_FOR_GROWTH))
         )
         if race.is_cold:
-            time_commands(ours, peers)
+            time_processes(ours, peers)
         elif ours:
             time_warm(race, n, ours, peers, truth)
-            if n <= MOST_COLD_ROWS and not options.warm and race not in SECTIONS["targets"]:
-                time_cold(ours, peers)
+            for interface in cold:
+                time_cold(ours, peers, interface)
         found[n] = [{one.side.name: one.timing for one in group} for group in (ours, peers)]
-        if n >= MOST_COLD_ROWS:
-            sides = [one.side for one in ours if one.timing.seconds < LONGEST / 10]
-            times = {
-                one.side: one.timing.seconds for one in peers if one.timing.seconds > 0 and not one.timing.is_bound
-            }
-            rivals = [side for side in times if times[side] < 2 * min(times.values())] if peers else rivals
+        now = {one.side: one.timing.seconds for one in ours + peers if one.timing.is_done}
+        if n >= 10_000:
+            sides = [side for side in sides if 10 * now.get(side, math.inf) - 9 * before.get(side, 0) < LONGEST]
+        if n >= 10_000 and peers:
+            # bam gains on the others as the rows grow.
+            best = min(now.get(side, math.inf) for side in rivals)
+            rivals = [side for side in rivals if side.name == "bam" or now.get(side, math.inf) < 2 * best]
+        before = now
     return found
 
 
@@ -190,7 +214,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--rows", nargs="+", type=int, help="only these sizes")
-    parser.add_argument("--warm", action="store_true", help="leave out the cold runs")
+    parser.add_argument("--cold", choices=("none", "some", "all"), default="some", help="which cold runs")
     parser.add_argument("--page", type=Path, help="also put the tables into this page, in place of its own")
     options, workers, results = parser.parse_args(), {}, {section: [] for section in SECTIONS}
     start = time.perf_counter()

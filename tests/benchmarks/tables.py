@@ -1,10 +1,12 @@
 """The timings of `speed.py` as Markdown."""
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 MARK = "<!-- measured -->"
 SHOWN, LEAST_RATIO, MOST_GROWTH, MOST_ERROR = (100, 10_000, 1_000_000), 2, 12, 1.5
+COLD = {"script": 100, "command": 10_000}
 
 
 class Row(NamedTuple):
@@ -23,9 +25,8 @@ class Row(NamedTuple):
         """The fastest peer's time over ours, and "<" or ">" if that is only a bound. NaN without a peer."""
         own, peer = self.own.get(n), self.peer(n)
         if own and interface in own.cold:
-            return min((one.cold[interface] for one in self.peers[n] if interface in one.cold), default=math.nan) / (
-                own.cold[interface]
-            ), ""
+            others = [one.cold[interface] for one in self.peers[n] if interface in one.cold]
+            return min(others, default=math.nan) / own.cold[interface], ""
         if interface or not own or not peer or (own.is_bound and peer.is_bound):
             return math.nan, ""
         return peer.seconds / own.seconds, "<" * own.is_bound + ">" * peer.is_bound
@@ -78,16 +79,18 @@ def pair(values, form=figure):
     return " / ".join(text or "–" for text in texts) if any(texts := [form(value) for value in values]) else ""
 
 
-def cell(row, n):
-    return f"{milliseconds(row.own.get(n))} ({text})" if (text := times(row, n)) else milliseconds(row.own.get(n))
+def cell(row, n, interface=None):
+    own = row.own.get(n)
+    took = figure(1e3 * own.cold.get(interface, 0)) if own and interface else milliseconds(own)
+    return f"{took} ({ratio})" if (ratio := times(row, n, interface)) else took
 
 
 def progress(row):
     found = []
     for n, own in row.own.items():
-        peers = " ".join(f"{one.name} {milliseconds(one)}" for one in row.peers[n])
-        cold = "".join(f" {key} {figure(took)} s {times(row, n, key)}" for key, took in own.cold.items())
-        found.append(f"\n        {n:>9,}: {cell(row, n)} ms; {peers};{cold}")
+        peers = [f"{one.name} {milliseconds(one)}" for one in row.peers[n]]
+        cold = [f"{interface} {cell(row, n, interface)}" for interface in own.cold]
+        found.append(f"\n{n:>15,}: {'; '.join([f'{cell(row, n)} ms', *cold, *peers])}")
     return f"{row.job}; errors {pair(row.errors())}{''.join(found)}".replace("*", "")
 
 
@@ -106,12 +109,12 @@ def target_table(found):
 
 def feature_table(found):
     def line(row):
-        peers = dict.fromkeys(peer.name for n in SHOWN if (peer := row.peer(n)))
-        cold = (pair(SHOWN[:2], lambda n, way=way: times(row, n, way)) for way in ("script", "command"))
+        peers = dict.fromkeys(peer.name.split()[0] for n in SHOWN if (peer := row.peer(n)))
+        cold = (cell(row, n, interface) for interface, n in COLD.items())
         peak = figure(row.own[SHOWN[-1]].peak / 1e6) if SHOWN[-1] in row.own else ""
         return [row.job, *(cell(row, n) for n in SHOWN), peak, *cold, ", ".join(peers), pair(row.errors())]
 
-    header = ["job", *(f"{n:,} rows" for n in SHOWN), "MB", "cold script", "command", "fastest peer", "errors"]
+    header = ["job", *(f"{n:,} rows" for n in SHOWN), "MB", "script", "command", "fastest peer", "errors"]
     return table(header, map(line, found))
 
 
@@ -127,27 +130,28 @@ def backend_table(found):
 
 
 def gaps(found):
-    """Warm ratios below the target, and steep growth. The cold ones are many and alike, so they are counted."""
-    lines = []
+    """A list for each way of falling short. Cold runs of single features are many and alike, so they are counted."""
+    lists = defaultdict(list)
+    for n in sorted({n for row in found for n in row.own}, reverse=True):
+        for row in found:
+            if row.ratio(n)[0] < row.target:
+                job, call = row.job.removesuffix(", default"), ", the default call" * row.job.endswith("default")
+                lists[f"Under target at {n:,} rows{call}"].append(f"{job} {times(row, n).strip('*')}")
     for row in found:
-        slow = [f"{times(row, n).strip('*')} at {n:,}" for n in row.own if row.ratio(n)[0] < row.target]
-        slow += [f"stopped at {n:,}" for n, own in row.own.items() if own.is_bound]
-        slow += [f"failed at {n:,}" for n, own in row.own.items() if math.isnan(own.seconds)]
-        slow += [
-            f"{figure(row.own[n].seconds)} s at {n:,}, and not run beyond" for n in [max(row.own)] if n < max(row.peers)
-        ]
-        steep = zip(("time", "memory"), row.growth(), strict=True)
-        steep = [f"{name} {figure(value, 3)}×" for name, value in steep if value > MOST_GROWTH]
-        own, peer = row.errors()
-        if slow or steep or own > MOST_ERROR * peer:
-            lines.append([row.job, "; ".join(slow), ", ".join(steep), pair((own, peer)) * int(own > MOST_ERROR * peer)])
-    counts = []
-    for way, name in (("script", "cold scripts"), ("command", "commands")):
+        for name, value in zip(("time", "memory"), row.growth(), strict=True):
+            if value > MOST_GROWTH:
+                lists[f"Over {MOST_GROWTH}× the {name} for ten times the rows"].append(f"{row.job} {value:.1f}×")
+        if not (last := row.own[n := max(row.own)]).is_done or n < max(row.peers):
+            lists["Too slow to finish, or failed"].append(f"{row.job}: {milliseconds(last)} ms at {n:,} rows")
+        if (errors := row.errors())[0] > MOST_ERROR * errors[1]:
+            lists[f"Over {MOST_ERROR}× the peer's error"].append(f"{row.job} {pair(errors)}")
+    for way in COLD:
         if ratios := [value for row in found for n in row.own if (value := row.ratio(n, way)[0]) > 0]:
             below = [sum(value < limit for value in ratios) for limit in (LEAST_RATIO, 1)]
-            counts.append(f"Of {len(ratios)} {name} with a peer, {below[0]} are under 2× and {below[1]} under 1×.")
-    header = ["job", "under its target, by rows", f"grows over {MOST_GROWTH}×", f"error over {MOST_ERROR}× the peer's"]
-    return "\n".join([table(header, lines), *counts, ""])
+            lists["Cold"].append(
+                f"of {len(ratios)} {way}s with a peer, {below[0]} are under 2× and {below[1]} under 1×"
+            )
+    return "".join(f"- **{title}:** {'; '.join(items)}.\n" for title, items in lists.items())
 
 
 def page(results):
