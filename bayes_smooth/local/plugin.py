@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.solve import powers
 from bayes_smooth.local.theory import optimal_bandwidth
 from bayes_smooth.local.windows import Window
 
@@ -23,21 +25,25 @@ def plugin_bandwidth(sample: Sample, kernel: str, likelihood: Likelihood) -> flo
     """
     kept = slice(len(sample) // 100, len(sample) - len(sample) // 100)
     x, y, weights = sample.x[kept], sample.y[kept], sample.weights[kept]
-    if len(np.unique(x)) < 6:
+    if np.count_nonzero(np.diff(x)) < 5:
         raise SmoothError('The plug-in bandwidth needs at least 6 distinct values of x. Use method="aicc".')
     n, extent = len(x), x[-1] - x[0]
     x, y = (x - x[0]) / extent, (y - y.mean()) / (y.std() or 1)
     unit = Sample(x, y, weights / weights.mean(), sample.order[kept])
 
-    def pilot(bandwidth: float, degree: int) -> LocalFit:
-        return LocalFit.of(unit, Window(None, min(bandwidth, 10), degree, "gaussian"), likelihood)
+    def pilot(bandwidth: float, degree: int, derivative: int = 0) -> list[np.ndarray]:
+        """The estimate, sd and influence at the rows. Lines between some of the nodes are close enough for a pilot."""
+        polynomial = LocalPolynomial.of(unit, Window(None, min(bandwidth, 10), degree, "gaussian"), likelihood)
+        grid = np.union1d(polynomial.nodes.x[:: 6 if polynomial.is_tabulated else 1], [0, 1])
+        return [np.interp(x, grid, values) for values in polynomial.exact(grid, derivative)]
 
     noise, product = _blocked_quartics(unit)
     constant = (3 / 8 if product < 0 else 15 / 16) / math.sqrt(math.pi)
-    curvature = pilot((constant * noise / (n * abs(product) + 1e-30)) ** (1 / 7), 3).polynomial
-    roughness = float(np.square(curvature.evaluate(x[abs(x - 0.5) <= 0.45], 2, 1)).sum()) / n + 1e-30
+    curvature = pilot((constant * noise / (n * abs(product) + 1e-30)) ** (1 / 7), 3, 2)[0]
+    roughness = float(np.square(curvature[abs(x - 0.5) <= 0.45]).sum()) / n + 1e-30
     constant = 4 * (1 / 2 + 2 * math.sqrt(2) - 4 / math.sqrt(3)) / math.sqrt(2 * math.pi)
-    noise = pilot((constant * (noise / (n * roughness)) ** 2) ** (1 / 9), 1).dispersion + 1e-30
+    fitted, sd, influence = pilot((constant * (noise / (n * roughness)) ** 2) ** (1 / 9), 1)
+    noise = unit.weights @ np.square(y - fitted) / max(n - unit.weights @ (2 * influence - sd**2), 1e-8) + 1e-30
     return float(extent * min(optimal_bandwidth(n, noise, roughness, kernel), 1))
 
 
@@ -46,14 +52,14 @@ def _blocked_quartics(sample: Sample) -> tuple[float, float]:
     n, found = len(sample), []
     for count in range(1, max(1, min(n // 20, 5)) + 1):
         rss = product = 0.0
-        for rows in np.split(np.arange(n), n // count * np.arange(1, count)):
+        for rows in starmap(slice, pairwise([*range(0, n // count * count, n // count), n])):
             x, y, w = sample.x[rows], sample.y[rows], sample.weights[rows]
             half = max((x[-1] - x[0]) / 2, 1e-12)
-            t = (x - x[0]) / half - 1
-            design = np.vander(t, 5)
-            quartic = np.linalg.lstsq(design.T * w @ design, (w * y) @ design, rcond=1e-12)[0]
-            rss += w @ np.square(y - design @ quartic)
-            product += np.polyval(np.polyder(quartic, 2), t).sum() * 24 * quartic[0] / half**6
+            (design,) = powers(((x - x[0]) / half - 1)[None, None], 4)
+            weighted = design * w
+            quartic = np.linalg.lstsq(np.vecdot(weighted[:, None], design), weighted @ y, rcond=1e-12)[0]
+            rss += w @ np.square(y - quartic @ design)
+            product += (quartic[2:] * [2, 6, 12]) @ design[:3].sum(axis=1) * 24 * quartic[4] / half**6
         found.append((rss + 1e-30, product / n, 5 * count))
     least_noise = found[-1][0] / (n - found[-1][2])
     rss, product, terms = min(found, key=lambda one: one[0] / least_noise + 2 * one[2])

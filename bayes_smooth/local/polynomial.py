@@ -183,6 +183,7 @@ class LocalPolynomial:
             math.sqrt(dispersion + 1e-12 * np.var(pilot) * sample.weights[0]),
             # A fit that needs many blocks is rough enough to hide errors between the trial points.
             TOLERANCE * min(1, 64 / window.parts) ** 0.5,
+            window.span is None and window.profile is None,
         )
 
     @property

@@ -15,6 +15,7 @@ TOLERANCE = 0.002  # At the trial points, in standard errors. Between them the e
 _T = np.concatenate([-np.cos(np.linspace(0, np.pi, 7)), np.tile([-0.85, 0, 0.85], 2)])
 _R = np.repeat([0.0, -1, 1], [7, 3, 3])
 _TERMS = np.stack([_T**4, _T**3, _T**2, _T, _T**0, _R * _T**2, _R * _T, _R, _R**2])
+_PROJECTIONS = np.linalg.pinv(_TERMS), np.linalg.pinv(_TERMS[:, :7])
 _PROBES = np.linspace(-1, 1, 25)
 
 
@@ -35,8 +36,14 @@ class Table:
         x: np.ndarray,
         sigma: float,
         tolerance: float,
+        is_constant: bool,
     ) -> "Table":
-        """Tabulate `exact(x, radius)`, whose rows are an estimate, its sd in units of `sigma`, and other scales."""
+        """Tabulate `exact(x, radius)`, whose rows are an estimate, its sd in units of `sigma`, and other scales.
+
+        A radius that `is_constant` needs no trials off its chord.
+        """
+        trials = slice(7 if is_constant else None)
+        t, r, terms, projection = _T[trials], _R[trials], _TERMS[:, trials], _PROJECTIONS[is_constant]
         left, right, finished = edges[:-1], edges[1:], []
         while len(left):
             centre, half = (left + right) / 2, (right - left) / 2
@@ -44,12 +51,12 @@ class Table:
             level, slope = (radii[:, -1:] + radii[:, :1]) / 2, (radii[:, -1:] - radii[:, :1]) / 2
             departure = np.abs(radii - level - slope * _PROBES).max(axis=1, keepdims=True)
             departure = np.maximum(1.3 * departure, 1e-4 * np.maximum(level, half[:, None]))
-            trial_radii = np.maximum(level + slope * _T + departure * _R, 0)
-            values = exact((centre[:, None] + half[:, None] * _T).ravel(), trial_radii.ravel())
+            trial_radii = np.maximum(level + slope * t + departure * r, 0)
+            values = exact((centre[:, None] + half[:, None] * t).ravel(), trial_radii.ravel())
             values = values.reshape(-1, *trial_radii.shape)
-            coefficients = values @ _PROJECTION
+            coefficients = values @ projection
             scales = np.concatenate([sigma * values[1:2], values[1:]])
-            is_good = (np.abs(coefficients @ _TERMS - values) <= tolerance * scales).all(axis=(0, 2))
+            is_good = (np.abs(coefficients @ terms - values) <= tolerance * scales).all(axis=(0, 2))
             is_done = is_good | (np.searchsorted(x, right) - np.searchsorted(x, left) <= 3 * len(_T))
             coefficients[..., 5:] /= departure
             coefficients[..., 8:] /= departure
@@ -79,6 +86,3 @@ class Table:
         for row, terms in zip(values, self.coefficients, strict=False):
             np.multiply(polynomial(terms[5:8]) + r * terms[8].repeat(counts), r, out=row)
             row += polynomial(terms[:5])
-
-
-_PROJECTION = np.linalg.pinv(_TERMS)

@@ -87,19 +87,12 @@ def nearest(x: np.ndarray, count: int, at: np.ndarray) -> np.ndarray:
             bisect_left(range(high), 2 * end, key=lambda j: x[j] + x[j + count]) for end in (at.min(), at.max())
         )
     midpoints = x[low:high] + x[low + count : high + count]
-    first = _ranks(midpoints, 2 * at)
+    if len(at) > max(1000, len(midpoints) / 4) and len(midpoints):
+        # Interpolation starts each search from the last, so on sorted points it beats bisection.
+        first = np.interp(2 * at, midpoints, np.arange(1.0, len(midpoints) + 1), left=0).astype(np.intp)
+    else:
+        first = midpoints.searchsorted(2 * at)
     return np.maximum(at - x[low:].take(first), x[low + count - 1 :].take(first) - at)
-
-
-def _ranks(marks: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`marks.searchsorted(keys)`. For many sorted keys, bisecting them all in step is twice as fast."""
-    if len(keys) < max(4000, len(marks) / 2) or (keys[1:] < keys[:-1]).any():
-        return marks.searchsorted(keys)
-    counts = np.diff(keys.searchsorted(marks[15::16], side="right"), prepend=0, append=len(keys))
-    ranks, padded = np.repeat(16 * np.arange(len(counts)), counts), np.append(marks, [np.inf] * 16)
-    for step in (8, 4, 2, 1):
-        ranks += step * (padded[step - 1 :].take(ranks) < keys)
-    return ranks
 
 
 class Batch(NamedTuple):
