@@ -51,6 +51,21 @@ def run(backend: str, kernel: Callable[..., Result], *arrays: Any, **static: Any
         return jax.tree.map(np.asarray, _compiled(kernel, tuple(static))(*arrays, **static))
 
 
+def run_stacked(backend: str, kernel: Callable[..., Result], ndim: int, *arrays: Any, **static: Any) -> Result:
+    """`run`, where arrays with at least `ndim` axes have a row for each of many problems, or one that all share.
+
+    JAX gets a power of two of rows, so that it compiles for few shapes.
+    """
+    if backend != "jax":
+        return kernel(*arrays, **static)
+    import jax
+
+    count = max((len(leaf) for leaf in jax.tree.leaves(arrays) if np.ndim(leaf) >= ndim), default=1)
+    rows = np.arange(max(1 << (count - 1).bit_length(), 32)) % count
+    padded = jax.tree.map(lambda leaf: leaf[rows] if np.ndim(leaf) >= ndim and len(leaf) > 1 else leaf, arrays)
+    return jax.tree.map(lambda leaf: leaf[:count] if count > 1 else leaf, run(backend, kernel, *padded, **static))
+
+
 def scan(step: Callable[[State, Any], tuple[State, Any]], state: State, inputs: Any) -> tuple[State, Any]:
     """Fold `step` over the first axis of a named tuple of `inputs`, and stack the tuples that it emits."""
     if namespace(inputs[0]) is not np:
@@ -94,9 +109,10 @@ def finish(
     for _ in range(most):
         if not len((going := state[-1].nonzero())[0]):
             break
-        chosen = (np.broadcast_to(table.mT, (*state[0].shape, table.shape[-2]))[going].T.copy() for table in tables)
-        for whole, new in zip(state, step(*(part[going] for part in state[:-1]), *chosen), strict=True):
-            whole[going] = new
+        # Each point that is left becomes a problem of its own.
+        chosen = (np.broadcast_to(table.mT, (*state[0].shape, table.shape[-2]))[going][..., None] for table in tables)
+        for whole, new in zip(state, step(*(part[going][:, None] for part in state[:-1]), *chosen), strict=True):
+            whole[going] = new[:, 0]
     return state
 
 

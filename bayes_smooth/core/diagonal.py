@@ -20,7 +20,9 @@ def diagonalise(gram: Array, root: Array, free: Array, rest: Array) -> tuple[Arr
     rough, data = root @ rest, gram @ rest
     penalty, overlap, data = rough.mT @ rough, null.mT @ data, rest.mT @ data
     ratios, size = xp.sort(data.diagonal(0, -2, -1) / penalty.diagonal(0, -2, -1)), rest.shape[-1]
-    balance = size * xp.maximum(ratios[..., size // 2], 1e-12 * ratios[..., -1]) + 1e-300
+    # The median is over the columns that have data. Were it zero, the eigenvalues would all round to one or to zero.
+    middle = xp.take_along_axis(ratios, xp.minimum(((ratios <= 0).sum(-1, keepdims=True) + size) // 2, size - 1), -1)
+    balance = size * xp.maximum(middle[..., 0], 1e-12 * ratios[..., -1]) + 1e-300
     data = data - overlap.mT @ overlap
     both = (data + balance[..., None, None] * penalty) * (1 + 1e-14 * xp.eye(size))
     whitener = xp.linalg.inv(xp.linalg.cholesky(both))

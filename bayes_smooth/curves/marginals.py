@@ -143,8 +143,7 @@ def _lower_quantile(start: Array, centres: Array, slopes: Array, weights: Array,
 
     def improved(at: Array, low: Any, high: Any, centres: Array, slopes: Array, weights: Array) -> tuple[Array, ...]:
         def average(values: Array) -> Array:
-            is_shared = weights.shape[-1] == 1
-            return ((weights.mT @ values)[..., 0, :] if is_shared else (weights * values).sum(-2)).astype(float)
+            return (weights.mT @ values)[..., 0, :].astype(float)
 
         t = at.astype(centres.dtype)[..., None, :] - centres
         t *= slopes

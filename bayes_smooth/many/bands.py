@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, run
-from bayes_smooth.core.linalg import each_times
-from bayes_smooth.curves.bands import largest_deviations
 from bayes_smooth.curves.marginals import Band, StudentMixture, Tail, student_tail
 from bayes_smooth.many.batch import Batch
-from bayes_smooth.many.curves import positions_by, take
+from bayes_smooth.many.rows import positions_by, take, times
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.parts import grid_between
+from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.quadrature import Mixture
 
 # The points in one step of a band, and its components at all of them.
@@ -39,11 +38,15 @@ def bands(batch: Batch, x: Array, level: float, noise: Array | None, backend: st
 
 def _steps(rows: Array, counts: Array, points: int, backend: str) -> Iterator[tuple[Array, Array, Array]]:
     """Rows with like numbers of nodes, the same padded, and the number of nodes to take from each part."""
+    if is_compiled := backend == "jax":
+        # JAX compiles for each shape, so the usual penalty gets a power of two of nodes, and the others half as many.
+        halves = np.array([1, 2, 2])[: counts.shape[1]]
+        counts = 2 ** np.ceil(np.log2((counts * halves).max(1, keepdims=True))).astype(int) // halves
     rows = rows[counts[rows].sum(1).argsort()[::-1]]
     while len(rows):
         size = max(_COMPONENTS // (points * counts[rows[0]].sum()), 1)
         some, rows = rows[:size], rows[size:]
-        yield some, some, counts[some].max(0)
+        yield some, np.resize(some, size) if is_compiled else some, counts[some].max(0)
 
 
 def _arrays(part: Mixture, shares: Array, count: int, rows: Array) -> tuple[Any, ...]:
@@ -71,11 +74,11 @@ def _band(parts: list[Any], columns: Array, noise: Any, dof: Any, tail: Tail, pl
         if noise is not None:
             variances[-1] += _single(squares) * _single(noise / lengths**2)[:, None]
     weights, coefficients = xp.concatenate([part[2] for part in parts], 1), xp.concatenate(means, 1)
-    mean = each_times(weights, coefficients)
+    mean = times(weights, coefficients)
     centres = _single((coefficients - mean[:, None]) / unit[..., None]) @ _single(directions)
     scales = xp.sqrt(xp.concatenate(variances, 1))
     _, se, lower, upper = StudentMixture(_single(weights), centres.mT, scales.mT, dof, plug_in).band_to(tail)
-    estimate, size = each_times(parts[0][0].centre + mean, columns.mT), unit * lengths
+    estimate, size = times(parts[0][0].centre + mean, columns.mT), unit * lengths
     return Band(estimate, size * se, estimate + size * lower, estimate + size * upper)
 
 
@@ -83,10 +86,26 @@ def _single(values: Array) -> Array:
     return values.astype(np.float32)
 
 
-def deviations(batch: Batch, row: int) -> Array:
-    """One curve's `largest_deviations`, from the draws that `smooth` would make."""
-    space, posterior = take(batch.space, [row]), batch.posterior(row)
-    columns = space.columns(grid_between(space.breaks[0])[None])[0]
-    errors, se = posterior.draws.coefficients - posterior.mean, posterior.marginals(Design(columns)).moments()[1]
-    size = abs(errors[0]).max()
-    return largest_deviations([_single(errors / size) @ _single(columns.T * (size / se))])
+def deviations(batch: Batch, rows: Array) -> Iterator[Array]:
+    """Each curve's `largest_deviations`, from the draws that `smooth` would make."""
+    for row in rows.tolist():
+        if row == rows[0] or len(batch.space.breaks) > 1:
+            space = take(batch.space, [row])
+            columns = space.columns(grid_between(space.breaks[0])[None])[0]
+        posterior = batch.posterior(row)
+        standard = columns / posterior.marginals(Design(columns)).moments()[1][:, None]
+        parts = posterior.drawn if isinstance(posterior, Blend) else [posterior]
+        yield np.sort(np.concatenate([some for part in parts for some in _largest(part, posterior.mean, standard)]))
+
+
+def _largest(part: Mixture, mean: Array, standard: Array) -> Iterator[Array]:
+    """The draws stay in the part's own coordinates, and meet the `standard` columns a few at a time."""
+    rotation, errors, shift = part.spectrum.rotation, part.rotated_draws()[0].T, mean - part.spectrum.centre
+    if rotation is not None:
+        shift, standard = np.linalg.solve(rotation, shift), standard @ rotation
+    errors -= shift[:, None]
+    errors /= part.scales[0]
+    errors, standard = _single(errors), _single(standard * part.scales[0])
+    for start in range(0, part.count, 512):
+        drawn = standard @ errors[:, start : start + 512]
+        yield np.abs(drawn, out=drawn).max(0)

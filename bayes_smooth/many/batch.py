@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.linalg import each_times
 from bayes_smooth.many.noise import Noise
+from bayes_smooth.many.rows import times
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.penalized.spectrum import Spectrum
 from bayes_smooth.posterior.blend import Blend
@@ -46,7 +46,7 @@ class Batch:
         """At a row of x for each curve, or one for all."""
         # A copy of each part takes its large cached arrays away with it.
         coefficients = np.einsum("cp,pck->ck", self.shares, [replace(part).mean for part in self.parts])
-        return each_times(coefficients, self.space.columns(x).mT)
+        return times(coefficients, self.space.columns(x).mT)
 
     def counts(self) -> Array:
         """Of each curve's nodes that have weight, with a column for each part."""

@@ -1,45 +1,16 @@
 """The user's curves, from a matrix or a long table, laid end to end."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column, Kind, index_of, read_column, read_table
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.many.rows import Rows, positions_by
 from bayes_smooth.model.frame import LARGEST_VALUE
-
-
-class Rows(NamedTuple):
-    """The usable values of some `curves`, sorted by x, with a row for each curve or one row that all share.
-
-    A curve has `n` values. The last is repeated to fill its row, with a weight of zero.
-    """
-
-    curves: Array
-    y: Array
-    x: Array
-    weights: Array
-    n: Array
-
-
-def take(tree: Any, chosen: Any) -> Any:
-    """Some curves' rows of an array, or of each array in nested tuples. A single row is shared, and stays."""
-    if isinstance(tree, tuple):
-        return getattr(tree, "_make", tuple)(take(part, chosen) for part in tree)
-    return tree[chosen] if isinstance(tree, np.ndarray) and len(tree) > 1 else tree
-
-
-def positions_by(keys: Iterable[Any]) -> dict[Any, Array]:
-    """Where each distinct key stands."""
-    found = defaultdict(list)
-    for position, key in enumerate(keys):
-        found[key].append(position)
-    return {key: np.array(positions) for key, positions in found.items()}
 
 
 @dataclass(frozen=True)

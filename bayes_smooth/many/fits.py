@@ -20,6 +20,7 @@ from bayes_smooth.many.bands import POINTS, bands, deviations
 from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.curves import Curves, read_curves
 from bayes_smooth.many.plan import plan_from
+from bayes_smooth.many.rows import pieces
 from bayes_smooth.many.together import batches
 from bayes_smooth.model.options import SPLINE_KEYWORDS
 
@@ -44,7 +45,7 @@ def smooth_many(x: Any, y: Any, groups: Any = None, data: Any = None, **keywords
     # The first curve that `smooth` accepts has checked the keywords for all.
     example = next(filter(None, map(fits._add_alone, range(len(curves)))), None)
     rest = np.arange(len(fits._alone) + len(fits._refused), len(curves))
-    if example and (plan := plan_from(example, "jax" if backend == "jax" else "numpy")):
+    if example and (plan := plan_from(example, backend)):
         fits._batches.extend(batches(curves, rest, plan))
     for curve in np.setdiff1d(rest, np.concatenate([rest[:0], *(batch.curves for batch in fits._batches)])).tolist():
         fits._add_alone(curve)
@@ -88,23 +89,20 @@ class Fits:
         for curve, fit in self._alone.items():
             found[:, curve] = fit.smoother.band(points, asked)
 
-        x, backend = points.columns["x"], "jax" if self._backend == "jax" else "numpy"
-
         def fill(batch: Batch) -> None:
             noise = 1 / self._curves.mean_weights(batch.curves) if band == "prediction" else None
-            for start in range(0, len(x), POINTS):
-                places = slice(start, start + POINTS)
-                for rows, own in bands(batch, x[places], asked.level, noise, backend):
-                    for whole, values in zip(found, own, strict=True):
-                        whole[batch.curves[rows], places] = values
+            for places in pieces(np.arange(points.count), POINTS):
+                for rows, own in bands(batch, points.columns["x"][places], asked.level, noise, self._backend):
+                    found[:, batch.curves[rows], places[0] : places[-1] + 1] = own
 
-        def widen(pair: tuple[Batch, int]) -> None:
-            curve = pair[0].curves[pair[1]]
-            found[:, curve] = simultaneous(Band(*found[:, curve]), deviations(*pair), asked.level)
+        def widen(job: tuple[Batch, Array]) -> None:
+            for curve, largest in zip(job[0].curves[job[1]], deviations(*job), strict=True):
+                found[:, curve] = simultaneous(Band(*found[:, curve]), largest, asked.level)
 
         list(in_parallel(fill, self._batches))
         if band == "simultaneous":
-            list(in_parallel(widen, [(batch, row) for batch in self._batches for row in range(len(batch.curves))]))
+            jobs = [(batch, rows) for batch in self._batches for rows in pieces(np.arange(len(batch.curves)), 16)]
+            list(in_parallel(widen, jobs))
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
 
     @property

@@ -8,8 +8,8 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.linalg import each_times
 from bayes_smooth.fitting.treatment import noise_tolerance
-from bayes_smooth.many.curves import positions_by, take
 from bayes_smooth.many.plan import Plan
+from bayes_smooth.many.rows import positions_by, take
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.model.options import SplineOptions

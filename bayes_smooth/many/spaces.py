@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.many.curves import Rows, positions_by
+from bayes_smooth.many.rows import Rows, positions_by
 from bayes_smooth.model.options import SplineOptions
 from bayes_smooth.model.sources import rotate
 from bayes_smooth.model.terms import Size

@@ -1,21 +1,28 @@
 """Curves with bases of one size, and their REML fits: the counterpart of a `Pilot`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.core.criteria import global_minima
-from bayes_smooth.core.linalg import each_times
-from bayes_smooth.many.curves import Rows, take
 from bayes_smooth.many.plan import Plan
+from bayes_smooth.many.rows import Rows, pieces, take, times
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.model.design import Sums
 from bayes_smooth.penalized import sizing
 from bayes_smooth.penalized.adaptive import LEAST_EDF, is_promising, local_rows
-from bayes_smooth.penalized.spectrum import CLOSEST_FIT, Spectrum, left_out_squares, score, spectrum_from, variance_at
+from bayes_smooth.penalized.spectrum import (
+    CLOSEST_FIT,
+    Spectrum,
+    left_out_squares,
+    score,
+    scores,
+    spectrum_from,
+    variance_at,
+)
 
 
 class Stack(NamedTuple):
@@ -39,7 +46,7 @@ class Stack(NamedTuple):
             centre[:, 0] = np.vecdot(rows.y, rows.weights) / (rows.weights.sum(1) * columns[:, 0, 0])
         centred = rows.y - centre[:, :1] * columns[:, :1, 0]
         weighted = centred * rows.weights
-        cross, total = each_times(weighted, columns), np.vecdot(weighted, centred)[:, None]
+        cross, total = times(weighted, columns), np.vecdot(weighted, centred)[:, None]
         if is_diagonal:
             cross[:, 0] = 0
         gram: Any = space.seen if is_diagonal else columns.mT @ (columns * rows.weights[..., None])
@@ -59,23 +66,32 @@ class Stack(NamedTuple):
             yield self if is_chosen.all() else take(self, is_chosen)
 
     def chosen(self, criterion: str, plan: Plan) -> Array:
-        """A column of log λ, as in `Pilot.log_lam`."""
+        """A column of log λ, as in `Pilot.log_lam`. It is NaN where it would hang on the end of the range searched."""
         spectrum, grid = self.spectrum, self.spectrum.grid()
-        if not plan.has_free_lam:
-            return np.broadcast_to(_fixed(spectrum, plan, grid[:, :1], grid[:, -1:]), self.log_lam.shape)
-        dispersion = variance_at(spectrum, self.log_lam, "cp")[0] if criterion == "cp" else 1.0
-        top, lean = grid[:, -1:], spectrum._replace(target=None, centre=None, rotation=None)  # type: ignore[arg-type]
+        bottom, top = grid[:, :1] - 10, grid[:, -1:]
+        if plan.lam is not None:
+            found = np.clip(math.log(max(plan.lam, 1e-300)), bottom, top + 20)
+        elif plan.df is not None:
+            found = _log_lam_for_df(spectrum, plan.df, bottom, top)
+        else:
+            found = top + global_minima(self._objective(criterion, top, plan.backend), grid[0] - top[0])[:, None]
+        # A tiny λ that the user gave changes nothing if the data see every column.
+        is_harmless = plan.lam is not None and spectrum.seen.all(1, keepdims=True)
+        is_settled = is_harmless | (found > np.log(spectrum.least_half)[:, None] - 15)
+        return np.where(is_settled, found, np.full(self.log_lam.shape, np.nan))
+
+    def _objective(self, criterion: str, top: Array, backend: str) -> Callable[[Any, Array], Array]:
+        dispersion = variance_at(self.spectrum, self.log_lam, "cp")[0] if criterion == "cp" else 1.0
+        lean = self.spectrum._replace(rotation=None)
 
         def objective(curves: Any, shifts: Array) -> Array:
             log_lam = take(top, curves) + shifts
             if criterion != "cv":
-                return score(take(lean, curves), log_lam, take(dispersion, curves), criterion)
-            own, *data = take((spectrum, self.columns, self.rows.y, self.rows.weights), curves)
+                return scores(take(lean, curves), log_lam, take(dispersion, curves), criterion, backend)
+            own, *data = take((self.spectrum, self.columns, self.rows.y, self.rows.weights), curves)
             return left_out_squares(own, log_lam, *data)
 
-        found = top + global_minima(objective, grid[0] - top[0])[:, None]
-        # A criterion that falls all the way to λ = 0 stops at the end of the curve's own range.
-        return np.where(found > np.log(spectrum.least_half)[:, None] - 20, found, np.nan)
+        return objective
 
     @property
     def edf(self) -> Array:
@@ -97,12 +113,12 @@ class Stack(NamedTuple):
     @property
     def residuals(self) -> Array:
         """Pearson's."""
-        return (self.rows.y - each_times(self.coefficients, self.columns.mT)) * np.sqrt(self.rows.weights)
+        return (self.rows.y - times(self.coefficients, self.columns.mT)) * np.sqrt(self.rows.weights)
 
     @property
     def leverage(self) -> Array:
         columns = self.columns if self.spectrum.rotation is None else self.columns @ self.spectrum.rotation
-        return self.rows.weights * each_times(self.variances, columns.mT**2)
+        return self.rows.weights * times(self.variances, columns.mT**2)
 
     def is_limited(self) -> Array:
         """Whether the basis can grow, and should be tried at twice the size."""
@@ -125,9 +141,8 @@ class Stack(NamedTuple):
         rows = local_rows(space.basis.penalty(), space.transform[..., rough], sizes)
         units = sizes * np.exp(self.log_lam / 2)
         standard = units * self.coefficients[:, rough] / np.sqrt(self.dispersion)
-        every = rows, units, standard, self.variances, self.spectrum._replace(target=None, centre=None)  # type: ignore[arg-type]
-        curves, size = found.nonzero()[0], max((1 << 17) // rows.shape[1] ** 2, 1)
-        for some in np.split(curves, range(size, len(curves), size)) if len(curves) else ():
+        every = rows, units, standard, self.variances, self.spectrum
+        for some in pieces(found.nonzero()[0], (1 << 17) / rows.shape[1] ** 2):
             rows, units, standard, variances, spectrum = take(every, some)
             left = spectrum.covariance(variances)[:, rough, rough] * units[..., None] * units[:, None]
             found[some] = is_promising(rows, left, standard)
@@ -157,19 +172,14 @@ def sized(rows: Rows, plan: Plan) -> Iterator[Stack]:
         yield from stack.some(best[at] == number)
 
 
-def _fixed(spectrum: Spectrum, plan: Plan, low: Array, high: Array) -> Array:
-    """The log λ that `lam` or `df` asks for, or NaN where the answer would hang on the ends of its range."""
-    if plan.lam is not None:
-        log_lam = math.log(max(plan.lam, 1e-300))
-        is_settled = (log_lam > low) | spectrum.seen.all(1, keepdims=True)
-        return np.where(is_settled, np.clip(log_lam, low - 10, high + 20), np.nan)
+def _log_lam_for_df(spectrum: Spectrum, df: float, low: Array, high: Array) -> Array:
     from scipy.optimize.elementwise import find_root
 
     def excess(log_lam: Array, designs: Array) -> Array:
         own = take(spectrum, designs)
-        return own.edf(own.shrinkage(log_lam[:, None]))[:, 0] - 1 - plan.df
+        return own.edf(own.shrinkage(log_lam[:, None]))[:, 0] - 1 - df
 
-    found = find_root(excess, (low[:, 0] - 10, high[:, 0]), args=(np.arange(len(low)),), tolerances={"xatol": 1e-9})
+    found = find_root(excess, (low[:, 0], high[:, 0]), args=(np.arange(len(low)),), tolerances={"xatol": 1e-9})
     return found.x[:, None]
 
 

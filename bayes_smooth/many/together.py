@@ -12,9 +12,10 @@ from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import Batch
-from bayes_smooth.many.curves import Curves, positions_by, take
+from bayes_smooth.many.curves import Curves
 from bayes_smooth.many.noise import Noise, is_uneven, with_noise
 from bayes_smooth.many.plan import Plan
+from bayes_smooth.many.rows import pieces, positions_by, take
 from bayes_smooth.many.stack import Stack, sized
 from bayes_smooth.model.frame import read_frame
 from bayes_smooth.model.mixed import build_model
@@ -28,8 +29,8 @@ from bayes_smooth.posterior.quadrature import Mixture
 _MOST_POINTS = 2000, 10_000
 # A stack costs about as much as this many curves alone, and a shared design of its own as this many in a stack.
 _FEWEST, _FEWEST_SHARED = 3, 32
-# The values of y in a stack, on designs of their own and on a shared one, and the curves in a posterior.
-_STACKED, _INTEGRATED = (1 << 15, 1 << 17), 400
+# The entries in the arrays of a stack, and the curves in a posterior.
+_ENTRIES, _INTEGRATED = 1 << 20, 400
 
 
 def batches(curves: Curves, chosen: Array, plan: Plan) -> list[Batch]:
@@ -73,9 +74,13 @@ def _jobs(curves: Curves, chosen: Array, plan: Plan, is_noisy: bool) -> Iterator
     groups += [(own[alike], False) for alike in positions_by(np.log2(curves.counts[own] / 10) // 1).values()]
     for members, is_shared in groups:
         if len(members) >= _FEWEST:
-            room = _STACKED[is_shared and not is_noisy] >> 3 * (plan.method == "cv")
-            pieces = min(-(-int(curves.counts[members].sum()) // room), len(members) // _FEWEST)
-            yield from ((piece, is_shared) for piece in np.array_split(members, pieces))
+            n = int(curves.counts[members[-1]])
+            width = plan.sizer(0)(n, n).now + plan.options.style.extra_functions
+            is_light = is_shared and not is_noisy and plan.method != "cv"
+            entries = (n + width) * (8 if is_light else 100 if plan.method == "cv" else width)
+            yield from (
+                (piece, is_shared) for piece in pieces(members, max(_ENTRIES / entries, 2 * _FEWEST, 64 * is_light))
+            )
 
 
 def _finished(stack: Stack, noise: Noise | None, plan: Plan) -> Iterator[Batch]:
@@ -89,16 +94,16 @@ def _finished(stack: Stack, noise: Noise | None, plan: Plan) -> Iterator[Batch]:
     may_adapt = plan.is_open and not plan.bayes.priors
     curves = (~stack.may_be_sharp()).nonzero()[0] if may_adapt else np.arange(len(stack.log_lam))
     # Curves of like smoothness need like numbers of nodes.
-    curves = curves[stack.edf[curves].argsort()]
-    for some in np.array_split(curves, -(-len(curves) // _INTEGRATED)) if len(curves) else ():
+    for some in pieces(curves[stack.edf[curves].argsort()], _INTEGRATED):
         own = take(stack._replace(columns=stack.columns[:1]), some)
         yield _batch(own, take(noise, some), _integrated(own, plan))
 
 
 def _batch(stack: Stack, noise: Noise | None, posterior: Mixture | Blend) -> Batch:
-    is_blend, curves = isinstance(posterior, Blend), stack.rows.curves
-    parts, shares = (posterior.parts, posterior.shares.T) if is_blend else ((posterior,), np.ones((len(curves), 1)))  # type: ignore[union-attr]
-    return Batch(curves, stack.space, parts, shares, noise)  # type: ignore[arg-type]
+    curves = stack.rows.curves
+    if isinstance(posterior, Blend):
+        return Batch(curves, stack.space, posterior.parts, posterior.shares.T, noise)
+    return Batch(curves, stack.space, (posterior,), np.ones((len(curves), 1)), noise)
 
 
 def _at_one_lam(stack: Stack, plan: Plan) -> Mixture:
@@ -109,7 +114,9 @@ def _at_one_lam(stack: Stack, plan: Plan) -> Mixture:
 
 def _integrated(stack: Stack, plan: Plan) -> Mixture | Blend:
     space, sums, own = stack.space, stack.sums, stack.spectrum
-    part = partial(exact.mixture_of, penalty=space.roughness, backend="numpy", count=plan.bayes.draws, seed=plan.seed)
+    part = partial(
+        exact.mixture_of, penalty=space.roughness, backend=plan.backend, count=plan.bayes.draws, seed=plan.seed
+    )
     if not plan.has_free_lam:
         return part(own, stack.log_lam[:, 0])[0]
     if plan.bayes.priors:

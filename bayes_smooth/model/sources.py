@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, run
+from bayes_smooth.core.arrays import Array, run_stacked
 from bayes_smooth.core.diagonal import diagonalise
 from bayes_smooth.model.banded import Block
 from bayes_smooth.model.expression import Columns, Expression
@@ -31,7 +31,7 @@ class Source(Protocol):
 
 def rotate(penalty: Penalty, gram: Array, backend: str = "numpy") -> tuple[Array, Array, Array]:
     """`diagonalise`, with the penalty in the user's units. The first new column is constant, and the rest centred."""
-    transform, seen, roughness = run(backend, diagonalise, gram, penalty.root, penalty.free, penalty.rest)
+    transform, seen, roughness = run_stacked(backend, diagonalise, 3, gram, penalty.root, penalty.free, penalty.rest)
     return transform, seen, np.asarray(penalty.unit)[..., None] * roughness
 
 

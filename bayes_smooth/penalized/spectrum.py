@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, chunks, namespace, run
+from bayes_smooth.core.arrays import Array, chunks, namespace, run_stacked
 from bayes_smooth.core.criteria import CRITERIA, Evidence, global_minimum
 from bayes_smooth.core.diagonal import diagonalise
 from bayes_smooth.core.linalg import each_times
@@ -41,7 +41,7 @@ class Spectrum(NamedTuple):
 
     def variances(self, log_lam: Array) -> Array:
         """Of each a, over σ², with a row for each λ."""
-        return 1 / (self.seen[..., None, :] + namespace(log_lam).exp(log_lam)[..., None] * self.roughness[..., None, :])
+        return _along_lam(self.seen[..., None], self.roughness, log_lam)
 
     def covariance(self, variances: Array) -> Array:
         """Of the coefficients, from the variances of a."""
@@ -51,7 +51,7 @@ class Spectrum(NamedTuple):
 
     def shrinkage(self, log_lam: Array) -> Array:
         """The share of each penalized target that the penalty takes away, with a row for each λ."""
-        return 1 / (1 + namespace(log_lam).exp(-log_lam)[..., None] * self.half[..., None, :])
+        return _along_lam(1, self.half, -log_lam)
 
     @property
     def rank(self) -> int:
@@ -89,6 +89,13 @@ class Spectrum(NamedTuple):
         return high[..., None] - step * np.arange(int((high - low).max() / step), -1, -1)
 
 
+def _along_lam(start: Any, slopes: Array, log_lam: Array) -> Array:
+    """1 / (start + λ · slopes), with a row for each λ. It is stored by columns, which are usually the longer."""
+    values = slopes[..., None] * namespace(log_lam).exp(log_lam)[..., None, :]
+    values += start
+    return (1 / values).mT
+
+
 def has_spectrum(model: MixedModel) -> bool:
     return model.family.is_linear and len(model.layout.owners) == 1 and not model.layout.grouped
 
@@ -118,7 +125,9 @@ def spectrum_from(sums: Any, roughness: Array, n: Any, backend: str, root: Array
     if seen.ndim > cross.ndim:
         columns = np.eye(len(rough))
         root = columns[rough] * np.sqrt(roughness[..., None, :]) if root is None else root @ columns[rough]
-        rotation, seen, roughness = run(backend, diagonalise, seen, root, columns[:, ~rough], columns[:, rough])
+        rotation, seen, roughness = run_stacked(
+            backend, diagonalise, 3, seen, root, columns[:, ~rough], columns[:, rough]
+        )
         cross, seen = each_times(cross, rotation), np.where(seen > 1e-11, seen, 0)
     free, rank = len(rough) - int(rough.sum()), int((seen > 0).sum(-1).max())
     if rank == free:
@@ -137,6 +146,15 @@ def score(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -
         misfit = dof * (xp.log(spectrum.penalized_rss(shrinkage) * (2 * math.pi / dof)) + 1)
         return (misfit - xp.log(shrinkage).sum(-1)) / spectrum.n
     return CRITERIA[criterion](Evidence(spectrum.rss(shrinkage), spectrum.edf(shrinkage), spectrum.n, dispersion))
+
+
+def scores(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str, backend: str) -> Array:
+    """`score`, on either backend. JAX gets a multiple of 64 values of λ, so that it compiles for few shapes."""
+    if backend != "jax":
+        return score(spectrum, log_lam, dispersion, criterion)
+    count, lean = log_lam.shape[-1], spectrum._replace(rotation=None)
+    padded = log_lam.take(np.arange(count + -count % 64), -1, mode="clip")
+    return run_stacked(backend, score, 2, lean, padded, dispersion, criterion=criterion)[..., :count]
 
 
 def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Array, Array]:
@@ -175,7 +193,7 @@ def along(model: MixedModel, spectrum: Spectrum, criterion: str, backend: str = 
     dispersion: Any = 1.0
     if criterion == "cp":
         dispersion = variance_at(spectrum, np.array([best_log_lam(model, spectrum, "reml", backend)]), "cp")[0][0]
-    return lambda log_lam: run(backend, score, spectrum, log_lam, dispersion, criterion=criterion)
+    return lambda log_lam: scores(spectrum, log_lam, dispersion, criterion, backend)
 
 
 def best_log_lam(model: MixedModel, spectrum: Spectrum, criterion: str, backend: str = "numpy") -> float:

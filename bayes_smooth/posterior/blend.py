@@ -54,24 +54,22 @@ class Blend:
         return vectors @ self.influence.inverse.corner
 
     def edf_draws(self) -> Array:
-        return np.concatenate([part.edf_draws() for part in self._drawn])[self._order]
+        return np.concatenate([part.edf_draws() for part in self.drawn])[self._order]
 
     @cached_property
     def draws(self) -> Draws:
-        columns = zip(*(part.draws[:3] for part in self._drawn), strict=True)
+        columns = zip(*(part.draws[:3] for part in self.drawn), strict=True)
         coefficients, log_lam, shape = (np.concatenate(column)[self._order] for column in columns)
         if self.serial is None:
             return Draws(coefficients, log_lam, shape)
-        return Draws(
-            coefficients, log_lam, shape, self.serial.repeat([part.count for part in self._drawn])[self._order]
-        )
+        return Draws(coefficients, log_lam, shape, self.serial.repeat([part.count for part in self.drawn])[self._order])
 
     @cached_property
     def _weights(self) -> Array:
         return np.concatenate([share * part.weights for share, part in zip(self.shares, self.parts, strict=True)])
 
     @cached_property
-    def _drawn(self) -> list[Mixture]:
+    def drawn(self) -> list[Mixture]:
         """The parts, each with its share of the draws and its own random numbers."""
         counts = np.diff(np.round(self.shares.cumsum() * self.parts[0].count), prepend=0).astype(int)
         seeds = np.random.default_rng(self.seed).integers(2**62, size=len(counts))

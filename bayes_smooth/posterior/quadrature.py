@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, run
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.linalg import Arrow, each_times
 from bayes_smooth.curves.marginals import StudentMixture
 from bayes_smooth.model.design import Design
 from bayes_smooth.penalized.solution import Influence
-from bayes_smooth.penalized.spectrum import Spectrum, score
+from bayes_smooth.penalized.spectrum import Spectrum, score, scores
 from bayes_smooth.posterior.priors import HalfStudent, Prior, quantiles
 from bayes_smooth.posterior.types import Draws, log_mean_scale, scale_draws
 
@@ -22,7 +22,7 @@ _NEGLIGIBLE = 13.0
 
 def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array, backend: str = "numpy") -> Array:
     """Up to a constant. The restricted likelihood is the marginal one, under the flat priors on β and log σ."""
-    return prior(log_lam) - spectrum.n / 2 * run(backend, score, spectrum, log_lam, 1.0, criterion="reml")
+    return prior(log_lam) - spectrum.n / 2 * scores(spectrum, log_lam, 1.0, "reml", backend)
 
 
 def bulk(spectrum: Spectrum, prior: Prior, backend: str = "numpy", depth: float = _NEGLIGIBLE) -> tuple[Any, Any]:
@@ -124,17 +124,29 @@ class Mixture:
     @cached_property
     def draws(self) -> Draws:
         """Independent, with λ stratified. Signs follow the data, so the draws do not depend on the linear algebra."""
+        rotated, log_lam, scales = self.rotated_draws()
+        return Draws(self.spectrum.coefficients(rotated), log_lam[:, None], np.log(scales)[:, None])
+
+    def rotated_draws(self) -> tuple[Array, Array, Array]:
+        """Of the spectrum's coordinates, log λ and σ."""
         spectrum, rng = self.spectrum, np.random.default_rng(self.seed)
-        log_lam = self._log_lam_at((rng.permutation(self.count) + rng.uniform(size=self.count)) / self.count)
-        scales = scale_draws(self.dof, self.count, rng)
+        ranks, probabilities = rng.permutation(self.count), np.arange(self.count, dtype=float)
+        probabilities[ranks] += rng.uniform(size=self.count)
+        log_lam = self._log_lam_at(probabilities / self.count)[ranks]
+        scales, variances = scale_draws(self.dof, self.count, rng), spectrum.variances(log_lam).T
         if self.prior is None:
             scales *= self.scales[0]
         else:
-            scales *= np.sqrt(spectrum.penalized_rss(spectrum.shrinkage(log_lam)) / self.dof)
-        variances = spectrum.variances(log_lam)
-        noise = rng.standard_normal(variances.shape[::-1]).T * np.copysign(scales[:, None], spectrum.target)
-        rotated = variances * (spectrum.seen * spectrum.target) + np.sqrt(variances) * noise
-        return Draws(spectrum.coefficients(rotated), log_lam[:, None], np.log(scales)[:, None])
+            # A column's shrinkage is λ · roughness · variance.
+            pulls = spectrum.seen * spectrum.target**2 * spectrum.roughness
+            scales *= np.sqrt((spectrum.floor + np.exp(log_lam) * (pulls @ variances)) / self.dof)
+        rotated = rng.standard_normal(variances.shape)
+        rotated *= scales
+        rotated *= np.copysign(1, spectrum.target)[:, None]
+        rotated *= np.sqrt(variances)
+        variances *= (spectrum.seen * spectrum.target)[:, None]
+        rotated += variances
+        return rotated.T, log_lam, scales
 
     def _edf(self, log_lam: Array) -> Array:
         """Only one term is penalized, so its columns can share their total evenly."""

@@ -58,6 +58,13 @@ def test_both_matrices_become_diagonal_even_with_too_few_rows(seed, n):
     assert np.count_nonzero(seen) == min(n, 9)
 
 
+def test_the_penalty_becomes_diagonal_when_most_columns_have_no_data():
+    gram, root = np.diag((np.arange(40) < 12) * 3.0), np.diff(np.eye(40), axis=0)
+    T, _, roughness = diagonalise(gram, root, np.ones((40, 1)), np.eye(40)[:, 1:])
+    scaled = root @ T[:, 1:] / np.sqrt(roughness[1:])
+    assert_allclose(scaled.T @ scaled, np.eye(39), atol=1e-9)
+
+
 def test_a_narrow_valley_between_grid_points_beats_a_wide_one():
     def objective(x):
         return np.minimum(0.01 * (x + 5) ** 2, 2 * (x - 3.26) ** 2 - 0.05)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +22,16 @@ def waves(count=12, n=60, seed=0):
     return x, y * 10.0 ** rng.integers(-6, 6, (count, 1))
 
 
+def scattered(count=12, n=60, seed=0):
+    """Each curve has its own unsorted x, length and weights, and every third has uneven noise."""
+    rng = np.random.default_rng(seed)
+    x, weights = rng.uniform(size=(count, n)), rng.integers(0, 9, (count, n)) * 10.0 ** rng.integers(-9, 9, (count, 1))
+    sd = 0.3 * np.exp(3 * (np.arange(count) % 3 == 1)[:, None] * (x - 0.7))
+    y = np.sin(np.linspace(0, 4, count)[:, None] ** 2 * x) + rng.normal(0, sd)
+    y[np.arange(n) > rng.integers(0.8 * n, n, (count, 1))] = np.nan
+    return x, (y + 100) * 10.0 ** rng.integers(-30, 30, (count, 1)), weights
+
+
 def in_batches(many):
     return sum(len(batch.curves) for batch in many._batches)
 
@@ -34,7 +46,7 @@ def assert_as_alone(many, fits, at=GRID, **request):
         assert_allclose(table.iloc[curve, :4].astype(float), expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
+every_keyword = pytest.mark.parametrize(
     "keywords",
     [
         {},
@@ -47,10 +59,61 @@ def assert_as_alone(many, fits, at=GRID, **request):
         {"basis": "cyclic", "period": (0, 1.1)},
         {"basis": "natural", "method": "reml"},
         {"penalty": "difference", "degree": 2},
+        {"basis": "truncated", "degree": 1},
+        {"lam": 0, "k": 6, "method": "reml"},
     ],
     ids=str,
 )
-def test_each_curve_is_as_if_fitted_alone(keywords):
+
+
+@pytest.fixture
+def eager_sharing(monkeypatch):
+    monkeypatch.setattr("bayes_smooth.many.together._FEWEST_SHARED", 3)
+
+
+@every_keyword
+def test_curves_with_their_own_x_are_as_if_fitted_alone(keywords):
+    x, y, weights = scattered(10)
+    many = bs.smooth_many(x, y, weights=weights, **keywords)
+    fits = [bs.smooth(*pair, weights=own, **keywords) for *pair, own in zip(x, y, weights, strict=True)]
+    assert in_batches(many) >= 6 and all(len(batch.space.breaks) == len(batch.curves) for batch in many._batches)
+    assert_as_alone(many, fits)
+    assert_as_alone(many, fits[:5], band="prediction")
+    assert_allclose(many.fitted, [fit.fitted for fit in fits], rtol=1e-8)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"method": "reml", "sigma": "auto"}], ids=str)
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_uneven_noise_is_fitted_together(keywords, is_shared, eager_sharing):
+    rng = np.random.default_rng(0)
+    x = np.broadcast_to(rng.uniform(size=(1 if is_shared else 9, 150)), (9, 150))
+    y = np.sin(4 * x) + rng.standard_t(8, x.shape) * 0.1 * np.exp(2 * np.sin(np.linspace(2, 7, 9)[:, None] * x))
+    many, fits = bs.smooth_many(x, y, **keywords), list(map(partial(bs.smooth, **keywords), x, y))
+    assert sum(len(batch.curves) for batch in many._batches if batch.noise) >= 6
+    for band in ("pointwise", "prediction", "simultaneous"):
+        assert_as_alone(many, fits, band=band)
+
+
+@settings(max_examples=12, deadline=None)
+@given(st.integers(0, 999), st.sampled_from([4, 9, 40]), st.sampled_from([{}, {"method": "cv"}, {"df": 3}, {"lam": 0}]))
+def test_tied_x_leaves_each_curve_a_basis_of_its_own_size(seed, distinct, keywords):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(distinct, size=(8, 50)) / distinct
+    y = np.sin(5 * x) + rng.normal(0, 0.3, x.shape)
+    assert_as_alone(bs.smooth_many(x, y, **keywords), map(partial(bs.smooth, **keywords), x, y))
+
+
+def test_skewed_x_leaves_most_of_an_even_basis_empty():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(-2, 1.5, (8, 200))
+    y, keywords = np.sin(x) + rng.normal(0, 0.3, x.shape), {"penalty": "difference", "k": 60}
+    many = bs.smooth_many(x, y, **keywords)
+    assert in_batches(many) == 7
+    assert_as_alone(many, map(partial(bs.smooth, **keywords), x, y))
+
+
+@every_keyword
+def test_curves_on_one_design_are_as_if_fitted_alone(keywords, eager_sharing):
     x, y = waves()
     many, fits = bs.smooth_many(x, y, **keywords), [bs.smooth(x, row, **keywords) for row in y]
     assert in_batches(many) >= 7
@@ -70,7 +133,8 @@ def test_gaps_and_weights(seed, n, method, is_weighted):
     assert np.array_equal(np.isnan(many.fitted), np.isnan(y) | (weights == 0))
 
 
-def test_the_screens_find_every_curve_that_needs_more():
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_the_screens_find_every_curve_that_needs_more(missing):
     rng, x = np.random.default_rng(1), np.linspace(0, 1, 200)
     noise, strength = rng.normal(0, 0.2, (4, 12, 200)), np.linspace(0, 1, 12)[:, None]
     wave, spike = np.sin(5 * x), np.exp(-(((x - 0.4) / 0.02) ** 2))
@@ -83,6 +147,7 @@ def test_the_screens_find_every_curve_that_needs_more():
             [0 * x + 3, 2 * x],
         ]
     )
+    y[rng.uniform(size=y.shape) < missing] = np.nan
     many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
     assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
     assert len({batch.space.breaks.shape[1] for batch in many._batches}) > 1
@@ -91,17 +156,16 @@ def test_the_screens_find_every_curve_that_needs_more():
 
 @pytest.mark.parametrize("keywords", [{}, {"method": "reml"}], ids=str)
 def test_jax_gives_the_same_bands(keywords):
-    x, y = waves()
-    y = y[:6]
+    x, y, _ = scattered(6)
     many = bs.smooth_many(x, y, backend="jax", sigma="constant", **keywords)
     assert in_batches(many) == 5
-    assert_as_alone(many, [bs.smooth(x, row, sigma="constant", **keywords) for row in y])
+    assert_as_alone(many, map(partial(bs.smooth, sigma="constant", **keywords), x, y))
 
 
 def test_work_in_pieces_gives_the_same_numbers(monkeypatch):
     (x, y), at = waves(20), np.linspace(0, 1, 600)
     whole = bs.smooth_many(x, y).predict(at)
-    for name, value in {"together._STACKED": (200, 200), "together._INTEGRATED": 2, "bands._COMPONENTS": 1}.items():
+    for name, value in {"together._ENTRIES": 1, "together._INTEGRATED": 2, "bands._COMPONENTS": 1}.items():
         monkeypatch.setattr(f"bayes_smooth.many.{name}", value)
     pieces = bs.smooth_many(x, y).predict(at)
     for column, within in zip(COLUMNS, (1e-10, 1e-6, 1e-5, 1e-5), strict=True):
@@ -116,9 +180,13 @@ def test_a_users_prior():
     assert_as_alone(bs.smooth_many(x, y, method=method), [bs.smooth(x, row, method=method) for row in y])
 
 
-def test_simultaneous_bands_follow_the_seed():
-    x, y = waves(5)
-    assert_as_alone(bs.smooth_many(x, y, seed=3), [bs.smooth(x, row, seed=3) for row in y], band="simultaneous")
+@pytest.mark.parametrize("keywords", [{}, {"method": "gcv"}, {"lam": 1e-3}, {"method": bs.Bayes(draws=40)}], ids=str)
+def test_simultaneous_bands_follow_the_seed(keywords):
+    x, y = waves(6)
+    y[2, 20:25] = np.nan
+    many = bs.smooth_many(x, y, seed=3, **keywords)
+    assert in_batches(many) >= 4
+    assert_as_alone(many, [bs.smooth(x, row, seed=3, **keywords) for row in y], band="simultaneous")
 
 
 @pytest.mark.parametrize(

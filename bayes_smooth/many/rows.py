@@ -1,0 +1,48 @@
+"""Arrays with a row for each curve, or with one row that all the curves share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.linalg import each_times
+
+
+class Rows(NamedTuple):
+    """The usable values of some `curves`, sorted by x.
+
+    A curve has `n` of them. The last is repeated to fill its row, with a weight of zero.
+    """
+
+    curves: Array
+    y: Array
+    x: Array
+    weights: Array
+    n: Array
+
+
+def take(tree: Any, chosen: Any) -> Any:
+    """Some curves' rows of an array, or of each array in nested tuples. A single row is shared, and stays."""
+    if isinstance(tree, tuple):
+        return getattr(tree, "_make", tuple)(take(part, chosen) for part in tree)
+    return tree[chosen] if isinstance(tree, np.ndarray) and len(tree) > 1 else tree
+
+
+def times(vectors: Array, matrices: Array) -> Array:
+    """Each curve's vector times its matrix."""
+    return each_times(vectors, matrices[0] if len(matrices) == 1 else matrices)
+
+
+def positions_by(keys: Iterable[Any]) -> dict[Any, Array]:
+    """Where each distinct key stands."""
+    found = defaultdict(list)
+    for position, key in enumerate(keys):
+        found[key].append(position)
+    return {key: np.array(positions) for key, positions in found.items()}
+
+
+def pieces(values: Array, most: float) -> Iterator[Array]:
+    """Nearly equal parts, none of them empty, with at `most` so many values."""
+    yield from np.array_split(values, -(-len(values) // max(int(most), 1))) if len(values) else ()
