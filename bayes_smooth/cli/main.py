@@ -9,8 +9,6 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from bayes_smooth.cli import commands
-from bayes_smooth.cli.arguments import parser
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -42,6 +40,10 @@ def main() -> int:
 
 
 def run(words: Sequence[str]) -> int:
+    # These load NumPy, which must come after the settings in `main`.
+    from bayes_smooth.cli import commands
+    from bayes_smooth.cli.arguments import parser
+
     options = parser().parse_args(words or ["--help"])
     with warnings.catch_warnings():
         warnings.simplefilter("default", SmoothWarning)
