@@ -33,12 +33,8 @@ def anova(smaller: Fit, larger: Fit) -> Anova:
 
     check_same_rows({"smaller": smaller, "larger": larger})
     small, large = smaller.schema.formula, larger.schema.formula
-    if (
-        len(
-            {(fit.schema.family, fit.schema.serial, frozenset(fit.schema.formula.offsets)) for fit in (smaller, larger)}
-        )
-        > 1
-    ):
+    kinds = {(fit.schema.family, fit.schema.serial, frozenset(fit.schema.formula.offsets)) for fit in (smaller, larger)}
+    if len(kinds) > 1:
         raise SmoothError("The two fits have different families, offsets or ar, so they are not nested. Use compare().")
     # A smooth that both fits have, with different settings, is held at the smaller one's smoothness.
     changed = [call for call in large.smooths if repr(call) not in map(repr, small.smooths)]
@@ -88,11 +84,9 @@ def _missing(small: Formula, large: Formula) -> list[str]:
     curves = [names((*call.variables, call.by)) for call in large.smooths]
     factors = [names(term) for term in large.parametric if all(one.operation == "factor" for one in term)]
     lost = [effect.label for effect in small.random if effect not in large.random]
+    kept = [(call.label, call.by) for call in large.smooths]
     for call in small.smooths:
-        own, is_kept = (
-            names((*call.variables, call.by)),
-            (call.label, call.by) in [(c.label, c.by) for c in large.smooths],
-        )
+        own, is_kept = names((*call.variables, call.by)), (call.label, call.by) in kept
         if not (is_kept or any(own < curve for curve in curves) or any(own <= factor for factor in factors)):
             lost.append(call.label)
     for term in small.parametric:

@@ -7,17 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from bayes_smooth.comparison import simulation, views
 from bayes_smooth.comparison.anova import check_same_rows
-from bayes_smooth.comparison.held_out import held_out
 from bayes_smooth.comparison.methods import METHODS, Fits, fit_methods
+from bayes_smooth.comparison.table import table_of
 from bayes_smooth.core.errors import SmoothError, checks_keywords
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.curves.bands import on_response_scale
-from bayes_smooth.curves.marginals import Band
-from bayes_smooth.curves.smoother import Request
 from bayes_smooth.families import Family
 from bayes_smooth.fitting.api import read_call
 from bayes_smooth.fitting.engines import settings_of
@@ -26,8 +21,6 @@ from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.summary import Summary, text_table
 from bayes_smooth.plots.comparison import View, draw_views
-
-_COLUMNS = ["edf", "lam", "span", "sigma", "noise", "loo", "loo_diff", "loo_se", "width", "outside", "seconds"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -153,7 +146,7 @@ def compare(
         if len(fits) < 2:
             raise SmoothError('A comparison needs at least two fits, as in {"first": one, "second": other}.')
         check_same_rows(fits)
-        return Comparison(fits, _table(Fits(fits, {}, ())))
+        return Comparison(fits, table_of(Fits(fits, {}, ())))
     methods = tuple(dict.fromkeys(methods)) if isinstance(methods, list | tuple) else ()
     if len(methods) < 2:
         raise SmoothError('methods must list at least two, as in ["bayes", "gcv", "loess"].')
@@ -166,53 +159,7 @@ def compare(
         frame, settings = read_call(formula, data, family, None, weights, sigma, ar, seed, backend)
     found = fit_methods(frame, settings, tuple(name for name in methods if name not in given))
     found = found._replace(fits=given | found.fits)
-    return Comparison(found.fits, _table(found), found.notes)
-
-
-def _table(found: Fits) -> Any:
-    import pandas as pd
-
-    first = next(iter(found.fits.values()))
-    frame, family = first.frame, first.schema.family
-    shape = np.log([({"sigma": first.sigma + 1e-100} | first.shapes)[one.name] for one in family.shapes])
-    bands: list[Band] = []
-    losses = []
-    for fit in found.fits.values():
-        band, own = fit.smoother.band(fit.frame.used, Request()), fit.schema.family
-        bands.append(on_response_scale(band, own))
-        # Every method is scored by the first one's family and the user's weights, whatever its own noise model.
-        with np.errstate(all="ignore"):
-            eta = held_out(fit, band)
-            eta = eta if own == family else family.predictor(own.mean(eta).clip(*family.support))
-            losses.append(family.deviance(frame.response, eta, frame.weights, shape))
-    scored = np.array(losses)[:, ~np.isnan(losses).any(0)]
-    rows, slack = [], 1e-9 * abs(bands[0].estimate).max()
-    for (name, fit), band, loss in zip(found.fits.items(), bands, scored, strict=True):
-        terms = list(fit.smoother.terms().values())
-        only, scores = terms[0] if len(terms) == 1 else {}, [math.nan] * 3
-        if len(loss) > 1:
-            excess = loss - scored[scored.mean(1).argmin()]
-            scores = [loss.mean(), excess.mean(), excess.std(ddof=1) / math.sqrt(len(loss))]
-        outside = (band.estimate < bands[0].lower - slack) | (band.estimate > bands[0].upper + slack)
-        sizes = [fit.edf, only.get("lam", math.nan), only.get("span", math.nan)]
-        noise = [fit.sigma if fit.schema.family.has_dispersion else math.nan, _noise(fit)]
-        rows.append(
-            [
-                *sizes,
-                *noise,
-                *scores,
-                np.mean(band.upper - band.lower),
-                outside.mean(),
-                found.seconds.get(name, math.nan),
-            ]
-        )
-    return pd.DataFrame(rows, list(found.fits), _COLUMNS)
-
-
-def _noise(fit: Fit) -> str:
-    family, is_uneven = fit.schema.family, getattr(fit.smoother, "noise", None) is not None
-    words = ["uneven"] * is_uneven + [family.name] * (not family.is_linear) + ["AR(1)"] * bool(fit.schema.serial)
-    return " ".join(words) or "constant"
+    return Comparison(found.fits, table_of(found), found.notes)
 
 
 def _is_adaptive(fit: Fit) -> bool:

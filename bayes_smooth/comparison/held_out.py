@@ -4,19 +4,19 @@ The usual shortcut keeps the λ that the row helped to choose, which flatters wh
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.criteria import CRITERIA, Evidence
+from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.fitting.local_smoother import LocalSmoother
 from bayes_smooth.fitting.methods import BAYESIAN
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.local.backfitting import Backfit, Scoring
-from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.likelihood import NotConverged
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.solution import Solution
@@ -136,12 +136,8 @@ def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
     likelihood = "ml" if smoother.method == "ml" else "reml"
     if solution is None and spectrum is not None:
         log_lam = smoother.posterior.log_lam + _LOG_LAM_STEP * np.array([0, -1, 1] if free else [0])
-        variances, leverage = spectrum.variances(log_lam), np.empty((len(log_lam), model.n))
-        for rows in chunks(model.n, len(spectrum.seen)):
-            columns = model.design.rows(rows).dense().raw
-            leverage[:, rows] = (
-                variances @ (columns if spectrum.rotation is None else columns @ spectrum.rotation).T ** 2
-            )
+        variances = spectrum.variances(log_lam)
+        leverage = [model.design.quadratic(Arrow(inverse)) for inverse in spectrum.covariance(variances)]
         etas = model.design.times(spectrum.coefficients(variances * spectrum.seen * spectrum.target)) + model.offset
         figures = spectrum.rss(spectrum.shrinkage(log_lam)), score(spectrum, log_lam, 1.0, likelihood)
         for eta, own, *rest in zip(etas, leverage, *figures, strict=True):
@@ -159,31 +155,14 @@ def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
             yield moved and trial(moved)
 
 
-def _local_trials(smoother: Any) -> Iterator[Any]:
+def _local_trials(smoother: LocalSmoother) -> Iterator[Any]:
     """As `_spline_trials`, for each window and λ that the data chose."""
-    fit = smoother.fit
-
-    def trial(make: Callable[..., RowFit], *arguments: Any) -> Trial | None:
+    for make in (lambda: smoother.fit, *smoother.rivals(_WINDOW_STEP, math.exp(_LOG_LAM_STEP))):
         try:
-            one = make(*arguments)
+            fit = make()
+            # A robust fit's working residuals already hold its outliers down, so its leverage must not do so again.
+            (response, weights), leverage = fit.working, np.minimum(fit.influence * fit.sample.weights, 1)
+            eta, residuals, weights, leverage = map(fit.sample.unsort, (fit.eta, response - fit.eta, weights, leverage))
+            yield Trial(eta, residuals, weights, leverage, fit.deviance)
         except NotConverged:
-            return None
-        # A robust fit's working residuals already hold its outliers down, so its leverage must not do so again.
-        (response, weights), leverage = one.working, np.minimum(one.influence * one.sample.weights, 1)
-        rows = one.sample.unsort(np.array([one.eta, response - one.eta, weights, leverage]))
-        return Trial(rows[0], rows[1], rows[2], rows[3], one.deviance)
-
-    yield trial(lambda: fit)
-    if not isinstance(fit, Backfit):
-        window = fit.polynomial.window
-        for size in window.size * _WINDOW_STEP ** np.array([-1, 1] if smoother.request.choice else []):
-            yield trial(LocalFit.of, fit.sample, window.resized(float(size)), fit.likelihood, smoother.request.robust)
-        return
-    scoring = Scoring(fit)
-    steps = [_WINDOW_STEP if term.request.choice else None for term in fit.model.terms]
-    steps += [
-        math.exp(_LOG_LAM_STEP) if term.lam is None and term.df is None else None for term in fit.model.layout.owners
-    ]
-    for at, (value, step) in enumerate(zip(fit.smoothness, steps, strict=True)):
-        for moved in (value / step, value * step) if step else ():
-            yield trial(scoring.step, fit, at, moved)
+            yield None

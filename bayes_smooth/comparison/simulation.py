@@ -42,9 +42,6 @@ def simulate(fits: Mapping[str, Fit], truth: Any, sigma: float | None, repeats: 
     ]
     runs = pd.DataFrame(records, columns=["method", "rmse", "coverage", "whole_curve", "width", "edf"])
     grouped = runs.groupby("method", sort=False)
-    spread = {
-        "edf_sd": grouped["edf"].std(),
-        "edf_5%": grouped["edf"].quantile(0.05),
-        "edf_95%": grouped["edf"].quantile(0.95),
-    }
+    edf = grouped["edf"]
+    spread = {"edf_sd": edf.std(), "edf_5%": edf.quantile(0.05), "edf_95%": edf.quantile(0.95)}
     return grouped.mean().assign(rmse=lambda table: np.sqrt(table["rmse"]), **spread).rename_axis(None)

@@ -21,9 +21,8 @@ def views(fits: Mapping[str, Fit], title: str) -> list[View]:
     import pandas as pd
 
     predictors = {key for fit in fits.values() for key in fit.schema.predictors}
-    is_whole = len(predictors) == 1 and all(
-        len(fit.smoother.curves) < 2 and fit.schema.predictors for fit in fits.values()
-    )
+    are_lone = (len(fit.smoother.curves) < 2 and fit.schema.predictors for fit in fits.values())
+    is_whole = len(predictors) == 1 and all(are_lone)
     labels: dict[str, dict[str, Any]] = {}
     for name, fit in fits.items():
         for label in [next(iter(fit.smoother.curves), None)] if is_whole else fit.smoother.curves:
@@ -101,11 +100,8 @@ def _paths(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -
     known: dict[int, Any] = {}
     for name, label in labels.items():
         fit, smoother = fits[name], fits[name].smoother
-        if (
-            not isinstance(smoother, SplineSmoother)
-            or fit.method in BAYESIAN
-            or label not in smoother.layout.penalty_labels
-        ):
+        is_chosen = fit.method not in BAYESIAN
+        if not (is_chosen and isinstance(smoother, SplineSmoother) and label in smoother.layout.penalty_labels):
             continue
         # With one λ, fits of the same model have the same path.
         key = id(smoother.training.pilot if len(smoother.lam) == 1 else smoother)

@@ -36,8 +36,9 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     requests = [read_request(call, frame, method == "plugin") for call in calls]
 
     smoother = _smoother(frame, requests, method, settings)
-    # A fit on many rows is left to count its degrees of freedom until they are wanted, if its windows are wide.
-    if family.has_dispersion and not smoother.is_surely_smooth and smoother.df_residual < 0.5:
+    # A table has far fewer cells than rows, so such a fit need not count its degrees of freedom until they are wanted.
+    is_tabulated = isinstance(smoother, LoneSmoother) and smoother.fit.polynomial.is_tabulated
+    if family.has_dispersion and not is_tabulated and smoother.df_residual < 0.5:
         raise SmoothError(
             f"The fit passes through nearly all {frame.n} rows, which leaves nothing to estimate the noise from. "
             "Use more rows, a wider window or a lower degree."

@@ -1,8 +1,8 @@
 """A backfitted model behind the `Smoother` interface."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from bayes_smooth.curves.smoother import Part, Rows
 from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
 from bayes_smooth.local.additive import additive_model, local_term, quadratic_forms
 from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit, replaced
+from bayes_smooth.local.fit import RowFit
+from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
 from bayes_smooth.model.frame import Points
@@ -75,9 +77,7 @@ class AdditiveSmoother(LocalSmoother):
         return estimate, sd
 
     def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
-        root = self._root(corrected)
-        normals = np.random.default_rng(self.seed).standard_normal((DRAWS, len(root)))
-        return np.hstack([normals @ (x @ root).T for x in self._matrices(rows, part)])
+        return np.hstack([self._drawn(corrected) @ x.T for x in self._matrices(rows, part)])
 
     def noise_points(self, rows: Rows) -> Array:
         return self.fit.model.predictors(rows.columns)
@@ -129,24 +129,32 @@ class AdditiveSmoother(LocalSmoother):
             values = unit * np.unique([*search.descend(ladder(local.sample, window)[:10]), window.size])
         return self.path_table(search, along, values, unit)
 
+    def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
+        fit, step_to = self.fit, Scoring(self.fit).step
+        steps = [window_step * bool(term.request.choice) for term in fit.model.terms]
+        steps += [lam_step * (term.lam is None and term.df is None) for term in fit.model.layout.owners]
+        moves = [(at, step**side) for at, step in enumerate(steps) if step for side in (-1, 1)]
+        return [partial(step_to, fit, at, fit.smoothness[at] * factor) for at, factor in moves]
+
     @cached_property
     def _corrected(self) -> Backfit:
         return Scoring(self.fit, corrected=True).solve()
 
-    @cached_property
-    def _roots(self) -> dict[bool, Array]:
-        return {}
-
+    @remembered
     def _root(self, corrected: bool) -> Array:
         """R, where RRᵀ is the coefficients' covariance over σ²."""
-        if corrected not in self._roots:
-            noise = self.noise.factor(self.fit.sample.x) if corrected and self.noise is not None else None
-            covariance = (self._corrected if corrected else self.fit).sandwich(noise, prior=True)
-            scales = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
-            values, vectors = np.linalg.eigh(covariance / scales / scales[:, None])
-            # The symmetric root has no arbitrary signs, so draws do not depend on the order of the rows.
-            self._roots[corrected] = scales[:, None] * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
-        return self._roots[corrected]
+        noise = self.noise.factor(self.fit.sample.x) if corrected and self.noise is not None else None
+        covariance = (self._corrected if corrected else self.fit).sandwich(noise, prior=True)
+        scales = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
+        values, vectors = np.linalg.eigh(covariance / scales / scales[:, None])
+        # The symmetric root has no arbitrary signs, so draws do not depend on the order of the rows.
+        return scales[:, None] * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
+
+    @remembered
+    def _drawn(self, corrected: bool) -> Array:
+        """Draws of the coefficients' error."""
+        root = self._root(corrected)
+        return np.random.default_rng(self.seed).standard_normal((DRAWS, len(root))) @ root.T
 
     def _moments(self, rows: Rows, coefficients: Array, covariance: Array) -> tuple[Array, Array]:
         """η and its variance."""

@@ -1,6 +1,8 @@
 """One `lo()` alone: the plain local fit, with no centring."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part, Rows
 from bayes_smooth.fitting.local_smoother import DRAWS, LocalSmoother
 from bayes_smooth.fitting.mixed_form import check_size
-from bayes_smooth.local.fit import LocalFit
+from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import Request
 from bayes_smooth.local.selection import ladder, lone_search
@@ -24,10 +26,6 @@ from bayes_smooth.model.expression import keys_of
 class LoneSmoother(LocalSmoother):
     fit: LocalFit
     request: Request
-
-    @property
-    def is_surely_smooth(self) -> bool:
-        return self.fit.polynomial.is_tabulated
 
     @property
     def curves(self) -> dict[str, tuple[str, ...]]:
@@ -57,11 +55,7 @@ class LoneSmoother(LocalSmoother):
 
     def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
         derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
-        count = len(polynomial.nodes.x)
-        draws = max(500, min(DRAWS, 20_000_000 // count))
-        check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
-        normals = np.random.default_rng(self.seed).standard_normal((count, draws))
-        errors = polynomial.smooth(self.request.points(rows.columns), normals, derivative, scaled=True)
+        errors = polynomial.smooth(self.request.points(rows.columns), self._normals(), derivative, scaled=True)
         return errors.T * self._chain(rows, derivative)
 
     def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
@@ -98,6 +92,21 @@ class LoneSmoother(LocalSmoother):
         if values is None:
             values = unit * np.unique([*search.descend(ladder(sample, window)), window.size])
         return self.path_table(search, along, values, unit)
+
+    def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
+        fit, window = self.fit, self.fit.polynomial.window
+        sizes = (window.size / window_step, window.size * window_step) if self.request.choice else ()
+        return [
+            partial(LocalFit.of, fit.sample, window.resized(size), fit.likelihood, self.request.robust)
+            for size in sizes
+        ]
+
+    def _normals(self) -> Array:
+        """The noise at each node, for each draw."""
+        count = len(self.fit.polynomial.nodes.x)
+        draws = max(500, min(DRAWS, 20_000_000 // count))
+        check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
+        return np.random.default_rng(self.seed).standard_normal((count, draws))
 
     def _polynomial(self, part: Part | None, corrected: bool) -> LocalPolynomial:
         derivative, polynomial = part.derivative if part else 0, self.fit.polynomial

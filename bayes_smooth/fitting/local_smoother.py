@@ -1,8 +1,8 @@
 """What lone and additive local fits share behind the `Smoother` interface: chiefly, how bands are put together."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.curves.smoother import Part, Request, Rows
 from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.local.fit import RowFit
+from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.noise import Noise
 from bayes_smooth.local.selection import Search
 from bayes_smooth.model.frame import Frame, Points
@@ -53,6 +54,10 @@ class LocalSmoother:
     def smoother_matrix(self, rows: Rows) -> Array:
         raise NotImplementedError
 
+    def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
+        """For each window and λ that the data chose, the fits with it divided and then multiplied by its step."""
+        raise NotImplementedError
+
     # What follows.
 
     @property
@@ -62,10 +67,6 @@ class LocalSmoother:
     @property
     def df_residual(self) -> float:
         return self.fit.df_residual
-
-    @property
-    def is_surely_smooth(self) -> bool:
-        return False
 
     @property
     def sigma(self) -> float:
@@ -144,21 +145,7 @@ class LocalSmoother:
         return self.estimates(rows, part, True)[0] + self.sigma * self._sigma_ratios(True)[: len(errors), None] * errors
 
     def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
-        """By simulation: over the range of a single predictor, and otherwise over the observed rows."""
-        if (part, corrected) not in self._largest:
-            keys, rows = self.keys(part), self.frame.used
-            if len(keys) == 1:
-                grid = self.grid(part or Part(keys))
-                rows = Points({keys[0]: grid}, len(grid))
-            largest = bands.largest_deviations(
-                self.errors(some, part, corrected) / (self.estimates(some, part, corrected)[1] + 1e-300)
-                for some in rows.batches(128)
-            )
-            self._largest[part, corrected] = largest * self._sigma_ratios(corrected)[: len(largest)]
-        return float(np.quantile(self._largest[part, corrected], level))
-
-    def keys(self, part: Part | None) -> tuple[str, ...]:
-        return tuple(self.frame.schema.predictors) if part is None else part.columns
+        return float(np.quantile(self._largest(part, corrected), level))
 
     def path_table(self, search: Search, along: str, values: Any, unit: float = 1.0) -> dict[str, Array]:
         if not all(0 < value < 1e150 for value in values):
@@ -170,9 +157,18 @@ class LocalSmoother:
             names += ["deviance", "gcv_squared"]
         return {along: np.array(values)} | {name: table[name] for name in names}
 
-    @cached_property
-    def _largest(self) -> dict[tuple[Part | None, bool], Array]:
-        return {}
+    @remembered
+    def _largest(self, part: Part | None, corrected: bool) -> Array:
+        """By simulation: over the range of a single predictor, and otherwise over the observed rows."""
+        keys, rows = tuple(self.frame.schema.predictors) if part is None else part.columns, self.frame.used
+        if len(keys) == 1:
+            grid = self.grid(part or Part(keys))
+            rows = Points({keys[0]: grid}, len(grid))
+        largest = bands.largest_deviations(
+            self.errors(some, part, corrected) / (self.estimates(some, part, corrected)[1] + 1e-300)
+            for some in rows.batches(128)
+        )
+        return largest * self._sigma_ratios(corrected)[: len(largest)]
 
     def _sigma_ratios(self, corrected: bool) -> Array:
         """Draws of σ over its estimate."""

@@ -10,7 +10,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.curves.marginals import student_quantile
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.layout import Layout, Term
+from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.model.serial import groupings, in_order
 from bayes_smooth.model.sources import Levels, Spline, Tensor
@@ -37,14 +37,11 @@ def basis_size(frame: Frame, term: Term, residuals: Array, edf: float) -> Iterat
     distinct = len(np.unique(term.source.variables[0].evaluate(frame.columns)[:10_000]))
     is_crowded = not is_fixed and edf > 0.85 * (size - 1) and edf > 2
     if (pattern > 3.3 or is_crowded) and (is_fixed or size < distinct or not isinstance(term.source, Spline)):
-        k = 2 * size + 4
+        k: object = 2 * size + 4
         if isinstance(term.source, Tensor):
-            k = tuple(basis.splines.size * 3 // 2 for basis in term.source.bases)  # type: ignore[assignment]
-        found = (
-            "leaves a pattern in the residuals"
-            if pattern > 3.3
-            else f"uses {edf:.1f} of its {size - 1} degrees of freedom"
-        )
+            k = tuple(basis.splines.size * 3 // 2 for basis in term.source.bases)
+        used = f"uses {edf:.1f} of its {size - 1} degrees of freedom"
+        found = "leaves a pattern in the residuals" if pattern > 3.3 else used
         statement = f"{term.label} {found}, so the curve may be too stiff, and its band misses what it cannot follow."
         remedy = f"leave lam and df out of {term.label}" if is_fixed else f"k={k} in {term.label}"
         yield Finding("basis size", pattern > 5, statement, remedy)
@@ -54,11 +51,8 @@ def uneven_noise(frame: Frame, residuals: Array) -> Iterator[Finding]:
     variables = uneven_along(frame.schema.formula, frame.columns, residuals, least=0.1, doubt=1.5)
     if formula := noise_formula(variables, frame.columns):
         x = variables[0].evaluate(frame.columns)
-        cells = (
-            x.astype(int)
-            if variables[0].operation == "factor"
-            else np.quantile(x, [0.2, 0.4, 0.6, 0.8]).searchsorted(x)
-        )
+        is_factor = variables[0].operation == "factor"
+        cells = x.astype(int) if is_factor else np.quantile(x, [0.2, 0.4, 0.6, 0.8]).searchsorted(x)
         counts = np.bincount(cells)
         sizes = np.bincount(cells, abs(residuals))[counts > 0] / counts[counts > 0]
         ratio = sizes.max() / max(sizes.min(), 1e-3 * sizes.max())
@@ -73,9 +67,8 @@ def outliers(residuals: Array, df_residual: float, remedy: str, slack: float) ->
     """Against the median size of the residuals, which is worth about 0.37 of their degrees of freedom."""
     sizes, n = abs(residuals), len(residuals)
     scale = np.median(sizes) / 0.6745
-    if scale > 1e-3 * sizes.mean() and (
-        count := int((sizes > slack * scale * student_quantile(max(0.37 * df_residual, 1), 1 - 0.004 / n)).sum())
-    ):
+    limit = slack * scale * student_quantile(max(0.37 * df_residual, 1), 1 - 0.004 / n)
+    if scale > 1e-3 * sizes.mean() and (count := int((sizes > limit).sum())):
         inflation = math.sqrt(sizes @ sizes / n) / scale
         statement = (
             f"{count:,} of the residuals {'is' if count == 1 else 'are'} far too large for Gaussian noise (up to "
@@ -91,30 +84,24 @@ def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], is
     its own, and so does a random intercept for its group. That is put back.
     """
     formula, total, found = frame.schema.formula, residuals @ residuals, []
-    orders: dict[Expression | None, Array] = {
-        variable: variable.evaluate(frame.columns)
-        for variable in formula.fixed_variables()
-        if variable.operation == "column"
-    }
+    plain = [variable for variable in formula.fixed_variables() if variable.operation == "column"]
+    orders: dict[Expression | None, Array] = {variable: variable.evaluate(frame.columns) for variable in plain}
     # Rows that were sorted by the response are alike for that reason alone.
-    if abs(np.sign(np.diff(frame.response)).sum()) < 0.9 * np.count_nonzero(np.diff(frame.response)):
+    steps = np.sign(np.diff(frame.response))
+    if abs(steps.sum()) < 0.9 * np.count_nonzero(steps):
         orders[None] = np.arange(frame.n, dtype=float)
     for variable, time in orders.items():
         series = next(filter(None, (in_order(frame, time, groups) for groups in groupings(frame))), None)
         if series is None:
             continue
-        pairs, taken = (
-            len(series.gaps),
-            1 + sum(edf[effect.label] for effect in formula.random) * len(series.gaps) / frame.n,
-        )
+        pairs, product = len(series.gaps), residuals[series.earlier] @ residuals[series.later]
+        taken = 1 + sum(edf[effect.label] for effect in formula.random) * pairs / frame.n
         for call in formula.smooths:
             x = call.variables[0].evaluate(frame.columns)
             is_along = np.mean(abs(x[series.later] - x[series.earlier])) < 0.5 * x.std()
             taken += is_along * sum(value for label, value in edf.items() if label.startswith(call.label))
         taken = min(taken, frame.n / 2)
-        rho = (
-            frame.n * residuals[series.earlier] @ residuals[series.later] / total + taken * (1 - taken / frame.n)
-        ) / pairs
+        rho = (frame.n * product / total + taken * (1 - taken / frame.n)) / pairs
         if rho * math.sqrt(pairs) > 2.6 + 0.2 * math.log(len(orders)) and rho > 0.1:
             found.append((min(round(rho, 6), 0.99), variable is not None, variable.label if variable else ""))
     if found:
@@ -148,8 +135,7 @@ def overdispersion(frame: Frame, residuals: Array, edf: float) -> Iterator[Findi
 
 def concurvity(model: MixedModel, coefficients: Array) -> Iterator[Finding]:
     """The share of a fitted term that the other terms' columns could reproduce, adjusted for their number."""
-    layout: Layout = model.layout
-    gram = model.sums.gram.corner
+    layout, gram = model.layout, model.sums.gram.corner
     sizes = np.sqrt(gram.diagonal() + 1e-300)
     fixed = [term for term in layout.dense if not isinstance(term.source, Levels)]
     for term in fixed[1:] if len(fixed) > 2 or fixed[0].source.width > 1 else ():
@@ -165,9 +151,5 @@ def concurvity(model: MixedModel, coefficients: Array) -> Iterator[Finding]:
                     f"The other terms could reproduce {share:.0%} of {term.label}. Predictions are sound, but that "
                     "term's own curve is poorly pinned down, and its band is wide."
                 )
-                yield Finding(
-                    "concurvity",
-                    False,
-                    statement,
-                    f"a smaller k in the term that {term.label} overlaps, or remove one of the two",
-                )
+                remedy = f"a smaller k in the term that {term.label} overlaps, or remove one of the two"
+                yield Finding("concurvity", False, statement, remedy)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -122,9 +123,9 @@ def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> flo
 
 def _model(frame: Frame, terms: Sequence[Term]) -> MixedModel:
     """Of the factors that were kept in blocks, the largest still is."""
-    blocked = [term.source for term in terms if term.transform is None]
-    factors = max(blocked, key=lambda source: source.width).factors if blocked else None  # type: ignore[attr-defined]
-    grouped = [term for term in terms if term.transform is None and term.source.factors == factors]  # type: ignore[attr-defined]
+    blocked: list[Any] = [term for term in terms if term.transform is None]
+    largest = max(blocked, key=lambda term: term.source.width, default=None)
+    grouped = [term for term in blocked if largest and term.source.factors == largest.source.factors]
     dense = [term for term in terms if not any(term is other for other in grouped)]
     return model_from(frame, Layout(tuple(dense), tuple(grouped)))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,10 @@ class LocalTerm:
     transform: np.ndarray
     free: int
 
-    def operators(self, weights: np.ndarray) -> Callable[[Window, bool], tuple[np.ndarray, np.ndarray]]:
-        """For any window, corrected for its bias or not, the matrices A and M without the free functions.
+    def operators(
+        self, window: Window, weights: np.ndarray, corrected: bool
+    ) -> Callable[[float], tuple[np.ndarray, np.ndarray]]:
+        """For any size of the window, the matrices A and M without the free functions.
 
         M is the weighted smoother in the basis B, and A = M (BᵀWB)⁻¹.
         """
@@ -53,9 +55,10 @@ class LocalTerm:
         inverse = np.linalg.inv(gram + 1e-13 * np.trace(gram) * np.eye(len(gram)))
         projection = inverse[own] @ weighted
 
-        def at(window: Window, corrected: bool) -> tuple[np.ndarray, np.ndarray]:
-            smoother = LocalPolynomial(self.sample, window, Likelihood.least_squares(), nodes, window.degree)
-            smoothing = projection @ (smoother.corrected(0, None) if corrected else smoother).smooth(nodes.x, basis)
+        @cache
+        def at(size: float) -> tuple[np.ndarray, np.ndarray]:
+            plain = LocalPolynomial(self.sample, window.resized(size), Likelihood.least_squares(), nodes, window.degree)
+            smoothing = projection @ (plain.corrected() if corrected else plain).smooth(nodes.x, basis)
             return smoothing @ inverse[:, own], smoothing[:, own]
 
         return at

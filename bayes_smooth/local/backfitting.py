@@ -105,8 +105,8 @@ class Scoring:
     def __init__(self, base: Backfit, corrected: bool = False) -> None:
         """If `corrected`, each local polynomial is raised in degree, to take out its leading bias."""
         self.base, self.corrected = base, corrected
-        self._operators = [term.operators(base.weights) for term in base.model.terms]
-        self._blocks: dict[tuple[int, float], tuple[np.ndarray, np.ndarray]] = {}
+        pairs = zip(base.model.terms, base.windows, strict=True)
+        self._operators = [term.operators(window, base.weights, corrected) for term, window in pairs]
 
     def solve(self) -> Backfit:
         """At the smoothness of `base`, whose own operator is not used."""
@@ -126,10 +126,8 @@ class Scoring:
         precision = _precision(model, lam, gram)
         left = np.diag(1 / (gram.diagonal() + precision + 1e-300))
         right = left * precision
-        for index, (term, window) in enumerate(zip(model.terms, windows, strict=True)):
-            if (key := (index, window.size)) not in self._blocks:
-                self._blocks[key] = self._operators[index](window, self.corrected)
-            own, (pull, smoothing) = model.smoothed(term), self._blocks[key]
+        for term, operators, window in zip(model.terms, self._operators, windows, strict=True):
+            own, (pull, smoothing) = model.smoothed(term), operators(window.size)
             left[own, own], right[own, own] = pull, np.eye(len(smoothing)) - smoothing
         # The ridge shares a curve out between terms that could each hold it.
         return np.linalg.solve(left @ gram + right + 1e-11 * np.eye(len(left)), left)

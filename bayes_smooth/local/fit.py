@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.noise import Noise, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.sample import Sample
@@ -142,13 +143,8 @@ class LocalFit(RowFit):
     def influence(self) -> np.ndarray:
         return self.rows[2]
 
+    @remembered
     def corrected(self, derivative: int, follows_noise: bool) -> LocalPolynomial:
         """The fit that the bands rest on."""
-        if (derivative, follows_noise) not in self._corrected:
-            noise = self.noise.factor(self.polynomial.nodes.x) if follows_noise and self.noise else None
-            self._corrected[derivative, follows_noise] = self.polynomial.corrected(derivative, noise)
-        return self._corrected[derivative, follows_noise]
-
-    @cached_property
-    def _corrected(self) -> dict[tuple[int, bool], LocalPolynomial]:
-        return {}
+        noise = self.noise.factor(self.polynomial.nodes.x) if follows_noise and self.noise else None
+        return self.polynomial.corrected(derivative, noise)

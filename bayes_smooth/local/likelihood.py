@@ -71,14 +71,10 @@ class Likelihood:
             return float(weights @ np.square(y - eta))
         return float(self.family.deviance(y, eta.clip(*self.limits), weights, self.shape).sum())
 
-    def dispersion(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray, df_residual: float) -> float:
-        """Pearson's estimate, or one for a family that has no dispersion."""
-        if not self.family.has_dispersion:
-            return 1.0
-        if self.family.is_linear:
-            return self.deviance(y, eta, weights) / df_residual
+    def squares(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """The squared Pearson residuals, for a unit prior weight."""
         response, information = self.working(y, eta)
-        return float((weights * information) @ np.square(response - eta)) / df_residual
+        return information * np.square(response - eta)
 
     def maximise(self, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The working responses and weights at each window's maximum.

@@ -71,7 +71,5 @@ def _features(quantiles: np.ndarray, x: np.ndarray, degree: int) -> np.ndarray:
     levels = np.linspace(-1, 1, quantiles.shape[1])
     columns = x.reshape(len(x), len(quantiles)).T
     ranks = np.stack([np.interp(column, knots, levels) for column, knots in zip(columns, quantiles, strict=True)])
-    terms = [np.ones_like(ranks), ranks]
-    while len(terms) <= degree:
-        terms.append(2 * ranks * terms[-1] - terms[-2])
-    return np.concatenate([terms[0][:1], *terms[1:]]).T
+    terms = np.polynomial.chebyshev.chebvander(ranks, degree).T
+    return np.column_stack([terms[0, :, 0], *terms[1:]])

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.local.batches import CELLS_AT_ONCE, batches, slices
 from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import Nodes, Sample
 from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers
 from bayes_smooth.local.table import TOLERANCE, Table
-from bayes_smooth.local.windows import Window, batches, slices
+from bayes_smooth.local.windows import Window
 
 MOST_TERMS = 100
 
@@ -53,11 +55,10 @@ class LocalPolynomial:
             return cls(sample, window, likelihood, nodes, window.degree)
         weighted = replace(sample, weights=sample.weights * robustness)
         nodes = Nodes.of(weighted, window.blocks(sample))
-        return cls(
-            sample, window, likelihood, nodes, window.degree, robustness, nodes.average(robustness, weighted.weights)
-        )
+        noise = nodes.average(robustness, weighted.weights)
+        return cls(sample, window, likelihood, nodes, window.degree, robustness, noise)
 
-    def corrected(self, derivative: int, noise: np.ndarray | None) -> "LocalPolynomial":
+    def corrected(self, derivative: int = 0, noise: np.ndarray | None = None) -> "LocalPolynomial":
         """This fit less an estimate of its leading bias, which is the fit of the next degree that changes that bias.
 
         Its variance includes that of the correction (Calonico, Cattaneo and Farrell 2018).
@@ -65,9 +66,8 @@ class LocalPolynomial:
         degree = self.degree + (2 if (self.degree - derivative) % 2 == 0 and self.predictors == 1 else 1)
         while degree > self.degree and self.terms(degree) > min(len(self.nodes.x), MOST_TERMS):
             degree -= 1
-        if noise is None or self.noise is None:
-            return replace(self, degree=degree, noise=self.noise if noise is None else noise)
-        return replace(self, degree=degree, noise=noise * self.noise)
+        factors = [factor for factor in (noise, self.noise) if factor is not None]
+        return replace(self, degree=degree, noise=np.prod(factors, axis=0) if factors else None)
 
     @property
     def predictors(self) -> int:
@@ -135,11 +135,9 @@ class LocalPolynomial:
             radius = self.window.radius(self.sample, at)
             values = by_running_sums(self.nodes, self.noise, self.degree, at, radius, derivative)[:quantities]
         else:
-            if derivative not in self._tables:
-                self._tables[derivative] = self._tabulate(derivative)
             for rows in slices(len(at), 1):
                 inside = at[rows].clip(low, high)
-                self._tables[derivative].read(inside, self.window.radius(self.sample, inside), values[:, rows])
+                self._table(derivative).read(inside, self.window.radius(self.sample, inside), values[:, rows])
         is_left = np.isnan(values[0])
         is_left[: at.searchsorted(low)] = is_left[at.searchsorted(high, side="right") :] = True
         if is_left.any():
@@ -161,11 +159,8 @@ class LocalPolynomial:
         is_large = self.predictors == 1 and len(self.nodes.x) > 600
         return is_large and self.window.kernel == "uniform" and self.likelihood.family.is_linear
 
-    @cached_property
-    def _tables(self) -> dict[int, Table]:
-        return {}
-
-    def _tabulate(self, derivative: int) -> Table:
+    @remembered
+    def _table(self, derivative: int) -> Table:
         sample, window = self.sample, self.window
         edges = np.append(self.nodes.x[:: window.parts // 3], self.bounds)
         if window.span is not None:
@@ -174,7 +169,8 @@ class LocalPolynomial:
             edges = np.append(edges, (sample.x[[0, -count]] + sample.x[[count - 1, -1]]) / 2)
         rows = slice(None, None, len(sample) // 48)
         pilot = self.exact(sample.x[rows])[0]
-        dispersion = self.likelihood.dispersion(sample.y[rows], pilot, self.fitting_weights[rows], len(pilot))
+        squares = self.fitting_weights[rows] * self.likelihood.squares(sample.y[rows], pilot)
+        dispersion = squares.mean() if self.likelihood.family.has_dispersion else 1.0
         return Table.build(
             lambda at, radius: self.exact(at, derivative, radius),
             lambda at: window.radius(sample, at),
@@ -193,18 +189,27 @@ class LocalPolynomial:
     def smooth(self, at: np.ndarray, columns: np.ndarray, derivative: int = 0, scaled: bool = False) -> np.ndarray:
         """l(x) times `columns`, which have a row for each node. If `scaled`, they are in units of its sd."""
         result = np.empty((len(at), columns.shape[1]))
-        for found in self.weights(at, derivative):
-            low, high = found.nodes.min(), found.nodes.max() + 1
-            dense = np.zeros((len(found.l), high - low))
-            places = found.nodes + (np.arange(len(dense)) * (high - low) - low)[:, None]
-            dense.ravel()[places] = found.l * np.sqrt(found.variances) if scaled else found.l
-            result[found.targets] = dense @ columns[low:high]
+        for rows, reached, dense in self._blocks(at, derivative, scaled):
+            result[rows] = dense @ columns[reached]
         return result
 
     def matrix(self, at: np.ndarray) -> np.ndarray:
         """l(x) for each point, over the sorted rows. Outside least squares it acts on the working responses."""
         ties = Nodes.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
-        dense = np.zeros((len(at), len(ties.x)))
-        for found in replace(self, nodes=ties, noise=None).weights(at):
-            dense[np.arange(len(at))[found.targets, None], found.nodes] = found.l
-        return self.sample.repeat(dense / ties.weights) * self.fitting_weights
+        result = np.zeros((len(at), len(ties.x)))
+        for rows, reached, dense in replace(self, nodes=ties, noise=None)._blocks(at, 0, False):
+            result[rows, reached] = dense
+        return self.sample.repeat(result / ties.weights) * self.fitting_weights
+
+    def _blocks(self, at: np.ndarray, derivative: int, scaled: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Some of the points, the nodes that their windows reach, and l(x) for those as a full matrix."""
+        for rows in slices(len(at), CELLS_AT_ONCE // 256):
+            found = list(self.weights(at[rows], derivative))
+            low, high = min(one.nodes.min() for one in found), max(one.nodes.max() for one in found) + 1
+            dense = np.zeros((len(at[rows]), high - low))
+            starts = np.arange(len(dense)) * (high - low) - low
+            for one in found:
+                dense.ravel()[starts[one.targets, None] + one.nodes] = (
+                    one.l * np.sqrt(one.variances) if scaled else one.l
+                )
+            yield rows, slice(low, high), dense

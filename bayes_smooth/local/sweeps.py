@@ -1,5 +1,6 @@
 """Choosing the smoothness of every term in a backfitted model, one term at a time."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -95,7 +96,7 @@ def _sweep(scoring: Scoring, fit: Backfit, rungs: list[list[float]], criterion: 
     for index, (term, values) in enumerate(zip(splines, rungs, strict=True)):
         at = partial(scoring.step, fit, index)
         if term is not None and term.df is not None:
-            fit = at(_matching_df(at, term.label, term.df, values[0], values[-1] / 1e4))
+            fit = _with_df(at, term.label, term.df, values)
         elif len(values) > 1 and (term is None or term.lam is None):
             search = Search(at, criterion)
             fit = at(search.best(search.descend(values), 1 if term is None else 3))
@@ -113,11 +114,10 @@ def _scoring_at(fit: Backfit) -> Scoring:
     )
 
 
-def _matching_df(fit_at: Callable[[float], Backfit], label: str, df: float, high: float, low: float) -> float:
-    for _ in range(24):
-        fit = fit_at(middle := float(np.sqrt(high) * np.sqrt(low)))
-        high, low = (high, middle) if fit.term_edf(label) > df else (middle, low)
-    return middle
+def _with_df(fit_at: Callable[[float], Backfit], label: str, df: float, rungs: list[float]) -> Backfit:
+    """The nearest to `df` on a fine grid, so that the sweeps can come back to the same λ."""
+    grid = np.geomspace(rungs[0], rungs[-1] / 1e4, 2**16).tolist()
+    return fit_at(grid[bisect(grid, df, hi=len(grid) - 1, key=lambda lam: fit_at(lam).term_edf(label))])
 
 
 def _settled(fit: Backfit, index: int, criterion: str) -> Window:

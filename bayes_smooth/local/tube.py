@@ -23,11 +23,13 @@ def tube_length(polynomial: LocalPolynomial, grid: np.ndarray, derivative: int) 
 
 def tube_multiplier(length: float, dof: float, level: float) -> float:
     """The c at which κ/π (1 + c²/ν)^(−ν/2) + 2 P(t_ν > c) falls to 1 − level (Sun and Loader 1994)."""
+    from scipy.optimize import brentq
     from scipy.special import stdtr
 
-    dof, low, high = min(dof, 1e8), 1e-6, 1e30
-    for _ in range(45):
-        middle = math.sqrt(low * high)
-        misses = length / math.pi * math.exp(-dof / 2 * math.log1p(middle**2 / dof)) + 2 * stdtr(dof, -middle)
-        low, high = (middle, high) if misses > 1 - level else (low, middle)
-    return high
+    dof = min(dof, 1e8)
+
+    def excess(log_c: float) -> float:
+        c = math.exp(log_c)
+        return length / math.pi * math.exp(-dof / 2 * math.log1p(c**2 / dof)) + 2 * stdtr(dof, -c) - (1 - level)
+
+    return math.exp(brentq(excess, -50, 70, xtol=1e-11) if excess(70) < 0 else 70)

@@ -1,0 +1,58 @@
+"""The figures that a comparison gives for each fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.comparison.held_out import held_out
+from bayes_smooth.comparison.methods import Fits
+from bayes_smooth.curves.bands import on_response_scale
+from bayes_smooth.curves.smoother import Request
+from bayes_smooth.fitting.fit import Fit
+
+
+def table_of(found: Fits) -> Any:
+    """See `Comparison`."""
+    import pandas as pd
+
+    first = next(iter(found.fits.values()))
+    frame, family = first.frame, first.schema.family
+    shape = np.log([({"sigma": first.sigma + 1e-100} | first.shapes)[one.name] for one in family.shapes])
+    bands, losses = [], []
+    for fit in found.fits.values():
+        band, own = fit.smoother.band(fit.frame.used, Request()), fit.schema.family
+        bands.append(on_response_scale(band, own))
+        # Every method is scored by the first one's family and the user's weights, whatever its own noise model.
+        with np.errstate(all="ignore"):
+            eta = held_out(fit, band)
+            eta = eta if own == family else family.predictor(own.mean(eta).clip(*family.support))
+            losses.append(family.deviance(frame.response, eta, frame.weights, shape))
+    scored = np.array(losses)[:, ~np.isnan(losses).any(0)]
+    scored = scored if scored.shape[1] > 1 else np.full((len(losses), 2), math.nan)
+    excess = scored - scored[scored.mean(1).argmin()]
+    slack = 1e-9 * abs(bands[0].estimate).max()
+    low, high = bands[0].lower - slack, bands[0].upper + slack
+    fits, terms = found.fits.values(), [list(fit.smoother.terms().values()) for fit in found.fits.values()]
+    columns = {
+        "edf": [fit.edf for fit in fits],
+        **{
+            name: [own[0].get(name, math.nan) if len(own) == 1 else math.nan for own in terms]
+            for name in ("lam", "span")
+        },
+        "sigma": [fit.sigma if fit.schema.family.has_dispersion else math.nan for fit in fits],
+        "noise": [_noise(fit) for fit in fits],
+        "loo": scored.mean(1),
+        "loo_diff": excess.mean(1),
+        "loo_se": excess.std(1, ddof=1) / math.sqrt(scored.shape[1]),
+        "width": [np.mean(band.upper - band.lower) for band in bands],
+        "outside": [np.mean((band.estimate < low) | (band.estimate > high)) for band in bands],
+        "seconds": [found.seconds.get(name, math.nan) for name in found.fits],
+    }
+    return pd.DataFrame(columns, list(found.fits))
+
+
+def _noise(fit: Fit) -> str:
+    family, is_uneven = fit.schema.family, getattr(fit.smoother, "noise", None) is not None
+    words = ["uneven"] * is_uneven + [family.name] * (not family.is_linear) + ["AR(1)"] * bool(fit.schema.serial)
+    return " ".join(words) or "constant"
