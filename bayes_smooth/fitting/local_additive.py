@@ -76,8 +76,10 @@ class AdditiveSmoother(LocalSmoother):
         estimate, sd = map(np.concatenate, zip(*found, strict=True))
         return estimate, sd
 
-    def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
-        return np.hstack([self._drawn(corrected) @ x.T for x in self._matrices(rows, part)])
+    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
+        root = self._root(corrected)
+        drawn = np.random.default_rng(self.seed).standard_normal((DRAWS, len(root))) @ root.T
+        return lambda rows: np.hstack([drawn @ x.T for x in self._matrices(rows, part)])
 
     def noise_points(self, rows: Rows) -> Array:
         return self.fit.model.predictors(rows.columns)
@@ -149,12 +151,6 @@ class AdditiveSmoother(LocalSmoother):
         values, vectors = np.linalg.eigh(covariance / scales / scales[:, None])
         # The symmetric root has no arbitrary signs, so draws do not depend on the order of the rows.
         return scales[:, None] * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
-
-    @remembered
-    def _drawn(self, corrected: bool) -> Array:
-        """Draws of the coefficients' error."""
-        root = self._root(corrected)
-        return np.random.default_rng(self.seed).standard_normal((DRAWS, len(root))) @ root.T
 
     def _moments(self, rows: Rows, coefficients: Array, covariance: Array) -> tuple[Array, Array]:
         """η and its variance."""

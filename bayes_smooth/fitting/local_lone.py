@@ -53,10 +53,18 @@ class LoneSmoother(LocalSmoother):
         slope = self._chain(rows, derivative)
         return estimate * slope + self._offset(rows, part), sd * abs(slope)
 
-    def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
+    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
         derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
-        errors = polynomial.smooth(self.request.points(rows.columns), self._normals(), derivative, scaled=True)
-        return errors.T * self._chain(rows, derivative)
+        count = len(polynomial.nodes.x)
+        draws = max(500, min(DRAWS, 20_000_000 // count))
+        check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
+        normals = np.random.default_rng(self.seed).standard_normal((count, draws))
+
+        def at(rows: Rows) -> Array:
+            errors = polynomial.smooth(self.request.points(rows.columns), normals, derivative, scaled=True)
+            return errors.T * self._chain(rows, derivative)
+
+        return at
 
     def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
         if self.fit.polynomial.predictors > 1:
@@ -100,13 +108,6 @@ class LoneSmoother(LocalSmoother):
             partial(LocalFit.of, fit.sample, window.resized(size), fit.likelihood, self.request.robust)
             for size in sizes
         ]
-
-    def _normals(self) -> Array:
-        """The noise at each node, for each draw."""
-        count = len(self.fit.polynomial.nodes.x)
-        draws = max(500, min(DRAWS, 20_000_000 // count))
-        check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
-        return np.random.default_rng(self.seed).standard_normal((count, draws))
 
     def _polynomial(self, part: Part | None, corrected: bool) -> LocalPolynomial:
         derivative, polynomial = part.derivative if part else 0, self.fit.polynomial

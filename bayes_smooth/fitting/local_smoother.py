@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves import bands
@@ -41,8 +41,8 @@ class LocalSmoother:
         """The estimate on the link scale, and its sd in units of σ."""
         raise NotImplementedError
 
-    def errors(self, rows: Rows, part: Part | None, corrected: bool) -> Array:
-        """Draws of the estimate's error in units of σ, of shape (draws, rows). The same at every call."""
+    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
+        """For any rows, draws of the estimate's error in units of σ: shape (draws, rows). They never change."""
         raise NotImplementedError
 
     def noise_points(self, rows: Rows) -> Array:
@@ -141,7 +141,7 @@ class LocalSmoother:
     def draws(self, rows: Rows, part: Part) -> Array:
         """The corrected curve plus draws of its sampling error."""
         check_size("The draws", DRAWS, rows.count, "Ask for fewer points.")
-        errors = self.errors(rows, part, True)
+        errors = self.errors(part, True)(rows)
         return self.estimates(rows, part, True)[0] + self.sigma * self._sigma_ratios(True)[: len(errors), None] * errors
 
     def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
@@ -164,9 +164,9 @@ class LocalSmoother:
         if len(keys) == 1:
             grid = self.grid(part or Part(keys))
             rows = Points({keys[0]: grid}, len(grid))
+        errors = self.errors(part, corrected)
         largest = bands.largest_deviations(
-            self.errors(some, part, corrected) / (self.estimates(some, part, corrected)[1] + 1e-300)
-            for some in rows.batches(128)
+            errors(some) / (self.estimates(some, part, corrected)[1] + 1e-300) for some in rows.batches(128)
         )
         return largest * self._sigma_ratios(corrected)[: len(largest)]
 
@@ -175,13 +175,17 @@ class LocalSmoother:
         dof = min(self.dof(corrected), 1e12)
         return np.sqrt(dof / np.random.default_rng([self.seed, 1]).chisquare(dof, DRAWS))
 
-    def _new_outcomes(self, centre: Array, spread: Array, weights: Array, level: float) -> tuple[Array, ...]:
+    def _new_outcomes(self, centre: Array, spread: Array, weights: Array, level: float) -> Array:
         from scipy.special import ndtri
 
         likelihood = self.fit.likelihood
         # A local fit far from its data can be wild, and SciPy has no quantiles for astronomical counts.
         highest = min(1e3 * (self.frame.response.max() + likelihood.anchor), likelihood.family.support[1] - 1e-12)
         limits = np.sort(likelihood.family.predictor(np.array([1e-12 * likelihood.anchor, highest])))
-        eta = (centre[:, None] + spread[:, None] * ndtri((np.arange(128) + 0.5) / 128)).clip(*limits)
+        scores = ndtri((np.arange(128) + 0.5) / 128)
         shape = np.log([max(self.sigma, 1e-12)]) if likelihood.family.has_dispersion else likelihood.shape
-        return bands.new_observation(likelihood.family, eta, np.repeat(shape[:, None], 128, axis=1), weights, level)
+        shapes, found = np.repeat(shape[:, None], len(scores), axis=1), []
+        for rows in chunks(len(centre), len(scores)):
+            eta = (centre[rows, None] + spread[rows, None] * scores).clip(*limits)
+            found.append(bands.new_observation(likelihood.family, eta, shapes, weights[rows], level))
+        return np.hstack(found)

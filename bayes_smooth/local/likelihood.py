@@ -44,10 +44,15 @@ class Likelihood:
         """With the family's one shape parameter at its best for the curve η; and the log-likelihood gained."""
         from scipy.optimize import minimize_scalar
 
-        (shape,), held = self.family.shapes, eta.clip(*self.limits)
+        family, (shape,), held = self.family, self.family.shapes, eta.clip(*self.limits)
+        # The costly part does not depend on η, and counts take few values.
+        pairs, repeats = np.unique(y + 1j * weights, return_counts=True)
 
         def misfit(value: float) -> float:
-            return -float(self.family.log_density(y, held, weights, np.array([value])).sum())
+            own = np.array([value])
+            return family.loss(y, held, weights, own)[0].sum() + repeats @ family.normaliser(
+                pairs.real, pairs.imag, own
+            )
 
         best = minimize_scalar(misfit, bounds=(shape.low, shape.high), options={"xatol": 1e-3})
         return replace(self, shape=np.array([best.x])), misfit(self.shape[0]) - best.fun

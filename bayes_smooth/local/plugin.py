@@ -6,6 +6,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from bayes_smooth.core.arrays import chunks
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.kernels import KERNELS
@@ -55,11 +56,12 @@ def _blocked_quartics(sample: Sample) -> tuple[float, float]:
         for rows in starmap(slice, pairwise([*range(0, n // count * count, n // count), n])):
             x, y, w = sample.x[rows], sample.y[rows], sample.weights[rows]
             half = max((x[-1] - x[0]) / 2, 1e-12)
-            (design,) = powers(((x - x[0]) / half - 1)[None, None], 4)
-            weighted = design * w
-            quartic = np.linalg.lstsq(np.vecdot(weighted[:, None], design), weighted @ y, rcond=1e-12)[0]
-            rss += w @ np.square(y - quartic @ design)
-            product += (quartic[2:] * [2, 6, 12]) @ design[:3].sum(axis=1) * 24 * quartic[4] / half**6
+            parts = [(some, powers(((x[some] - x[0]) / half - 1)[None, None], 4)[0]) for some in chunks(len(x), 5)]
+            gram = sum(np.vecdot((design * w[some])[:, None], design) for some, design in parts)
+            quartic = np.linalg.lstsq(gram, sum(design @ (w[some] * y[some]) for some, design in parts), rcond=1e-12)[0]
+            for some, design in parts:
+                rss += w[some] @ np.square(y[some] - quartic @ design)
+                product += (quartic[2:] * [2, 6, 12]) @ design[:3].sum(axis=1) * 24 * quartic[4] / half**6
         found.append((rss + 1e-30, product / n, 5 * count))
     least_noise = found[-1][0] / (n - found[-1][2])
     rss, product, terms = min(found, key=lambda one: one[0] / least_noise + 2 * one[2])

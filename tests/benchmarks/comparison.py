@@ -4,13 +4,11 @@ Run: python tests/benchmarks/comparison.py speed [LIDAR.csv], or python tests/be
 """
 
 import sys
-import time
-import timeit
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import in_r, show
+from harness import r_seconds, seconds, show
 
 import bayes_smooth as bs
 
@@ -28,12 +26,7 @@ def speed(path=None):
     if path:
         sets["file"] = dict(zip("xy", pd.read_csv(path).to_numpy().T, strict=True))
     for name, data in sets.items():
-        # Processor time, which other programs on the machine disturb less.
-        repeats = 3 + 4000 // len(data["x"])
-        times = timeit.repeat(partial(bs.compare, "y ~ s(x)", data), timer=time.process_time, number=1, repeat=repeats)
-        timed = f"sum(system.time(replicate({repeats}, job()))[1:2]) / {repeats}"
-        (peer,) = in_r(f"job <- function() {{{PEERS}}}; invisible(job()); cat({timed})", data)
-        ours = np.mean(times[1:])
+        (ours,), peer = seconds(partial(bs.compare, "y ~ s(x)", data)), r_seconds(PEERS, data)
         yield {"data": name, "ours ms": 1e3 * ours, "R ms": 1e3 * peer, "times faster": peer / ours}
 
 

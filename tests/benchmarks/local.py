@@ -1,7 +1,8 @@
-"""Local regression beside locfit and fastlowess. Run as `python tests/benchmarks/local.py`.
+"""Local regression beside its peers. Run as `python tests/benchmarks/local.py`.
 
-Every side fits a local line with the tricube kernel. `gap` is our largest distance, in standard errors, from the fit
-computed by its definition at 200 of the rows; for the choice among spans, it is that of the chosen fit.
+Every side fits a local line with the tricube kernel, or for the plug-in the Gaussian one. `gap` is our largest
+distance, in standard errors, from the fit computed by its definition at 200 of the rows; for the choice among spans,
+it is that of the chosen fit. Our surface is exact. By default `loess` interpolates its own, so it is timed both ways.
 """
 
 from functools import partial
@@ -43,15 +44,23 @@ def alone(x, y):
     return bs.loess(x, y, span=SPAN).fitted
 
 
+def plug_in(x, y):
+    return bs.loess(x, y, method="plugin", kernel="gaussian").fitted
+
+
+def surface(columns):
+    return bs.fit(f"y ~ lo(x, z, span={SPAN})", columns).fitted
+
+
 def by_fastlowess(x, y):
     return fastlowess.Lowess(fraction=SPAN, iterations=0).fit(x, y)
 
 
 def in_locfit(call, x, y):
-    return r_seconds(f"suppressMessages(library(locfit)); {call}", {"x": x, "y": y}, 3 if len(x) > 5000 else 50)
+    return r_seconds(f"suppressMessages(library(locfit)); {call}", {"x": x, "y": y})
 
 
-def row(job, peer, n, ours, theirs, target, distance):
+def row(job, peer, n, ours, theirs, target=2, distance=np.nan):
     figures = {"ours ms": 1e3 * ours, "peer ms": 1e3 * theirs, "ratio": theirs / ours, "target": target}
     return {"job": job, "peer": peer, "n": f"{n:,}", **figures, "gap %": 100 * distance}
 
@@ -69,6 +78,17 @@ def rows():
         x, y = data(n)
         times = seconds(partial(alone, x, y), partial(by_fastlowess, x, y))
         yield row("fit alone", "fastlowess", n, *times, 2, gap(x, y, SPAN))
+    for n in (10_000, 1_000_000):
+        x, y = data(n)
+        curve = "KernSmooth::locpoly(d$x, d$y, bandwidth = KernSmooth::dpill(d$x, d$y))"
+        theirs = r_seconds(f"approx({curve}, xout = d$x)", {"x": x, "y": y})
+        yield row("plug-in bandwidth and fit", "KernSmooth", n, *seconds(partial(plug_in, x, y)), theirs)
+    x, y = data(10_000)
+    columns = {"x": x, "z": np.random.default_rng(0).uniform(size=len(x)), "y": y}
+    (ours,) = seconds(partial(surface, columns))
+    for way in ("direct", "interpolate"):
+        call = f"loess(y ~ x + z, d, span = {SPAN}, degree = 1, surface = '{way}', statistics = 'none')"
+        yield row("two predictors", f"loess, {way}", len(x), ours, r_seconds(call, columns))
 
 
 if __name__ == "__main__":

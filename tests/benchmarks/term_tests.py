@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -49,20 +50,20 @@ def additive(repeats=1000):
         yield {"family": family, "n": n, **rates}
 
 
-def noise(repeats=200):
+def noise(repeats=1000):
     """No effect, under noise that the fit has to model."""
     from scipy.signal import lfilter
+
+    def serial(rho, x, rng):
+        return lfilter([1], [1, -rho], rng.normal(size=len(x) + 50))[50:]
 
     cases = {
         "uneven, default": ("s(x)", {}, lambda x, rng: rng.normal(size=len(x)) * 6**x),
         "uneven, local": ("lo(x)", {}, lambda x, rng: rng.normal(size=len(x)) * 6**x),
+        "V-shaped, default": ("s(x)", {}, lambda x, rng: rng.normal(size=len(x)) * 5 ** abs(2 * x - 1)),
         "t(2), student": ("s(x)", {"family": "student", "method": "reml"}, lambda x, rng: rng.standard_t(2, len(x))),
         "t(2), robust": ("lo(x, span=0.6, robust=True)", {}, lambda x, rng: rng.standard_t(2, len(x))),
-        "AR(1) of 0.6": (
-            "s(x)",
-            {"ar": "x", "method": "reml"},
-            lambda x, rng: lfilter([1], [1, -0.6], rng.normal(size=len(x) + 20))[20:],
-        ),
+        **{f"AR(1) of {rho}": ("s(x)", {"ar": "x", "method": "reml"}, partial(serial, rho)) for rho in (0.6, 0.9)},
     }
     for seed, ((name, (term, keywords, draw)), n) in enumerate(product(cases.items(), (50, 200))):
         rng, x = np.random.default_rng(seed), np.linspace(0, 1, n)
