@@ -4,6 +4,7 @@ A kernel is a pure function of arrays and of named tuples of arrays. It finds it
 calls it eagerly on NumPy or compiled, in 64 bits, on JAX.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
@@ -16,6 +17,8 @@ State = TypeVar("State")
 Result = TypeVar("Result")
 
 BACKENDS = ("auto", "numpy", "jax")
+# Batches of Cholesky factors share XLA's pool of threads, and two calls at once can wait for each other for ever.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def namespace(array: Any) -> Any:
@@ -47,7 +50,7 @@ def run(backend: str, kernel: Callable[..., Result], *arrays: Any, **static: Any
         return kernel(*arrays, **static)
     import jax
 
-    with jax.enable_x64(True):
+    with _ONE_AT_A_TIME, jax.enable_x64(True):
         return jax.tree.map(np.asarray, _compiled(kernel, tuple(static))(*arrays, **static))
 
 

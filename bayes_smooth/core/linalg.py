@@ -30,12 +30,11 @@ class Arrow(NamedTuple):
         return Arrow(*(a + b for a, b in zip(self, other, strict=True) if a is not None))
 
     def plus_diagonal(self, diagonal: Array) -> "Arrow":
-        xp = namespace(diagonal)
         dense, grouped = _split(diagonal, self.corner, self.blocks)
-        corner = self.corner + dense[..., None] * xp.eye(dense.shape[-1])
-        if self.blocks is None:
-            return Arrow(corner)
-        return Arrow(corner, self.border, self.blocks + grouped[..., None] * xp.eye(grouped.shape[-1]))
+        corner = _plus_diagonal(self.corner, dense)
+        return (
+            Arrow(corner) if self.blocks is None else Arrow(corner, self.border, _plus_diagonal(self.blocks, grouped))
+        )
 
     def times(self, vectors: Array) -> Array:
         dense, grouped = _split(vectors, self.corner, self.blocks)
@@ -141,6 +140,15 @@ class Factor(NamedTuple):
         if self.coupling is None:
             return dense
         return _join(dense, -_blockwise(self.block_root.mT, _across(self.coupling, dense)))
+
+
+def _plus_diagonal(matrix: Array, diagonal: Array) -> Array:
+    if (xp := namespace(diagonal)) is not np:
+        return matrix + diagonal[..., None] * xp.eye(diagonal.shape[-1])
+    total = np.empty((*diagonal.shape, diagonal.shape[-1]))
+    total[...] = matrix
+    np.einsum("...ii->...i", total)[...] += diagonal
+    return total
 
 
 def _eliminate(matrix: Arrow) -> tuple[Array, Any, Any]:

@@ -100,6 +100,10 @@ class Family:
     def has_dispersion(self) -> bool:
         return self.shapes[:1] == (SIGMA,)
 
+    @property
+    def shape_limits(self) -> tuple[Array, Array]:
+        return np.array([shape.low for shape in self.shapes]), np.array([shape.high for shape in self.shapes])
+
     def dispersion(self, shape: Any) -> Any:
         return namespace(shape).exp(2 * shape[0]) if self.has_dispersion else 1.0
 

@@ -65,7 +65,8 @@ class SplineSmoother:
 
     @property
     def sigma(self) -> float:
-        return math.sqrt(self.schema.family.dispersion(self.posterior.shape))
+        shapes = self.posterior.draws.shape.T if isinstance(self.posterior, Sampled) else self.posterior.shape
+        return float(np.mean(np.sqrt(self.schema.family.dispersion(shapes))))
 
     @property
     def shapes(self) -> dict[str, float]:

@@ -24,7 +24,7 @@ from bayes_smooth.penalized.spectrum import variance_at
 from bayes_smooth.posterior import location_scale, nuts, sampler
 from bayes_smooth.posterior.convergence import monitor_for
 from bayes_smooth.posterior.exact import exact_posterior
-from bayes_smooth.posterior.priors import Prior, priors_for
+from bayes_smooth.posterior.priors import priors_for
 from bayes_smooth.posterior.quadrature import Mixture
 from bayes_smooth.posterior.start import start_from, with_correlation
 from bayes_smooth.posterior.types import Normal, Sampled, log_mean_scale
@@ -52,7 +52,9 @@ def from_pilot(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSm
             f'{twin.model.n - dof + 3}. Add rows, or use method="reml".'
         )
     pilot, profiles = with_profiles(twin, by_default=isinstance(method, Bayes) and not chosen)
-    training, layout = Training(pilot, twin, settings, _priors(pilot, chosen)), pilot.model.layout
+    # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
+    unwhitened = pilot.model if pilot.serial is None else pilot.serial.plain
+    training, layout = Training(pilot, twin, settings, priors_for(unwhitened, chosen)), pilot.model.layout
     has_joint_noise = pilot.model.frame.schema.noise is not None and pilot.serial is None
     is_exact = pilot.spectrum is not None and not has_joint_noise and not (isinstance(method, NUTS) and pilot.serial)
     if not isinstance(method, Bayes):
@@ -67,15 +69,6 @@ def from_pilot(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSm
         warn(doubt)
     notes = remarks(smoother, pilot.model.frame.schema.noise is not None) + found
     return replace(smoother, notes=notes, converged=smoother.converged and getattr(smoother.noise, "converged", True))
-
-
-def _priors(pilot: Pilot, chosen: Any) -> tuple[Prior, ...]:
-    """The prior measures a curve against the noise itself, and not against what whitening leaves of it."""
-    model = pilot.model
-    if pilot.serial is not None:
-        plain = pilot.serial.plain
-        model = replace(model, frame=plain.frame, built_design=None).on(plain.frame)
-    return priors_for(model, chosen)
 
 
 def _on_spectrum(training: Training, method: str) -> SplineSmoother:

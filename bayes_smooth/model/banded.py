@@ -42,7 +42,9 @@ class Block(NamedTuple):
         return np.arange(self.width - self.offsets[-1], dtype=np.int32)[:, None] + np.int32(self.offsets)
 
     def rows(self, chosen: Any) -> "Block":
-        return Block(self.values[chosen], self.width, None if self.cell is None else self.cell[chosen], *self[3:])
+        """A slice, or an array of row numbers."""
+        values = self.values[chosen] if isinstance(chosen, slice) else self.values.take(chosen, 0)
+        return Block(values, self.width, None if self.cell is None else self.cell[chosen], *self[3:])
 
     def weighted(self, weights: Array) -> "Block":
         return self._replace(values=self.values * weights.repeat(self.values.shape[1]).reshape(self.values.shape))
@@ -109,7 +111,7 @@ class Banded:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.blocks[0].values), self.blocks[-1].place.stop
+        return len(self.blocks[0].values), max(block.place.stop for block in self.blocks)
 
     def __getitem__(self, rows: Any) -> "Banded":
         return Banded(tuple(block.rows(rows) for block in self.blocks))
@@ -166,12 +168,13 @@ class Banded:
         return _total(_row_sums(_pulled(other, matrix[:, block.place], block), block) for block in self.blocks)
 
     def combined(self, matrix: Any) -> "Banded":
-        """matrix @ X, for a sparse matrix with few entries in a row. Each of those makes its own copy of the blocks."""
-        counts, blocks = np.diff(matrix.indptr), []
+        """matrix @ X, for a sparse matrix with few entries in a row. Each of those copies each block that has cells."""
+        counts = np.diff(matrix.indptr)
+        blocks = [block._replace(values=matrix @ block.values) for block in self.blocks if block.cell is None]
         for entry in range(counts.max()):
             at = matrix.indptr[:-1] + np.minimum(entry, counts - 1)
             rows, weights = matrix.indices[at], matrix.data[at] * (entry < counts)
-            blocks += [block.rows(rows).weighted(weights) for block in self.blocks]
+            blocks += [block.rows(rows).weighted(weights) for block in self.blocks if block.cell is not None]
         return Banded(tuple(blocks))
 
     def _by_rows(self, work: Callable[[slice, "Banded"], Array]) -> Iterator[Array]:

@@ -1,6 +1,6 @@
 """A design matrix, and the sums of squares that are all that least squares needs from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,18 @@ class Sums(NamedTuple):
     def at(self, coefficients: Array) -> Array:
         step = coefficients - self.centre
         return self.total + ((self.gram.times(step) - 2 * self.cross) * step).sum(-1)
+
+    def mapped(self, linear: Callable[[Array], Array]) -> "Sums":
+        """With a linear function applied to each of the sums."""
+        gram = Arrow(*(linear(part) for part in self.gram if part is not None))
+        return Sums(gram, linear(self.cross), linear(self.total), self.centre)
+
+
+def stacked(each: Sequence[Sums]) -> Sums:
+    """Sums about one centre, along a new first axis."""
+    grams, crosses, totals, centres = zip(*each, strict=True)
+    gram = Arrow(*(np.array(part) for part in zip(*grams, strict=True) if part[0] is not None))
+    return Sums(gram, np.array(crosses), np.array(totals), centres[0])
 
 
 class Design(NamedTuple):
@@ -75,10 +87,21 @@ class Design(NamedTuple):
 
     def combined(self, matrix: Any) -> "Design":
         """matrix @ X, for a sparse matrix that only combines rows of one level."""
-        return self._replace(
-            raw=self.raw.combined(matrix) if isinstance(self.raw, Banded) else matrix @ self.raw,
-            values=None if self.level is None else matrix @ self.values,
-        )
+        moved = self._replace(raw=self.raw.combined(matrix) if isinstance(self.raw, Banded) else matrix @ self.raw)
+        if self.level is None:
+            return moved
+        return moved._replace(level=self.level[matrix.indices[matrix.indptr[:-1]]], values=matrix @ self.values)
+
+    def beside(self, other: "Design") -> "Design":
+        """With the dense columns of `other` after its own. Both have a transform."""
+        from scipy.linalg import block_diag
+
+        if isinstance(self.raw, Banded) or isinstance(other.raw, Banded):
+            moved = (block._replace(start=block.start + self.raw.shape[1]) for block in other._banded().blocks)
+            raw: Any = Banded((*self._banded().blocks, *moved))
+        else:
+            raw = np.hstack([self.raw, other.raw])
+        return self._replace(raw=raw, transform=block_diag(self.transform, other.transform))
 
     def times(self, coefficients: Array) -> Array:
         """X β, for β along the last axis."""
@@ -109,6 +132,11 @@ class Design(NamedTuple):
             border = self._banded().cross(self._factor(), weights).reshape(len(self.levels), self.values.shape[1], -1)
             gram = Arrow(gram.corner, border, sum_by(self.level, products, len(self.levels)))
         return gram if self.transform is None else transformed(gram, self.transform)
+
+    def sums(self, residuals: Array, weights: Array, centre: Array) -> Sums:
+        """For the residuals of the coefficients `centre`."""
+        weighted = weights * residuals
+        return Sums(self.gram(weights), self.transpose_times(weighted), weighted @ residuals, centre)
 
     def quadratic(self, matrix: Arrow) -> Array:
         """xᵀ A x for each row x."""

@@ -119,10 +119,7 @@ class MixedModel:
         if frame.whitener is not self.frame.whitener:
             design = design.combined(frame.whitener)
         moved, centre = replace(self, frame=frame, built_design=design, is_diagonal=False), self.sums.centre
-        residuals = frame.response - moved.offset - design.times(centre)
-        weighted = frame.weights * residuals
-        sums = Sums(design.gram(frame.weights), design.transpose_times(weighted), weighted @ residuals, centre)
-        return replace(moved, sums=sums)
+        return replace(moved, sums=design.sums(frame.response - moved.predictor(centre), frame.weights, centre))
 
     def centred_on(self, coefficients: Array) -> "MixedModel":
         """The same model with its sums taken about a close fit, so that a tiny residual does not cancel away."""
@@ -181,13 +178,9 @@ def model_from(frame: Frame, layout: Layout, backend: str = "numpy") -> MixedMod
 
 
 def _suits_power_sums(layout: Layout) -> bool:
-    """Rows that crowd into one end of a long interval, as beside a far outlier, would cancel out of power sums."""
     if len(layout.terms) != 2 or layout.dense[0].source is not INTERCEPT or layout.terms[1].by is not None:
         return False
-    if not isinstance(source := layout.terms[1].source, Spline):
-        return False
-    widths = source.basis.splines.half_widths()
-    return bool(abs(np.log(widths[1:] / widths[:-1])).max(initial=0) < 5)
+    return isinstance(source := layout.terms[1].source, Spline) and bool(source.basis.splines.are_even())
 
 
 def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[Layout, Arrow, Array, float]:
@@ -199,7 +192,8 @@ def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[
     gram, cross = splines.normal_equations(sums)
     transform, seen, roughness = rotate(source.basis.penalty(), gram, backend)
     cross, seen = cross @ transform, seen.copy()
-    cross[0], seen[0] = cross[0] / transform[0, 0], sums[0].sum()
+    # y is centred. Rounding error would give the intercept's draws a sign that changes with the units.
+    cross[0], seen[0] = 0, sums[0].sum()
     terms = (
         Term(intercept.label, intercept.source, transform=np.ones((1, 1)), penalties=np.zeros((0, 1))),
         Term(term.label, source, None, None, term.lam, term.df, transform[:, 1:], roughness[None, 1:]),

@@ -32,7 +32,7 @@ class Series:
 
     def correlation(self, a: Any, gaps: Any) -> Array:
         if self.is_regular:
-            return abs(np.tanh(a)) ** gaps * np.where((a < 0) & (gaps % 2 == 1), -1, 1)
+            return np.tanh(a) ** gaps
         return np.exp(-gaps * np.exp(-2 * a))
 
     def rho(self, a: Any) -> Array:
@@ -41,14 +41,11 @@ class Series:
 
     def whitener(self, a: float, weights: Array) -> Any:
         """L, such that L ε has independent entries of variance σ²."""
-        from scipy.sparse import csr_array
-
-        n, correlation, root = len(weights), self.correlation(a, self.gaps), np.sqrt(weights)
-        columns, values = np.tile(np.arange(n)[:, None], 2), np.column_stack([root, np.zeros(n)])
-        spread = np.sqrt(np.maximum(1 - correlation**2, 1e-12))
-        columns[self.later, 1] = self.earlier
-        values[self.later] = np.column_stack([root[self.later], -correlation * root[self.earlier]]) / spread[:, None]
-        return csr_array((values.ravel(), columns.ravel(), 2 * np.arange(n + 1)), shape=(n, n))
+        rows, root = np.arange(len(weights)), np.sqrt(weights)
+        before, correlation = rows.copy(), np.zeros(len(rows))
+        before[self.later], correlation[self.later] = self.earlier, self.correlation(a, self.gaps)
+        spread = np.sqrt(innovation_variance(correlation))
+        return combination(len(rows), [rows, before], [root / spread, -correlation * root[before] / spread])
 
     def correlate(self, noise: Array, a: Any) -> Array:
         """Independent standard noise, with rows along the last axis, made into the AR(1) process."""
@@ -57,6 +54,18 @@ class Series:
             correlation = self.correlation(a, gap)
             noise[later] = correlation * noise[earlier] + np.sqrt(1 - correlation**2) * noise[later]
         return noise.T
+
+
+def innovation_variance(correlation: Array) -> Array:
+    return np.maximum(1 - correlation**2, 1e-12)
+
+
+def combination(n: int, rows: list[Array], factors: list[Array]) -> Any:
+    """The sparse matrix whose i-th row takes Σ_j factors[j][i] times row rows[j][i], out of n."""
+    from scipy.sparse import csr_array
+
+    starts = len(rows) * np.arange(len(rows[0]) + 1)
+    return csr_array((np.column_stack(factors).ravel(), np.column_stack(rows).ravel(), starts), (len(rows[0]), n))
 
 
 def log_prior(a: Array) -> Array:
@@ -93,7 +102,7 @@ def groupings(frame: Frame) -> list[tuple[str, ...]]:
 def in_order(frame: Frame, time: Array, groups: tuple[str, ...]) -> Series | None:
     """None if times are tied within a group, or there are hardly any steps."""
     codes = [frame.columns[key] for key in groups]
-    order = np.lexsort([time, *codes])
+    order = np.lexsort([time, *codes]) if codes else time.argsort()
     same = np.ones(frame.n - 1, bool)
     for values in codes:
         same &= np.diff(values[order]) == 0

@@ -82,6 +82,10 @@ class Likelihood:
             for rows in chunks(len(y), np.size(shape))
         )
 
+    def shape_misfit(self, eta: Array, shape: Array, edf: float) -> float:
+        """−log-likelihood of the shapes at a fitted η. As in REML, σ loses the `edf` that the fit has used."""
+        return self.total_loss(eta, shape) + self.normaliser(shape) - edf * shape[0] * self.family.has_dispersion
+
     @cached_property
     def _tally(self) -> tuple[Array, Array, Array]:
         """Log-gamma functions are slow, and most data repeat their arguments."""

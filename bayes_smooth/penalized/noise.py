@@ -122,14 +122,11 @@ def formula_if_uneven(pilot: Pilot) -> Formula | None:
     model, frame = pilot.model, pilot.model.frame
     if frame.n < FEWEST_ROWS or pilot.dispersion * frame.n < 1e4 * model.smallest_rss:
         return None
-    if frame.n > 2 * _SCREENED_ROWS and frame.whitener is None:
+    if frame.n > 2 * _SCREENED_ROWS:
         # Any unevenness that matters is plain in a sample, and most data have none.
         rows = np.random.default_rng(0).integers(frame.n, size=_SCREENED_ROWS)
         columns = {key: values[rows] for key, values in frame.columns.items()}
-        fitted = model.layout.times(columns, len(rows), pilot.coefficients) + frame.schema.offset(columns)
-        residuals = (frame.response[rows] - fitted) * (
-            1 if frame.used.weights is None else np.sqrt(model.weights[rows])
-        )
+        residuals = pilot.residuals[rows] if frame.whitener is not None else _residuals_at(pilot, rows, columns)
         if not uneven_along(frame.schema.formula, columns, residuals, least=0.025):
             return None
     residuals = (
@@ -137,6 +134,12 @@ def formula_if_uneven(pilot: Pilot) -> Formula | None:
     )
     variables = uneven_along(frame.schema.formula, frame.columns, residuals)
     return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
+
+
+def _residuals_at(pilot: Pilot, rows: Array, columns: Columns) -> Array:
+    frame = pilot.model.frame
+    fitted = pilot.model.layout.times(columns, len(rows), pilot.coefficients) + frame.schema.offset(columns)
+    return (frame.response[rows] - fitted) * (1 if frame.used.weights is None else np.sqrt(frame.used.weights[rows]))
 
 
 def is_tied(y: Array) -> bool:

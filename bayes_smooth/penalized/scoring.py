@@ -1,6 +1,7 @@
 """Fisher scoring, with λ chosen anew for each working problem. It is cheap, and ends close to the REML optimum."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,16 +59,8 @@ def scored(
         if attempt and value - moved[2] < max(2, (1e-2 if is_near else 1e-5) * len(y)):
             break
     if len(shape) and len(y) > PLENTY * len(coefficients):
-        shape = _likeliest(likelihood, eta, shape, len(coefficients) - precision @ working.inverse.diagonal())
+        # This is close to REML's choice of the shapes, at a small part of the cost.
+        edf = len(coefficients) - working.parts.sum(0) @ working.inverse.diagonal()
+        start = Differenced(partial(likelihood.shape_misfit, eta, edf=edf), shape)
+        shape = minimise(Differenced.moved, start, *family.shape_limits, 1e-5)[0].position
     return Scored(working, coefficients, shape)
-
-
-def _likeliest(likelihood: Likelihood, eta: Array, start: Array, edf: float) -> Array:
-    """The shapes that suit a fixed η, which is close to REML's choice when the rows far outnumber the `edf`."""
-    family = likelihood.family
-
-    def misfit(shape: Array) -> float:
-        return likelihood.total_loss(eta, shape) + likelihood.normaliser(shape) - edf * shape[0] * family.has_dispersion
-
-    _, low, high = map(np.array, zip(*family.shapes, strict=True))
-    return minimise(Differenced.moved, Differenced(misfit, start), low, high, 1e-5)[0].position

@@ -103,8 +103,10 @@ def _held_bounds(solution: Solution) -> tuple[Array, Array]:
 
 
 def _with_shapes(model: MixedModel, low: Array, high: Array) -> tuple[Array, Array]:
-    shapes = () if model.family.is_linear else model.family.shapes
-    return np.append(low, [shape.low for shape in shapes]), np.append(high, [shape.high for shape in shapes])
+    if model.family.is_linear:
+        return low, high
+    least, most = model.family.shape_limits
+    return np.append(low, least), np.append(high, most)
 
 
 def _descend(solution: Solution, low: Array, high: Array) -> Solution:

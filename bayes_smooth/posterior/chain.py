@@ -9,8 +9,10 @@ and z moves by Hamiltonian Monte Carlo, which solves the Gaussian part exactly a
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayes_smooth.core.arrays import Array, namespace, repeat, scan
-from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.core.linalg import Factor
 from bayes_smooth.families import Family
 from bayes_smooth.model.design import Design, Sums
 from bayes_smooth.penalized.restricted import misfit, occam
@@ -35,22 +37,20 @@ class Stack(NamedTuple):
     log_jacobians: Array
 
     def at(self, value: Array) -> tuple[Sums, Array]:
-        xp, (gram, cross, total, centre) = namespace(value), self.sums
-        place = (value - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
+        xp, place = namespace(value), (value - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
         below = xp.clip(place, 0, len(self.nodes) - 2).astype(int)
 
         def between(table: Array) -> Array:
             share = (place - below).reshape(*place.shape, *[1] * (table.ndim - 1))
             return (1 - share) * table[below] + share * table[below + 1]
 
-        gram = Arrow(*(between(part) for part in gram if part is not None))
-        return Sums(gram, between(cross), between(total), centre), between(self.log_jacobians)
+        return self.sums.mapped(between), between(self.log_jacobians)
 
 
 class Target(NamedTuple):
     """`sums` is −2 times the quadratic log-likelihood, and `dof` is as in `misfit`. No `rows` means no remainder.
 
-    Each log λ acts between `low` and `high`, and is divided by σ² where `scaled` is one.
+    The shapes then have a `stand_in`. Each log λ acts between `low` and `high`, and is divided by σ² where `scaled` is one.
     """
 
     sums: Sums
@@ -61,6 +61,7 @@ class Target(NamedTuple):
     scaled: Array
     transport: Transport
     rows: Any = None
+    stand_in: Any = None
     stack: Any = None
 
 
@@ -88,9 +89,9 @@ class State(NamedTuple):
 class Noise(NamedTuple):
     """One iteration's random numbers. A coordinate of the normal position retains the share `keep` of itself."""
 
+    z: Array
     keep: Array
     normal: Array
-    z: Array
     log_uniform: Array
     angle: Array
     chi_square: Array
@@ -111,6 +112,8 @@ def condition(target: Target, family: Family, position: Array) -> tuple[Factor, 
     if target.rows is not None and family.shapes:
         rows = target.rows
         log_likelihood -= family.normaliser(rows.y, rows.weights, _shape(target, position)) @ rows.counted
+    if target.stand_in is not None:
+        log_likelihood -= target.stand_in.misfit(position[..., count:])
     return factor, whitened, rss, log_likelihood
 
 
@@ -124,36 +127,35 @@ def remainder(target: Target, family: Family, position: Array, coefficients: Arr
     return value, pull - rows.design.transpose_times(slope * rows.counted)
 
 
-def state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
+def _state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
     position, log_prior = target.transport.apply(normal)
     factor, whitened, rss, log_likelihood = condition(target, family, position)
     given = Conditional(normal, position, factor, whitened, rss, log_prior + log_likelihood + (normal**2).sum(-1) / 2)
     return _with_z(target, family, given, z) if target.rows is not None else State(given, z, z, 0 * rss, z)
 
 
-def advance(
-    target: Target, state: State, noise: Noise, steps: Array, family: Family
-) -> tuple[State, tuple[Array, ...]]:
-    """Iterate once for each row of `noise`: the last state, and (coefficients, position, σ, both acceptances)."""
+def advance(target: Target, normal: Array, z: Array, noise: Noise, steps: Array, family: Family) -> tuple[Array, ...]:
+    """Iterate once for each row of `noise`: the last `normal` and z, then a `sampler.Segment`'s first five."""
     xp = namespace(noise.z)
 
     def iterate(state: State, noise: Noise) -> tuple[State, tuple[Array, ...]]:
         # This proposal keeps the standard normal distribution, so only the weights enter the ratio.
         normal = noise.keep * state.given.normal + xp.sqrt(1 - noise.keep**2) * noise.normal
-        trial = state_at(target, family, normal, state.z)
+        trial = _state_at(target, family, normal, state.z)
         gain = trial.given.log_weight + trial.remainder - state.given.log_weight - state.remainder
-        state = _choose(moved := noise.log_uniform[0] < gain, trial, state)
+        state = _choose(moved := noise.log_uniform[:, 0] < gain, trial, state)
         given, sigma = state.given, xp.ones_like(gain)
         if target.rows is None:
             sigma = sigma if target.dof is None else xp.sqrt(given.rss / noise.chi_square)
             coefficients = target.sums.centre + given.factor.colour(given.whitened + sigma[:, None] * noise.z)
             return state, (coefficients, given.position, sigma, moved, moved)
         trial, gain = _trajectory(target, family, state, noise.z, noise.angle[:, None] / steps, steps)
-        accepted = noise.log_uniform[1] < gain
+        accepted = noise.log_uniform[:, 1] < gain
         state = State(given, *_choose(accepted, trial[1:], state[1:]))
         return state, (state.coefficients, given.position, sigma, moved, accepted)
 
-    return scan(iterate, state, noise)
+    last, emitted = scan(iterate, _state_at(target, family, normal, z), noise)
+    return last.given.normal, last.z, *emitted
 
 
 def _with_z(target: Target, family: Family, given: Conditional, z: Array) -> State:
@@ -190,6 +192,8 @@ def _choose(first: Array, one: Any, other: Any) -> Any:
     """Chain by chain, through nested tuples of arrays."""
     if one is other:
         return one
+    if isinstance(first, np.ndarray) and len(first) == 1:
+        return one if first[0] else other
     if isinstance(one, tuple):
         parts = [_choose(first, a, b) for a, b in zip(one, other, strict=True)]
         return one._make(parts) if hasattr(one, "_make") else tuple(parts)

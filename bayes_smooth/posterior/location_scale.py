@@ -7,30 +7,34 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.families.location_scale import LocationScale
-from bayes_smooth.model.design import Design
+from bayes_smooth.model.serial import combination
 from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.noise import NoiseCurve, NoiseFit
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.posterior.convergence import Monitor, monitor_for
 from bayes_smooth.posterior.priors import LOG_SIGMA, Prior, default_prior
-from bayes_smooth.posterior.start import Extra, Start, linearise, shapes_of, smoothness_of
+from bayes_smooth.posterior.start import Start, smoothness_of
 from bayes_smooth.posterior.types import Draws
+
+_ROWS = 2000
 
 
 def joint_start(pilot: Pilot, priors: tuple[Prior, ...]) -> Start:
     """The noise's coefficients follow the mean's dense ones. Its intercept is left out, since σ plays that part."""
     noise: NoiseFit = pilot.noise
     solution, model, own = pilot.solution, pilot.model, noise.model
-    mean, scale = model.design.dense(), own.design.dense().raw[:, 1:]
-    width, added = mean.width, scale.shape[1]
-    raw = np.zeros((2 * model.n, width + added))
-    raw[::2, :width], raw[1::2, width:] = mean.raw, scale
-    design = Design(raw)
-    if mean.level is not None:
-        design = Design(raw, None, mean.level.repeat(2), np.kron(mean.values, [[1], [0]]), mean.levels)
+    scale, rows = own.design, np.arange(model.n).repeat(2)
+    scale = scale._replace(transform=scale.transform[:, 1:])
+    width, added = model.design.width, scale.width
+    mean, scale = (
+        design.combined(combination(model.n, [rows], [np.tile(turn, model.n)]))
+        for design, turn in ((model.design, [1.0, 0.0]), (scale, [0.0, 1.0]))
+    )
     offset = np.column_stack([model.offset + np.zeros(model.n), np.full(model.n, noise.curve.mean[0])]).ravel()
     family = LocationScale(base=model.family)
-    likelihood = Likelihood(family, design, model.frame.response.repeat(2), noise.even.weights.repeat(2), offset)
+    likelihood = Likelihood(
+        family, mean.beside(scale), model.frame.response.repeat(2), noise.even.weights.repeat(2), offset
+    )
 
     def widened(rows: Array, values: Array | float = 0.0) -> Array:
         return np.insert(rows, [width] * added, values, axis=-1)
@@ -38,17 +42,9 @@ def joint_start(pilot: Pilot, priors: tuple[Prior, ...]) -> Start:
     def placed(rows: Array, size: int) -> Array:
         return np.pad(rows[:, 1:], ((0, 0), (width, size - width)))
 
-    log_sigma = math.log(pilot.dispersion) / 2
-    extras = shapes_of(solution) or (
-        Extra(log_sigma, (2 * model.n) ** -0.5, log_sigma - 30, log_sigma + 30, np.zeros_like),
-    )
-    sums = linearise(
-        likelihood, widened(solution.coefficients, noise.curve.mean[1:])[None], np.array([[one.mode for one in extras]])
-    )
     own_priors = tuple(default_prior(own, at, LOG_SIGMA) for at in range(len(noise.log_lam)))
-    smoothness = smoothness_of(model, solution.log_lam, priors, True) + smoothness_of(
-        own, noise.log_lam, own_priors, False
-    )
+    smoothness = smoothness_of(model, solution.log_lam, priors, True)
+    smoothness += smoothness_of(own, noise.log_lam, own_priors, False)
     penalties = np.vstack([widened(model.layout.penalties), placed(own.layout.penalties, len(solution.coefficients))])
     first, second = monitor_for(model), monitor_for(own)
     monitor = Monitor(
@@ -57,7 +53,9 @@ def joint_start(pilot: Pilot, priors: tuple[Prior, ...]) -> Start:
         first.levels + added,
         [*first.hyper_names[: len(priors)], *["λ of the noise"] * len(own_priors), *first.hyper_names[len(priors) :]],
     )
-    return Start(family, likelihood, sums, None, penalties, smoothness, extras, monitor)
+    coefficients = widened(solution.coefficients, noise.curve.mean[1:])
+    shape = np.append(math.log(pilot.dispersion) / 2, solution.shape[1:])
+    return Start.linearised(likelihood, coefficients, shape, solution.edf, penalties, smoothness, monitor)
 
 
 def separated(pilot: Pilot, draws: Draws) -> tuple[Draws, NoiseCurve]:
@@ -66,11 +64,14 @@ def separated(pilot: Pilot, draws: Draws) -> tuple[Draws, NoiseCurve]:
     width, count, design = pilot.model.layout.transform.shape[1], len(draws.shape), noise.model.design
     own = slice(width, width + len(noise.curve.mean) - 1)
     coefficients = np.column_stack([np.full(count, noise.curve.mean[0]), draws.coefficients[:, own]])
+    # A draw's level is the mean curve's times a ratio, for which rows at even ranks of that curve stand for all.
+    middle = design.times(coefficients.mean(0))
+    rows = middle.argsort()[np.linspace(0, design.n - 1, min(design.n, _ROWS)).round().astype(int)]
     squares, low, high = np.zeros(count), np.inf, -np.inf
-    for rows in chunks(design.n, count):
-        log_sd = design.rows(rows).dense().times(coefficients)
+    for some in chunks(len(rows), count):
+        log_sd = design.rows(rows[some]).dense().times(coefficients)
         squares, low, high = squares + np.exp(2 * log_sd).sum(1), min(low, log_sd.min()), max(high, log_sd.max())
-    level = np.log(squares / design.n) / 2
+    level = np.log(squares / np.exp(2 * middle[rows]).sum() * np.exp(2 * middle).mean()) / 2
     coefficients[:, 0] -= level
     shape, mean = draws.shape.copy(), coefficients.mean(0)
     shape[:, 0] += level

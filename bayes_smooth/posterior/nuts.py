@@ -65,7 +65,7 @@ def sample_parts(
         sums = Sums(Arrow(np.diag(spectrum.seen)), 0 * spectrum.seen, np.float64(spectrum.floor), spectrum.target)
         smoothness = Smoothness(float(part.weights @ part.nodes), part.prior, low - 10, high, len(spectrum.half), False)
         own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
-        start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), (), own)
+        start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), own)
         draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))
         log_lam = draws.log_lam[:, 0]
         if spectrum is not usual:

@@ -1,7 +1,6 @@
 """A model made ready for sampling: the quadratic part of its likelihood, and a first guess at its posterior of λ."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +11,13 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.posterior.chain import Rows, Target
-from bayes_smooth.posterior.start import Extra, Start, linearise, over_rows
+from bayes_smooth.posterior.start import Start, linearise, over_rows
 from bayes_smooth.posterior.transport import Guess, defended, grid_around, normalised
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Unless it is `exact`, the remainder is dropped and each shape is taken to be log-normal."""
+    """Unless it is `exact`, the remainder is dropped and the shapes' likelihood is their stand-in."""
 
     start: Start
     guess: Guess
@@ -30,7 +29,8 @@ class Problem:
         rows = _padded(start.likelihood) if start.likelihood and self.exact else None
         dof = None if start.dof is None else np.float64(start.dof)
         low, high, scaled = _limits(start)
-        return Target(start.sums, dof, start.penalties, low, high, scaled, self.guess.transport, rows, start.stack)
+        parts = self.guess.transport, rows, None if self.exact else start.stand_in, start.stack
+        return Target(start.sums, dof, start.penalties, low, high, scaled, *parts)
 
     def relinearised(self, coefficients: Array, positions: Array) -> "Problem":
         """With the quadratic that suits these draws on average. It fits a skewed posterior better than the mode's."""
@@ -54,7 +54,8 @@ class Problem:
 
         with np.errstate(all="ignore"):
             exact = -likelihood.summed(total)
-        return exact + self.start.sums.at(coefficients) / 2 - sum(map(_log_normal, self.start.extras, shapes))
+        stand_in = self.start.stand_in
+        return exact + self.start.sums.at(coefficients) / 2 + (0 if stand_in is None else stand_in.misfit(shapes.T))
 
 
 def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Problem:
@@ -76,8 +77,8 @@ def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Probl
                 guesses[at] = grid, defended(grid, log_density, spread), prior
     for at, extra in enumerate(start.extras, count):
         grid = grid_around(extra.mode, extra.spread, extra.low, extra.high)
-        log_prior = extra.log_prior if exact else _with_stand_in(extra)
-        guesses[at] = grid, defended(grid, _log_normal(extra, grid) + extra.log_prior(grid), extra.spread), log_prior
+        log_density = extra.log_likelihood(grid) + extra.log_prior(grid)
+        guesses[at] = grid, defended(grid, log_density, extra.spread), extra.log_prior
     grids, densities, log_priors = (tuple(guess[part] for guess in guesses.values()) for part in range(3))
     return Problem(
         start, Guess(position, np.array(list(guesses), int), grids, densities, log_priors, np.eye(len(grids))), exact
@@ -86,14 +87,6 @@ def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Probl
 
 def _limits(start: Start) -> Array:
     return np.array([(one.low, one.high, one.is_over_dispersion) for one in start.smoothness]).reshape(-1, 3).T
-
-
-def _log_normal(extra: Extra, values: Array) -> Array:
-    return -(((values - extra.mode) / extra.spread) ** 2) / 2
-
-
-def _with_stand_in(extra: Extra) -> Callable[[Array], Array]:
-    return lambda values: extra.log_prior(values) + _log_normal(extra, values)
 
 
 def _padded(likelihood: Likelihood) -> Rows:

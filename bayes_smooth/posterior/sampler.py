@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, run
-from bayes_smooth.posterior.chain import Noise, advance, state_at
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.posterior.chain import Noise, advance
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.problem import Problem, problem_for
 from bayes_smooth.posterior.start import Start
@@ -17,10 +18,11 @@ from bayes_smooth.posterior.types import CHAINS, Draws
 # is below the limit. That is an effective share of exp(−variance).
 _MANY_ROWS, _LOG_WEIGHT_VARIANCE = 2000, 0.1
 _MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
+_SEGMENT, _BATCH_ENTRIES = 125, 2**17
 
 
 class Segment(NamedTuple):
-    """Each has shape (iterations, chains, ...). `fresh` marks the proposals that kept nothing of the last position."""
+    """Each has shape (lanes, iterations, ...). `fresh` marks the proposals that kept nothing of the last position."""
 
     coefficients: Array
     positions: Array
@@ -31,9 +33,9 @@ class Segment(NamedTuple):
 
     def pooled(self, count: int) -> tuple[Array, Array]:
         """About `count` of the coefficients and positions, from after the chains have left their start."""
-        settled = len(self.sigma) // 5
-        every = max(1, (len(self.sigma) - settled) * CHAINS // count)
-        return np.concatenate(self.coefficients[settled::every]), np.concatenate(self.positions[settled::every])
+        settled = self.sigma.shape[1] // 5
+        chosen = np.s_[:, settled :: max(1, self.sigma[:, settled:].size // count)]
+        return _flat(self.coefficients[chosen]), _flat(self.positions[chosen])
 
     @property
     def fresh_acceptance(self) -> float:
@@ -41,7 +43,11 @@ class Segment(NamedTuple):
 
 
 class Chains:
-    """The state of a run, which goes in short segments so that it can be tuned, watched and interrupted."""
+    """The state of a run, which goes in short segments so that it can be tuned, watched and interrupted.
+
+    A warmed-up chain forks into lanes, which advance as one batch and are then laid end to end. Lanes that share a
+    start and do not mix leave their chain apart from the others, so R-hat still shows it (Margossian et al. 2024).
+    """
 
     def __init__(self, problem: Problem, rng: np.random.Generator, backend: str, progress: Any) -> None:
         self.rng, self.backend, self.progress = rng, backend, progress
@@ -50,11 +56,8 @@ class Chains:
 
     def restart(self, problem: Problem) -> None:
         self.problem = problem
-        normal = np.clip(self.rng.standard_normal((CHAINS, len(problem.guess.free))), -1.5, 1.5)
-        with np.errstate(all="ignore"):
-            self.state = state_at(
-                problem.target, problem.start.family, normal, np.zeros((CHAINS, len(problem.start.sums.cross)))
-            )
+        self.normal = np.clip(self.rng.standard_normal((CHAINS, len(problem.guess.free))), -1.5, 1.5)
+        self.z = np.zeros((CHAINS, len(problem.start.sums.cross)))
 
     @property
     def work(self) -> float:
@@ -64,11 +67,20 @@ class Chains:
         rows = 0 if target.rows is None else len(target.rows.y) * (2 * width + 100) * (self.steps + 1)
         return size * width**2 / 3 + rows + 1e5
 
+    @property
+    def batch(self) -> int:
+        """The number of lanes whose matrices fit in the cache together."""
+        target = self.problem.target
+        entries = len(target.sums.cross) * len(target.sums.gram.corner)
+        return 1 << max(
+            0, int(math.log2(_BATCH_ENTRIES / (entries + (0 if target.rows is None else 4 * len(target.rows.y)))))
+        )
+
     def segment(self) -> Segment:
-        target, rng, (_, size) = self.problem.target, self.rng, self.state.z.shape
+        target, rng, (lanes, size) = self.problem.target, self.rng, self.z.shape
         is_long = target.rows is not None and target.rows.design.raw.size > 5e6
-        shape = (25 if is_long else 125, CHAINS)
-        each = (*shape, self.state.given.normal.shape[1])
+        shape = (25 if is_long else _SEGMENT, lanes)
+        each = (*shape, self.normal.shape[1])
         # Most proposals are independent. The rest renew about three coordinates, or nudge them all.
         kind = rng.uniform(size=(*shape, 1))
         some = rng.uniform(size=each) > min(0.5, 3 / max(each[2], 1))
@@ -76,17 +88,31 @@ class Chains:
         keep = np.where(kind < self.fresh_share, 0, np.where(kind < (2 + self.fresh_share) / 3, some, nudge))
         # A quarter turn gives an independent draw. A few short ones free a chain from a steep part of the tail.
         angle = rng.uniform(1.3, 1.9, shape) * np.where(rng.uniform(size=shape) < 0.08, 0.25, 1)
-        log_uniform = -rng.standard_exponential((shape[0], 2, CHAINS))
-        chi_square = rng.chisquare(target.dof or 1, shape)
-        noise = Noise(
-            keep, rng.standard_normal(each), rng.standard_normal((*shape, size)), log_uniform, angle, chi_square
+        shared = (
+            keep,
+            rng.standard_normal(each),
+            -rng.standard_exponential((*shape, 2)),
+            angle,
+            rng.chisquare(target.dof or 1, shape),
         )
         backend = self.backend if self.backend != "auto" else "numpy" if target.rows is None else "jax"
-        family = self.problem.start.family
-        with np.errstate(all="ignore"):
-            self.state, output = run(backend, advance, target, self.state, noise, np.int64(self.steps), family=family)
+        # JAX would compile again for another number of lanes.
+        width, generators = CHAINS if backend == "jax" else self.batch, rng.spawn(lanes)
+
+        @np.errstate(all="ignore")
+        def advanced(first: int) -> tuple[Array, ...]:
+            own = slice(first, first + width)
+            z = np.stack([one.standard_normal((shape[0], size)) for one in generators[own]], axis=1)
+            noise, family = Noise(z, *(part[:, own] for part in shared)), self.problem.start.family
+            return run(
+                backend, advance, target, self.normal[own], self.z[own], noise, np.int64(self.steps), family=family
+            )
+
+        normal, z, *emitted = zip(*in_parallel(advanced, range(0, lanes, width)), strict=True)
+        self.normal, self.z = np.concatenate(normal), np.concatenate(z)
         self.progress.update(math.prod(shape))
-        return Segment(*output, kind[..., 0] < self.fresh_share)  # type: ignore[call-arg]
+        columns = (np.concatenate([part.swapaxes(0, 1) for part in column]) for column in emitted)
+        return Segment(*columns, kind[..., 0].T < self.fresh_share)  # type: ignore[call-arg]
 
     def tune(self, segment: Segment) -> None:
         """Adapt to what a segment showed, until a new one shows nothing to mend."""
@@ -111,42 +137,47 @@ class Chains:
             segment = self.segment()
         self.fresh_share = min(0.95, max(0.15, 2 * segment.fresh_acceptance))
 
-    def collect(self, length: int, thinning: int) -> Segment:
-        """`length` iterations, each the last of `thinning`."""
-        parts, done = [], 0
-        while done < length * thinning:
+    def collect(self, lanes: int, length: int, thinning: int) -> Segment:
+        """`length` iterations in each lane, each the last of `thinning`."""
+        self.normal, self.z = (part.repeat(lanes // len(part), 0) for part in (self.normal, self.z))
+        kept, done = None, 0
+        while (start := done // thinning) < length:
             segment = self.segment()
-            parts.append([part[(thinning - 1 - done) % thinning :: thinning].copy() for part in segment])
-            done += len(segment.sigma)
-        return Segment(*(np.concatenate(column)[:length] for column in zip(*parts, strict=True)))
+            kept = kept or Segment(*(np.empty((lanes, length, *part.shape[2:]), part.dtype) for part in segment))
+            for whole, part in zip(kept, segment, strict=True):
+                chosen = part[:, (thinning - 1 - done) % thinning :: thinning][:, : length - start]
+                whole[:, start : start + chosen.shape[1]] = chosen
+            done += segment.sigma.shape[1]
+        assert kept is not None
+        return kept
 
 
 def sample(start: Start, count: int, seed: int, backend: str) -> tuple[Draws, Convergence]:
     """`count` draws, thinned from a longer run if the diagnostics ask for one."""
     from tqdm import tqdm
 
-    rng, length = np.random.default_rng(seed), -(-count // CHAINS)
     with tqdm(desc="Sampling", unit=" draws", disable=None, delay=2, leave=False) as progress:
-        chains, name = _warmed_up(start, rng, backend, progress)
-        # Successive draws of HMC are correlated. In a small model, skipping every other costs far less than compiling.
+        chains, name = _warmed_up(start, np.random.default_rng(seed), backend, progress)
+        # Successive draws of HMC are correlated. In a small model, skipping every other costs little.
         thinning = 2 if chains.problem.target.rows is not None and chains.work < _SMALL_WORK else 1
-        progress.total = progress.n + count * thinning
-        kept = chains.collect(length, thinning)
+        lanes = CHAINS * int(np.clip(count // (CHAINS * _SEGMENT), 1, min(8, max(1, chains.batch // 2))))
+        length, progress.total = -(-count // lanes), progress.n + count * thinning
+        kept = chains.collect(lanes, length, thinning)
         while True:
-            coefficients, positions, sigma = (np.concatenate(part.swapaxes(0, 1)) for part in kept[:3])
-            verdict = start.monitor.judge(start.draws(coefficients, positions, np.log(sigma)), CHAINS, name)
-            if (
-                not verdict.trouble
-                or thinning >= _MOST_THINNING
-                or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
-            ):
-                draws = start.draws(coefficients[:count], positions[:count], np.log(sigma[:count]))
-                return draws, replace(verdict, draws=count)
+            parts = _flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel()
+            verdict = start.monitor.judge(start.draws(*parts), CHAINS, name)
+            is_spent = thinning >= _MOST_THINNING or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
+            if is_spent or not verdict.trouble:
+                return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count)
             progress.total += count * thinning
             if thinning in (4, 16):
                 chains.tune(kept)
-            more, thinning = chains.collect(length, thinning), 2 * thinning
-            kept = Segment(*(np.concatenate(pair)[1::2] for pair in zip(kept, more, strict=True)))
+            more, thinning = chains.collect(lanes, length, thinning), 2 * thinning
+            kept = Segment(*(np.concatenate(pair, axis=1)[:, 1::2] for pair in zip(kept, more, strict=True)))
+
+
+def _flat(lanes: Array) -> Array:
+    return lanes.reshape(lanes.shape[0] * lanes.shape[1], lanes.shape[2])
 
 
 def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: Any) -> tuple[Chains, str]:

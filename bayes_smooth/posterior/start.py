@@ -12,7 +12,7 @@ from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.families import Family
 from bayes_smooth.model import serial
-from bayes_smooth.model.design import Sums
+from bayes_smooth.model.design import Sums, stacked
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.laplace import Laplace
 from bayes_smooth.penalized.likelihood import Likelihood
@@ -20,6 +20,7 @@ from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.posterior.chain import Stack
 from bayes_smooth.posterior.convergence import Monitor, monitor_for
 from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.shapes import StandIn, stand_in
 from bayes_smooth.posterior.types import Draws
 
 
@@ -35,13 +36,14 @@ class Smoothness(NamedTuple):
 
 
 class Extra(NamedTuple):
-    """A coordinate after the log λ, with its mode and sd in Laplace's approximation."""
+    """A coordinate after the log λ, with a rough mode, sd and log-likelihood."""
 
     mode: float
     spread: float
     low: float
     high: float
     log_prior: Callable[[Array], Array]
+    log_likelihood: Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,19 @@ class Start:
     dof: float | None
     penalties: Array
     smoothness: tuple[Smoothness, ...]
-    extras: tuple[Extra, ...]
     monitor: Monitor
+    extras: tuple[Extra, ...] = ()
+    stand_in: StandIn | None = None
     stack: Stack | None = None
+
+    @classmethod
+    def linearised(cls, likelihood: Likelihood, coefficients: Array, shape: Array, edf: float, *rest: Any) -> "Start":
+        """About a fit. `rest` are the penalties, the smoothness and the monitor."""
+        family = likelihood.family
+        found = stand_in(likelihood, coefficients, shape, edf) if family.shapes else None
+        sums = linearise(likelihood, coefficients[None], (shape if found is None else found.mode)[None])
+        extras = () if found is None else tuple(_shape(family, found, at) for at in range(len(shape)))
+        return cls(family, likelihood, sums, None, *rest, extras=extras, stand_in=found)  # type: ignore[misc]
 
     def draws(self, coefficients: Array, positions: Array, log_sigma: Array) -> Draws:
         log_lam, extras = np.split(positions, [len(self.smoothness)], axis=1)
@@ -77,37 +89,19 @@ def smoothness_of(model: MixedModel, log_lam: Array, priors: tuple[Prior, ...], 
 def start_from(solution: Solution, priors: tuple[Prior, ...]) -> Start:
     model, point, family = solution.model, solution.point, solution.model.family
     smoothness = smoothness_of(model, solution.log_lam, priors, family.has_dispersion and not family.is_linear)
-    common = model.layout.penalties, smoothness, shapes_of(solution), monitor_for(model)
+    common = model.layout.penalties, smoothness, monitor_for(model)
     if not isinstance(point, Laplace):
         return Start(family, None, point.sums, point.dof, *common)
-    sums = linearise(point.likelihood, point.coefficients[None], point.shape[None])
-    return Start(family, point.likelihood, sums, None, *common)
-
-
-def shapes_of(solution: Solution) -> tuple[Extra, ...]:
-    point, family = solution.point, solution.model.family
-    if not isinstance(point, Laplace) or not family.shapes:
-        return ()
-    spreads = 1 / np.sqrt(np.maximum(point.hessian().diagonal()[len(point.log_lam) :], 1 / 25))
-    return tuple(
-        Extra(
-            mode,
-            spread,
-            max(shape.low, mode - 30),
-            min(shape.high, mode + 30),
-            partial(_shape_prior, family, point.shape, at),
-        )
-        for at, (shape, mode, spread) in enumerate(zip(family.shapes, point.shape, spreads, strict=True))
-    )
+    edf = solution.edf if family.has_dispersion else 0.0
+    return Start.linearised(point.likelihood, point.coefficients, point.shape, edf, *common)
 
 
 def with_correlation(start: Start, estimate: float, nodes: Array, models: list[MixedModel]) -> Start:
     """The number that sets the AR(1) correlation becomes one more coordinate."""
-    grams, crosses, totals, centres = zip(*(model.sums for model in models), strict=True)
-    gram = Arrow(*(np.array(part) for part in zip(*grams, strict=True) if part[0] is not None))
     jacobians = np.array([model.log_jacobian(restricted=False) for model in models])
-    stack = Stack(nodes, Sums(gram, np.array(crosses), np.array(totals), centres[0]), jacobians)
-    extra = Extra(np.clip(estimate, nodes[0], nodes[-1]), np.ptp(nodes) / 10, nodes[0], nodes[-1], serial.log_prior)
+    stack = Stack(nodes, stacked([model.sums for model in models]), jacobians)
+    mode, spread = np.clip(estimate, nodes[0], nodes[-1]), np.ptp(nodes) / 10
+    extra = Extra(mode, spread, nodes[0], nodes[-1], serial.log_prior, lambda a: -(((a - mode) / spread) ** 2) / 2)
     return replace(start, sums=models[len(models) // 2].sums, extras=(extra,), stack=stack)
 
 
@@ -125,19 +119,32 @@ def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, powe
             _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
         if np.isinf(curvature).any():
             raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
-        weights = np.maximum(curvature.mean(0) if power == 1 else (curvature.clip(0) ** power).mean(0), 0)
-        weights **= 1 / power
-        if some.family.is_robust:
-            # A row with a slope and no curvature would promise the quadratic an endless gain as λ falls.
-            weights = np.maximum(weights, slope.mean(0) ** 2 / 2)
-        return np.array([weights, weights * (eta.mean(0) - some.offset) - slope.mean(0)])
+        slope, observed = (
+            slope.mean(0),
+            (curvature if power == 1 else curvature.clip(0) ** power).mean(0) ** (1 / power),
+        )
+        # A row with a slope and no curvature would promise the quadratic an endless gain as λ falls.
+        safe = np.maximum(observed, slope**2 / 2 if some.family.is_robust else 0)
+        return np.array([observed, safe, eta.mean(0) - some.offset, slope])
 
-    weights, pulls = np.hstack(over_rows(likelihood, coefficients, expansion))
+    design, (observed, safe, eta, slope) = likelihood.design, np.hstack(over_rows(likelihood, coefficients, expansion))
+    # Among many rows, those that curve the wrong way are outweighed, and belong in the Hessian as they are.
+    is_outweighed = design.n > 50 * coefficients.shape[1] and (observed < safe).any()
+    weights = observed if is_outweighed and _is_definite(design.gram(observed - safe / 4)) else safe
     # Taken about the intercept, the sums stay small however far y is from zero.
     centre = np.zeros(coefficients.shape[1])
     centre[0] = coefficients[:, 0].mean()
-    cross = likelihood.design.transpose_times(pulls - weights * likelihood.design.times(centre))
-    return Sums(likelihood.design.gram(weights), cross, np.float64(0), centre)
+    cross = design.transpose_times(weights * (eta - design.times(centre)) - slope)
+    return Sums(design.gram(weights), cross, np.float64(0), centre)
+
+
+@np.errstate(invalid="ignore")
+def _is_definite(gram: Arrow) -> bool:
+    """Columns that the data do not see are let through."""
+    try:
+        return bool(np.isfinite(gram.plus_diagonal(1e-9 * abs(gram.diagonal()) + 1e-300).factor().log_determinant()))
+    except np.linalg.LinAlgError:
+        return False
 
 
 def over_rows(likelihood: Likelihood, coefficients: Array, work: Callable[[Likelihood, Array], Any]) -> list[Any]:
@@ -150,6 +157,10 @@ def over_rows(likelihood: Likelihood, coefficients: Array, work: Callable[[Likel
     return list(in_parallel(one, chunks(len(likelihood.y), len(coefficients) // 4)))
 
 
-def _shape_prior(family: Family, modes: Array, at: int, values: Array) -> Array:
-    shape = np.where(np.arange(len(modes))[:, None] == at, values, modes[:, None])
-    return family.log_shape_prior(shape) + np.zeros(len(values))
+def _shape(family: Family, found: StandIn, at: int) -> Extra:
+    def log_prior(values: Array) -> Array:
+        shape = np.where(np.arange(len(found.mode))[:, None] == at, values, found.mode[:, None])
+        return family.log_shape_prior(shape) + np.zeros(len(values))
+
+    mode, spread, (_, low, high) = found.mode[at], min(found.variances[at] ** 0.5, 1), family.shapes[at]
+    return Extra(mode, spread, max(low, mode - 30), min(high, mode + 30), log_prior, partial(found.log_marginal, at))

@@ -36,7 +36,7 @@ class Posterior(Protocol):
 
     @property
     def shape(self) -> Array:
-        """The logs of the estimates of the family's shapes."""
+        """The logs of the estimates of the family's shapes. Of draws they are medians, since θ has no finite mean."""
 
     @property
     def log_lam(self) -> Array:
@@ -136,7 +136,7 @@ class Sampled:
 
     @cached_property
     def shape(self) -> Array:
-        return np.log(np.exp(self.draws.shape).mean(0))
+        return np.median(self.draws.shape, axis=0)
 
     @cached_property
     def log_lam(self) -> Array:

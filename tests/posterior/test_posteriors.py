@@ -109,6 +109,7 @@ def test_an_approximation_is_named_and_is_used_only_if_its_check_passes():
     data, short = table(2500, family="poisson"), bs.Bayes(draws=400)
     assert "Laplace mixture (an approximation; importance check" in bs.fit(TWO, data, "poisson", short).summary()
     sparse = table(2500, family="binomial", groups=800)
+    sparse["y"] = np.where(sparse["g"] % 3, sparse["y"], sparse["g"] % 2)
     assert "with HMC" in bs.fit("y ~ a + (1|g)", sparse, "binomial", short).summary()
 
 
