@@ -87,7 +87,7 @@ def _scored(even: Stack, space: Space, columns: Array, plan: Plan) -> Array:
     found = np.full((len(curves), columns.shape[-1]), np.nan)
     stack, state = even, Scoring(np.zeros(found.shape), np.zeros(even.rows.y.shape))
     for sweep in range(MOST_SWEEPS):
-        is_used, choose = even.rows.weights > 0, on_diagonal(space.seen, space.roughness)
+        is_used, choose = even.rows.weights > 0, on_diagonal(space.seen, space.roughness, rules.tolerance)
         squares, room = stack.residuals**2 / stack.dispersion, np.maximum(is_used - stack.leverage, 0)
         state = noise_sweep(sweep, state, squares, room, _Design(columns), choose, rules, is_used)
         is_done, is_going = state.moved < rules.tolerance, state.moved >= rules.tolerance

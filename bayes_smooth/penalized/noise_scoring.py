@@ -14,7 +14,7 @@ from bayes_smooth.penalized.selection import search_range
 
 # The least log(σ(x) / σ), which holds even where the data have no noise at all.
 _QUIETEST, _QUIETEST_UNASKED = -6.0, -3.5
-MOST_SWEEPS = 40
+MOST_SWEEPS, _GLOBAL_SWEEPS = 40, 2
 _WHOLE_RANGE, _NEARBY = np.arange(-48, 0.1, 0.5), np.arange(-2, 2.1, 0.5)
 
 
@@ -43,8 +43,8 @@ class Rules(NamedTuple):
         return np.maximum(log_sd, _QUIETEST_UNASKED if self.is_cautious else _QUIETEST)
 
 
-# From the state, the score and whether the search is still global: log λ, the penalty's diagonal, and a solver.
-Chooser = Callable[[Scoring, Array, bool], tuple[Array, Array, Callable[[Array], Array]]]
+# From the state, the score and the number of the sweep: log λ, the penalty's diagonal, and a solver.
+Chooser = Callable[[Scoring, Array, int], tuple[Array, Array, Callable[[Array], Array]]]
 
 
 def noise_sweep(
@@ -76,7 +76,7 @@ def noise_sweep(
         ratios = squares * np.exp(2 * (before - log_sd))
         cross = trust * design.transpose_times(ratios * (nu + 1) / (nu + ratios) - room)
         if step == 0:
-            log_lam, precision, solve = choose(state, cross, sweep < 2)
+            log_lam, precision, solve = choose(state, cross, sweep)
         move = solve(cross - precision * coefficients)
         change = design.times(move)
         rise, fall = change.max(-1, keepdims=True), -change.min(-1, keepdims=True)
@@ -95,19 +95,19 @@ def chooser_for(model: MixedModel, tolerance: float) -> Chooser:
     """λ by REML for the working problem."""
     penalties, (low, high, middle) = model.layout.penalties, search_range(model)
     if model.is_diagonal and model.layout.has_free_lam:
-        return on_diagonal(model.sums.gram.diagonal(), penalties[0])
+        return on_diagonal(model.sums.gram.diagonal(), penalties[0], tolerance)
 
-    def choose(state: Scoring, cross: Array, is_global: bool) -> Any:
+    def choose(state: Scoring, cross: Array, sweep: int) -> Any:
         gram = model.sums.gram.scaled(state.strength.item())
         sums = Sums(gram, cross + gram.times(state.coefficients), 0.0, model.sums.centre)
         point = Restricted.at(sums, penalties, None, middle if state.log_lam is None else state.log_lam)
-        point = point.leap(low, high) if is_global else point.descend(low, high, tolerance / 10)[0]
+        point = point.leap(low, high) if sweep < _GLOBAL_SWEEPS else point.descend(low, high, tolerance / 10)[0]
         return point.position, point.parts.sum(0), point.factor.solve
 
     return choose
 
 
-def on_diagonal(seen: Array, roughness: Array) -> Chooser:
+def on_diagonal(seen: Array, roughness: Array, tolerance: float) -> Chooser:
     """The same for one λ, where the Gram matrix and the penalty are these diagonals.
 
     With h = λ · roughness, each penalized column adds log(1 + seen / h) − cross² / (seen + h) to the criterion.
@@ -115,8 +115,8 @@ def on_diagonal(seen: Array, roughness: Array) -> Chooser:
     rough = slice(np.count_nonzero(roughness.reshape(-1, roughness.shape[-1])[0] == 0), None)
     high = np.log((seen[..., rough] / roughness[..., rough]).max(-1, keepdims=True)) + 16
 
-    def choose(state: Scoring, cross: Array, is_global: bool) -> Any:
-        information = state.strength * seen
+    def choose(state: Scoring, cross: Array, sweep: int) -> Any:
+        information, is_global = state.strength * seen, sweep < _GLOBAL_SWEEPS
         start = np.broadcast_to(high if is_global else state.log_lam, state.strength.shape)
         units = np.exp(start) * roughness[..., rough]
         half, energy = (
@@ -125,14 +125,18 @@ def on_diagonal(seen: Array, roughness: Array) -> Chooser:
         )
 
         def criterion(curves: Any, shift: Array) -> Array:
-            lam, own = np.exp(shift)[:, None], half[curves][..., None, :]
+            lam, own = np.exp(shift)[..., None], half[curves][..., None, :]
             return (np.log1p(own / lam) - energy[curves][..., None, :] / (own + lam)).sum(-1)
 
-        grid = _WHOLE_RANGE if is_global else _NEARBY
+        # The window narrows, since λ can otherwise swing between two values for ever.
+        grid = _WHOLE_RANGE if is_global else _NEARBY * 0.8 ** max(sweep - 4, 0)
         if cross.ndim > 1:
-            shift: Any = global_minima(criterion, grid)[:, None]
+            shift = global_minima(criterion, grid)[:, None]
         else:
-            shift = global_minimum(lambda shift: criterion(..., shift), grid)
+            shift = np.array([global_minimum(lambda shift: criterion(..., shift), grid)])
+        if not is_global:
+            # Where the criterion is flat, λ would creep on for many sweeps and gain nothing.
+            shift *= criterion(..., 0 * shift) - criterion(..., shift) > tolerance / 5
         log_lam = np.minimum(start + shift, high)
         precision = np.exp(log_lam) * roughness
         return log_lam, precision, lambda vector: vector / (information + precision)

@@ -94,6 +94,12 @@ def test_uneven_noise_is_fitted_together(keywords, is_shared, eager_sharing):
         assert_as_alone(many, fits, band=band)
 
 
+def test_the_noise_model_settles_for_every_one_of_many_curves():
+    rng, x = np.random.default_rng(1), np.linspace(0, 1, 100)
+    y = np.sin(rng.uniform(2, 12, (1000, 1)) * x) + rng.normal(0, 0.3, (1000, 100)) * np.exp(2 * x - 1)
+    assert bs.smooth_many(x, y, method="reml", sigma="auto").table.converged.all()
+
+
 @settings(max_examples=12, deadline=None)
 @given(st.integers(0, 999), st.sampled_from([4, 9, 40]), st.sampled_from([{}, {"method": "cv"}, {"df": 3}, {"lam": 0}]))
 def test_tied_x_leaves_each_curve_a_basis_of_its_own_size(seed, distinct, keywords):
