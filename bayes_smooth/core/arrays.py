@@ -5,7 +5,7 @@ calls it eagerly on NumPy or compiled, in 64 bits, on JAX.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -19,6 +19,9 @@ Result = TypeVar("Result")
 BACKENDS = ("auto", "numpy", "jax")
 # Batches of Cholesky factors share XLA's pool of threads, and two calls at once can wait for each other for ever.
 _ONE_AT_A_TIME = threading.RLock()
+# glibc hands freed memory back to the system until it has seen one large block freed. A loop over chunks of rows would
+# then spend most of its time on page faults. This block is never touched.
+np.empty(30_000_000, np.uint8)
 
 
 def namespace(array: Any) -> Any:
@@ -133,7 +136,13 @@ def sum_by(group: Array, values: Array, count: int) -> Array:
     return (membership @ values.reshape(n, -1)).reshape(count, *values.shape[1:])
 
 
-def chunks(rows: int, width: int = 1) -> Iterator[slice]:
+def chunks(rows: int, width: int = 1, least: int = 256) -> Iterator[slice]:
     """Slices of an even number of rows, so few that a work array with `width` columns stays in the cache."""
-    size = max(256, min(1 << 15, (1 << 16) // max(width, 1))) // 2 * 2
+    size = max(least, min(1 << 15, (1 << 16) // max(width, 1))) // 2 * 2
     return (slice(start, start + size) for start in range(0, max(rows, 1), size))
+
+
+def joined(batches: Iterable[Sequence[Array]]) -> Sequence[Array]:
+    """Each column of the batches, end to end."""
+    first, *rest = batches
+    return [np.concatenate(column) for column in zip(first, *rest, strict=True)] if rest else first

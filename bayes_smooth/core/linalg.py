@@ -43,6 +43,10 @@ class Arrow(NamedTuple):
         top = dense @ self.corner + _down(self.border, grouped)
         return _join(top, _across(self.border, dense) + _blockwise(self.blocks, grouped))
 
+    def products(self, rows: Array) -> "Arrow":
+        """The entries of rowsᵀ rows that lie within an arrowhead of this shape."""
+        return _products(*_split(rows, self.corner, self.blocks))
+
     def trace_with(self, other: "Arrow") -> float:
         """tr(self · other)."""
         trace = np.vdot(self.corner, other.corner)
@@ -102,11 +106,12 @@ class Factor(NamedTuple):
 
     def inverse(self) -> Arrow:
         """The entries of H⁻¹ that lie within the arrowhead. They are all that traces and leverages need."""
-        dense, grouped = _split(self._low_rank_root(), self.lower, self.block_root)
-        if self.coupling is None:
-            return Arrow(dense.T @ dense)
-        blocks = np.einsum("klq,klr->lqr", grouped, grouped) + self.block_root.mT @ self.block_root
-        return Arrow(dense.T @ dense, np.tensordot(grouped, dense, (0, 0)), blocks)
+        found = _products(*_split(self._low_rank_root(), self.lower, self.block_root))
+        return (
+            found
+            if self.coupling is None
+            else found._replace(blocks=found.blocks + self.block_root.mT @ self.block_root)
+        )
 
     def congruence(self, matrix: Arrow) -> Arrow:
         """K⁻¹ A K⁻ᵀ, so that tr(H⁻¹ A H⁻¹ B) is the trace of the product of two such."""
@@ -140,6 +145,12 @@ class Factor(NamedTuple):
         if self.coupling is None:
             return dense
         return _join(dense, -_blockwise(self.block_root.mT, _across(self.coupling, dense)))
+
+
+def _products(dense: Array, grouped: Any) -> Arrow:
+    if grouped is None:
+        return Arrow(dense.T @ dense)
+    return Arrow(dense.T @ dense, np.tensordot(grouped, dense, (0, 0)), np.einsum("klq,klr->lqr", grouped, grouped))
 
 
 def _plus_diagonal(matrix: Array, diagonal: Array) -> Array:

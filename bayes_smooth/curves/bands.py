@@ -27,6 +27,19 @@ def simultaneous(pointwise: Band, deviations: Array, level: float) -> Band:
     return Band(estimate, se, np.minimum(lower, estimate - reach), np.maximum(upper, estimate + reach))
 
 
+def normal(mean: Array, sd: Array, level: float) -> Band:
+    reach = student_quantile(np.inf, (1 + level) / 2) * sd
+    return Band(mean, sd, mean - reach, mean + reach)
+
+
+def normal_moments(band: Band, family: Family) -> tuple[Array, Array]:
+    """The mean and sd on the response scale where η is normal, by Gauss and Hermite's rule."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+    values = family.mean(band.estimate + nodes[:, None] * band.se)
+    mean = weights @ values / weights.sum()
+    return mean, np.sqrt(weights @ (values - mean) ** 2 / weights.sum())
+
+
 def on_response_scale(band: Band, family: Family) -> Band:
     """The estimate and bounds transformed, and `se` by the delta method."""
     if family.is_linear:

@@ -1,30 +1,27 @@
 """A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.threads import in_parallel, one_thread
-from bayes_smooth.curves import bands
-from bayes_smooth.curves.marginals import Band, Sample
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part, Request, Rows
+from bayes_smooth.fitting.spline_bands import SplineBands
 from bayes_smooth.fitting.training import Training
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.frame import Points, Schema
 from bayes_smooth.model.layout import PARAMETRIC, Layout
-from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_rows, period_of
+from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, period_of
 from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.types import Posterior, Sampled
 
-# Rows are summarised in batches of about five hundred.
-_BATCH_WIDTH = 128
 _MOST_EIGENVALUES = 2500
 
 
@@ -96,37 +93,28 @@ class SplineSmoother:
     def coefficients(self, level: float) -> tuple[list[str], Band]:
         labels = [PARAMETRIC] + [term.label for term in self.layout.grouped if not len(term.penalties)]
         names, found = zip(*(self.effects(label, level) for label in labels), strict=True)
-        return [name for part in names for name in part], _joined(found)
+        return [name for part in names for name in part], Band(*joined(found))
 
     @one_thread
     def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
         """The coefficients of the parametric terms, or of one factor, by name."""
         names, rows = effect_rows(self.schema, self.layout, label)
-        return names, _joined(
-            self.posterior.marginals(rows.rows(some)).band(level) for some in chunks(rows.n, _BATCH_WIDTH)
-        )
+        each = (self.posterior.marginals(rows.rows(some)).band(level) for some in chunks(rows.n, 256))
+        return names, Band(*joined(each))
 
     @one_thread
     def mean(self, rows: Rows) -> Array:
-        family = self.schema.family
-        if family.is_linear or not isinstance(self.posterior, Sampled):
-            eta = self.layout.times(rows.columns, rows.count, self.posterior.mean)
-            return family.mean(eta + self.schema.offset(rows.columns))
-        coefficients = np.asfortranarray(self.posterior.draws.coefficients)
-        return np.concatenate(
-            self._each(rows, None, lambda _, design, offset: family.mean(design.times(coefficients) + offset).mean(0))
-        )
+        return self._bands.mean(rows)
 
     @one_thread
     def band(self, rows: Rows, request: Request) -> Band:
-        if request.band == "simultaneous":
-            self.largest_deviations(request.part)
-        return _joined(self._each(rows, request.part, partial(self._band, request=request)))
+        deviations = self.largest_deviations(request.part) if request.band == "simultaneous" else None
+        return self._bands.band(rows, request, deviations)
 
     @one_thread
     def draws(self, rows: Rows, part: Part | None) -> Array:
         coefficients = self.posterior.draws.coefficients
-        return np.hstack(self._each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
+        return np.hstack(self._bands.each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
 
     def grid(self, part: Part) -> Array:
         return grid_for(self.schema, self.layout, part)
@@ -167,7 +155,7 @@ class SplineSmoother:
             solved = self._solved(batch)
             return np.array([solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)])
 
-        expected, variance = np.hstack(self._each(rows, None, response))
+        expected, variance = np.hstack(self._bands.each(rows, None, response))
         return expected, variance
 
     @one_thread
@@ -196,51 +184,7 @@ class SplineSmoother:
     def _solved(self, rows: Rows) -> Array:
         return self.posterior.solve(self.layout.design(rows.columns, rows.count).transposed_matrix().T)
 
-    def _each(self, rows: Rows, part: Part | None, work: Callable[[Points, Design, Any], Any]) -> list[Any]:
-        """`work` on each batch of the rows, with its dense design and its offset."""
-
-        def one(batch: Points) -> Any:
-            if part is not None:
-                return work(batch, Design(part_rows(self.schema, self.layout, part, batch.columns, batch.count)), 0.0)
-            return work(
-                batch, self.layout.design(batch.columns, batch.count).dense(), self.schema.offset(batch.columns)
-            )
-
-        batches = Points(rows.columns, rows.count, weights=rows.weights).batches(_BATCH_WIDTH)
-        return list((in_parallel if rows.count > 10_000 else map)(one, batches))
-
-    def _band(self, rows: Points, design: Design, offset: Any, request: Request) -> Band:
-        family, level = self.schema.family, request.level
-        if request.band == "prediction":
-            return self._new_observations(rows, design, offset, level)
-        marginals = self.posterior.marginals(design, offset)
-        band = marginals.band(level)
-        if request.band == "simultaneous":
-            band = bands.simultaneous(band, self.largest_deviations(request.part), level)
-        if request.scale == "link" or family.is_linear:
-            return band
-        band = bands.on_response_scale(band, family)
-        return (
-            Band(*Sample(family.mean(marginals.values)).moments(), *band[2:]) if isinstance(marginals, Sample) else band
-        )
-
-    def _new_observations(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
-        family, mean_weight = self.schema.family, self.schema.mean_weight
-        weights = (
-            np.full(rows.count, mean_weight)
-            if rows.weights is None
-            else np.where(rows.weights > 0, rows.weights, mean_weight)
-        )
-        estimate, variances = (
-            self.mean(rows),
-            1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count),
-        )
-        if family.is_linear:
-            return self.posterior.marginals(design, offset, variances / weights).band(level)._replace(estimate=estimate)
-        draws, weights = self.posterior.draws, weights / np.atleast_2d(variances).mean(0)
-        eta = design.times(draws.coefficients) + offset
-        return Band(estimate, *bands.new_observation(family, eta.T, draws.shape.T, weights, level))
-
+    @one_thread
     def largest_deviations(self, part: Part | None) -> Array:
         """Over the range of a single predictor, and otherwise over the observed rows."""
         if part not in self.deviations:
@@ -250,29 +194,9 @@ class SplineSmoother:
                 rows = Points({keys[0]: grid}, len(grid))
             else:
                 rows = self.training.model.frame.used
-            # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
-            errors = self.posterior.draws.coefficients - self.posterior.mean
-            size = abs(errors).max() + 1e-300
-            single = (errors / size).astype(
-                np.float32
-                if abs(errors[0]).min() > 1e-12 * size and abs(self.layout.transform).max() < 1e12
-                else float,
-                order="F",
-            )
-
-            def largest(_: Points, design: Design, offset: Any) -> Array:
-                drawn = design.astype(single.dtype).times(single)
-                if isinstance(self.posterior, Sampled):
-                    se = np.sqrt(np.einsum("dn,dn->n", drawn, drawn) / (len(drawn) - 1))
-                else:
-                    se = (self.posterior.marginals(design).moments()[1] / size).astype(single.dtype)
-                drawn /= np.where(se > 0, se, np.inf)
-                return np.maximum(drawn.max(1), -drawn.min(1))[:, None]
-
-            self.deviations[part] = bands.largest_deviations(self._each(rows, part, largest))
+            self.deviations[part] = self._bands.largest_deviations(rows, part)
         return self.deviations[part]
 
-
-def _joined(found: Any) -> Band:
-    found = list(found)
-    return found[0] if len(found) == 1 else Band(*map(np.concatenate, zip(*found, strict=True)))
+    @cached_property
+    def _bands(self) -> SplineBands:
+        return SplineBands(self.schema, self.layout, self.posterior, self.noise, self.n)

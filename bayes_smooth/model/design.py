@@ -79,11 +79,12 @@ class Design(NamedTuple):
         dense = Design(self.raw @ self.transform[:, chosen[: self.width]])
         return self._replace(raw=dense.raw, transform=None) if chosen[self.width :].any() else dense
 
-    def astype(self, dtype: Any) -> "Design":
-        """Of a dense design."""
-        return self._replace(
-            raw=self.raw.astype(dtype), values=None if self.level is None else self.values.astype(dtype)
+    def scaled(self, factors: Array, dtype: Any) -> "Design":
+        """Each row of a dense design times its factor."""
+        raw, values = (
+            None if part is None else (part * factors[:, None]).astype(dtype) for part in (self.raw, self.values)
         )
+        return self._replace(raw=raw, values=values)
 
     def combined(self, matrix: Any) -> "Design":
         """matrix @ X, for a sparse matrix that only combines rows of one level."""
@@ -107,10 +108,10 @@ class Design(NamedTuple):
         """X β, for β along the last axis."""
         dense = coefficients[..., : self.width]
         dense = dense if self.transform is None else dense @ self.transform.T
-        if self.level is None:
-            return (self.raw @ dense.T).T if isinstance(self.raw, Banded) else dense @ self.raw.T
-        # With many draws in Fortran order, each level's are fetched in one piece.
-        product, count = (self.raw @ dense.T).T, self.values.shape[1]
+        if self.level is None and not isinstance(self.raw, Banded) and (dense.ndim == 1 or len(dense) < 256):
+            return dense @ self.raw.T
+        # Many draws are best in Fortran order: each row's then lie together, and each level's are fetched in one piece.
+        product, count = (self.raw @ dense.T).T, 0 if self.level is None else self.values.shape[1]
         for column in range(count):
             product += coefficients.T[self.width + self.level * count + column].T * self.values[:, column]
         return product

@@ -93,8 +93,10 @@ def column(name: str) -> Expression:
     return Expression(name, "column", (name,))
 
 
-def some_rows(columns: Columns, n: int, rows: slice) -> tuple[Columns, int]:
-    return {key: values[rows] for key, values in columns.items()}, len(range(n)[rows])
+def some_rows(columns: Columns, n: int, rows: slice | Array) -> tuple[Columns, int]:
+    return {key: values[rows] for key, values in columns.items()}, len(
+        range(n)[rows] if isinstance(rows, slice) else rows
+    )
 
 
 def keys_of(variables: Iterable[Expression]) -> tuple[str, ...]:

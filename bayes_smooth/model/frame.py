@@ -40,10 +40,12 @@ class Points:
     weights: Array | None = None
 
     def batches(self, width: int) -> Iterator["Points"]:
-        for rows in chunks(self.count, width):
-            yield Points(
-                *some_rows(self.columns, self.count, rows), weights=None if self.weights is None else self.weights[rows]
-            )
+        return map(self.at, chunks(self.count, width))
+
+    def at(self, rows: Any) -> "Points":
+        """Some of the complete rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Points(*some_rows(self.columns, self.count, rows), weights=weights)
 
     def spread(self, values: Array) -> Array:
         """One row of `values` for each row given, with NaN for the incomplete ones."""
@@ -94,6 +96,12 @@ class Schema:
     @property
     def noise_keys(self) -> tuple[str, ...]:
         return () if self.noise is None else keys_of(self.noise.variables())
+
+    def weights_at(self, rows: Any) -> Array:
+        """Of new observations: their own, or else the mean of those fitted."""
+        if rows.weights is None:
+            return np.full(rows.count, self.mean_weight)
+        return np.where(rows.weights > 0, rows.weights, self.mean_weight)
 
     def offset(self, columns: Columns) -> Any:
         return sum((offset.evaluate(columns) for offset in self.formula.offsets), 0.0)

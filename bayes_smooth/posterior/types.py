@@ -144,13 +144,27 @@ class Sampled:
 
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> Sample | StudentMixture:
         """The noise is not drawn, but integrated over exactly at each of about a thousand draws."""
-        values = rows.dense().times(self._by_coefficient) + offset
+        values = self.values(rows, offset)
         if noise is None:
             return Sample(np.ascontiguousarray(values.T))
         some = slice(0, None, max(1, len(values) // 1000))
         scales = np.exp(self.draws.shape[some, :1]) * np.sqrt(noise[some] if noise.ndim > 1 else noise)
         centres = values[some] - values[some].mean(0) + values.mean(0)
         return StudentMixture(np.full(len(scales), 1 / len(scales)), centres.T, scales.T, math.inf)
+
+    def values(self, rows: Design, offset: Any) -> Array:
+        """Of shape (draws, rows)."""
+        values = rows.dense().times(self._by_coefficient)
+        return values + offset if np.any(offset) else values
+
+    def sd(self, rows: Design) -> Array:
+        """That of `marginals`, without a pass over the draws."""
+        return np.sqrt(np.maximum(rows.quadratic(self._covariance), 0))
+
+    @cached_property
+    def _covariance(self) -> Arrow:
+        errors = self.draws.coefficients - self.mean
+        return self.gram.products(errors).scaled(1 / (len(errors) - 1))
 
     @cached_property
     def _by_coefficient(self) -> Array:

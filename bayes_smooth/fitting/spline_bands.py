@@ -1,0 +1,158 @@
+"""A spline fit's estimates, bands and draws at any rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, chunks, joined
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.curves import bands
+from bayes_smooth.curves.marginals import Band, Sample
+from bayes_smooth.curves.smoother import Part, Request, Rows
+from bayes_smooth.fitting import shortcuts
+from bayes_smooth.model.design import Design
+from bayes_smooth.model.frame import Points, Schema
+from bayes_smooth.model.layout import Layout
+from bayes_smooth.model.parts import part_rows
+from bayes_smooth.penalized.noise import NoiseCurve
+from bayes_smooth.posterior.types import Posterior, Sampled
+
+# A fit to more rows than this takes the `shortcuts`, however many rows it is asked about.
+_LARGE_FIT = 5000
+
+
+@dataclass(frozen=True)
+class SplineBands:
+    """Work goes in batches of rows. Within a batch, draws are taken for a few rows at a time, to stay in the cache."""
+
+    schema: Schema
+    layout: Layout
+    posterior: Posterior
+    noise: NoiseCurve | None
+    n: int
+
+    def mean(self, rows: Rows) -> Array:
+        family, posterior = self.schema.family, self.posterior
+        if family.is_linear or family.is_robust or not isinstance(posterior, Sampled):
+            eta = self.layout.times(rows.columns, rows.count, posterior.mean)
+            return family.mean(eta + self.schema.offset(rows.columns))
+
+        def exact(_: Points, design: Design, offset: Any) -> list[Array]:
+            return [family.mean(posterior.values(design, offset)).mean(0)]
+
+        return self._either(rows, Request(), lambda band: bands.normal_moments(band, family)[:1], exact)[0]
+
+    def band(self, rows: Rows, request: Request, deviations: Any = None) -> Band:
+        """A simultaneous band needs its `largest_deviations`."""
+        family = self.schema.family
+
+        def finished(band: Band, marginals: Any = None) -> Band:
+            if request.band == "simultaneous":
+                band = bands.simultaneous(band, deviations, request.level)
+            if request.scale == "link" or family.is_linear:
+                return band
+            found = bands.on_response_scale(band, family)
+            if isinstance(marginals, Sample):
+                return Band(*Sample(family.mean(marginals.values)).moments(), *found[2:])
+            return (
+                Band(*bands.normal_moments(band, family), *found[2:]) if isinstance(self.posterior, Sampled) else found
+            )
+
+        def exact(batch: Points, design: Design, offset: Any) -> Band:
+            if request.band == "prediction":
+                return self._new_observations(batch, design, offset, request.level)
+            marginals = self.posterior.marginals(design, offset)
+            return finished(marginals.band(request.level), marginals)
+
+        return Band(*self._either(rows, request, finished, exact))
+
+    def each(self, rows: Rows, part: Part | None, work: Callable[[Points, Design, Any], Any]) -> list[Any]:
+        """`work` on a few of the rows at a time, with their dense design and their offsets."""
+
+        def batch(points: Points) -> list[Any]:
+            design, offset = self._design(points, part)
+            design, offsets = design.dense(), np.broadcast_to(offset, points.count)
+            each = chunks(points.count, 2048 if isinstance(self.posterior, Sampled) else 64, least=32)
+            return [work(points.at(some), design.rows(some), offsets[some]) for some in each]
+
+        batches = Points(rows.columns, rows.count, weights=rows.weights).batches(64)
+        return [one for found in in_parallel(batch, batches) for one in found]
+
+    def largest_deviations(self, rows: Rows, part: Part | None) -> Array:
+        # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
+        errors = self.posterior.draws.coefficients - self.posterior.mean
+        size = abs(errors).max() + 1e-300
+        is_even = abs(errors[0]).min() > 1e-12 * size and abs(self.layout.transform).max() < 1e12
+        errors = (errors / size).astype(np.float32 if is_even else float, order="F")
+
+        def largest(points: Points) -> Array:
+            design = self._design(points, part)[0].dense()
+            se = self._sd(design)
+            standard, found = design.scaled(size / np.where(se > 0, se, np.inf), errors.dtype), np.zeros(len(errors))
+            for some in chunks(points.count, 1024, least=32):
+                drawn = standard.rows(some).times(errors)
+                found = np.maximum(found, np.abs(drawn, out=drawn).max(1))
+            return found[:, None]
+
+        return bands.largest_deviations(in_parallel(largest, Points(rows.columns, rows.count).batches(32)))
+
+    def _design(self, rows: Points, part: Part | None) -> tuple[Design, Any]:
+        if part is not None:
+            return Design(part_rows(self.schema, self.layout, part, rows.columns, rows.count)), 0.0
+        return self.layout.design(rows.columns, rows.count), self.schema.offset(rows.columns)
+
+    def _sd(self, design: Design) -> Array:
+        posterior = self.posterior
+        return posterior.sd(design) if isinstance(posterior, Sampled) else posterior.marginals(design).moments()[1]
+
+    def _new_observations(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
+        family, weights, estimate = self.schema.family, self.schema.weights_at(rows), self.mean(rows)
+        variances = 1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count)
+        if family.is_linear:
+            return self.posterior.marginals(design, offset, variances / weights).band(level)._replace(estimate=estimate)
+        draws, weights = self.posterior.draws, weights / np.atleast_2d(variances).mean(0)
+        eta = design.times(draws.coefficients) + offset
+        return Band(estimate, *bands.new_observation(family, eta.T, draws.shape.T, weights, level))
+
+    def _either(self, rows: Rows, request: Request, quick: Callable[[Band], Any], exact: Callable[..., Any]) -> Any:
+        """Columns that `quick` makes of a shortcut's band, and that `exact` gives at any rows that are left."""
+        rows = Points(rows.columns, rows.count, weights=rows.weights)
+        if (shortcut := self._shortcut(request, rows)) is None:
+            return joined(self.each(rows, request.part, exact))
+        found = joined(in_parallel(lambda batch: quick(shortcut(batch)), rows.batches(4)))
+        if len(rest := np.flatnonzero(np.isnan(found[-1]))):
+            for whole, part in zip(found, joined(self.each(rows.at(rest), None, exact)), strict=True):
+                whole[rest] = part
+        return found
+
+    def _shortcut(self, request: Request, rows: Points) -> Callable[[Points], Band] | None:
+        """It gives the pointwise or the prediction band on the link scale, and NaN at the rows that it cannot serve."""
+        is_new = request.band == "prediction"
+        if self.n <= _LARGE_FIT or request.part is not None or (is_new and not self.schema.family.is_linear):
+            return None
+        if is_new and self.noise is not None:
+            return None
+        if isinstance(self.posterior, Sampled):
+            return partial(self._as_normal, level=request.level, is_new=is_new) if self._normal_below else None
+        if (
+            not self.schema.formula.is_lone_smooth
+            or self.schema.formula.offsets
+            or (is_new and rows.weights is not None)
+        ):
+            return None
+        plain = replace(request, band=request.band if is_new else "pointwise", scale="link")
+        return shortcuts.interpolated(self.layout.dense[1].source, partial(replace(self, n=0).band, request=plain))
+
+    def _as_normal(self, rows: Points, level: float, is_new: bool) -> Band:
+        design, offset = self._design(rows, None)
+        sd = self._sd(design)
+        noise = np.exp(2 * self.posterior.draws.shape[:, 0]).mean() / self.schema.weights_at(rows) if is_new else 0
+        sd = np.where(sd <= self._normal_below, np.sqrt(sd**2 + noise), np.nan)
+        return bands.normal(design.times(self.posterior.mean) + offset, sd, level)
+
+    @cached_property
+    def _normal_below(self) -> float:
+        return shortcuts.normal_below(self.schema, self.layout, self.posterior)
