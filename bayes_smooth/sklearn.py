@@ -121,6 +121,5 @@ def _usual_terms(columns: dict[str, Any], rows: int) -> str:
     distinct = {name: len(np.unique(column.values)) for name, column in columns.items()}
     curves = [name for name in columns if distinct[name] >= _LEAST_DISTINCT and not columns[name].is_labels(name)]
     curves = curves if _ROWS_FOR_A_CURVE * len(curves) <= rows else []
-    return (
-        " + ".join(f"s(`{name}`)" if name in curves else f"`{name}`" for name in columns if distinct[name] > 1) or "1"
-    )
+    terms = [f"s(`{name}`)" if name in curves else f"`{name}`" for name in columns if distinct[name] > 1]
+    return " + ".join(terms) or "1"

@@ -84,9 +84,7 @@ def parser() -> argparse.ArgumentParser:
         add = command.add_argument_group("reading the data").add_argument
         add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8, with or without a BOM)")
         add("--delimiter", type=_delimiter, help="one character, or tab (default: found from the header)")
-        add(
-            "--decimal", choices=MARKS, metavar="MARK", help="the decimal mark, . or , (default: found from the values)"
-        )
+        add("--decimal", choices=MARKS, metavar="MARK", help="the decimal mark, . or , (default: from the values)")
         add("--date-order", choices=ORDERS, help="for dates like 03/04/2020")
         add("--na", action="append", default=[], metavar="TEXT", help="another spelling of missing; repeatable")
         add("--sheet", help="of a workbook (default: the one that has the columns)")

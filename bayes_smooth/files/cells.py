@@ -20,6 +20,7 @@ MISSING = frozenset(["", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/
 # These could be labels, but not in a column of numbers or dates.
 _NO_NUMBER = MISSING | {"none", "missing", ".", "..", "-", "--", "–", "—", "?", "-nan"}
 _NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_NO_NUMBER_CASED = {case(text) for text in _NO_NUMBER for case in (str.lower, str.upper, str.title)}
 _NEARLY_A_NUMBER = re.compile(r"\W*\d[\d.,]*\D*|\d+[-/. ]\w+[-/. ]\d+.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 # Labels that become numbers if they all are; and labels that stay text.
@@ -96,9 +97,7 @@ def _plain_numbers(texts: list[str], mark: str, missing: tuple[str, ...]) -> Col
     """The quick way, which serves most columns. Python alone would also take "1_2" for twelve."""
     if "_" in (joined := "".join(texts)) or (mark == "," and "." in joined):
         raise ValueError
-    absent = dict.fromkeys(
-        [*missing, *(case(text) for text in _NO_NUMBER for case in (str, str.upper, str.title))], "nan"
-    )
+    absent = dict.fromkeys([*missing, *_NO_NUMBER_CASED], "nan")
     known = map(absent.get, texts, texts)
     numbers = map(float, known if mark == "." else (text.replace(",", ".") for text in known))
     return Column(np.fromiter(numbers, float, len(texts)))

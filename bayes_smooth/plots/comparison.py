@@ -1,6 +1,7 @@
 """Several methods' curves together, and below them what each makes of the smoothness."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def draw_views(views: list[View], names: list[str], ax: Any = None) -> Any:
     places = [(2 * (at // across) + below, at % across) for at in range(len(views)) for below in (0, 1)]
     size = (7.5, 7) if len(views) == 1 else (4.6 * across, 5.6 * down)
     figure, axes = axes_for(len(places), ax, (size, places, [3, 2] * down))
-    styles = {name: {"color": COLOURS[at % 7], "linestyle": _DASHES[at % 5]} for at, name in enumerate(names)}
+    looks = zip(names, cycle(COLOURS), cycle(_DASHES))
+    styles = {name: {"color": colour, "linestyle": dashes} for name, colour, dashes in looks}
     for view, top, bottom in zip(views, axes[::2], axes[1::2], strict=True):
         if view.curves is None:
             top.set_axis_off()

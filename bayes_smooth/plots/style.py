@@ -59,28 +59,20 @@ def label(ax: Any, x: object, y: object) -> None:
     ax.set(xlabel=plain(x), ylabel=plain(y))
     ax.spines[["top", "right"]].set_visible(False)
     if isinstance(locator := ax.xaxis.get_major_locator(), dates.DateLocator):
+        # Matplotlib's usual number of ticks runs together in a narrow panel.
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(locator.tz, minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=locator.tz))
 
 
 def scatter(ax: Any, x: Any, y: Any, colour: str = "0.45") -> None:
     """Of many points that would fall on one spot of the picture, only one is drawn."""
-    size, alpha = 3.0 if len(x) < 500 else 1.5, 0.55 if len(x) < 50_000 else 0.2
+    look = {"markersize": 3.0 if len(x) < 500 else 1.5, "alpha": 0.55 if len(x) < 50_000 else 0.2, "markeredgewidth": 0}
     if len(x) > _MOST_POINTS:
         across, up = (np.asarray((values - values.min()) / (values.max() - values.min()), float) for values in (x, y))
         shown = np.full(301 * 301, -1)
         shown[np.nan_to_num(across * 300).astype(int) * 301 + np.nan_to_num(up * 300).astype(int)] = np.arange(len(x))
         x, y = x.iloc[shown[shown >= 0]], y.iloc[shown[shown >= 0]]
-    ax.plot(
-        on_axis(x),
-        y,
-        "o",
-        color=colour,
-        markersize=size,
-        markeredgewidth=0,
-        alpha=alpha,
-        rasterized=len(x) > 2000,
-        zorder=1,
-    )
+    ax.plot(on_axis(x), y, "o", color=colour, rasterized=len(x) > 2000, zorder=1, **look)
 
 
 def curve_with_band(ax: Any, x: Any, table: Any, colour: str, name: str | None, **line: Any) -> None:

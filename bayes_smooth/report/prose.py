@@ -1,5 +1,6 @@
 """A fit as the methods paragraph of a paper."""
 
+from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
@@ -26,6 +27,7 @@ _BASES = {"bspline": "B-spline", "truncated": "truncated-power spline"}
 
 def methods_paragraph(fit: Fit) -> str:
     family, smoother = fit.schema.family, fit.smoother
+    is_spline = isinstance(smoother, SplineSmoother)
     name = family.name.replace("_", " ")
     name = name.title() if name in ("gaussian", "poisson", "student") else name
     dropped = f", after dropping {fit.dropped:,} with a missing value or a zero weight" * bool(fit.dropped)
@@ -37,9 +39,7 @@ def methods_paragraph(fit: Fit) -> str:
         *terms,
     ]
     if (noise := getattr(smoother, "noise", None)) is not None:
-        along = (
-            noise.formula.text.lstrip("~ ") if isinstance(smoother, SplineSmoother) else "a function of the predictors"
-        )
+        along = noise.formula.text.lstrip("~ ") if is_spline else "a function of the predictors"
         sentences.append(f"The log of the noise's standard deviation was modelled as {along}.")
     if fit.schema.serial:
         sentences.append(f"The errors were AR(1) in {fit.schema.serial[0]}, with ρ = {fit.shapes['rho']:.2f}.")
@@ -51,13 +51,12 @@ def methods_paragraph(fit: Fit) -> str:
         sentences += [str(smoother.sampling or ""), "Estimates are posterior means, with 95% credible intervals."]
     else:
         sentences += [f"Smoothness was chosen by {_CRITERIA[fit.method]}."] * is_open
-        is_spline = isinstance(smoother, SplineSmoother)
         basis = "take the smoothing parameters as known" if is_spline else "allow for smoothing bias"
         sentences += [f"The 95% intervals {basis}."] * bool(terms)
     sentences += [
         f"The fit has {fit.edf:.1f} effective degrees of freedom." + " It did not converge." * (not fit.converged),
         "Terms were tested by the restricted likelihood ratio (Crainiceanu and Ruppert 2004)"
-        + ("" if isinstance(smoother, SplineSmoother) else ", with a penalized spline in place of each local term")
+        + ("" if is_spline else ", with a penalized spline in place of each local term")
         + ("." if family.is_linear else ", on the null model's working residuals."),
         f"Computations used bayes-smooth {version('bayes-smooth')}.",
     ]
@@ -66,7 +65,7 @@ def methods_paragraph(fit: Fit) -> str:
 
 def _terms(smoother: Any) -> tuple[list[str], bool]:
     """A sentence for each kind of term, and whether the data had any say in its smoothness."""
-    found, is_open, table = dict[str, list[str]](), False, smoother.terms()
+    found, is_open, table = defaultdict[str, list[str]](list), False, smoother.terms()
     if isinstance(smoother, SplineSmoother):
         terms, requests = smoother.layout.terms, []
     elif hasattr(smoother, "request"):
@@ -75,16 +74,13 @@ def _terms(smoother: Any) -> tuple[list[str], bool]:
         terms, requests = smoother.fit.model.others.terms, [term.request for term in smoother.fit.model.terms]
     for term in (term for term in terms if len(term.penalties)):
         fixed = f", with df fixed at {term.df:g}" if term.df is not None else ", with λ fixed" * bool(term.lam)
-        found.setdefault(
-            _described(term.source) + ", whose strength varied along the curve" * (term.profile is not None) + fixed, []
-        ).append(term.label)
+        varied = ", whose strength varied along the curve" * (term.profile is not None)
+        found[_described(term.source) + varied + fixed].append(term.label)
         is_open |= not fixed
     for request in requests:
         window, sizes = request.window, [f"{name} {value:.3g}" for name, value in table[request.label].items()]
         kind = f"a {'robust ' * request.robust}local polynomial of degree {window.degree}"
-        found.setdefault(f"{kind}, with the {window.kernel} kernel and {', '.join(sizes[1:])}", []).append(
-            request.label
-        )
+        found[f"{kind}, with the {window.kernel} kernel and {', '.join(sizes[1:])}"].append(request.label)
         is_open |= request.choice is not None
     return [
         f"Each of {', '.join(others)} and {last} was {kind}." if others else f"The term {last} was {kind}."

@@ -79,9 +79,8 @@ def decode(objects: list[dict[str, Any]], arrays: bytes, version: int) -> Any:
             dtype, shape = np.dtype(listed["array"]), listed["shape"]
             if dtype.kind not in _DTYPES:
                 raise TypeError(dtype)
-            built.append(
-                np.frombuffer(arrays, dtype, math.prod(map(int, shape)), listed["start"]).reshape(shape).copy()
-            )
+            flat = np.frombuffer(arrays, dtype, math.prod(map(int, shape)), listed["start"])
+            built.append(flat.reshape(shape).copy())
             continue
         name, fields = listed["record"], {field: value(item) for field, item in listed["fields"].items()}
         for step in range(version, VERSION):
