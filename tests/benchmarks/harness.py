@@ -105,11 +105,12 @@ class Worker:
             self.process = subprocess.Popen(
                 [*INTERPRETERS[self.language], _LOOPS[self.language]], **pipes, **self.options
             )
+        deadline = time.perf_counter() + limit
         (alarm := threading.Timer(limit, self.process.kill)).start()
         print(json.dumps(code), file=self.process.stdin, flush=True)
         answer = next((line for line in self.process.stdout if line.startswith("@")), None)
-        was_stopped = alarm.finished.is_set() or (answer is None and self.process.wait() == -9)
         alarm.cancel()
+        was_stopped = time.perf_counter() >= deadline
         if was_stopped or answer is None:
             self.close()
         if was_stopped:
