@@ -18,13 +18,14 @@ from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.splines import fit_splines, from_pilot, method_for
 from bayes_smooth.fitting.training import NoRows
-from bayes_smooth.fitting.treatment import share_for, tests_noise, treated
+from bayes_smooth.fitting.treatment import noise_tolerance, share_for, tests_noise, treated
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import Frame, evaluated, read_frame
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.partitioned import source, survey
 from bayes_smooth.partitioned.likelihood import LinkedPilot
+from bayes_smooth.partitioned.noise import on_all_rows
 from bayes_smooth.partitioned.passes import folded, run, shipped
 from bayes_smooth.partitioned.source import Elsewhere, PartitionedFrame
 from bayes_smooth.penalized import sizing
@@ -95,15 +96,13 @@ def _whole(sample: Frame, found: survey.Survey, surveyor: survey.Surveyor, parts
 
 
 def _sized(frame: PartitionedFrame, method: str | Bayes, settings: Settings) -> Pilot:
-    """The sample settles the noise. The bases then grow by the usual rules, on all the rows."""
-    noise, kind = None, Pilot if frame.schema.family.is_linear else LinkedPilot
-    if tests_noise(frame, isinstance(method, Bayes), settings):
-        noise = treated(frame.sample, method, settings, {}).noise
-        frame = replace(frame, reader=replace(frame.reader, noise=noise and noise.curve))
+    """The steps of `treated`, on all the rows, except that the sample says whether the noise is uneven."""
+    kind, is_bayes = Pilot if frame.schema.family.is_linear else LinkedPilot, isinstance(method, Bayes)
     judged: list[Any] = [None, {}]
 
-    def pilot(sizes: dict[int, int]) -> Pilot:
-        model = source.build_model(frame, sizes, share_for(method), settings.backend)
+    def pilot(sizes: dict[int, int], noise: Any = None) -> Pilot:
+        rows = replace(frame, reader=replace(frame.reader, noise=noise and noise.curve))
+        model = source.build_model(rows, sizes, share_for(method), settings.backend)
         return replace(kind.of(model, settings.backend), noise=noise)
 
     def pattern(pilot: Pilot, term: Term) -> float:
@@ -111,7 +110,12 @@ def _sized(frame: PartitionedFrame, method: str | Bayes, settings: Settings) -> 
             judged[:] = pilot, _patterns(pilot)
         return judged[1][term.label]
 
-    return sizing.grown(pilot, pilot({}), pattern)
+    start = treated(frame.sample, method, settings, {}).noise if tests_noise(frame, is_bayes, settings) else None
+    even = sizing.grown(pilot, pilot({}), pattern)
+    if start is None:
+        return even
+    uneven = partial(pilot, noise=on_all_rows(start, even, noise_tolerance(is_bayes)))
+    return sizing.grown(uneven, uneven({at: size.now for at, size in even.model.sizes.items()}), pattern)
 
 
 def _patterns(pilot: Pilot) -> dict[str, float]:
@@ -141,7 +145,7 @@ def _notes(smoother: SplineSmoother, frame: PartitionedFrame) -> tuple[str, ...]
     training = replace(smoother.training, pilot=Pilot(rows, None, "numpy"))
     # The rows of a sample are not neighbours.
     found = [one for one in findings(frame.sample, replace(smoother, training=training)) if one.serious]
-    uses = "the model for the noise and " * (noise is not None) + "the checks of the residuals"
+    uses = "the evidence of uneven noise and " * (noise is not None) + "the checks of the residuals"
     said = (
         f"Fitted in {next(frame.passes)} passes over {len(frame.parts):,} partitions. A seeded sample of "
         f"{frame.sample.n:,} rows gave {uses}."

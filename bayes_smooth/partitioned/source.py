@@ -101,7 +101,7 @@ class PartitionedFrame(Frame):
         return self.mean
 
     def values(self, *variables: Expression) -> Array:
-        return self.distinct[variables]
+        return self.distinct[variables] if variables in self.distinct else self.sample.values(*variables)
 
     def summed(self, work: Callable[[Frame], Any], layout: Layout) -> Any:
         """One pass."""

@@ -11,47 +11,9 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import evaluated
+from bayes_smooth.partitioned.distinct import SCRAMBLE, Distinct
 
-SAMPLED_ROWS, MOST_DISTINCT, MOST_LEVELS, _ROWS_PER_LEVEL = 100_000, 1 << 20, 100_000, 5
-_SCRAMBLE = 0x9E3779B97F4A7C15
-
-
-class Distinct(NamedTuple):
-    """The rows of some variables that hold their `ends`, and those of their distinct rows whose `hashes` are least.
-
-    That is all of them, up to MOST_DISTINCT, and beyond it an even sample of them that depends on neither their order
-    nor their repeats. One variable needs no `points`, since its hash can be undone.
-    """
-
-    ends: Array
-    hashes: Array
-    points: Any
-
-    @classmethod
-    def of(cls, points: Array) -> "Distinct":
-        hashes = np.zeros(len(points), np.uint64)
-        for bits in (points.T + 0.0).view(np.uint64):
-            hashes ^= bits
-            hashes = (hashes ^ hashes >> 32) * np.uint64(_SCRAMBLE)
-        return cls._least(points, hashes, points)
-
-    def merged(self, other: "Distinct") -> "Distinct":
-        return self._least(*(None if a is None else np.concatenate([a, b]) for a, b in zip(self, other, strict=True)))
-
-    @classmethod
-    def _least(cls, ends: Any, hashes: Any, points: Any) -> "Distinct":
-        ends = ends[np.r_[ends.argmin(0), ends.argmax(0)]]
-        if ends.shape[1] > 1:
-            hashes, first = np.unique(hashes, return_index=True)
-            return cls(ends, hashes[:MOST_DISTINCT], points[first[:MOST_DISTINCT]])
-        hashes.sort()
-        return cls(ends, hashes[np.r_[True, hashes[1:] != hashes[:-1]]][:MOST_DISTINCT].copy(), None)
-
-    def values(self) -> Array:
-        if self.points is not None:
-            return np.vstack([self.ends, self.points])
-        bits = self.hashes * np.uint64(pow(_SCRAMBLE, -1, 2**64))
-        return np.unique(np.r_[self.ends[:, 0], (bits ^ bits >> 32).view(float)])
+SAMPLED_ROWS, MOST_LEVELS, _ROWS_PER_LEVEL = 100_000, 100_000, 5
 
 
 class Survey(NamedTuple):
@@ -95,7 +57,7 @@ class Surveyor:
         }
         weight = given[self.weights].numbers("weights").sum() if self.weights else n
         # Simulated data may have been drawn from the bare seed, and must not be their own lots.
-        lots = np.random.default_rng([_SCRAMBLE, self.seed, number]).random(n)
+        lots = np.random.default_rng([SCRAMBLE, self.seed, number]).random(n)
         chosen = self._chosen(given, lots)
         return Survey(len(table), n, weight, table.iloc[kept.nonzero()[0][chosen]], lots[chosen], distinct)
 

@@ -78,10 +78,17 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
         pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
         if converged := bool(state.moved < tolerance):
             break
-    factor = model.sums.gram.scaled(state.strength.item()).plus_diagonal(np.exp(state.log_lam) @ penalties).factor()
-    spread, limits = factor.colour(np.eye(penalties.shape[1])), (float(state.log_sd.min()), float(state.log_sd.max()))
+    return replace(pilot, noise=noise_fit(model, state, even, converged))
+
+
+def noise_fit(model: MixedModel, state: Scoring, even: MixedModel, converged: bool) -> NoiseFit:
+    precision = np.exp(state.log_lam) @ model.layout.penalties
+    spread = (
+        model.sums.gram.scaled(state.strength.item()).plus_diagonal(precision).factor().colour(np.eye(len(precision)))
+    )
+    formula, limits = model.frame.schema.formula, (float(state.log_sd.min()), float(state.log_sd.max()))
     curve = NoiseCurve(formula, model.layout, state.coefficients, spread, limits, converged=converged)
-    return replace(pilot, noise=NoiseFit(curve, model, state.log_lam, even))
+    return NoiseFit(curve, model, state.log_lam, even)
 
 
 def with_noise_of(fitted: Pilot, pilot: Pilot) -> Pilot:

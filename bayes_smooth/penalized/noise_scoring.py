@@ -66,10 +66,8 @@ def noise_sweep(
         return values.mean(-1, keepdims=True, where=used)
 
     nu = rules.nu or 1e12
-    trust: Any = 1
-    if rules.is_cautious and sweep > 0 and rules.nu is None:
-        # A squared residual has twice its squared mean for a variance if the noise is normal, and more if not.
-        trust = np.minimum(1, 2 * mean(squares) ** 2 / (squares.var(-1, keepdims=True, where=used) + 1e-300))
+    is_tempered = rules.is_cautious and sweep > 0 and rules.nu is None
+    trust = trust_in(mean(squares), mean(squares**2)) if is_tempered else 1
     state = state._replace(strength=2 * trust * mean(room) * nu / (nu + 3))
     coefficients, log_sd, before, is_going = state.coefficients, state.log_sd, state.log_sd, np.True_
     for step in range(6):
@@ -89,6 +87,11 @@ def noise_sweep(
     coefficients[..., :1] -= np.log(mean(np.exp(2 * log_sd))) / 2
     log_sd = rules.floored(design.times(coefficients))
     return Scoring(coefficients, log_sd, log_lam, state.strength, np.sqrt(mean((log_sd - before) ** 2))[..., 0])
+
+
+def trust_in(second: Any, fourth: Any) -> Any:
+    """From the residuals' moments. A square has twice its squared mean for a variance if the noise is normal."""
+    return 2 / np.maximum(2, fourth / (second**2 + 1e-300) - 1)
 
 
 def chooser_for(model: MixedModel, tolerance: float) -> Chooser:

@@ -1,7 +1,7 @@
-"""Fit Parquet files on two worker processes of 1 GB each: python tests/benchmarks/beyond_memory.py [MILLIONS]
+"""The tables for data beyond memory: python tests/benchmarks/beyond_memory.py [MILLIONS]
 
-The files take 25 MB for each million rows (100 by default), in a temporary folder. With 0, subsets are fitted instead,
-and compared with fits in memory.
+Parquet files are fitted on two worker processes of 1 GB each. They take 25 MB for each million rows (100 by default),
+in a temporary folder. Subsets are then compared with fits in memory, and with a fit during which a worker is killed.
 """
 
 import sys
@@ -36,6 +36,10 @@ def truth(table):
     return np.sin(6 * table.x0) + np.exp(table.x1) + 0.5 * (table.g == "b") - 2
 
 
+def read(files, response="y"):
+    return dd.read_parquet(files, columns=["x0", "x1", "g", response])
+
+
 def timed(*arguments, **keywords):
     start = time.perf_counter()
     fit = bs.fit(*arguments, **keywords)
@@ -59,26 +63,35 @@ def peak_megabytes():
 
 
 def whole(client, files, new):
-    fit, seconds = timed(f"y ~ {TERMS}", dd.read_parquet(files))
-    band, true = fit.predict(new), truth(new)
-    print(fit.summary(), f"\n\n{seconds:.0f} s; peak MB of the workers: {list(client.run(peak_megabytes).values())}")
-    print(f"Processor seconds of the workers: {sum(client.run(time.process_time).values()):.0f}")
-    print(f"Peak MB of the client and scheduler: {peak_megabytes()}")
-    print(f"The 95% band holds the truth at {true.between(band.lower, band.upper).mean():.1%} of {len(new)} points.")
-    # The process is killed without notice, with whatever results it holds. Its nanny then starts another.
+    fit, seconds = timed(f"y ~ {TERMS}", read(files))
+    band = fit.predict(new)
+    return {
+        "rows": f"{fit.n:,}",
+        "passes": passes(fit),
+        "seconds": seconds,
+        "peak MB of a worker": max(client.run(peak_megabytes).values()),
+        "peak MB of the client": peak_megabytes(),
+        "95% band holds the truth": f"{truth(new).between(band.lower, band.upper).mean():.1%}",
+    }
+
+
+def interrupted(client, files, new):
+    """The process is killed without notice, with whatever results it holds. Its nanny then starts another."""
+    fit, seconds = timed(f"y ~ {TERMS}", read(files))
     nanny = client.cluster.workers[0]
     victim = nanny.pid
     threading.Timer(seconds / 3, lambda: client.sync(nanny.process.process.kill)).start()
-    again, seconds = timed(f"y ~ {TERMS}", dd.read_parquet(files))
+    again = bs.fit(f"y ~ {TERMS}", read(files))
     assert nanny.pid != victim
-    print(f"With a worker killed: {seconds:.0f} s, differences {gaps(again, fit, new)}", flush=True)
+    row = {"millions": len(files), "response": "y", "method": fit.method, "passes": passes(fit)}
+    return row | {"against": "a worker killed"} | gaps(again, fit, new)
 
 
 def subset(files, new, millions, response, keywords):
-    data, formula = dd.read_parquet(files[:millions]), f"{response} ~ {TERMS}"
-    (fit, seconds), (twin, in_memory) = timed(formula, data, **keywords), timed(formula, data.compute(), **keywords)
+    data, formula = read(files[:millions], response), f"{response} ~ {TERMS}"
+    fit, twin = bs.fit(formula, data, **keywords), bs.fit(formula, data.compute(), **keywords)
     row = {"millions": millions, "response": response, "method": fit.method, "passes": passes(fit)}
-    return row | {"seconds": seconds, "in memory": in_memory} | gaps(fit, twin, new)
+    return row | {"against": "in memory"} | gaps(fit, twin, new)
 
 
 def main(millions=100):
@@ -86,17 +99,15 @@ def main(millions=100):
     dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     new = simulated(10**6, 2000)
     with tempfile.TemporaryDirectory() as folder:
-        files = [str(Path(folder, f"{number:04}.parquet")) for number in range(max(millions, 3))]
+        files = [str(Path(folder, f"{number:04}.parquet")) for number in range(max(millions, 10))]
         for number, file in enumerate(files):
             table = simulated(number)
-            (table[["x0", "x1", "g", "y"]] if millions else table).to_parquet(file, use_dictionary=["g"])
+            (table if number == 0 else table[["x0", "x1", "g", "y"]]).to_parquet(file, use_dictionary=["g"])
         settings = {"threads_per_worker": 1, "memory_limit": "1GB", "host": "127.0.0.1", "dashboard_address": None}
         settings |= {"local_directory": folder, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
         with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
-            if millions:
-                whole(client, files[:millions], new)
-            else:
-                show([subset(files, new, *case) for case in SUBSETS])
+            show([whole(client, files[:millions], new)])
+            show([*(subset(files, new, *case) for case in SUBSETS), interrupted(client, files[:10], new)])
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_smooth as bs
@@ -81,11 +79,12 @@ def test_a_frame_no_larger_than_the_sample_is_fitted_whole(data):
     assert_alike(bs.fit("uneven ~ s(x)", split(few)), bs.fit("uneven ~ s(x)", few), few, 1e-9)
 
 
-def test_uneven_noise_is_modelled_from_the_sample(data):
-    fit, x = bs.fit("uneven ~ s(x)", split(data)), np.array([0.1, 0.5, 0.9])
-    assert "gave the model for the noise" in " ".join(fit.summary().split())
-    assert_allclose(fit.noise(x).estimate, 0.2 + x, rtol=0.1)
-    assert_alike(fit, bs.fit("uneven ~ s(x)", data), x, 0.25)
+@pytest.mark.parametrize("formula", ["uneven ~ s(x)", "uneven ~ s(x, k=12) + g + (1|id)"])
+def test_uneven_noise_is_modelled_from_all_the_rows(data, formula):
+    fit, twin, new = bs.fit(formula, split(data)), bs.fit(formula, data), data[100::200]
+    assert "gave the evidence of uneven noise" in " ".join(fit.summary().split())
+    assert_allclose(fit.noise(new), twin.noise(new), rtol=0.02)
+    assert_alike(fit, twin, new, 0.05)
 
 
 def test_the_sample_is_fair_to_data_drawn_from_the_same_seed():
@@ -176,25 +175,6 @@ def test_rows_that_change_between_passes_are_refused(data):
     shrinking = split(data).map_partitions(lambda part: calls.append(1) or part[len(calls) :], meta=data[:0])
     with pytest.raises(bs.SmoothError, match="in one pass"):
         bs.fit("y ~ s(x)", shrinking)
-
-
-@settings(max_examples=30)
-@given(st.lists(st.floats(-1e9, 1e9), min_size=2, max_size=40), st.integers(1, 39))
-def test_distinct_values_do_not_depend_on_the_partitions(values, cut):
-    values, cut = np.array(values)[:, None], min(cut, len(values) - 1)
-    assert_array_equal(survey.Distinct.of(values).values(), np.unique(values))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(survey, "MOST_DISTINCT", 5)
-        merged = survey.Distinct.of(values[cut:]).merged(survey.Distinct.of(values[:cut])).values()
-        assert_array_equal(merged, survey.Distinct.of(values).values())
-    assert (merged[0], merged[-1]) == (values.min(), values.max())
-
-
-@pytest.mark.parametrize("values", [np.arange(1e5), np.arange(1e5) / 86_400 + 19_000, np.exp(np.arange(1e5) / 1e4)])
-def test_too_many_distinct_values_are_thinned_evenly(values, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_DISTINCT", 10_000)
-    ranks = values.searchsorted(survey.Distinct.of(values[:, None]).values())
-    assert_allclose(ranks / 1e5, np.linspace(0, 1, len(ranks)), atol=0.02)
 
 
 def test_the_command_streams_a_folder(data, tmp_path, monkeypatch, capsys):
