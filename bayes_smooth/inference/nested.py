@@ -33,15 +33,22 @@ class Nested:
     def adds(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
         """The p-value of the `added` terms, on a `frame` that is weighted and whitened as the larger model's is.
 
-        With AR(1) errors it is averaged over the posterior of ρ, as the t test averages the z test over that of σ.
+        The larger model's noise curve gives most weight to the rows that its own chance wiggles fit best, so the curve
+        is fitted again under the null. But the null's curve can take a real bump for noise. So the test at the larger
+        model's curve still counts, for half its log p.
         """
         if not any(term.source.width for term in null):
             null = [replace(null[0], source=INTERCEPT)]
         added = [replace(term, label=f"+{term.label}") for term in added]
-        if (noise := self.fitted.noise) is not None:
-            # The larger model's curve would give most weight to the rows that its own chance wiggles fit best.
-            even = replace(frame, used=replace(frame.used, weights=noise.even.frame.used.weights))
-            frame = with_noise(Pilot.of(_model(even, null), "numpy"), noise.curve.formula, 0.03).model.frame
+        held = self._averaged(frame, null, added)
+        if (noise := self.fitted.noise) is None or math.isnan(held):
+            return held
+        even = replace(frame, used=replace(frame.used, weights=noise.even.frame.used.weights))
+        frame = with_noise(Pilot.of(_model(even, null), "numpy"), noise.curve.formula, 0.03).model.frame
+        return min(self._averaged(frame, null, added), math.sqrt(held))
+
+    def _averaged(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+        """Over the posterior of ρ, if there is one, as the t test averages the z test over that of σ."""
         if (serial := self.fitted.serial) is None:
             return _p_value(frame, null, added)
         total = 0.0
@@ -63,7 +70,7 @@ class Nested:
                 # Half the usual log prior is Jeffreys's, which is not flat in ρ, and does not discount a ρ near one.
                 misfit = fitted.with_model(serial.summary_at(a)).misfit() - log_prior(np.array(a))
                 nodes.append((log_share := math.log(math.cosh(place)) - float(misfit) / 2, a))
-                if log_share < nodes[0][0] - 20:
+                if log_share < nodes[0][0] - 700:
                     break
         logs, numbers = zip(*sorted(nodes, key=lambda node: -node[0]), strict=True)
         return list(zip(np.exp(logs - np.logaddexp.reduce(logs)).tolist(), numbers, strict=True))

@@ -67,10 +67,8 @@ def _in_space(window: Window, sample: Sample, nodes: Nodes, at: np.ndarray, need
         support = np.partition(distance, needed - 1)[:, needed - 1]
         if window.bandwidth is not None:
             return np.full(len(distance), window.bandwidth), support
-        last, rows = (
-            window.neighbours(len(sample)) - 1,
-            distance if counts is None else distance.repeat(counts[index], 1),
-        )
+        last = window.neighbours(len(sample)) - 1
+        rows = distance if counts is None else distance.repeat(counts[index], 1)
         return window.stretch * np.partition(rows, last)[:, last], support
 
     for targets in _tiles(at, np.arange(len(at)), max(16, 4 * CELLS_AT_ONCE // len(sample))):

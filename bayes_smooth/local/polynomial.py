@@ -95,9 +95,8 @@ class LocalPolynomial:
             else:
                 # A bias correction is one scoring step from the fit of the window's own degree.
                 plain = design[:, : self.terms(self.window.degree)]
-                response, information = self.likelihood.maximise(
-                    plain, np.broadcast_to(response, weights.shape), weights
-                )
+                response = np.broadcast_to(response, weights.shape)
+                response, information = self.likelihood.maximise(plain, response, weights)
                 left, right, influence = least_squares(design, weights * information)
                 influence *= self.likelihood.information(coefficients(left, right, response)[:, 0])
                 variances = variances / information

@@ -109,9 +109,8 @@ def _scoring_at(fit: Backfit) -> Scoring:
         return Scoring(fit)
     model, sample = fit.model, replace(fit.sample, y=fit.pseudo_values())
     cross = model.design.transpose_times(sample.weights * (sample.y - model.offset))
-    return Scoring(
-        replace(fit, sample=sample, robustness=None, weights=sample.weights, gram=model.plain_gram, cross=cross)
-    )
+    plain = replace(fit, sample=sample, robustness=None, weights=sample.weights, gram=model.plain_gram, cross=cross)
+    return Scoring(plain)
 
 
 def _with_df(fit_at: Callable[[float], Backfit], label: str, df: float, rungs: list[float]) -> Backfit:

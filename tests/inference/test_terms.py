@@ -134,3 +134,10 @@ def test_doubt_about_the_noise_is_not_taken_for_an_effect(keywords, noise, most)
     rng, x = np.random.default_rng(3), np.linspace(0, 1, 25)
     fits = (bs.fit("y ~ x", {"x": x, "y": noise(rng, x)}, method="reml", **keywords) for _ in range(150))
     assert np.mean([fit.tests()["p_effect"]["x"] < 0.05 for fit in fits]) < most
+
+
+def test_a_bump_is_not_taken_for_uneven_noise():
+    x = np.linspace(0, 1, 200)
+    y = 6 * np.exp(-(((x - 0.3) / 0.025) ** 2)) + np.random.default_rng(0).normal(0, 0.3 * 6**x)
+    fit = bs.smooth(x, y)
+    assert fit.smoother.noise is not None and (fit.tests().iloc[0] < 1e-10).all()
