@@ -189,7 +189,7 @@ def transformed(gram: Arrow, transform: Array) -> Arrow:
 
 def assemble(entries: Callable[[slice], list[Block]], width: int, n: int) -> Array | Banded:
     """Terms' raw columns, side by side, `width` in all. `entries` gives the blocks for some rows."""
-    if n * width > 1 << 20 and n > 4096:
+    if n * width > 1 << 18 and n > 4096:
         return Banded.of(entries, n)
     matrix, row_starts, start = np.zeros((n, width)), np.arange(n) * width, 0
     for block in entries(slice(n)):

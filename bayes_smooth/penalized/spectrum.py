@@ -9,6 +9,7 @@ from bayes_smooth.core.arrays import Array, chunks, namespace, run_stacked
 from bayes_smooth.core.criteria import CRITERIA, Evidence, global_minimum
 from bayes_smooth.core.diagonal import diagonalise
 from bayes_smooth.core.linalg import each_times
+from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.model.mixed import MixedModel
 
 # Below this share of the total, a sum of squares must come from the residuals. Many curves must stay above it.
@@ -168,10 +169,12 @@ def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Arr
 
 def leave_one_out(model: MixedModel, spectrum: Spectrum, log_lam: Array) -> Array:
     """mean(w (r / (1 − S_ii))²) along λ, which is exactly what n refits would give."""
-    total, y = np.zeros(len(log_lam)), model.frame.response - model.offset
-    for rows in chunks(model.n, len(log_lam)):
-        total += left_out_squares(spectrum, log_lam, model.design.rows(rows).dense().raw, y[rows], model.weights[rows])
-    return total / model.n
+    y, design, weights = model.frame.response - model.offset, model.design, model.weights
+
+    def squares(rows: slice) -> Array:
+        return left_out_squares(spectrum, log_lam, design.rows(rows).dense().raw, y[rows], weights[rows])
+
+    return np.sum(list(in_parallel(squares, chunks(model.n, len(log_lam) // 2))), axis=0) / model.n
 
 
 def left_out_squares(spectrum: Spectrum, log_lam: Array, columns: Array, y: Array, weights: Array) -> Array:
