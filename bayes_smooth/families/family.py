@@ -1,5 +1,6 @@
 """What every family provides, and all that follows from it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -106,6 +107,10 @@ class Family:
 
     def dispersion(self, shape: Any) -> Any:
         return namespace(shape).exp(2 * shape[0]) if self.has_dispersion else 1.0
+
+    def named(self, shape: Array) -> dict[str, float]:
+        """The shapes other than σ, from their logs."""
+        return {one.name: math.exp(value) for one, value in zip(self.shapes, shape, strict=True) if one != SIGMA}
 
     def predictor(self, mean: Any) -> Array:
         return LINKS[self.link][0](mean)

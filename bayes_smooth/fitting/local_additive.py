@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Band, student_quantile
@@ -20,8 +20,7 @@ from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
 from bayes_smooth.model.frame import Points
-from bayes_smooth.model.layout import PARAMETRIC
-from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, part_rows
+from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, grid_for, part_rows, terms_table
 
 
 @dataclass(frozen=True)
@@ -42,19 +41,14 @@ class AdditiveSmoother(LocalSmoother):
         return (*super().notes, *floors)
 
     def terms(self) -> dict[str, dict[str, float]]:
-        fit, layout = self.fit, self.fit.model.layout
-        table = {term.label: {"edf": fit.term_edf(term.label)} for term in layout.terms if len(term.penalties)}
-        for term, lam in zip(layout.owners, fit.lam.tolist(), strict=True):
-            if len(term.penalties) == 1:
-                table[term.label] |= {"lam": lam, "sd": self.sigma / lam**0.5 if lam else np.inf}
+        fit = self.fit
+        table = terms_table(fit.model.layout, fit.shares, fit.lam, self.sigma)
         for local, window in zip(fit.model.terms, fit.windows, strict=True):
             table[local.request.label] = {"edf": fit.term_edf(local.request.label)} | local.request.describe(window)
         return table
 
     def coefficients(self, level: float) -> tuple[list[str], Band]:
-        labels = [PARAMETRIC] + [term.label for term in self.fit.model.layout.grouped if not len(term.penalties)]
-        names, found = zip(*(self.effects(label, level) for label in labels), strict=True)
-        return [name for part in names for name in part], Band(*map(np.concatenate, zip(*found, strict=True)))
+        return fixed_effects(self.fit.model.layout, lambda label: self.effects(label, level))
 
     def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
         names, design = effect_rows(self.frame.schema, self.fit.model.layout, label)
@@ -72,8 +66,7 @@ class AdditiveSmoother(LocalSmoother):
         if part is None:
             estimate, variance = self._moments(rows, coefficients, root @ root.T)
             return estimate, np.sqrt(variance)
-        found = [(x @ coefficients, np.linalg.norm(x @ root, axis=1)) for x in self._matrices(rows, part)]
-        estimate, sd = map(np.concatenate, zip(*found, strict=True))
+        estimate, sd = joined((x @ coefficients, np.linalg.norm(x @ root, axis=1)) for x in self._matrices(rows, part))
         return estimate, sd
 
     def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:

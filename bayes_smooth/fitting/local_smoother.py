@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves import bands
@@ -78,8 +78,7 @@ class LocalSmoother:
 
     @property
     def shapes(self) -> dict[str, float]:
-        pairs = zip(self.frame.schema.family.shapes, self.fit.likelihood.shape, strict=True)
-        return {shape.name: math.exp(value) for shape, value in pairs if shape.name != "sigma"}
+        return self.frame.schema.family.named(self.fit.likelihood.shape)
 
     @property
     def noise(self) -> Noise | None:
@@ -117,9 +116,7 @@ class LocalSmoother:
         centre, spread = self.estimates(rows, part, True) if corrected else (estimate, sd)
         se, spread = self.sigma * sd, self.sigma * spread
         if request.band == "prediction":
-            weights = np.full(rows.count, self.frame.schema.mean_weight)
-            if rows.weights is not None:
-                weights = np.where(rows.weights > 0, rows.weights, weights)
+            weights = self.frame.schema.weights_at(rows)
             even = self.fit.dispersion / weights
             if corrected and self.noise is not None:
                 weights = weights / self.noise.factor(self.noise_points(rows))
@@ -175,7 +172,7 @@ class LocalSmoother:
         dof = min(self.dof(corrected), 1e12)
         return np.sqrt(dof / np.random.default_rng([self.seed, 1]).chisquare(dof, DRAWS))
 
-    def _new_outcomes(self, centre: Array, spread: Array, weights: Array, level: float) -> Array:
+    def _new_outcomes(self, centre: Array, spread: Array, weights: Array, level: float) -> Any:
         from scipy.special import ndtri
 
         likelihood = self.fit.likelihood
@@ -184,8 +181,10 @@ class LocalSmoother:
         limits = np.sort(likelihood.family.predictor(np.array([1e-12 * likelihood.anchor, highest])))
         scores = ndtri((np.arange(128) + 0.5) / 128)
         shape = np.log([max(self.sigma, 1e-12)]) if likelihood.family.has_dispersion else likelihood.shape
-        shapes, found = np.repeat(shape[:, None], len(scores), axis=1), []
-        for rows in chunks(len(centre), len(scores)):
+        shapes = np.repeat(shape[:, None], len(scores), axis=1)
+
+        def outcomes(rows: slice) -> tuple[Array, ...]:
             eta = (centre[rows, None] + spread[rows, None] * scores).clip(*limits)
-            found.append(bands.new_observation(likelihood.family, eta, shapes, weights[rows], level))
-        return np.hstack(found)
+            return bands.new_observation(likelihood.family, eta, shapes, weights[rows], level)
+
+        return joined(map(outcomes, chunks(len(centre), len(scores))))

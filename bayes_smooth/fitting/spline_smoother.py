@@ -1,6 +1,5 @@
 """A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,8 +15,8 @@ from bayes_smooth.fitting.spline_bands import SplineBands
 from bayes_smooth.fitting.training import Training
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.frame import Points, Schema
-from bayes_smooth.model.layout import PARAMETRIC, Layout
-from bayes_smooth.model.parts import curve_columns, effect_rows, grid_for, period_of
+from bayes_smooth.model.layout import Layout
+from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, grid_for, period_of, terms_table
 from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.types import Posterior, Sampled
@@ -67,8 +66,7 @@ class SplineSmoother:
 
     @property
     def shapes(self) -> dict[str, float]:
-        pairs = zip(self.schema.family.shapes, self.posterior.shape, strict=True)
-        found = {shape.name: math.exp(value) for shape, value in pairs if shape.name != "sigma"}
+        found = self.schema.family.named(self.posterior.shape)
         return found if self.serial is None else found | {"rho": self.serial.rho}
 
     @property
@@ -78,22 +76,13 @@ class SplineSmoother:
     @property
     def lam(self) -> Array:
         """For each penalty. One that the user set is reported as it was given."""
-        given = [value for term in self.layout.terms for value in term.lam or [np.nan] * len(term.penalties)]
-        return np.where(np.isnan(given), np.exp(self.posterior.log_lam), given)
+        return self.layout.with_given(np.exp(self.posterior.log_lam))
 
     def terms(self) -> dict[str, dict[str, float]]:
-        edf, lam, table = self.posterior.influence.edf, iter(self.lam.tolist()), {}
-        for term in self.layout.terms:
-            if own := [next(lam) for _ in term.penalties]:
-                table[term.label] = {"edf": max(float(edf[self.layout.places[term.label]].sum()), 0.0)}
-            if len(own) == 1:
-                table[term.label] |= {"lam": own[0], "sd": self.sigma / math.sqrt(own[0]) if own[0] else math.inf}
-        return table
+        return terms_table(self.layout, self.posterior.influence.edf, self.lam, self.sigma)
 
     def coefficients(self, level: float) -> tuple[list[str], Band]:
-        labels = [PARAMETRIC] + [term.label for term in self.layout.grouped if not len(term.penalties)]
-        names, found = zip(*(self.effects(label, level) for label in labels), strict=True)
-        return [name for part in names for name in part], Band(*joined(found))
+        return fixed_effects(self.layout, lambda label: self.effects(label, level))
 
     @one_thread
     def effects(self, label: str, level: float) -> tuple[list[Any], Band]:

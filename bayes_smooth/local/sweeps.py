@@ -67,8 +67,7 @@ def _select(
     windows = tuple(term.request.window.resized(values[0]) for term, values in zip(model.terms, rungs, strict=True))
     halves = map(others.half_points, range(len(others.layout.owners)))
     lam_rungs = [np.geomspace(1e4 * half.max(), half.min() / 30, 12).tolist() for half in halves]
-    given = [value for term in others.layout.terms for value in term.lam or [np.nan] * len(term.penalties)]
-    lam = np.where(np.isnan(given), [own[3] for own in lam_rungs], given)
+    lam = others.layout.with_given([own[3] for own in lam_rungs])
     fit = converged_fit(model, likelihood, windows, lam, None, ROUGHLY)
     rungs, scoring, tried = rungs + lam_rungs, _scoring_at(fit), [fit.smoothness]
     while len(tried) <= SWEEPS and (proposed := _sweep(scoring, fit, rungs, criterion)).smoothness not in tried:

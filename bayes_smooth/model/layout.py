@@ -94,6 +94,11 @@ class Layout:
     def unpenalized(self) -> Array:
         return self.penalties.sum(0) == 0
 
+    def with_given(self, lam: Any) -> Array:
+        """`lam` for each penalty, except where the user has set one."""
+        given = [value for term in self.terms for value in term.lam or [np.nan] * len(term.penalties)]
+        return np.where(np.isnan(given), lam, given)
+
     @property
     def has_free_lam(self) -> bool:
         return any(term.lam is None and term.df is None for term in self.owners)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, joined
+from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.expression import Columns
@@ -17,6 +18,22 @@ from bayes_smooth.model.sources import Levels, Spline
 
 def curve_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
     return {term.label: term.names for term in layout.dense[1:] if not isinstance(term.source, Levels)}
+
+
+def terms_table(layout: Layout, edf: Array, lam: Array, sigma: float) -> dict[str, dict[str, float]]:
+    """For each penalized term: its share of the coefficients' `edf`; and if it has one penalty, its λ and σ_b."""
+    table = {term.label: {"edf": max(float(edf[layout.places[term.label]].sum()), 0.0)} for term in layout.owners}
+    for term, own in zip(layout.owners, lam.tolist(), strict=True):
+        if len(term.penalties) == 1:
+            table[term.label] |= {"lam": own, "sd": sigma / math.sqrt(own) if own else math.inf}
+    return table
+
+
+def fixed_effects(layout: Layout, effects: Callable[[str], tuple[list[Any], Band]]) -> tuple[list[str], Band]:
+    """The `effects` of the parametric terms and of a large fixed factor, together."""
+    labels = [PARAMETRIC] + [term.label for term in layout.grouped if not len(term.penalties)]
+    names, found = zip(*map(effects, labels), strict=True)
+    return [name for part in names for name in part], Band(*joined(found))
 
 
 def part_rows(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> Array:
