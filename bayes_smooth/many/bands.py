@@ -1,4 +1,4 @@
-"""The bands of a batch."""
+"""The bands of curves that were fitted together."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,19 +6,41 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, run
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.curves.bands import simultaneous
 from bayes_smooth.curves.marginals import Band, StudentMixture, Tail, student_tail
+from bayes_smooth.curves.smoother import Request
 from bayes_smooth.many.batch import Batch
-from bayes_smooth.many.rows import positions_by, take, times
+from bayes_smooth.many.curves import Curves
+from bayes_smooth.many.rows import pieces, positions_by, take, times
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.parts import grid_between
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.quadrature import Mixture
 
 # The points in one step of a band, and its components at all of them.
-POINTS, _COMPONENTS = 512, 1 << 17
+_POINTS, _COMPONENTS = 512, 1 << 17
 
 
-def bands(batch: Batch, x: Array, level: float, noise: Array | None, backend: str) -> Iterator[tuple[Array, Band]]:
+def fill_bands(found: Array, batches: list[Batch], curves: Curves, x: Array, asked: Request, backend: str) -> None:
+    """`found` has the four parts of a `Band`, each with a row for every curve."""
+
+    def fill(batch: Batch) -> None:
+        noise = 1 / curves.mean_weights(batch.curves) if asked.band == "prediction" else None
+        for places in pieces(np.arange(len(x)), _POINTS):
+            for rows, band in _bands(batch, x[places], asked.level, noise, backend):
+                found[:, batch.curves[rows], places[0] : places[-1] + 1] = band
+
+    def widen(job: tuple[Batch, Array]) -> None:
+        for curve, largest in zip(job[0].curves[job[1]], _deviations(*job), strict=True):
+            found[:, curve] = simultaneous(Band(*found[:, curve]), largest, asked.level)
+
+    list(in_parallel(fill, batches))
+    if asked.band == "simultaneous":
+        list(in_parallel(widen, [(one, rows) for one in batches for rows in pieces(np.arange(len(one.curves)), 16)]))
+
+
+def _bands(batch: Batch, x: Array, level: float, noise: Array | None, backend: str) -> Iterator[tuple[Array, Band]]:
     """A few curves at a time: their rows in the batch, and their bands. `noise` is a column of variances, over σ²."""
     columns, first, counts = batch.space.columns(x[None]), batch.parts[0], batch.counts()
     if noise is not None and batch.noise is not None:
@@ -86,7 +108,7 @@ def _single(values: Array) -> Array:
     return values.astype(np.float32)
 
 
-def deviations(batch: Batch, rows: Array) -> Iterator[Array]:
+def _deviations(batch: Batch, rows: Array) -> Iterator[Array]:
     """Each curve's `largest_deviations`, from the draws that `smooth` would make."""
     for row in rows.tolist():
         if row == rows[0] or len(batch.space.breaks) > 1:

@@ -9,18 +9,16 @@ import numpy as np
 
 from bayes_smooth.core.arrays import BACKENDS, Array
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
-from bayes_smooth.core.threads import in_parallel, one_thread
-from bayes_smooth.curves.bands import simultaneous
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.api import FIT_KEYWORDS, smooth
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.fitting.tables import request
-from bayes_smooth.many.bands import POINTS, bands, deviations
+from bayes_smooth.many.bands import fill_bands
 from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.curves import Curves, read_curves
 from bayes_smooth.many.plan import plan_from
-from bayes_smooth.many.rows import pieces
 from bayes_smooth.many.together import batches
 from bayes_smooth.model.options import SPLINE_KEYWORDS
 
@@ -89,20 +87,7 @@ class Fits:
         for curve, fit in self._alone.items():
             found[:, curve] = fit.smoother.band(points, asked)
 
-        def fill(batch: Batch) -> None:
-            noise = 1 / self._curves.mean_weights(batch.curves) if band == "prediction" else None
-            for places in pieces(np.arange(points.count), POINTS):
-                for rows, own in bands(batch, points.columns["x"][places], asked.level, noise, self._backend):
-                    found[:, batch.curves[rows], places[0] : places[-1] + 1] = own
-
-        def widen(job: tuple[Batch, Array]) -> None:
-            for curve, largest in zip(job[0].curves[job[1]], deviations(*job), strict=True):
-                found[:, curve] = simultaneous(Band(*found[:, curve]), largest, asked.level)
-
-        list(in_parallel(fill, self._batches))
-        if band == "simultaneous":
-            jobs = [(batch, rows) for batch in self._batches for rows in pieces(np.arange(len(batch.curves)), 16)]
-            list(in_parallel(widen, jobs))
+        fill_bands(found, self._batches, self._curves, points.columns["x"], asked, self._backend)
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
 
     @property

@@ -96,7 +96,7 @@ def over_orders(part: Callable[..., Any], own: Spectrum, stiffer: Spectrum | Non
 
 def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: int) -> Spectrum:
     """With half-points in proportion to a `power` of the present ones, and equal to those of `own` at the `pivot`."""
-    free, at = spectrum.free, pivot_within(pivot, spectrum, own)
+    free, at = spectrum.free, pivot_within(pivot, spectrum, own).min()
     half = np.maximum(spectrum.seen[..., free:] / spectrum.roughness[..., free:], spectrum.least_half[..., None])
     change = half ** (1 - power) * (half[..., at, None] ** power / own.half[..., at, None])
     roughness = np.concatenate([spectrum.roughness[..., :free], spectrum.roughness[..., free:] * change], -1)
@@ -108,9 +108,9 @@ def pivot_of(usual: Mixture) -> Array:
     return (usual.spectrum.half > np.exp(np.vecdot(usual.weights, usual.nodes))[..., None]).sum(-1)
 
 
-def pivot_within(pivot: Any, *spectra: Spectrum) -> Any:
-    """At most the last column that the data see in all of them."""
-    return np.minimum(pivot, min((one.half > 0).sum(-1).min() for one in spectra) - 1)
+def pivot_within(pivot: Any, first: Spectrum, second: Spectrum) -> Any:
+    """At most the last column that the data see in both."""
+    return np.minimum(pivot, np.minimum((first.half > 0).sum(-1), (second.half > 0).sum(-1)) - 1)
 
 
 def can_be_stiffer(basis: Basis) -> Any:

@@ -171,12 +171,20 @@ def test_jax_gives_the_same_bands(keywords):
 def test_work_in_pieces_gives_the_same_numbers(monkeypatch):
     (x, y), at = waves(20), np.linspace(0, 1, 600)
     whole = bs.smooth_many(x, y).predict(at)
-    for name, value in {"together._ENTRIES": 1, "together._INTEGRATED": 2, "bands._COMPONENTS": 1}.items():
+    for name, value in {"together._ENTRIES": 1, "posteriors._INTEGRATED": 2, "bands._COMPONENTS": 1}.items():
         monkeypatch.setattr(f"bayes_smooth.many.{name}", value)
     pieces = bs.smooth_many(x, y).predict(at)
     for column, within in zip(COLUMNS, (1e-10, 1e-6, 1e-5, 1e-5), strict=True):
         assert (abs(pieces[column] - whole[column]) < within * whole["se"]).all()
     assert_allclose(whole["upper"][7], bs.smooth(x, y[7]).predict(at).upper, atol=1e-5 * whole["se"][7].min())
+
+
+@pytest.mark.parametrize("level", [1e-6, 0.5, 0.9999])
+def test_any_level_far_from_the_data(level):
+    (x, y, _), at = scattered(6), np.array([-1e60, -30, 0.5, 1e9])
+    many = bs.smooth_many(x, y)
+    for band in ("pointwise", "prediction"):
+        assert_as_alone(many, map(bs.smooth, x, y), at, level=level, band=band)
 
 
 def test_a_users_prior():

@@ -1,0 +1,81 @@
+"""From a stack's REML fits to the method that was asked for."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.columns import Column
+from bayes_smooth.many.batch import Batch
+from bayes_smooth.many.noise import Noise
+from bayes_smooth.many.plan import Plan
+from bayes_smooth.many.rows import pieces, take
+from bayes_smooth.many.stack import Stack
+from bayes_smooth.model.frame import read_frame
+from bayes_smooth.model.mixed import build_model
+from bayes_smooth.penalized.spectrum import spectrum_from, variance_at
+from bayes_smooth.posterior import exact
+from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.priors import Prior, priors_for, sized_prior
+from bayes_smooth.posterior.quadrature import Mixture
+
+# The curves in one quadrature.
+_INTEGRATED = 400
+
+
+def finished(stack: Stack, noise: Noise | None, plan: Plan) -> Iterator[Batch]:
+    """A curve that passes through every point, or that may need an adaptive penalty, is left to `smooth`."""
+    if plan.method != "bayes":
+        log_lam = stack.log_lam if plan.method == "reml" else stack.chosen(plan.method, plan)
+        is_kept = (stack.spectrum.edf(stack.spectrum.shrinkage(log_lam)) <= stack.rows.n - 1)[:, 0]
+        for kept in stack._replace(log_lam=log_lam).some(is_kept):
+            yield _batch(kept, take(noise, is_kept), _at_one_lam(kept, plan))
+        return
+    may_adapt = plan.is_open and not plan.bayes.priors
+    curves = (~stack.may_be_sharp()).nonzero()[0] if may_adapt else np.arange(len(stack.log_lam))
+    # Curves of like smoothness need like numbers of nodes.
+    for some in pieces(curves[stack.edf[curves].argsort()], _INTEGRATED):
+        own = take(stack._replace(columns=stack.columns[:1]), some)
+        yield _batch(own, take(noise, some), _integrated(own, plan))
+
+
+def _batch(stack: Stack, noise: Noise | None, posterior: Mixture | Blend) -> Batch:
+    curves = stack.rows.curves
+    if isinstance(posterior, Blend):
+        return Batch(curves, stack.space, posterior.parts, posterior.shares.T, noise)
+    return Batch(curves, stack.space, (posterior,), np.ones((len(curves), 1)), noise)
+
+
+def _at_one_lam(stack: Stack, plan: Plan) -> Mixture:
+    variance, dof = variance_at(stack.spectrum, stack.log_lam, plan.method)
+    rest = np.ones(variance.shape), np.sqrt(variance), np.maximum(dof, 1), None, True, plan.bayes.draws, plan.seed
+    return Mixture(stack.spectrum, stack.space.roughness, stack.log_lam, *rest)
+
+
+def _integrated(stack: Stack, plan: Plan) -> Mixture | Blend:
+    space, sums, own = stack.space, stack.sums, stack.spectrum
+    part = partial(
+        exact.mixture_of, penalty=space.roughness, backend=plan.backend, count=plan.bayes.draws, seed=plan.seed
+    )
+    if not plan.has_free_lam:
+        return part(own, stack.log_lam[:, 0])[0]
+    if plan.bayes.priors:
+        return part(own, _users_prior(stack, plan), is_rough=False)[0]
+    rough, basis = slice(own.free, None), space.basis
+    gram = sums.gram if own.rotation is not None else sums.gram[..., None] * np.eye(sums.gram.shape[1])
+    prior = sized_prior(gram.diagonal(0, 1, 2)[:, rough] / space.roughness[:, rough], own.n)
+    if not plan.is_open:
+        return part(own, prior, is_rough=False)[0]
+    stiffer = None
+    if exact.can_be_stiffer(basis).all():
+        root = exact.stiffer_root(basis, space.transform[..., rough], space.roughness[:, rough])
+        stiffer = spectrum_from(sums._replace(gram=gram), space.roughness, own.n, plan.backend, root)
+    return exact.over_orders(part, own, stiffer, prior)
+
+
+def _users_prior(stack: Stack, plan: Plan) -> Prior:
+    rows, schema = stack.rows, plan.schema
+    data: Any = {"x": Column(rows.x[0], schema.predictors["x"].kind), "y": rows.y[0]}
+    frame = read_frame(schema.formula, data, schema.family, rows.weights[0])
+    return priors_for(build_model(frame, {0: stack.space.breaks.shape[1] - 2}), plan.bayes.priors)[0]
