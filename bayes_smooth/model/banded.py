@@ -145,7 +145,7 @@ class Banded:
     def cross(self, other: Block, weights: Array) -> Array:
         """otherᵀ diag(weights) X."""
         weighted, found = other.weighted(weights), np.zeros((other.width, self.shape[1]))
-        parts = in_parallel(lambda block: _cross(weighted, block), self.blocks)
+        parts = in_parallel(lambda block: _cross(block, weighted).T, self.blocks)
         for block, part in zip(self.blocks, parts, strict=True):
             found[:, block.place] += part
         return found

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.errors import SmoothError, warn
+from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.model.banded import Block
-from bayes_smooth.model.expression import Columns, Expression
+from bayes_smooth.model.expression import Columns, Expression, some_rows
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.options import LARGEST_BASIS
 
@@ -89,7 +90,13 @@ def _orthogonal(source: Parametric, frame: Frame) -> Parametric:
     if not source.width:
         return source
     weights = frame.weights
-    upper: Any = np.linalg.qr((source.plain(frame.columns, len(weights)) * np.sqrt(weights / weights.sum())).T, "r")
+    roots = np.sqrt(weights / weights.sum())
+
+    def triangle(rows: slice) -> Any:
+        return np.linalg.qr((source.plain(*some_rows(frame.columns, len(roots), rows)) * roots[rows]).T, "r")
+
+    slices = chunks(len(roots), source.width, least=32 * source.width)
+    upper: Any = np.linalg.qr(np.vstack(list(in_parallel(triangle, slices))), "r")
     kept: list[int] = []
     directions = np.zeros((0, len(upper)))
     for position, column in enumerate(upper.T):

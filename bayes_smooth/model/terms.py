@@ -188,7 +188,8 @@ def _by_level(frame: Frame, term: Term) -> list[Term]:
     for one in terms:
         rows = one.multiplier(frame.columns) != 0
         for variable in one.source.variables:
-            if (distinct := len(np.unique(variable.evaluate(frame.columns)[rows]))) < 3:
+            values = variable.evaluate(frame.columns)[rows]
+            if len(np.unique(values[:100])) < 3 and (distinct := len(np.unique(values))) < 3:
                 raise SmoothError(
                     f"{one.label} needs at least 3 distinct values of {variable.label}, and has {distinct}. "
                     "Drop or merge that group."

@@ -15,8 +15,9 @@ from bayes_smooth.posterior.start import Start
 from bayes_smooth.posterior.types import CHAINS, Draws
 
 # From this many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
-# is below the limit. That is an effective share of exp(−variance).
-_MANY_ROWS, _LOG_WEIGHT_VARIANCE = 2000, 0.1
+# over so many draws is below the limit. That is an effective share of exp(−variance). The mode's quadratic must pass
+# easily, and the more so on few draws. One that has been fitted to the draws gets a longer check.
+_MANY_ROWS, _CHECKS = 2000, (((16, 0.004), (48, 0.02)), ((128, 0.1),))
 _MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
 _SEGMENT, _BATCH_ENTRIES = 125, 2**17
 
@@ -181,22 +182,24 @@ def _flat(lanes: Array) -> Array:
 
 
 def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: Any) -> tuple[Chains, str]:
-    name = "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
     is_exact = start.likelihood is None or start.likelihood.n < _MANY_ROWS
     chains = Chains(problem_for(start, is_exact), rng, backend, progress)
-    segment = chains.segment()
-    # The mode's quadratic must pass easily. One that has been fitted to the draws gets a second, longer check.
-    for checks, limit in () if is_exact else ((48, _LOG_WEIGHT_VARIANCE / 5), (128, _LOG_WEIGHT_VARIANCE)):
-        variance = np.nan_to_num(chains.problem.log_weights(*segment.pooled(checks)), nan=-1e100, neginf=-1e100).var()
-        if variance < limit:
-            name = f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)"
-            break
-        is_hopeful = limit < _LOG_WEIGHT_VARIANCE and variance < 20
-        chains.restart(
-            chains.problem.relinearised(*segment.pooled(200)) if is_hopeful else problem_for(chains.problem.start, True)
-        )
-        segment = chains.segment()
-        if not is_hopeful:
+    segment, name = chains.segment(), "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
+    for checks in () if is_exact else _CHECKS:
+        for count, limit in checks:
+            log_weights = chains.problem.log_weights(*segment.pooled(count))
+            if (variance := np.nan_to_num(log_weights, nan=-1e100, neginf=-1e100).var()) < limit:
+                chains.tune(segment)
+                return (
+                    chains,
+                    f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)",
+                )
+        if checks is _CHECKS[0] and variance < 20:
+            chains.restart(chains.problem.relinearised(*segment.pooled(200)))
+            segment = chains.segment()
+        else:
+            chains.restart(problem_for(chains.problem.start, exact=True))
+            segment = chains.segment()
             break
     chains.tune(segment)
     return chains, name
