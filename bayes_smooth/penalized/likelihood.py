@@ -83,8 +83,9 @@ class Likelihood:
         )
 
     def shape_misfit(self, eta: Array, shape: Array, edf: float) -> float:
-        """−log-likelihood of the shapes at a fitted η. As in REML, σ loses the `edf` that the fit has used."""
-        return self.total_loss(eta, shape) + self.normaliser(shape) - edf * shape[0] * self.family.has_dispersion
+        """−log-likelihood of the shapes at a fitted η. For REML's log |H|, it takes `edf` times the log curvature."""
+        loss, _, curvature = self.total(lambda rows: np.array([one.sum() for one in self.loss_at(rows, eta, shape, 2)]))
+        return loss + self.normaliser(shape) + edf / 2 * np.log(max(curvature, 1e-300))
 
     @cached_property
     def _tally(self) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel, build_model
@@ -49,9 +50,13 @@ def grown(pilot: Callable[[dict[int, int]], Pilot], best: Pilot, pattern: Callab
     # A basis that is far too small can stay useless for several doublings, so the search outlasts a failed one.
     latest = best
     while growing := _limited(latest, pattern):
-        latest = pilot(_now(latest) | growing)
-        if latest.misfit() < best.misfit() - 2:
-            best = latest
+        least = best.misfit()
+        try:
+            latest = pilot(_now(latest) | growing)
+            best = latest if latest.misfit() < least - 2 else best
+        except (SmoothError, np.linalg.LinAlgError):
+            # The larger basis is past a limit, or its knots are too close. `check` says if this one falls short.
+            break
     return best
 
 

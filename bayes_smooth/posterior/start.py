@@ -92,7 +92,7 @@ def start_from(solution: Solution, priors: tuple[Prior, ...]) -> Start:
     common = model.layout.penalties, smoothness, monitor_for(model)
     if not isinstance(point, Laplace):
         return Start(family, None, point.sums, point.dof, *common)
-    edf = solution.edf if family.has_dispersion else 0.0
+    edf = solution.edf if family.shapes else 0.0
     return Start.linearised(point.likelihood, point.coefficients, point.shape, edf, *common)
 
 

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import bayes_smooth as bs
 from bayes_smooth.families import FAMILIES
@@ -63,3 +64,9 @@ def test_a_binary_response_may_be_numbers_booleans_or_labels():
     assert_allclose(fits, [fits[0]] * 3)
     with pytest.raises(bs.SmoothError, match="trials"):
         bs.smooth(x, x, family="binomial")
+
+
+@pytest.mark.parametrize("nu", [3, 79, 81, 1000])
+def test_students_normaliser_holds_its_digits_towards_the_normal_limit(nu):
+    ours = bs.Student().normaliser(np.zeros(1), np.ones(1), np.log([1, nu]))
+    assert_allclose(ours, np.log(nu) / 2 + special.betaln(0.5, nu / 2), rtol=1e-12)

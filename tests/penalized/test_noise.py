@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,3 +163,17 @@ def test_adaptive_terms_work_beside_others_and_in_other_families():
     fits = [bs.fit(f"y ~ s(x, k=45, adaptive={flag}) + s(z)", data, "poisson", "reml") for flag in (True, False)]
     adapted, even = (np.mean((np.log(fit.fitted) - truth - 1) ** 2) for fit in fits)
     assert adapted < 0.7 * even
+
+
+@pytest.mark.parametrize("gaps", [[1], [1, 1, 1, 3], np.linspace(0.5, 2, 50)], ids=["even", "weekends", "uneven"])
+@pytest.mark.parametrize("formula", ["y ~ s(a, k=8)", "y ~ s(a, k=8) + (1|g)"])
+def test_the_sums_at_any_correlation_equal_those_of_the_whitened_rows(formula, gaps):
+    data, rng = table(300), np.random.default_rng(0)
+    data |= {"g": np.arange(300) // 10, "time": rng.choice(gaps, 300).cumsum(), "w": rng.uniform(0.5, 2, 300)}
+    serial = bs.fit(formula, data, method="reml", ar="time", weights="w").smoother.training.pilot.serial
+    for one in (serial, replace(serial, weights=rng.uniform(0.5, 2, 300))):
+        for a in (-1.5, 0.0, 0.4, 4.0):
+            quick, whole = one.summary_at(a), one.model_at(a)
+            for ours, theirs in zip(jax.tree.leaves(quick.sums), jax.tree.leaves(whole.sums), strict=True):
+                assert_allclose(ours, theirs, rtol=1e-9, atol=1e-10 * abs(theirs).max())
+            assert quick.log_jacobian(True) == pytest.approx(whole.log_jacobian(True), abs=1e-7)

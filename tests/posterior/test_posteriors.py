@@ -187,3 +187,35 @@ def test_arviz_summarises_and_compares(az):
     assert list(az.compare(trees).index) == ["right", "wrong"]
     assert right.log_likelihood["y"].dims == ("chain", "draw", "row") and "rho" in trees["wrong"].posterior
     assert_allclose(right.posterior_predictive["y"].mean(["chain", "draw"]), fits["right"].fitted, atol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("noise", "family"), [("student",) * 2, ("gaussian", "student"), ("poisson", "negative_binomial")]
+)
+def test_the_stand_in_for_the_shapes_gives_the_exact_samplers_posterior(noise, family, monkeypatch):
+    data = table(2100, family=noise, groups=1)
+    quick = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family)
+    assert "Laplace mixture" in quick.summary()
+    monkeypatch.setattr(sampler, "_MANY_ROWS", np.inf)
+    exact = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family)
+    ours, theirs = (np.quantile(fit.smoother.posterior.draws.shape, [0.1, 0.5, 0.7], axis=0) for fit in (quick, exact))
+    assert abs((ours - theirs) / exact.smoother.posterior.draws.shape.std(0)).max() < 0.2
+    assert abs((quick.coefficients - exact.coefficients).div(exact.coefficients["se"], axis=0)).max().max() < 0.25
+
+
+def test_theta_is_a_median_and_so_is_steady_near_the_poisson_limit():
+    data = table(100, family="poisson", groups=1)
+    fits = [bs.fit("y ~ s(a, k=6) + b + f", data, "negative_binomial", seed=seed) for seed in range(2)]
+    assert fits[0].shapes["theta"] == pytest.approx(np.median(fits[0].smoothness_draws()["theta"]), rel=1e-3)
+    assert fits[0].shapes["theta"] == pytest.approx(fits[1].shapes["theta"], rel=0.3)
+
+
+def test_lanes_that_stay_at_their_chains_start_are_reported(monkeypatch):
+    def stuck(target, normal, z, noise, *rest, **keywords):
+        return advance(target, normal, z, noise._replace(keep=np.full_like(noise.keep, 1 - 1e-9)), *rest, **keywords)
+
+    advance = sampler.advance
+    monkeypatch.setattr(sampler, "advance", stuck)
+    monkeypatch.setattr(sampler, "_MOST_THINNING", 1)
+    with pytest.warns(bs.SmoothWarning, match="did not converge"):
+        assert not bs.fit(TWO, table(), sigma="constant").converged
