@@ -59,6 +59,8 @@ def _over(numerator: Array, room: Array, power: int = 1) -> Array:
 
 
 CRITERIA: dict[str, Callable[[Evidence], Array]] = {"gcv": gcv, "cp": cp, "aic": aic, "aicc": aicc, "bic": bic}
+# These have the units of a squared error. Any other criterion is on the scale of −2 log-likelihood / n.
+IN_SQUARES = ("gcv", "gcv_squared", "cv", "cp")
 
 
 def in_valley(values: Array) -> Array:

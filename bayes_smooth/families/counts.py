@@ -28,10 +28,6 @@ def _logistic_loss(successes: Array, trials: Array, t: Array, order: int) -> lis
     return terms
 
 
-def _x_log_x(x: Array) -> Array:
-    return x * np.log(np.maximum(x, 1e-300))
-
-
 @dataclass(frozen=True)
 class Binomial(Family):
     """A proportion y of w trials. Links: "logit", "probit", "cloglog"."""
@@ -60,7 +56,7 @@ class Binomial(Family):
         return _logistic_loss(w * y, w, t, order)
 
     def _least_loss(self, y: Array, w: Array, shape: Any) -> Array:
-        return -w * (_x_log_x(y) + _x_log_x(1 - y))
+        return w * (special(y).entr(y) + special(y).entr(1 - y))
 
     def _information(self, t: Array, shape: Any) -> Array:
         small = namespace(t).exp(-abs(t))

@@ -34,7 +34,7 @@ def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, see
     layout, rng, rows = smoother.layout, np.random.default_rng(whole_number("seed", seed, 0, 2**63)), curve.rows(x)
     log_lam = np.tile(smoother.posterior.log_lam, (count, 1))
     for at, (term, prior) in enumerate(zip(layout.owners, smoother.training.priors, strict=True)):
-        if term.lam is None and term.df is None:
+        if term.is_free:
             log_lam[:, at] = draw_log_lam(prior, count, rng)
     matrix = part_rows(smoother.schema, layout, curve.part, rows.columns, rows.count)
     precision = np.exp(log_lam) @ layout.penalties[:, : matrix.shape[1]]
@@ -65,13 +65,13 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
         points = Points(columns, len(labels))
         matrix = layout.part(layout.term(label), points.columns, points.count)
         posterior[label] = Variable(draws.coefficients[:, : matrix.shape[1]] @ matrix.T, f"{label} at", labels)
-    if free := [at for at, term in enumerate(layout.owners) if term.lam is None and term.df is None]:
+    if free := [at for at, term in enumerate(layout.owners) if term.is_free]:
         posterior["log_lam"] = Variable(draws.log_lam[:, free], "term", [layout.penalty_labels[at] for at in free])
 
     eta, shape = smoother.draws(frame.used, None), draws.shape.T[..., None]
     used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
     rng, response = (
-        np.random.default_rng([getattr(smoother.posterior, "seed", 0), 1]),
+        np.random.default_rng([smoother.posterior.seed, 1]),
         str(schema.formula.response and schema.formula.response.label),
     )
     weights = noise_weights(frame, smoother, by_draw=True)

@@ -88,7 +88,7 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
 
 def _textbook(term: Term, x: Array, coefficients: Array, free: Array, columns: Array, b: Array) -> Any:
     """Plain powers of x for the unpenalized part, and truncated powers under a ridge penalty."""
-    basis = term.source.basis  # type: ignore[attr-defined]
+    basis = term.basis
     style = basis.style
     if style.penalty != "difference" and free.shape[1] == style.free_functions - 1:
         free = x[:, None] ** np.arange(1, style.free_functions)

@@ -1,14 +1,13 @@
 """Quick bands for a large fit. Each is checked against the full computation, which serves wherever the check fails."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.model.frame import Points, Schema
-from bayes_smooth.model.layout import Layout
+from bayes_smooth.model.layout import Layout, Term
 from bayes_smooth.posterior.types import Posterior
 
 # In standard errors: about what the search for a mixture's quantile leaves.
@@ -17,12 +16,12 @@ _TOLERANCE = 1e-4
 _PROBES, _SKEWNESS, _KURTOSIS = 256, 0.07, 0.25
 
 
-def interpolated(source: Any, exact: Callable[[Points], Band]) -> Callable[[Points], Band] | None:
+def interpolated(term: Term, exact: Callable[[Points], Band]) -> Callable[[Points], Band] | None:
     """Between two knots of a lone spline, the estimate and its variance are polynomials.
 
     The bounds' distances from the estimate, in standard errors, barely change there, and are interpolated too.
     """
-    splines, key = source.basis.splines, source.variables[0].key
+    splines, key = term.basis.splines, term.source.variables[0].key
     if key is None or splines.degree > 3:
         return None
     # Every other node fixes the polynomials, and those between check them.

@@ -144,7 +144,7 @@ class SplineBands:
         ):
             return None
         plain = replace(request, band=request.band if is_new else "pointwise", scale="link")
-        return shortcuts.interpolated(self.layout.dense[1].source, partial(replace(self, n=0).band, request=plain))
+        return shortcuts.interpolated(self.layout.dense[1], partial(replace(self, n=0).band, request=plain))
 
     def _as_normal(self, rows: Points, level: float, is_new: bool) -> Band:
         design, offset = self._design(rows, None)

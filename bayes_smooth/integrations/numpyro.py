@@ -40,7 +40,7 @@ class Component:
     def columns(self, x: Any) -> tuple[Any, Any]:
         """The unpenalized and the penalized columns at x."""
         rows = self.schema.read(x)
-        splines = self.term.source.basis.splines  # type: ignore[attr-defined]
+        splines = self.term.basis.splines
         matrix, rough = (
             rows.spread(splines.evaluate(rows.columns["x"]) @ self.term.transform * self.scales),
             self.term.penalties[0] > 0,

@@ -13,6 +13,7 @@ from bayes_smooth.model.banded import Block
 from bayes_smooth.model.design import Design, assemble
 from bayes_smooth.model.expression import Columns, Expression, some_rows
 from bayes_smooth.model.sources import Source, Spline, Tensor
+from bayes_smooth.splines.basis import Basis
 
 PARAMETRIC = "parametric"
 
@@ -39,6 +40,17 @@ class Term:
     def names(self) -> tuple[str, ...]:
         """The columns that its curve depends on."""
         return tuple(dict.fromkeys(name for variable in self.source.variables for name in variable.names))
+
+    @property
+    def is_free(self) -> bool:
+        """Whether its smoothness is left to the data."""
+        return self.lam is None and self.df is None
+
+    @property
+    def basis(self) -> Basis:
+        """Of a spline."""
+        assert isinstance(self.source, Spline)
+        return self.source.basis
 
     def multiplier(self, columns: Columns) -> Any:
         if self.by is None:
@@ -101,7 +113,7 @@ class Layout:
 
     @property
     def has_free_lam(self) -> bool:
-        return any(term.lam is None and term.df is None for term in self.owners)
+        return any(term.is_free for term in self.owners)
 
     @property
     def penalty_labels(self) -> list[str]:

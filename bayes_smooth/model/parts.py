@@ -50,7 +50,7 @@ def part_rows(schema: Schema, layout: Layout, part: Part, columns: Columns, n: i
 def grid_for(schema: Schema, layout: Layout, part: Part) -> Array:
     """At least 200 steps across the range, with three or more in each interval between knots."""
     predictor = schema.predictors[part.columns[0]]
-    splines = [term.source.basis.splines for term in _terms(layout, part) if _is_exact(term, part)]  # type: ignore[attr-defined]
+    splines = [term.basis.splines for term in _terms(layout, part) if _is_exact(term, part)]
     breaks = max((one.breaks for one in splines), key=len, default=np.array([predictor.low, predictor.high]))
     if not splines and any(isinstance(term.source, Spline) for term in _terms(layout, part)):
         values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else breaks
@@ -66,8 +66,8 @@ def grid_between(breaks: Array) -> Array:
 
 def period_of(layout: Layout, part: Part) -> float | None:
     terms = [term for term in _terms(layout, part) if term.source.variables]
-    if terms and all(_is_exact(term, part) and term.source.basis.splines.wraps for term in terms):  # type: ignore[attr-defined]
-        return float(np.ptp(terms[0].source.basis.splines.breaks))  # type: ignore[attr-defined]
+    if terms and all(_is_exact(term, part) and term.basis.splines.wraps for term in terms):
+        return float(np.ptp(terms[0].basis.splines.breaks))
     return None
 
 

@@ -128,10 +128,9 @@ def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
 
 def _penalty_rows(model: MixedModel, term: Term) -> tuple[int, Array, Array]:
     """The number of the term's penalty, and its root as rows * sizes, with orthonormal columns and rows along x."""
-    assert isinstance(term.source, Spline)
     rough = term.penalties[0] > 0
     sizes = np.sqrt(term.penalties[0, rough])
-    rows = local_rows(term.source.basis.penalty(), term.transform[:, rough], sizes)
+    rows = local_rows(term.basis.penalty(), term.transform[:, rough], sizes)
     return [owner is term for owner in model.layout.owners].index(True), sizes, rows
 
 

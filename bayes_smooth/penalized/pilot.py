@@ -64,7 +64,7 @@ class Pilot:
         spectrum, (term,) = self.spectrum, self.model.layout.owners
         assert spectrum is not None
         selection.residual_dof(self.model)
-        if term.lam is None and term.df is None:
+        if term.is_free:
             return best_log_lam(self.model, spectrum, criterion, self.backend)
         low, high = spectrum.grid()[[0, -1]]
         if term.lam is not None:

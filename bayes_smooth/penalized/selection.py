@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
@@ -17,7 +18,7 @@ from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.penalized.scoring import scored
 from bayes_smooth.penalized.solution import Solution
 
-METHODS = ("reml", "ml", "gcv", "gcv_squared", "cv", "cp", "aic", "aicc", "bic")
+METHODS = ("reml", "ml", "cv", "gcv_squared", *CRITERIA)
 
 
 def residual_dof(model: MixedModel) -> int:
@@ -73,14 +74,13 @@ def by_criterion(start: Solution, criterion: str) -> Solution:
     def score(trial: Solution) -> float:
         """On the scale of a log-likelihood, whatever the units of y."""
         value = trial.score(criterion, dispersion)
-        return trial.model.n * (np.log(value) if criterion in ("gcv", "gcv_squared", "cv", "cp") else value)
+        return trial.model.n * (np.log(value) if criterion in IN_SQUARES else value)
 
     def optimise(solution: Solution, low: Array, high: Array) -> Solution:
         if criterion != "ml":
             # These criteria cannot judge a shape, so it keeps its REML value.
-            low[len(solution.log_lam) :] = high[len(solution.log_lam) :] = solution.point.position[
-                len(solution.log_lam) :
-            ]
+            shapes = slice(len(solution.log_lam), None)
+            low[shapes] = high[shapes] = solution.point.position[shapes]
         return _search(solution, score, low, high)
 
     return _with_fixed_df(optimise(start, *_held_bounds(start)), optimise)
@@ -98,7 +98,7 @@ def _bounds(model: MixedModel, fixed: Array) -> tuple[Array, Array]:
 def _held_bounds(solution: Solution) -> tuple[Array, Array]:
     """Bounds for the whole position, which hold each λ that `lam` or `df` fixes where it is."""
     model = solution.model
-    is_fixed = [term.lam is not None or term.df is not None for term in model.layout.owners]
+    is_fixed = [not term.is_free for term in model.layout.owners]
     return _with_shapes(model, *_bounds(model, np.where(is_fixed, solution.log_lam, np.nan)))
 
 

@@ -50,13 +50,15 @@ def grown(pilot: Callable[[dict[int, int]], Pilot], best: Pilot, pattern: Callab
     # A basis that is far too small can stay useless for several doublings, so the search outlasts a failed one.
     latest = best
     while growing := _limited(latest, pattern):
-        least = best.misfit()
         try:
             latest = pilot(_now(latest) | growing)
-            best = latest if latest.misfit() < least - 2 else best
         except (SmoothError, np.linalg.LinAlgError):
-            # The larger basis is past a limit, or its knots are too close. `check` says if this one falls short.
+            # That basis is past a limit, or its knots are too close. It matters only if growth was still paying.
+            if latest is best:
+                raise
             break
+        if latest.misfit() < best.misfit() - 2:
+            best = latest
     return best
 
 

@@ -57,7 +57,7 @@ def exact_posterior(
     if not (is_open and isinstance(prior, HalfStudent)):
         return part(own, over, is_rough=False)[0]
     (term,) = model.layout.owners
-    basis, rough, stiffer = term.source.basis, term.penalties[0] > 0, None  # type: ignore[attr-defined]
+    basis, rough, stiffer = term.basis, term.penalties[0] > 0, None
     if can_be_stiffer(basis):
         root = stiffer_root(basis, term.transform[:, rough], term.penalties[0, rough])
         stiffer = spectrum_of(model, pilot.backend, root)

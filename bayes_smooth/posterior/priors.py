@@ -82,7 +82,7 @@ def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...
     found: list[Prior] = []
     for at, aliases in enumerate(names):
         name, term = next((alias for alias in aliases if alias in chosen), ""), layout.owners[at]
-        if name and (term.lam is not None or term.df is not None):
+        if name and not term.is_free:
             raise SmoothError(f"{name} has a prior, but its lam or df is fixed. Remove one of them.")
         found.append(_tabulated(model, at, name, chosen[name]) if name else default_prior(model, at))
     return tuple(found)

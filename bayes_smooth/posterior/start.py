@@ -79,7 +79,7 @@ class Start:
 
 def smoothness_of(model: MixedModel, log_lam: Array, priors: tuple[Prior, ...], scaled: bool) -> tuple[Smoothness, ...]:
     low, high = model.log_lam_range
-    free = [term.lam is None and term.df is None for term in model.layout.owners]
+    free = [term.is_free for term in model.layout.owners]
     return tuple(
         Smoothness(log_lam[at], priors[at] if free[at] else None, low[at], high[at], len(model.half_points(at)), scaled)
         for at in range(len(priors))

@@ -49,6 +49,9 @@ class Posterior(Protocol):
     @property
     def draws(self) -> Draws: ...
 
+    @property
+    def seed(self) -> int: ...
+
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture | Sample:
         """Of rows @ coefficients + offset, plus Gaussian noise of variance σ² · `noise`."""
 

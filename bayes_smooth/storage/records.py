@@ -7,10 +7,10 @@ MIGRATIONS, and run tests/storage/keep.py. The files of earlier versions stay in
 from collections.abc import Callable
 from typing import Any
 
-from bayes_smooth import families
 from bayes_smooth.core.columns import Kind
 from bayes_smooth.core.linalg import Arrow, Factor
 from bayes_smooth.curves.smoother import Part
+from bayes_smooth.families import FAMILIES
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.local_additive import AdditiveSmoother
 from bayes_smooth.fitting.local_lone import LoneSmoother
@@ -39,12 +39,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "random_effect": (formula.RandomEffect, "factors slope"),
     "predictor": (frame.Predictor, "name kind low high fixed"),
     "column_kind": (Kind, "name levels zone"),
-    "gaussian": (families.Gaussian, "link"),
-    "student": (families.Student, "link"),
-    "binomial": (families.Binomial, "link"),
-    "poisson": (families.Poisson, "link"),
-    "negative_binomial": (families.NegativeBinomial, "link"),
-    "gamma": (families.Gamma, "link"),
+    **{name: (type(family), "link") for name, family in FAMILIES.items()},
     # From coefficients to curves.
     "layout": (layout.Layout, "dense grouped"),
     "term": (layout.Term, "label source by level lam df transform penalties profile"),

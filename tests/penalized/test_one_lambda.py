@@ -164,9 +164,10 @@ def test_nothing_n_by_n_is_formed_unless_asked_for():
         fit.smoother_matrix()
 
 
-def test_a_basis_that_cannot_grow_any_further_is_kept(monkeypatch):
+def test_a_larger_basis_that_cannot_be_built_is_refused_only_if_it_is_needed(monkeypatch):
     x, y = wave(6000)
     assert bs.smooth(x**6, y, method="reml").sigma == pytest.approx(0.3, rel=0.3)
     monkeypatch.setattr("bayes_smooth.model.terms.MOST_COLUMNS", 50)
     data = {"x": x, "z": x[::-1], "y": y + np.sin(150 * x)}
-    assert "Basis size: s(x)" in str(bs.fit("y ~ s(x) + s(z)", data, method="reml").check())
+    with pytest.raises(bs.SmoothError, match="coefficients"):
+        bs.fit("y ~ s(x) + s(z)", data, method="reml")
