@@ -63,7 +63,7 @@ class StudentMixture(NamedTuple):
         unit = 1 / (sd[..., None, :] + 1e-300)
         centres, scales = (self.centres.mT - mean[..., None, :]) * unit, self.scales.mT * unit
         scales += 1e-12
-        middle, lean = _rough_quantile(self.weights, centres, scales, tail.reach)
+        middle, lean = _rough_quantile(self.weights, centres, scales, tail)
         start, mirrored = xp.stack([middle + lean, middle - lean]), xp.stack([centres, -centres])
         lower, upper = _lower_quantile(start.astype(float), mirrored, 1 / scales, self.weights[..., None], tail)
         return Band(mean, sd, mean + sd * lower, mean - sd * upper)
@@ -121,15 +121,26 @@ def _student_table(dof: float, stretch: float) -> tuple[float, Array, Array]:
     return stretch, table[:-1] - np.arange(len(rises)) * rises, rises
 
 
-def _rough_quantile(weights: Array, centres: Array, scales: Array, z: float) -> tuple[Array, Array]:
-    """Cornish and Fisher's expansion at −z, for normal components: the terms even in the skewness, and the odd one."""
-    squares, variances = centres * centres, scales * scales
-    second = each_times(weights, both := squares + variances)
-    both = both + 2 * variances
-    skew = each_times(weights, both * centres) / (second * second**0.5)
-    excess = (each_times(weights, both**2) - 6 * each_times(weights, variances**2)) / second**2 - 3
-    even = skew**2 * (2 * z**3 - 5 * z) / 36 - excess * (z**3 - 3 * z) / 24 - z
-    return second**0.5 * even, second**0.5 * skew * (z * z - 1) / 6
+def _rough_quantile(weights: Array, centres: Array, scales: Array, tail: Tail) -> tuple[Array, Array]:
+    """Cornish and Fisher's expansion to third order: the terms that a mirror image keeps, and those that it negates.
+
+    The components are taken as normal. The kurtosis is damped, since later terms would take back part of its effect.
+    """
+    z, variances = tail.goal, scales * scales
+    total, squared = centres * centres, variances * variances
+    total += variances
+    second = each_times(weights, total)
+    variances *= 2
+    total += variances
+    sd, fourth = second**0.5, each_times(weights, total * total) - 6 * each_times(weights, squared)
+    skew, excess = each_times(weights, total * centres) / (second * sd), fourth / second**2 - 3
+    total += variances
+    total *= total
+    total -= 10 * squared
+    fifth = each_times(weights, total * centres) / (second**2 * sd) - 10 * skew
+    even = 0.7 * excess * ((z**3 - 3 * z) / 24) - skew**2 * ((2 * z**3 - 5 * z) / 36) - tail.reach
+    factor = (z * z - 1) / 6 - excess * ((z**4 - 5 * z * z + 2) / 24) + skew**2 * ((12 * z**4 - 53 * z * z + 17) / 324)
+    return sd * even, sd * (skew * factor + fifth * ((z**4 - 6 * z * z + 3) / 120))
 
 
 def _lower_quantile(start: Array, centres: Array, slopes: Array, weights: Array, tail: Tail) -> Array:

@@ -58,7 +58,7 @@ class Fit:
         if band == "prediction" and scale == "link" and self.schema.family.link != "identity":
             raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
         if is_partitioned(table := self.frame.input if new is None else new):
-            from bayes_smooth.partitioned.fitting import predict_lazily
+            from bayes_smooth.partitioned.prediction import predict_lazily
 
             return predict_lazily(self, table, {"level": level, "band": band, "scale": scale, "bias": bias})
         rows = table if new is None else self.schema.read(new, with_noise=band == "prediction")

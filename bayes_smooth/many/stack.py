@@ -54,8 +54,10 @@ class Stack(NamedTuple):
         spectrum = spectrum_from(sums, space.roughness, rows.n, plan.backend)
         if spectrum is None or not spectrum.half[:, 0].all():
             raise np.linalg.LinAlgError("The data of some curve say nothing about its shape.")
+        # A closer fit than this would cancel out of the sums.
         least = CLOSEST_FIT * total + 1e-150 + 1e-20 * centre[:, :1] ** 2
-        stack = cls(rows, space, columns, sums, spectrum._replace(floor=np.maximum(spectrum.floor, least)), total)
+        guarded = spectrum._replace(floor=np.maximum(spectrum.floor, least))
+        stack = cls(rows, space, columns, sums, guarded, np.full(total.shape, np.nan))
         # Where the columns can interpolate, the range of λ must be the curve's own.
         is_plain = (spectrum.floor > least) & (len(rows.n) == 1 or rows.n > spectrum.rank)
         return stack._replace(log_lam=np.where(is_plain, stack.chosen("reml", plan), np.nan))
@@ -87,7 +89,9 @@ class Stack(NamedTuple):
         def objective(curves: Any, shifts: Array) -> Array:
             log_lam = take(top, curves) + shifts
             if criterion != "cv":
-                return scores(take(lean, curves), log_lam, take(dispersion, curves), criterion, backend)
+                # The search near each valley takes a few curves at a time, which is not worth compiling.
+                own_backend = backend if isinstance(curves, slice) else "numpy"
+                return scores(take(lean, curves), log_lam, take(dispersion, curves), criterion, own_backend)
             own, *data = take((self.spectrum, self.columns, self.rows.y, self.rows.weights), curves)
             return left_out_squares(own, log_lam, *data)
 
@@ -151,9 +155,9 @@ class Stack(NamedTuple):
 
 def sized(rows: Rows, plan: Plan) -> Iterator[Stack]:
     """The curves by the basis that `sizing.sized` would give each. Those that are in none must be fitted alone."""
-    tried: list[Stack] = []
-    best, least, waiting = np.full(len(rows.y), -1), np.full(len(rows.y), np.inf), [(np.arange(len(rows.y)), 0)]
-    places = []
+    tried: list[tuple[Stack, Array]] = []
+    best, least = np.full(len(rows.y), -1), np.full(len(rows.y), np.inf)
+    waiting = [(np.arange(len(rows.y)), 0)]
     while waiting:
         curves, knots = waiting.pop()
         some, before = take(rows, curves) if knots else rows, best[curves]
@@ -164,11 +168,10 @@ def sized(rows: Rows, plan: Plan) -> Iterator[Stack]:
             is_better, is_plain = misfit < least[at] - 2, np.isfinite(misfit)
             best[at] = np.where(is_better, len(tried), np.where(is_plain, before[own], -1))
             least[at[is_better]] = misfit[is_better]
-            tried.append(stack)
-            places.append(at)
+            tried.append((stack, at))
             if (is_limited := stack.is_limited() & is_plain).any():
                 waiting.append((at[is_limited], 2 * (space.breaks.shape[1] - 2)))
-    for number, (stack, at) in enumerate(zip(tried, places, strict=True)):
+    for number, (stack, at) in enumerate(tried):
         yield from stack.some(best[at] == number)
 
 

@@ -1,4 +1,4 @@
-"""`fit` and `predict` for a Dask frame."""
+"""`fit` for a Dask frame."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,6 @@ import numpy as np
 
 from bayes_smooth.core.columns import read_table
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.curves.marginals import Band
 from bayes_smooth.families import Family
 from bayes_smooth.fitting.checks import findings
 from bayes_smooth.fitting.engines import refusing_singular
@@ -17,7 +16,6 @@ from bayes_smooth.fitting.methods import NUTS, Bayes
 from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.splines import fit_splines, from_pilot, method_for
-from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.fitting.treatment import noise_tolerance, share_for, tests_noise, treated
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import Frame, evaluated, read_frame
@@ -26,7 +24,7 @@ from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.partitioned import source, survey
 from bayes_smooth.partitioned.likelihood import LinkedPilot
 from bayes_smooth.partitioned.noise import on_all_rows
-from bayes_smooth.partitioned.passes import folded, run, shipped
+from bayes_smooth.partitioned.passes import folded
 from bayes_smooth.partitioned.source import Elsewhere, PartitionedFrame
 from bayes_smooth.penalized import sizing
 from bayes_smooth.penalized.pilot import Pilot
@@ -151,23 +149,3 @@ def _notes(smoother: SplineSmoother, frame: PartitionedFrame) -> tuple[str, ...]
         f"{frame.sample.n:,} rows gave {uses}."
     )
     return said, *(str(one) for one in found if one.name != "autocorrelation")
-
-
-def predict_lazily(fit: Fit, data: Any, keywords: dict[str, Any]) -> Any:
-    """A Dask frame with the partitions and the index of `data`. Workers get the fit without its rows."""
-    import pandas as pd
-
-    fit.schema.read(data._meta, with_noise=keywords["band"] == "prediction")
-    if isinstance(smoother := fit.smoother, SplineSmoother):
-        kept = {None: smoother.largest_deviations(None)} if keywords["band"] == "simultaneous" else {}
-        absent: Any = NoRows(())
-        fit = replace(fit, smoother=replace(smoother, training=absent, deviations=kept), frame=absent)  # type: ignore[arg-type]
-    known = [*fit.schema.predictors.values(), *fit.schema.extras.values()]
-    names = {fit.schema.weights_name, *(predictor.name for predictor in known)}
-    meta = pd.DataFrame(columns=list(Band._fields), index=data._meta.index, dtype=float)
-    data = data[[key for key in data.columns if str(key) in names]]
-    return data.map_partitions(_predicted, shipped(partial(Fit.predict, fit, **keywords)), meta=meta)
-
-
-def _predicted(table: Any, shared: Any) -> Any:
-    return run(shared, table)

@@ -89,7 +89,10 @@ def interrupted(client, files, new):
 
 def subset(files, new, millions, response, keywords):
     data, formula = read(files[:millions], response), f"{response} ~ {TERMS}"
-    fit, twin = bs.fit(formula, data, **keywords), bs.fit(formula, data.compute(), **keywords)
+    fit, twin = (
+        bs.fit(formula, data, **keywords),
+        bs.fit(formula, pd.concat(map(pd.read_parquet, files[:millions])), **keywords),
+    )
     row = {"millions": millions, "response": response, "method": fit.method, "passes": passes(fit)}
     return row | {"against": "in memory"} | gaps(fit, twin, new)
 
@@ -107,6 +110,7 @@ def main(millions=100):
         settings |= {"local_directory": folder, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
         with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
             show([whole(client, files[:millions], new)])
+            client.restart()
             show([*(subset(files, new, *case) for case in SUBSETS), interrupted(client, files[:10], new)])
 
 
