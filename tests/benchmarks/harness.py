@@ -154,5 +154,13 @@ def r_seconds(expression, columns, budget=2.0):
         return seconds(Clock(lambda: worker.run(expression)), budget=min(budget, 2))[0]
 
 
+def markdown(header, lines):
+    return "".join(f"| {' | '.join(line)} |\n" for line in [header, ["---"] * len(header), *lines])
+
+
 def show(rows):
-    print(pd.DataFrame(rows).to_string(index=False, float_format=lambda value: f"{value:,.2f}", na_rep=""))
+    def cell(value):
+        return "" if pd.isna(value) else f"{value:,.2f}" if isinstance(value, float) else str(value)
+
+    table = pd.DataFrame(rows)
+    print(markdown(list(map(str, table)), (map(cell, row) for row in table.itertuples(index=False))))

@@ -182,7 +182,8 @@ def local_fits():
         return Side("locfit", "locfit", f"{fit}; estimate <- predict(m, {at}, se.fit = TRUE)$fit")
 
     for name, options, passes in (("local, fitted values", "", 0), ("local, robust", ", robust=True", 3)):
-        fit = f"m = fastlowess.Lowess(fraction=0.3, iterations={passes}).fit(d['x'], d['y'])"
+        settings = f"fraction=0.3, iterations={passes}, boundary_policy='noboundary'"
+        fit = f"m = fastlowess.Lowess({settings}).fit(d['x'], d['y'])"
         family = "symmetric" if passes else "gaussian"
         loess = f"loess(y ~ x, d, span = 0.3, degree = 1, family = '{family}', statistics = 'none')"
         peers = [
@@ -237,7 +238,8 @@ def uses():
     picture = "png('r.png', 700, 450); plot(m, residuals = TRUE, shade = TRUE, rug = FALSE); dev.off()"
     drawn = "from matplotlib import pyplot; fit.plot().savefig('plot.png'); pyplot.close()"
     yield use("plot", drawn, picture, flags=["--plot", "plot.png"])
-    yield use("report", "fit.report('page.html')", "", flags=["--report", "page.html"])
+    report = use("report", "fit.report('page.html')", "", flags=["--report", "page.html"])
+    yield report._replace(ours=report.ours[1:])
     stored = "saveRDS(m, 'm.rds', compress = FALSE); readRDS('m.rds')"
     yield use("save and load", "fit.save('m.bsm'); bs.load('m.bsm')", stored, flags=["--save", "m.bsm"])
     yield use("save and load, two smooths", "fit.save('m.bsm'); bs.load('m.bsm')", stored, two)
@@ -286,9 +288,13 @@ def targets():
     sides = [
         Side(name, "bayes_smooth", many.format(how), curves) for name, how in (("REML", "reml"), ("default", None))
     ]
-    loop = "for row in Y[199::-1]: estimate = mgcv_rust.Gam(k_default=20).fit(X, row).predict_ci(X)[0]"
-    peer = Side("mgcv-rust", "mgcv_rust", loop, f"{curves}; X = d['x'][:, None]", scale=50)
-    yield Race("10,000 curves with bands", sides, [peer], (100,), (200, 30))
+    own = "estimate = mgcv_rust.Gam(k_default=20).fit(X, row).predict_ci(X)[0]"
+    by_hand = f"m = mgcv_rust.Gam(k_default=20, method='fREML').fit(X, row); {RUST_BAND}".replace("\n", "; ")
+    for name, step in (("the peer's own bands", own), ("the peer's bands by hand", by_hand)):
+        peer = Side(
+            "mgcv-rust", "mgcv_rust", f"for row in Y[199::-1]: {step}", f"{curves}; X = d['x'][:, None]", scale=50
+        )
+        yield Race(f"10,000 curves, {name}", sides, [peer], (100,), (200, 30))
 
 
 def backends():

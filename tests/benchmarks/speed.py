@@ -138,14 +138,14 @@ def time_warm(race, n, ours, peers, truth):
         one.limit = LONGEST if is_target else min(max(5 * min(done), 2.5 * max(done), LEAST_PATIENCE), LONGEST / 2)
 
     def turn(one):
-        """A peer need not finish once it has taken twice as long as another."""
+        """A peer need not finish once it has taken half as long again as another."""
         took = one.warm()
         for other in peers if one in peers else ():
-            other.limit = min(other.limit, max(2 * took, 1)) if other is not one else other.limit
+            other.limit = min(other.limit, max(1.5 * took, 1)) if other is not one else other.limit
         return took
 
-    # A long call is not repeated, since tracing it made little difference.
-    going = [one for one in ours if first[one] < (3 if is_traced and not is_target else LONGEST)] + peers
+    # A long call is not repeated, so its time includes the tracing.
+    going = [one for one in ours if first[one] < (5 if is_traced and not is_target else LONGEST)] + peers
     times = seconds(*(Clock(partial(turn, one), one in ours) for one in going), budget=2 if is_target else 0.15)
     for one, took in (first | dict(zip(going, times, strict=True))).items():
         if took < math.inf and one.worker.process:
@@ -184,7 +184,7 @@ def interfaces(race, n, choice):
 
 def run(race, options, root, workers):
     """The timings of our sides and of the peers', at each size. A side that has no hope there is left out."""
-    found, sides, rivals, before = {}, race.ours, race.peers, {}
+    found, sides, rivals = {}, race.ours, race.peers
     for n in (n for n in race.sizes if not options.rows or n in options.rows):
         cold = interfaces(race, n, options.cold)
         folder, names, truth = write_data(root, race, n, with_tables=race.is_cold or cold)
@@ -201,12 +201,13 @@ def run(race, options, root, workers):
         found[n] = [{one.side.name: one.timing for one in group} for group in (ours, peers)]
         now = {one.side: one.timing.seconds for one in ours + peers if one.timing.is_done}
         if n >= 10_000:
-            sides = [side for side in sides if 10 * now.get(side, math.inf) - 9 * before.get(side, 0) < LONGEST]
+            sides = [side for side in sides if now.get(side, math.inf) < LONGEST / 4]
         if n >= 10_000 and peers:
             # bam gains on the others as the rows grow.
-            best = min(now.get(side, math.inf) for side in rivals)
-            rivals = [side for side in rivals if side.name == "bam" or now.get(side, math.inf) < 2 * best]
-        before = now
+            best = min(
+                (side for side in rivals if side.name != "bam"), key=lambda side: now.get(side, math.inf), default=None
+            )
+            rivals = [side for side in rivals if side.name == "bam" or (side == best and side in now)] or [best]
     return found
 
 

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from harness import markdown
+
 MARK = "<!-- measured -->"
 SHOWN, LEAST_RATIO, MOST_GROWTH, MOST_ERROR = (100, 10_000, 1_000_000), 2, 12, 1.5
 COLD = {"script": 100, "command": 10_000}
@@ -62,7 +64,7 @@ def figure(value, digits=2):
 
 
 def milliseconds(timing):
-    return ">" * timing.is_bound + (figure(1e3 * timing.seconds) or "failed") if timing else ""
+    return ">" * timing.is_bound + (figure(1e3 * timing.seconds) or "refused") if timing else ""
 
 
 def times(row, n, interface=None):
@@ -94,17 +96,13 @@ def progress(row):
     return f"{row.job}; errors {pair(row.errors())}{''.join(found)}".replace("*", "")
 
 
-def table(header, lines):
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines]) + "\n"
-
-
 def target_table(found):
     def line(row, n):
         peer = f"{peer.name}, {milliseconds(peer)}" if (peer := row.peer(n)) else ""
         return [row.job, f"{n:,}", milliseconds(row.own[n]), peer, times(row, n), f"{row.target}×", pair(row.errors())]
 
     header = ["job", "rows", "ours, ms", "peer, ms", "ratio", "target", "errors"]
-    return table(header, (line(row, n) for row in found for n in row.own))
+    return markdown(header, (line(row, n) for row in found for n in row.own))
 
 
 def feature_table(found):
@@ -115,7 +113,7 @@ def feature_table(found):
         return [row.job, *(cell(row, n) for n in SHOWN), peak, *cold, ", ".join(peers), pair(row.errors())]
 
     header = ["job", *(f"{n:,} rows" for n in SHOWN), "MB", "script", "command", "fastest peer", "errors"]
-    return table(header, map(line, found))
+    return markdown(header, map(line, found))
 
 
 def backend_table(found):
@@ -126,7 +124,7 @@ def backend_table(found):
         for n, own in row.own.items()
         if own.cold
     ]
-    return table(["model", "rows", '`"auto"` picks', "warm, against NumPy", "cold"], lines)
+    return markdown(["model", "rows", '`"auto"` picks', "warm, against NumPy", "cold"], lines)
 
 
 def gaps(found):
@@ -142,7 +140,7 @@ def gaps(found):
             if value > MOST_GROWTH:
                 lists[f"Over {MOST_GROWTH}× the {name} for ten times the rows"].append(f"{row.job} {value:.1f}×")
         if not (last := row.own[n := max(row.own)]).is_done or n < max(row.peers):
-            lists["Too slow to finish, or failed"].append(f"{row.job}: {milliseconds(last)} ms at {n:,} rows")
+            lists["Stopped, refused or too slow to go on"].append(f"{row.job}, at {n:,} rows ({milliseconds(last)})")
         if (errors := row.errors())[0] > MOST_ERROR * errors[1]:
             lists[f"Over {MOST_ERROR}× the peer's error"].append(f"{row.job} {pair(errors)}")
     for way in COLD:
