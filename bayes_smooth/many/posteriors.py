@@ -17,7 +17,7 @@ from bayes_smooth.model.mixed import build_model
 from bayes_smooth.penalized.spectrum import spectrum_from, variance_at
 from bayes_smooth.posterior import exact
 from bayes_smooth.posterior.blend import Blend
-from bayes_smooth.posterior.priors import Prior, priors_for, sized_prior
+from bayes_smooth.posterior.priors import Prior, priors_for, size_against_noise, sized_prior
 from bayes_smooth.posterior.quadrature import Mixture
 
 # The curves in one quadrature.
@@ -64,7 +64,8 @@ def _integrated(stack: Stack, plan: Plan) -> Mixture | Blend:
         return part(own, _users_prior(stack, plan), is_rough=False)[0]
     rough, basis = slice(own.free, None), space.basis
     gram = sums.gram if own.rotation is not None else sums.gram[..., None] * np.eye(sums.gram.shape[1])
-    prior = sized_prior(gram.diagonal(0, 1, 2)[:, rough] / space.roughness[:, rough], own.n)
+    halves = gram.diagonal(0, 1, 2)[:, rough] / space.roughness[:, rough]
+    prior = sized_prior(halves, own.n, size_against_noise(own.n - own.free))
     if not plan.is_open:
         return part(own, prior, is_rough=False)[0]
     stiffer = None

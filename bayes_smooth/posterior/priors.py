@@ -64,6 +64,7 @@ Prior: TypeAlias = HalfStudent | Tabulated
 _CURVE, _GROUPS = (25.0, 1.0), (5.0, 1.0)
 _LINKED_CURVE, _LINKED_GROUPS = (5.0, 5.0), (2.5, 5.0)
 LOG_SIGMA = (2.0, 5.0)
+_LEAST_SCALE, _ROWS_PER_FOLD = 0.3, 4.0
 
 
 def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
@@ -90,26 +91,37 @@ def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...
 
 def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | None = None) -> HalfStudent:
     """Σ half-points / (n λ) is the penalized part's prior mean square over σ², which no change of units alters."""
-    is_curve = model.layout.owners[penalty].label in model.positions
+    layout, halves = model.layout, model.half_points(penalty)
+    is_curve = layout.owners[penalty].label in model.positions
+    if size is not None:
+        return sized_prior(halves, model.n, size)
     if model.family.has_dispersion:
-        (scale, dof), count = size or (_CURVE if is_curve else _GROUPS), float(model.n)
-    else:
-        # Without a noise level of its own, the size is measured on the scale of the link.
-        scale, dof = _LINKED_CURVE if is_curve else _LINKED_GROUPS
-        count = model.n * model.frame.schema.mean_weight
-        if model.family.link not in ("identity", "sqrt"):
-            count *= model.information.sum() / model.sums.gram.diagonal().sum()
-    return sized_prior(model.half_points(penalty), count, (scale, dof))
+        rows_each = (model.n - layout.unpenalized.sum()) / max(sum(term.is_free for term in layout.owners), 1)
+        return sized_prior(halves, model.n, size_against_noise(rows_each, is_curve))
+    # Without a noise level of its own, the size is measured on the scale of the link.
+    count = model.n * model.frame.schema.mean_weight
+    if model.family.link not in ("identity", "sqrt"):
+        count *= model.information.sum() / model.sums.gram.diagonal().sum()
+    return sized_prior(halves, count, _LINKED_CURVE if is_curve else _LINKED_GROUPS)
 
 
-def sized_prior(halves: Array, count: Any, size: tuple[float, ...] = _CURVE) -> HalfStudent:
+def size_against_noise(rows_each: Any, is_curve: bool = True) -> tuple[Any, float]:
+    """`rows_each` is the residual degrees of freedom for each λ.
+
+    A wide prior on a ratio to σ pulls σ down. With few rows to resist it, the fit would pass through every point.
+    """
+    scale, dof = _CURVE if is_curve else _GROUPS
+    return np.minimum(scale, _LEAST_SCALE * np.exp(np.minimum(rows_each / _ROWS_PER_FOLD, 10))), dof
+
+
+def sized_prior(halves: Array, count: Any, size: tuple[Any, ...]) -> HalfStudent:
     """`size` is the scale, then the shape. The half-points of many curves give a column of centres."""
     return HalfStudent(np.log(halves.sum(-1, keepdims=halves.ndim > 1) / (count * size[0] ** 2)), *size[1:])
 
 
 def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
     """The default prior follows a change in the penalty's half-points. A user's stays as it is."""
-    shift = sized_prior(after, 1).centre - sized_prior(before, 1).centre
+    shift = sized_prior(after, 1, _CURVE).centre - sized_prior(before, 1, _CURVE).centre
     return replace(prior, centre=prior.centre + shift) if isinstance(prior, HalfStudent) else prior
 
 

@@ -219,3 +219,17 @@ def test_lanes_that_stay_at_their_chains_start_are_reported(monkeypatch):
     monkeypatch.setattr(sampler, "_MOST_THINNING", 1)
     with pytest.warns(bs.SmoothWarning, match="did not converge"):
         assert not bs.fit(TWO, table(), sigma="constant").converged
+
+
+@pytest.mark.parametrize(("terms", "n", "repeats"), [(1, 6, 60), (4, 30, 8), (8, 60, 3)])
+def test_few_rows_for_each_smooth_do_not_pull_the_noise_to_zero(terms, n, repeats):
+    rng, held, sigmas = np.random.default_rng(5), [], []
+    for _ in range(repeats):
+        columns = {f"x{at}": rng.uniform(size=n) for at in range(terms)}
+        truth = sum(np.sin(4 * x - at) for at, x in enumerate(columns.values()))
+        formula = "y ~ " + " + ".join(f"s({name})" for name in columns)
+        fit = bs.fit(formula, columns | {"y": truth + rng.normal(0, 0.5, n)}, sigma="constant")
+        held.append(fit.predict().eval("lower < @truth < upper").mean())
+        sigmas.append(fit.sigma)
+    assert np.mean(held) > 0.9
+    assert 0.38 < np.mean(sigmas) < 0.65
