@@ -19,7 +19,7 @@ from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import AS_WRITTEN
 from bayes_smooth.files.parquet import refusing_damage
 from bayes_smooth.fitting.tables import request
-from bayes_smooth.model.frame import Schema
+from bayes_smooth.model.schema import Schema
 
 NOT_CONVERGED = 3
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.criteria import valleys
+from bayes_smooth.core.minima import valleys
 from bayes_smooth.curves.landmarks import shown, stretches
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import BAYESIAN

@@ -47,11 +47,9 @@ def crossings(grid: Array, estimate: Array, draws: Array, level: float, period: 
     found, fences = [], np.concatenate([[-np.inf], zeros, [np.inf]])
     if period is not None:
         fences[[0, -1]] = zeros[-1] - period, zeros[0] + period
-        owner, places, directions = (
-            np.tile(owner, 3),
-            np.concatenate([places - period, places, places + period]),
-            np.tile(directions, 3),
-        )
+        owner = np.tile(owner, 3)
+        places = np.concatenate([places - period, places, places + period])
+        directions = np.tile(directions, 3)
     for at, zero in enumerate(zeros):
         near = np.flatnonzero((directions == rising[at]) & (fences[at] < places) & (places < fences[at + 2]))
         near = near[np.argsort(abs(places[near] - zero))]

@@ -9,7 +9,8 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.curves.smoother import Part, Smoother
-from bayes_smooth.model.frame import Frame, Points, Schema
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.schema import Points, Schema
 
 
 @dataclass(frozen=True)

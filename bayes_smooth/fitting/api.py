@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import BACKENDS
-from bayes_smooth.core.columns import is_partitioned, read_column
+from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
+from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family, as_family
 from bayes_smooth.fitting.engines import smoother_for

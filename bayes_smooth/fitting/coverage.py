@@ -88,11 +88,9 @@ def coverage(frame: Frame, smoother: Smoother, repeats: int, level: float, seed:
         return {"": smoother_for(rows, settings)}
 
     for trial in trials(frame, smoother, refit, smoother.mean(frame.used), smoother.sigma, repeats, level, seed):
-        held, whole, unconverged = (
-            held + trial.held,
-            whole + trial.held_whole,
-            unconverged + (not trial.smoother.converged),
-        )
+        held += trial.held
+        whole += trial.held_whole
+        unconverged += not trial.smoother.converged
     return Coverage(
         level, repeats, float(held.mean() / repeats), whole / repeats, frame.used.spread(held / repeats), unconverged
     )

@@ -15,7 +15,7 @@ from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.tables import band_table, request
 from bayes_smooth.model.expression import factor_key, keys_of
-from bayes_smooth.model.frame import Points, Schema
+from bayes_smooth.model.schema import Points, Schema
 
 
 @dataclass(frozen=True, repr=False)

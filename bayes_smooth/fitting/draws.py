@@ -11,9 +11,10 @@ from bayes_smooth.fitting.curve import Curve
 from bayes_smooth.fitting.mixed_form import check_size
 from bayes_smooth.fitting.replicates import log_likelihood, new_response, noise_weights
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.model.frame import Frame, Points
+from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import PARAMETRIC
 from bayes_smooth.model.parts import effect_rows, part_rows
+from bayes_smooth.model.schema import Points
 from bayes_smooth.posterior.priors import draw_log_lam
 from bayes_smooth.posterior.types import CHAINS
 
@@ -70,10 +71,8 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
 
     eta, shape = smoother.draws(frame.used, None), draws.shape.T[..., None]
     used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
-    rng, response = (
-        np.random.default_rng([smoother.posterior.seed, 1]),
-        str(schema.formula.response and schema.formula.response.label),
-    )
+    rng = np.random.default_rng([smoother.posterior.seed, 1])
+    response = str(schema.formula.response and schema.formula.response.label)
     weights = noise_weights(frame, smoother, by_draw=True)
     densities = log_likelihood(frame, eta, weights, shape, draws.serial)
     replicates = new_response(frame, family.mean(eta), weights, shape, draws.serial, rng)
@@ -89,10 +88,8 @@ def noise_band(smoother: SplineSmoother, rows: Points, level: float) -> Band:
     log_ratio, se = np.zeros((2, rows.count)) if noise is None else noise.log_ratio(rows.columns, rows.count)
     # A fitted curve's intercept already carries the doubt about σ.
     se = se if noise is not None and not noise.is_sampled else np.hypot(se, log_sigma.std())
-    estimate, reach = (
-        smoother.sigma * np.exp(log_ratio),
-        np.exp(np.minimum(student_quantile(np.inf, (1 + level) / 2) * se, 50)),
-    )
+    estimate = smoother.sigma * np.exp(log_ratio)
+    reach = np.exp(np.minimum(student_quantile(np.inf, (1 + level) / 2) * se, 50))
     return Band(estimate, estimate * se, estimate / reach, estimate * reach)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import is_partitioned, read_column
+from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
+from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.curves.smoother import Part, Smoother
 from bayes_smooth.fitting import draws, panels
 from bayes_smooth.fitting.accuracy import Accuracy, accuracy
@@ -24,7 +25,8 @@ from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.fitting.twin import reml_twin
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.model.expression import keys_of
-from bayes_smooth.model.frame import Frame, Points, Schema
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.schema import Points, Schema
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -19,8 +19,8 @@ from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
-from bayes_smooth.model.frame import Points
 from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, grid_for, part_rows, terms_table
+from bayes_smooth.model.schema import Points
 
 
 @dataclass(frozen=True)

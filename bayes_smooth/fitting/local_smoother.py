@@ -18,7 +18,8 @@ from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.noise import Noise
 from bayes_smooth.local.selection import Search
-from bayes_smooth.model.frame import Frame, Points
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.schema import Points
 
 DRAWS = 4000
 

@@ -14,7 +14,8 @@ from bayes_smooth.curves.smoother import Part, Request, Smoother
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.tables import band_table, request
 from bayes_smooth.fitting.training import NoRows
-from bayes_smooth.model.frame import Frame, Points
+from bayes_smooth.model.frame import Frame
+from bayes_smooth.model.schema import Points
 from bayes_smooth.plots.panels import Panel
 
 _SURFACE_SIDE, _MOST_GROUPS = 50, 7

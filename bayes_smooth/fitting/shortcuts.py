@@ -6,8 +6,8 @@ import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.curves.marginals import Band
-from bayes_smooth.model.frame import Points, Schema
 from bayes_smooth.model.layout import Layout, Term
+from bayes_smooth.model.schema import Points, Schema
 from bayes_smooth.posterior.types import Posterior
 
 # In standard errors: about what the search for a mixture's quantile leaves.

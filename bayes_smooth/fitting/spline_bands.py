@@ -14,9 +14,9 @@ from bayes_smooth.curves.marginals import Band, Sample
 from bayes_smooth.curves.smoother import Part, Request, Rows
 from bayes_smooth.fitting import shortcuts
 from bayes_smooth.model.design import Design
-from bayes_smooth.model.frame import Points, Schema
 from bayes_smooth.model.layout import Layout
 from bayes_smooth.model.parts import part_rows
+from bayes_smooth.model.schema import Points, Schema
 from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.posterior.types import Posterior, Sampled
 

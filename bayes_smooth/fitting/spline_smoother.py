@@ -14,9 +14,9 @@ from bayes_smooth.curves.smoother import Part, Request, Rows
 from bayes_smooth.fitting.spline_bands import SplineBands
 from bayes_smooth.fitting.training import Training
 from bayes_smooth.model.design import Design
-from bayes_smooth.model.frame import Points, Schema
 from bayes_smooth.model.layout import Layout
 from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, grid_for, period_of, terms_table
+from bayes_smooth.model.schema import Points, Schema
 from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.types import Posterior, Sampled

@@ -18,6 +18,7 @@ from bayes_smooth.fitting.treatment import treated
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.penalized import selection
 from bayes_smooth.penalized.adaptive import Profile, is_left_open, with_profiles
+from bayes_smooth.penalized.by_criterion import METHODS, by_criterion
 from bayes_smooth.penalized.correlation import correlation_nodes
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.spectrum import variance_at
@@ -39,7 +40,7 @@ def fit_splines(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | N
 def method_for(family: Family, settings: Settings) -> str | Bayes:
     method = settings.method or "bayes"
     if not isinstance(method, Bayes):
-        method = BAYESIAN.get(one_of("method for splines", method, (*BAYESIAN, *selection.METHODS)), method)
+        method = BAYESIAN.get(one_of("method for splines", method, (*BAYESIAN, *METHODS)), method)
     return "gcv" if method == "gcv_squared" and family.is_linear else method
 
 
@@ -102,7 +103,7 @@ def _by_quadrature(training: Training, method: Bayes, profile: Profile | None) -
 
 def _at_one_lam(training: Training, method: str | Bayes) -> SplineSmoother:
     criterion, pilot = "reml" if isinstance(method, Bayes) else method, training.pilot
-    solution, family = selection.by_criterion(pilot.solution, criterion), pilot.model.family
+    solution, family = by_criterion(pilot.solution, criterion), pilot.model.family
     scale, shape = math.sqrt(solution.dispersion(criterion)), solution.shape.copy()
     dof = max(solution.df_residual, 1) if family.has_dispersion else math.inf
     shape[: family.has_dispersion] = math.log(scale + 1e-300)

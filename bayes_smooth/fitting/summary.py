@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bayes_smooth.curves.smoother import Smoother
-from bayes_smooth.model.frame import Schema
+from bayes_smooth.model.schema import Schema
 
 _MOST_ROWS = 30
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.core.errors import SmoothError, number, one_of
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part, Request
-from bayes_smooth.model.frame import Points
+from bayes_smooth.model.schema import Points
 
 
 def request(part: Part | None, level: float, band: str, scale: str, bias: str) -> Request:

@@ -8,9 +8,10 @@ from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.penalized.correlation import with_correlation
-from bayes_smooth.penalized.noise import formula_if_uneven, with_noise, with_noise_of
+from bayes_smooth.penalized.noise import with_noise, with_noise_of
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.sizing import sized
+from bayes_smooth.penalized.unevenness import formula_if_uneven
 
 
 def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[float, Pilot]) -> Pilot:

@@ -14,8 +14,8 @@ from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.model.serial import groupings, in_order
 from bayes_smooth.model.sources import Levels, Spline, Tensor
-from bayes_smooth.penalized.noise import noise_formula, uneven_along
-from bayes_smooth.penalized.sizing import leftover_pattern
+from bayes_smooth.penalized.patterns import leftover_pattern
+from bayes_smooth.penalized.unevenness import noise_formula, uneven_along
 
 
 class Finding(NamedTuple):

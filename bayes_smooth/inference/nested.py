@@ -12,9 +12,10 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.model.building import model_from
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Layout, Term
-from bayes_smooth.model.mixed import MixedModel, model_from
+from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.model.parametric import INTERCEPT
 from bayes_smooth.model.serial import log_prior, whitened
 from bayes_smooth.penalized.noise import with_noise

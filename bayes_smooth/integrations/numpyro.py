@@ -7,11 +7,12 @@ import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, checks_keywords
 from bayes_smooth.families import Gaussian
+from bayes_smooth.model.building import build_model
 from bayes_smooth.model.expression import column
 from bayes_smooth.model.formula import Formula, SmoothCall
-from bayes_smooth.model.frame import Schema, read_frame
+from bayes_smooth.model.frame import read_frame
 from bayes_smooth.model.layout import Term
-from bayes_smooth.model.mixed import build_model
+from bayes_smooth.model.schema import Schema
 
 
 @dataclass(frozen=True, init=False)
@@ -41,10 +42,8 @@ class Component:
         """The unpenalized and the penalized columns at x."""
         rows = self.schema.read(x)
         splines = self.term.basis.splines
-        matrix, rough = (
-            rows.spread(splines.evaluate(rows.columns["x"]) @ self.term.transform * self.scales),
-            self.term.penalties[0] > 0,
-        )
+        matrix = rows.spread(splines.evaluate(rows.columns["x"]) @ self.term.transform * self.scales)
+        rough = self.term.penalties[0] > 0
         return matrix[:, ~rough], matrix[:, rough]
 
     @checks_keywords

@@ -16,11 +16,12 @@ from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import Request
 from bayes_smooth.local.sample import Nodes, Sample
 from bayes_smooth.local.windows import Window
+from bayes_smooth.model.building import build_model
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.expression import Columns
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import Layout, Term
-from bayes_smooth.model.mixed import MixedModel, build_model
+from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.model.sources import Plate, Spline
 from bayes_smooth.splines.basis import Style, make_basis
 from bayes_smooth.splines.surfaces import thin_plate

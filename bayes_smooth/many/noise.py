@@ -14,8 +14,9 @@ from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.model.options import SplineOptions
 from bayes_smooth.model.terms import Size, open_size
-from bayes_smooth.penalized.noise import FEWEST_ROWS, NOISE_SHARE, is_tied, noise_knots, noise_tests
+from bayes_smooth.penalized.noise import NOISE_SHARE, noise_knots
 from bayes_smooth.penalized.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
+from bayes_smooth.penalized.unevenness import FEWEST_ROWS, is_tied, noise_tests
 from bayes_smooth.splines.basis import Style
 
 _CUBIC = SplineOptions(Style())

@@ -11,8 +11,8 @@ from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.methods import BAYESIAN, Bayes
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.treatment import share_for, tests_noise
-from bayes_smooth.model.frame import Schema
 from bayes_smooth.model.options import SplineOptions, spline_options
+from bayes_smooth.model.schema import Schema
 from bayes_smooth.model.terms import Size, open_size
 from bayes_smooth.penalized.adaptive import is_left_open
 

@@ -12,8 +12,8 @@ from bayes_smooth.many.noise import Noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import pieces, take
 from bayes_smooth.many.stack import Stack
+from bayes_smooth.model.building import build_model
 from bayes_smooth.model.frame import read_frame
-from bayes_smooth.model.mixed import build_model
 from bayes_smooth.penalized.spectrum import spectrum_from, variance_at
 from bayes_smooth.posterior import exact
 from bayes_smooth.posterior.blend import Blend

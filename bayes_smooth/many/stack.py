@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, sum_by
-from bayes_smooth.core.criteria import global_minima
+from bayes_smooth.core.minima import global_minima
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import Rows, pieces, take, times
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.model.design import Sums
-from bayes_smooth.penalized import sizing
+from bayes_smooth.penalized import patterns, sizing
 from bayes_smooth.penalized.adaptive import LEAST_EDF, is_promising, local_rows
 from bayes_smooth.penalized.spectrum import (
     CLOSEST_FIT,
@@ -131,9 +131,9 @@ class Stack(NamedTuple):
         residuals, width, splines = self.residuals, self.columns.shape[-1], self.space.basis.splines
         residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
         is_crowded = self.edf > sizing.CROWDED * (width - 1)
-        depths = np.array([sizing.cell_depth(n, splines.size) for n in self.rows.n[:, 0].tolist()])
+        depths = np.array([patterns.cell_depth(n, splines.size) for n in self.rows.n[:, 0].tolist()])
         for depth in np.unique(depths).tolist():
-            cells = sizing.spline_cells(splines, self.rows.x, depth)
+            cells = patterns.spline_cells(splines, self.rows.x, depth)
             pattern = _pattern(cells, (splines.breaks.shape[1] - 1, 1 << depth), residuals)
             is_crowded |= (depths == depth) & (pattern > sizing.PATTERNED)
         return is_crowded & self.space.can_grow
@@ -193,4 +193,4 @@ def _pattern(cells: Array, shape: tuple[int, int], residuals: Array) -> Array:
     else:
         places = (cells % count * len(cells) + np.arange(len(cells))[:, None]).ravel()
         sums = [sum_by(places, one.ravel(), count * len(cells)) for one in (residuals, squares)]
-    return sizing.pattern_score(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares))
+    return patterns.pattern_score(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares))

@@ -11,8 +11,8 @@ from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Part
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.expression import Columns
-from bayes_smooth.model.frame import Schema
 from bayes_smooth.model.layout import PARAMETRIC, Layout, Term
+from bayes_smooth.model.schema import Schema
 from bayes_smooth.model.sources import Levels, Spline
 
 

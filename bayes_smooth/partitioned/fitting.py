@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.columns import read_table
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.tables import read_table
 from bayes_smooth.families import Family
 from bayes_smooth.fitting.checks import findings
 from bayes_smooth.fitting.engines import refusing_singular
@@ -26,7 +26,7 @@ from bayes_smooth.partitioned.likelihood import LinkedPilot
 from bayes_smooth.partitioned.noise import on_all_rows
 from bayes_smooth.partitioned.passes import folded
 from bayes_smooth.partitioned.source import Elsewhere, PartitionedFrame
-from bayes_smooth.penalized import sizing
+from bayes_smooth.penalized import patterns, sizing
 from bayes_smooth.penalized.pilot import Pilot
 
 # The cells in which a surface's residuals are judged are cut at this many of each variable's distinct values.
@@ -130,10 +130,10 @@ def _patterns(pilot: Pilot) -> dict[str, float]:
     def sums(rows: MixedModel) -> tuple[Any, ...]:
         residuals = rows.family.pearson(rows.frame.response, rows.predictor(fitted), rows.weights, shape) / scale
         return tuple(
-            sizing.pattern_sums(rows.frame, term, n, residuals, own) for term, own in zip(terms, ladders, strict=True)
+            patterns.pattern_sums(rows.frame, term, n, residuals, own) for term, own in zip(terms, ladders, strict=True)
         )
 
-    return {term.label: sizing.pattern_score(*own) for term, own in zip(terms, model.summed(sums), strict=True)}
+    return {term.label: patterns.pattern_score(*own) for term, own in zip(terms, model.summed(sums), strict=True)}
 
 
 def _notes(smoother: SplineSmoother, frame: PartitionedFrame) -> tuple[str, ...]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.model.building import rotated
 from bayes_smooth.model.design import Sums
-from bayes_smooth.model.mixed import MixedModel, rotated
+from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.model.terms import plan
 from bayes_smooth.penalized.noise import NOISE_SHARE, NoiseFit, noise_fit, noise_knots
 from bayes_smooth.penalized.noise_scoring import Rules, Scoring, chooser_for, trust_in

@@ -12,11 +12,13 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.fitting.training import NoRows
+from bayes_smooth.model.building import rotated
 from bayes_smooth.model.design import Sums, transformed
 from bayes_smooth.model.expression import Expression, some_rows
-from bayes_smooth.model.frame import Frame, Schema, evaluated
+from bayes_smooth.model.frame import Frame, evaluated
 from bayes_smooth.model.layout import Layout
-from bayes_smooth.model.mixed import MixedModel, rotated
+from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.model.schema import Schema
 from bayes_smooth.model.terms import plan
 from bayes_smooth.partitioned.passes import added, folded
 from bayes_smooth.partitioned.survey import Surveyor
@@ -131,7 +133,7 @@ def on_rows(frame: Frame, layout: Layout, sums: Any) -> MixedModel:
 
 
 def build_model(frame: PartitionedFrame, sizes: dict[int, int], share: float, backend: str) -> PartitionedModel:
-    """As `mixed.build_model`, in one pass. Terms are centred under the prior weights, whatever the noise."""
+    """As `building.build_model`, in one pass. Terms are centred under the prior weights, whatever the noise."""
     layout, open_sizes, positions = plan(frame, sizes, share)
     schema, sample, noise = frame.schema, frame.sample, frame.reader.noise
     level = np.average(sample.response - schema.offset(sample.columns), weights=sample.weights)

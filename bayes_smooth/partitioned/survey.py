@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import Column, read_table
+from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.tables import read_table
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import evaluated

@@ -10,7 +10,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.linalg import Arrow, Factor
 from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.newton import STEP, Differenced
-from bayes_smooth.penalized.restricted import Restricted, occam, prior_derivatives
+from bayes_smooth.penalized.restricted import fixed_weights_hessian, occam, prior_derivatives
 
 # With this many rows for each coefficient, the weights barely move with λ.
 PLENTY = 200
@@ -77,10 +77,7 @@ class Laplace:
         """With plenty of rows, Newton's method needs none of the terms in which the weights move."""
         count, parts = len(self.penalties), self._parts
         if self.likelihood.n > PLENTY * len(self.coefficients):
-            no_sums: Any = None
-            # The shapes take the place of penalties that are zero.
-            position = np.zeros(len(parts))
-            hessian = Restricted(no_sums, parts, None, position, self.factor, self.coefficients, 0, 0).hessian()
+            hessian = fixed_weights_hessian(parts, self.factor, self.factor.inverse(), self.coefficients)
         else:
             hessian = self._exact_hessian()
         hessian[count:, count:] += self._by_shape.hessian()

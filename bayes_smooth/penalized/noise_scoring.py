@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.criteria import global_minima, global_minimum
+from bayes_smooth.core.minima import global_minima, global_minimum
 from bayes_smooth.model.design import Sums
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized.restricted import Restricted
@@ -122,10 +122,8 @@ def on_diagonal(seen: Array, roughness: Array, tolerance: float) -> Chooser:
         information, is_global = state.strength * seen, sweep < _GLOBAL_SWEEPS
         start = np.broadcast_to(high if is_global else state.log_lam, state.strength.shape)
         units = np.exp(start) * roughness[..., rough]
-        half, energy = (
-            information[..., rough] / units,
-            (cross + information * state.coefficients)[..., rough] ** 2 / units,
-        )
+        half = information[..., rough] / units
+        energy = (cross + information * state.coefficients)[..., rough] ** 2 / units
 
         def criterion(curves: Any, shift: Array) -> Array:
             lam, own = np.exp(shift)[..., None], half[curves][..., None, :]

@@ -13,6 +13,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
 from bayes_smooth.penalized import selection
+from bayes_smooth.penalized.by_criterion import by_criterion
 from bayes_smooth.penalized.separation import likelihood_of, softened
 from bayes_smooth.penalized.solution import Solution
 from bayes_smooth.penalized.spectrum import Spectrum, best_log_lam, score, spectrum_of
@@ -77,7 +78,7 @@ class Pilot:
     def score(self, criterion: str) -> Any:
         """n times the criterion at its own optimum."""
         if self.spectrum is None:
-            return self.model.n * selection.by_criterion(self.solution, criterion).score(criterion)
+            return self.model.n * by_criterion(self.solution, criterion).score(criterion)
         log_lam = np.asarray(self.log_lam(criterion))[..., None]
         return self.model.n * score(self.spectrum, log_lam, 1.0, criterion)[..., 0]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace
-from bayes_smooth.core.criteria import valleys
 from bayes_smooth.core.linalg import Arrow, Factor
+from bayes_smooth.core.minima import valleys
 from bayes_smooth.model.design import Sums
 from bayes_smooth.penalized.newton import minimise
 
@@ -28,6 +28,13 @@ def prior_derivatives(parts: Array) -> tuple[Array, Array]:
     """The gradient and Hessian of −½ log |P|₊ in log λ, where P is the sum of the diagonal `parts`."""
     shares = parts / (parts.sum(0) + 1e-300)
     return -shares.sum(1) / 2, (shares @ shares.T - np.diag(shares.sum(1))) / 2
+
+
+def fixed_weights_hessian(parts: Array, factor: Factor, inverse: Arrow, coefficients: Array) -> Array:
+    """Of V in log λ, for least squares with σ = 1."""
+    pulls, spread = factor.whiten(parts * coefficients), coefficients**2 + inverse.diagonal()
+    traces = factor.diagonal_traces(inverse, parts)
+    return (np.diag(parts @ spread) - traces) / 2 + prior_derivatives(parts)[1] - pulls @ pulls.T
 
 
 @dataclass(frozen=True)
@@ -75,13 +82,12 @@ class Restricted:
         return self.parts @ spread / 2 + prior_derivatives(self.parts)[0]
 
     def hessian(self) -> Array:
-        prior_gradient, prior_hessian = prior_derivatives(self.parts)
-        pulls = self.factor.whiten(self.parts * self.coefficients)
-        hessian = np.diag(self.gradient() - prior_gradient) + prior_hessian - self.noise_precision * pulls @ pulls.T
-        if self.dof is not None:
-            sizes = self.parts @ self.coefficients**2 / self.rss
-            hessian -= self.dof / 2 * np.outer(sizes, sizes)
-        return hessian - self.factor.diagonal_traces(self.inverse, self.parts) / 2
+        standard = self.coefficients * self.noise_precision**0.5
+        hessian = fixed_weights_hessian(self.parts, self.factor, self.inverse, standard)
+        if self.dof is None:
+            return hessian
+        sizes = self.parts @ standard**2
+        return hessian - np.outer(sizes, sizes) / (2 * self.dof)
 
     def profile(self, penalty: int, log_lam: Array) -> Array:
         """The change in V if one λ alone moved to each of `log_lam`.

@@ -1,4 +1,4 @@
-"""The choice of many λ, by REML or by another criterion."""
+"""The choice of many λ by REML, or by a stated df."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.model.layout import Term
 from bayes_smooth.model.mixed import MixedModel
@@ -17,8 +16,6 @@ from bayes_smooth.penalized.newton import minimise
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.penalized.scoring import scored
 from bayes_smooth.penalized.solution import Solution
-
-METHODS = ("reml", "ml", "cv", "gcv_squared", *CRITERIA)
 
 
 def residual_dof(model: MixedModel) -> int:
@@ -62,28 +59,7 @@ def search_range(model: MixedModel) -> tuple[Array, Array, Array]:
 
 def by_reml(model: MixedModel, likelihood: Likelihood | None) -> Solution:
     solution = _least_squares(model) if likelihood is None else _general(model, likelihood, *search_range(model))
-    return _with_fixed_df(solution, _descend)
-
-
-def by_criterion(start: Solution, criterion: str) -> Solution:
-    """Continue from the REML solution to the optimum of another criterion."""
-    if criterion == "reml":
-        return start
-    dispersion = start.dispersion("cp")
-
-    def score(trial: Solution) -> float:
-        """On the scale of a log-likelihood, whatever the units of y."""
-        value = trial.score(criterion, dispersion)
-        return trial.model.n * (np.log(value) if criterion in IN_SQUARES else value)
-
-    def optimise(solution: Solution, low: Array, high: Array) -> Solution:
-        if criterion != "ml":
-            # These criteria cannot judge a shape, so it keeps its REML value.
-            shapes = slice(len(solution.log_lam), None)
-            low[shapes] = high[shapes] = solution.point.position[shapes]
-        return _search(solution, score, low, high)
-
-    return _with_fixed_df(optimise(start, *_held_bounds(start)), optimise)
+    return with_fixed_df(solution, _descend)
 
 
 def _upper_third(values: Array) -> float:
@@ -95,7 +71,7 @@ def _bounds(model: MixedModel, fixed: Array) -> tuple[Array, Array]:
     return low, high
 
 
-def _held_bounds(solution: Solution) -> tuple[Array, Array]:
+def held_bounds(solution: Solution) -> tuple[Array, Array]:
     """Bounds for the whole position, which hold each λ that `lam` or `df` fixes where it is."""
     model = solution.model
     is_fixed = [not term.is_free for term in model.layout.owners]
@@ -164,7 +140,7 @@ def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array,
     return best
 
 
-def _with_fixed_df(solution: Solution, optimise: Callable[[Solution, Array, Array], Solution]) -> Solution:
+def with_fixed_df(solution: Solution, optimise: Callable[[Solution, Array, Array], Solution]) -> Solution:
     """A term's edf depends a little on the other λ, so its own is solved for and the others chosen again, in turn."""
     layout = solution.model.layout
     for _ in range(30 if any(term.df is not None for term in layout.terms) else 0):
@@ -173,7 +149,7 @@ def _with_fixed_df(solution: Solution, optimise: Callable[[Solution, Array, Arra
             solution = solution if term.df is None else _at_df(solution, term)
         if abs(solution.influence.edf - before).sum() < 1e-5:
             break
-        solution = optimise(solution, *_held_bounds(solution))
+        solution = optimise(solution, *held_bounds(solution))
     return solution
 
 
@@ -192,36 +168,3 @@ def _at_df(solution: Solution, term: Term) -> Solution:
         return float(term.penalties.shape[1] if trial is None else trial.influence.edf[layout.places[term.label]].sum())
 
     return at(log_lam_for_df(term, edf_at, (low - high)[own].min() + 10, 0.0)) or replace(solution, converged=False)
-
-
-def _search(start: Solution, score: Callable[[Solution], float], low: Array, high: Array) -> Solution:
-    """Quasi-Newton descents, each restarted from the best place on a coarse scan of every λ in turn."""
-    from scipy.optimize import minimize
-
-    free, best, least = np.flatnonzero(low < high), start, score(start)
-    origin = least if np.isfinite(least) else 0.0
-    # The first step is the gradient, and the curvature in log σ is about 2n, so unscaled it lands far off.
-    unit = np.where((free == len(start.log_lam)) & start.model.family.has_dispersion, np.sqrt(2 * start.model.n), 1)
-
-    def objective(values: Array) -> float:
-        nonlocal best, least
-        position = best.point.position.copy()
-        position[free] = values
-        trial = best.moved(position)
-        value = np.inf if trial is None else score(trial)
-        if trial is not None and value < least:
-            best, least = trial, value
-        return min(value - origin, 1e12)
-
-    for _ in range(6 if len(free) else 0):
-        options = {"eps": 3e-4, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
-        first, bounds = best.point.position[free] * unit, np.c_[low, high][free] * unit[:, None]
-        minimize(lambda values: objective(values / unit), first, method="L-BFGS-B", bounds=bounds, options=options)
-        before = least
-        for at, penalty in enumerate(free[free < len(start.log_lam)]):
-            here = best.point.position[free]
-            for place in np.append(np.arange(high[penalty] - 12, low[penalty] + 19, -1.0), high[penalty]):
-                objective(np.where(np.arange(len(free)) == at, place, here))
-        if not least < before - 1e-4:
-            return replace(best, converged=bool(np.isfinite(least)))
-    return replace(best, converged=not len(free))

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, namespace, run_stacked
-from bayes_smooth.core.criteria import CRITERIA, Evidence, global_minimum
+from bayes_smooth.core.criteria import CRITERIA, Evidence
 from bayes_smooth.core.diagonal import diagonalise
 from bayes_smooth.core.linalg import each_times
+from bayes_smooth.core.minima import global_minimum
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.model.mixed import MixedModel
 

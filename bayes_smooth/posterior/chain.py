@@ -50,7 +50,7 @@ class Stack(NamedTuple):
 class Target(NamedTuple):
     """`sums` is −2 times the quadratic log-likelihood, and `dof` is as in `misfit`. No `rows` means no remainder.
 
-    The shapes then have a `stand_in`. Each log λ acts between `low` and `high`, and is divided by σ² where `scaled` is one.
+    The shapes then have a `stand_in`. Each λ acts between the logs `low` and `high`, and is over σ² if `scaled`.
     """
 
     sums: Sums

@@ -11,7 +11,8 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.restricted import Restricted
 from bayes_smooth.posterior.chain import Rows, Target
-from bayes_smooth.posterior.start import Start, linearise, over_rows
+from bayes_smooth.posterior.quadratic import linearise, over_rows
+from bayes_smooth.posterior.start import Start
 from bayes_smooth.posterior.transport import Guess, defended, grid_around, normalised
 
 

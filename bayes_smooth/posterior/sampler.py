@@ -113,7 +113,8 @@ class Chains:
         self.normal, self.z = np.concatenate(normal), np.concatenate(z)
         self.progress.update(math.prod(shape))
         columns = (np.concatenate([part.swapaxes(0, 1) for part in column]) for column in emitted)
-        return Segment(*columns, kind[..., 0].T < self.fresh_share)  # type: ignore[call-arg]
+        is_fresh = (kind[..., 0] < self.fresh_share).T
+        return Segment(*columns, is_fresh)  # type: ignore[call-arg]
 
     def tune(self, segment: Segment) -> None:
         """Adapt to what a segment showed, until a new one shows nothing to mend."""
@@ -186,20 +187,22 @@ def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: A
     chains = Chains(problem_for(start, is_exact), rng, backend, progress)
     segment, name = chains.segment(), "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
     for checks in () if is_exact else _CHECKS:
-        for count, limit in checks:
-            log_weights = chains.problem.log_weights(*segment.pooled(count))
-            if (variance := np.nan_to_num(log_weights, nan=-1e100, neginf=-1e100).var()) < limit:
-                chains.tune(segment)
-                return (
-                    chains,
-                    f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)",
-                )
-        if checks is _CHECKS[0] and variance < 20:
-            chains.restart(chains.problem.relinearised(*segment.pooled(200)))
-            segment = chains.segment()
-        else:
-            chains.restart(problem_for(chains.problem.start, exact=True))
-            segment = chains.segment()
+        variance, passes = _importance_check(chains.problem, segment, checks)
+        if passes:
+            name = f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)"
+            break
+        is_hopeful, problem = checks is _CHECKS[0] and variance < 20, chains.problem
+        chains.restart(problem.relinearised(*segment.pooled(200)) if is_hopeful else problem_for(problem.start, True))
+        segment = chains.segment()
+        if not is_hopeful:
             break
     chains.tune(segment)
     return chains, name
+
+
+def _importance_check(problem: Problem, segment: Segment, checks: tuple[tuple[int, float], ...]) -> tuple[float, bool]:
+    for count, limit in checks:
+        log_weights = problem.log_weights(*segment.pooled(count))
+        if (variance := np.nan_to_num(log_weights, nan=-1e100, neginf=-1e100).var()) < limit:
+            break
+    return variance, variance < limit

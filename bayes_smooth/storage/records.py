@@ -18,7 +18,7 @@ from bayes_smooth.fitting.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.fitting.training import NoRows
 from bayes_smooth.local import additive, backfitting, likelihood, polynomial, request, sample, windows
 from bayes_smooth.local.fit import LocalFit
-from bayes_smooth.model import expression, formula, frame, layout, parametric, sources
+from bayes_smooth.model import expression, formula, frame, layout, parametric, schema, sources
 from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.penalized.solution import Influence
 from bayes_smooth.penalized.spectrum import Spectrum
@@ -32,12 +32,12 @@ MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]
 
 RECORDS: dict[str, tuple[type, str]] = {
     "fit": (Fit, "schema smoother n dropped frame"),
-    "schema": (frame.Schema, "formula family predictors weights_name mean_weight noise serial extras"),
+    "schema": (schema.Schema, "formula family predictors weights_name mean_weight noise serial extras"),
     "formula": (formula.Formula, "text response smooths parametric random offsets intercept"),
     "expression": (expression.Expression, "label operation operands"),
     "smooth_call": (formula.SmoothCall, "kind variables options by"),
     "random_effect": (formula.RandomEffect, "factors slope"),
-    "predictor": (frame.Predictor, "name kind low high fixed"),
+    "predictor": (schema.Predictor, "name kind low high fixed"),
     "column_kind": (Kind, "name levels zone"),
     **{name: (type(family), "link") for name, family in FAMILIES.items()},
     # From coefficients to curves.
@@ -77,7 +77,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "lone_local_fit": (LoneSmoother, "frame method seed follows_noise fit request"),
     "additive_local_fit": (AdditiveSmoother, "frame method seed follows_noise fit"),
     "frame": (frame.Frame, "schema used response input whitener"),
-    "rows": (frame.Points, "columns count present index weights"),
+    "rows": (schema.Points, "columns count present index weights"),
     "sorted_rows": (sample.Sample, "x y weights order"),
     "nodes": (sample.Nodes, "x y weights starts block"),
     "local_request": (request.Request, "call window choice robust scales"),

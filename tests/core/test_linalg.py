@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from bayes_smooth.core.arrays import run
-from bayes_smooth.core.criteria import global_minimum
 from bayes_smooth.core.diagonal import diagonalise
+from bayes_smooth.core.minima import global_minimum
 from bayes_smooth.model.design import Design
 
 
