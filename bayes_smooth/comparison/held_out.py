@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.core.criteria import CRITERIA, Evidence
+from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.fitting.fit import Fit
@@ -104,7 +104,7 @@ def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float
         is_known = not fit.schema.family.has_dispersion
         evidence = Evidence(np.float64(trial.deviance + 1e-300), trial.leverage.sum(), fit.n, dispersion, is_known)
         value = fit.n * float(CRITERIA.get(method, CRITERIA["gcv"])(evidence))
-        return value if method in ("aic", "aicc", "bic") else value / dispersion
+        return value if method in CRITERIA and method not in IN_SQUARES else value / dispersion
 
     before, here, after = map(criterion, (low, centre, high))
     if not math.isfinite(before + after):
@@ -132,7 +132,7 @@ def _posterior(smoother: SplineSmoother) -> Trial:
 def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
     """The fit itself, then one on each side of it for every λ that the data chose; None where there is no fit."""
     model, spectrum, solution = smoother.training.model, smoother.training.pilot.spectrum, smoother.training.solution
-    free = [at for at, term in enumerate(model.layout.owners) if term.lam is None and term.df is None]
+    free = [at for at, term in enumerate(model.layout.owners) if term.is_free]
     likelihood = "ml" if smoother.method == "ml" else "reml"
     if solution is None and spectrum is not None:
         log_lam = smoother.posterior.log_lam + _LOG_LAM_STEP * np.array([0, -1, 1] if free else [0])

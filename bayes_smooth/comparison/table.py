@@ -53,6 +53,6 @@ def table_of(found: Fits) -> Any:
 
 
 def _noise(fit: Fit) -> str:
-    family, is_uneven = fit.schema.family, getattr(fit.smoother, "noise", None) is not None
+    family, is_uneven = fit.schema.family, fit.smoother.noise is not None
     words = ["uneven"] * is_uneven + [family.name] * (not family.is_linear) + ["AR(1)"] * bool(fit.schema.serial)
     return " ".join(words) or "constant"

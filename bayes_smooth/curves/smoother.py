@@ -66,6 +66,18 @@ class Smoother(Protocol):
     def converged(self) -> bool: ...
 
     @property
+    def sampling(self) -> Any:
+        """The sampler's diagnostics, or None."""
+
+    @property
+    def noise(self) -> Any:
+        """The fitted curve for uneven noise, or None."""
+
+    @property
+    def serial(self) -> Any:
+        """The fitted AR(1) correlation, or None."""
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Sentences for the summary."""
 
@@ -90,6 +102,9 @@ class Smoother(Protocol):
 
     def draws(self, rows: Rows, part: Part) -> Array:
         """Shape (draws, rows). The same draws of the curve at every call."""
+
+    def noise_variances(self, rows: Rows) -> Any:
+        """σ²(x) / σ², with a row for each draw if the noise curve was sampled."""
 
     def grid(self, part: Part) -> Array:
         """Increasing values across the data's range, close enough to resolve a curve of one predictor."""

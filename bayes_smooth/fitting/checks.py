@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.smoother import Smoother
+from bayes_smooth.fitting.local_smoother import LocalSmoother
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.inference import checks
 from bayes_smooth.inference.checks import Finding
@@ -91,7 +92,7 @@ def findings(frame: Frame, smoother: Smoother) -> tuple[Finding, ...]:
 
 def _sampler_health(smoother: Smoother) -> Iterator[Finding]:
     if not smoother.converged:
-        trouble = getattr(getattr(smoother, "sampling", None), "trouble", "")
+        trouble = smoother.sampling and smoother.sampling.trouble
         statement = trouble or "The search for the smoothness stopped short"
         statement += ", so neither the curve nor its band can be trusted."
         remedy = (
@@ -103,13 +104,14 @@ def _sampler_health(smoother: Smoother) -> Iterator[Finding]:
 
 
 def _from_residuals(frame: Frame, smoother: Smoother, residuals: Array) -> Iterator[Finding]:
-    family, is_spline = frame.schema.family, isinstance(smoother, SplineSmoother)
+    family, local = frame.schema.family, smoother if isinstance(smoother, LocalSmoother) else None
+    is_spline = local is None
     edf = {label: values["edf"] for label, values in smoother.terms().items()}
     if family.is_linear or family.is_robust:
         uneven = list(checks.uneven_noise(frame, residuals))
-        if not (getattr(smoother, "noise", None) or getattr(smoother, "follows_noise", False)):
+        if not (smoother.noise if local is None else local.follows_noise):
             yield from (one if is_spline else one._replace(remedy='sigma="auto"') for one in uneven)
-        if family.is_linear and getattr(getattr(smoother, "fit", None), "robustness", None) is None:
+        if family.is_linear and (local is None or local.fit.robustness is None):
             remedy = 'family="student"' if is_spline else "robust=True in lo()"
             yield from checks.outliers(residuals, smoother.df_residual, remedy, 3 if uneven else 1)
     # Clipping keeps one wild value from deciding any of the remaining checks.
@@ -120,9 +122,8 @@ def _from_residuals(frame: Frame, smoother: Smoother, residuals: Array) -> Itera
     if isinstance(smoother, SplineSmoother):
         model = smoother.training.model
         # A basis that was free to grow is not to blame for following noise that the family does not expect.
-        for label in (
-            label for label in smoother.curves if not ((serial or spread) and model.positions[label] in model.sizes)
-        ):
-            yield from checks.basis_size(frame, smoother.layout.term(label), clipped, edf[label])
+        for label in smoother.curves:
+            if not ((serial or spread) and model.positions[label] in model.sizes):
+                yield from checks.basis_size(frame, smoother.layout.term(label), clipped, edf[label])
         yield from checks.concurvity(model, smoother.posterior.mean)
     yield from serial

@@ -12,7 +12,7 @@ from bayes_smooth.core.errors import SmoothWarning, whole_number
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.curves.smoother import Request, Smoother
 from bayes_smooth.fitting.engines import settings_of, smoother_for
-from bayes_smooth.fitting.replicates import new_response, noise_weights
+from bayes_smooth.fitting.replicates import new_response
 from bayes_smooth.model.frame import Frame
 
 
@@ -64,8 +64,9 @@ def trials(
     """New responses about `truth`, with the noise that `smoother` found, at the level `sigma`."""
     from tqdm import trange
 
-    rng, weights = np.random.default_rng(whole_number("seed", seed, 0, 2**63)), noise_weights(frame, smoother)
-    shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, getattr(smoother, "serial", None)
+    rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
+    weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
+    shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
     shape = np.log([shapes[one.name] for one in frame.schema.family.shapes])
     for _ in trange(
         whole_number("repeats", repeats, 2, 1_000_000), desc="Refitting", delay=2, disable=None, leave=False

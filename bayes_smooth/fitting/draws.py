@@ -9,7 +9,7 @@ from bayes_smooth.core.errors import SmoothError, whole_number
 from bayes_smooth.curves.marginals import Band, student_quantile
 from bayes_smooth.fitting.curve import Curve
 from bayes_smooth.fitting.mixed_form import check_size
-from bayes_smooth.fitting.replicates import log_likelihood, new_response, noise_weights
+from bayes_smooth.fitting.replicates import log_likelihood, new_response
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.layout import PARAMETRIC
@@ -73,7 +73,7 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
     rng = np.random.default_rng([smoother.posterior.seed, 1])
     response = str(schema.formula.response and schema.formula.response.label)
-    weights = noise_weights(frame, smoother, by_draw=True)
+    weights = frame.weights / smoother.noise_variances(frame.used)
     densities = log_likelihood(frame, eta, weights, shape, draws.serial)
     replicates = new_response(frame, family.mean(eta), weights, shape, draws.serial, rng)
     chains = smoother.sampling.chains if smoother.sampling else CHAINS

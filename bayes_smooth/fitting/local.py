@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bayes_smooth.core.criteria import CRITERIA
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.families import Family
 from bayes_smooth.fitting.local_additive import AdditiveSmoother
@@ -18,8 +19,7 @@ from bayes_smooth.local.selection import lone_fit
 from bayes_smooth.local.sweeps import backfit
 from bayes_smooth.model.frame import Frame
 
-METHODS = ("aicc", "gcv", "gcv_squared", "cv", "cp", "aic", "bic", "plugin")
-FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "gamma")
+METHODS = (*CRITERIA, "gcv_squared", "cv", "plugin")
 MOST_SHAPES = 6
 
 
@@ -28,7 +28,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     method = one_of(
         "method for a model with lo()", getattr(settings.method, "name", settings.method) or "aicc", METHODS
     )
-    if family.name not in FAMILIES:
+    if family.is_robust:
         raise SmoothError(f"lo() has no {family.name} family. Against outliers, use lo(x, robust=True), or use s().")
     if settings.ar is not None or settings.sigma not in (None, "constant", "auto"):
         raise SmoothError("lo() takes neither ar nor a formula for sigma. Leave them out, or use s().")

@@ -127,7 +127,7 @@ class AdditiveSmoother(LocalSmoother):
     def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
         fit, step_to = self.fit, Scoring(self.fit).step
         steps = [window_step * bool(term.request.choice) for term in fit.model.terms]
-        steps += [lam_step * (term.lam is None and term.df is None) for term in fit.model.layout.owners]
+        steps += [lam_step * term.is_free for term in fit.model.layout.owners]
         moves = [(at, step**side) for at, step in enumerate(steps) if step for side in (-1, 1)]
         return [partial(step_to, fit, at, fit.smoothness[at] * factor) for at, factor in moves]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, joined
+from bayes_smooth.core.criteria import CRITERIA
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves import bands
@@ -35,6 +36,7 @@ class LocalSmoother:
     fit: RowFit
 
     converged = True  # A fit that does not converge is refused.
+    serial = sampling = None
 
     # What a subclass provides. `corrected` asks for the fit less its bias, with variances that follow `noise`.
 
@@ -93,6 +95,9 @@ class LocalSmoother:
             notes.append(f"The noise is uneven: its sd varies {fold:.1f}-fold. The bands follow it, but se does not.")
         return tuple(notes)
 
+    def noise_variances(self, rows: Rows) -> Any:
+        return 1.0 if self.noise is None else self.noise.factor(self.noise_points(rows))
+
     def period(self, part: Part) -> float | None:
         return None
 
@@ -119,8 +124,7 @@ class LocalSmoother:
         if request.band == "prediction":
             weights = self.frame.schema.weights_at(rows)
             even = self.fit.dispersion / weights
-            if corrected and self.noise is not None:
-                weights = weights / self.noise.factor(self.noise_points(rows))
+            weights = weights / self.noise_variances(rows) if corrected else weights
             if not family.is_linear:
                 return Band(family.mean(estimate), *self._new_outcomes(centre, spread, weights, request.level))
             se, spread = np.sqrt(se**2 + even), np.sqrt(spread**2 + self.fit.dispersion / weights)
@@ -149,7 +153,7 @@ class LocalSmoother:
         if not all(0 < value < 1e150 for value in values):
             raise SmoothError(f"Each {along} must be a finite number above zero. Remove the others.")
         table = search.table(float(value) / unit for value in values)
-        names = ["edf", "df_residual", "rss", "cv", "gcv", "cp", "aic", "aicc", "bic"]
+        names = ["edf", "df_residual", "rss", "cv", *CRITERIA]
         if not self.frame.schema.family.is_linear:
             table |= {"rss": table["squared_error"], "deviance": table["rss"]}
             names += ["deviance", "gcv_squared"]

@@ -9,17 +9,6 @@ from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.serial import series_of
 
 
-def noise_weights(frame: Frame, smoother: Any, by_draw: bool = False) -> Array:
-    """The prior weights, divided by the fitted σ²(x) / σ². `by_draw` gives a row for each draw, if there are any."""
-    noise = getattr(smoother, "noise", None)
-    if noise is None:
-        return frame.weights
-    if hasattr(smoother, "noise_points"):
-        return frame.weights / noise.factor(smoother.noise_points(frame.used))
-    variances = noise.variances(frame.columns, frame.n)
-    return frame.weights / (variances if by_draw or variances.ndim == 1 else variances.mean(0))
-
-
 def new_response(
     frame: Frame, mean: Array, weights: Array, shape: Array, serial: Any, rng: np.random.Generator
 ) -> Array:

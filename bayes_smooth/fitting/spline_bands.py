@@ -81,6 +81,9 @@ class SplineBands:
         batches = Points(rows.columns, rows.count, weights=rows.weights).batches(64)
         return [one for found in in_parallel(batch, batches) for one in found]
 
+    def noise_variances(self, rows: Rows) -> Any:
+        return 1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count)
+
     def largest_deviations(self, rows: Rows, part: Part | None) -> Array:
         # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
         errors = self.posterior.draws.coefficients - self.posterior.mean
@@ -110,7 +113,7 @@ class SplineBands:
 
     def _new_observations(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
         family, weights, estimate = self.schema.family, self.schema.weights_at(rows), self.mean(rows)
-        variances = 1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count)
+        variances = self.noise_variances(rows)
         if family.is_linear:
             return self.posterior.marginals(design, offset, variances / weights).band(level)._replace(estimate=estimate)
         draws, weights = self.posterior.draws, weights / np.atleast_2d(variances).mean(0)

@@ -105,6 +105,9 @@ class SplineSmoother:
         coefficients = self.posterior.draws.coefficients
         return np.hstack(self._bands.each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
 
+    def noise_variances(self, rows: Rows) -> Any:
+        return self._bands.noise_variances(rows)
+
     def grid(self, part: Part) -> Array:
         return grid_for(self.schema, self.layout, part)
 

@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 def basis_size(frame: Frame, term: Term, residuals: Array, edf: float) -> Iterator[Finding]:
     """A term whose smoothness is the user's is told so, since a larger basis would not help it."""
     size, pattern = term.penalties.shape[1] + 1, leftover_pattern(frame, term, residuals)
-    is_fixed = term.lam is not None or term.df is not None
+    is_fixed = not term.is_free
     distinct = len(np.unique(term.source.variables[0].evaluate(frame.columns)[:10_000]))
     is_crowded = not is_fixed and edf > 0.85 * (size - 1) and edf > 2
     if (pattern > 3.3 or is_crowded) and (is_fixed or size < distinct or not isinstance(term.source, Spline)):

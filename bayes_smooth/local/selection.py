@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_smooth.core.criteria import CRITERIA, Evidence
+from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.core.minima import valleys
 from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit, RowFit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
@@ -69,7 +69,7 @@ class Search:
 
     def _margin(self, scores: np.ndarray) -> float:
         """About what half a degree of freedom costs."""
-        return (1 if self.criterion in ("aic", "aicc", "bic") else abs(scores.min())) / self.n
+        return (abs(scores.min()) if self.criterion in IN_SQUARES else 1) / self.n
 
     def _scores(self, values: list[float]) -> np.ndarray:
         table = self.table(values)

@@ -17,9 +17,7 @@ _CRITERIA = {
     "gcv_squared": "generalized cross-validation of the squared error",
     "cv": "leave-one-out cross-validation",
     "cp": "Mallows's Cp",
-    "aic": "AIC",
     "aicc": "the corrected AIC",
-    "bic": "BIC",
     "plugin": "a plug-in rule",
 }
 _BASES = {"bspline": "B-spline", "truncated": "truncated-power spline"}
@@ -38,7 +36,7 @@ def methods_paragraph(fit: Fit) -> str:
         f"response and the {family.link} link.",
         *terms,
     ]
-    if (noise := getattr(smoother, "noise", None)) is not None:
+    if (noise := smoother.noise) is not None:
         along = noise.formula.text.lstrip("~ ") if is_spline else "a function of the predictors"
         sentences.append(f"The log of the noise's standard deviation was modelled as {along}.")
     if fit.schema.serial:
@@ -50,7 +48,7 @@ def methods_paragraph(fit: Fit) -> str:
         sentences += [f"The smoothing parameters were integrated out {how}, under {priors}."] * is_open
         sentences += [str(smoother.sampling or ""), "Estimates are posterior means, with 95% credible intervals."]
     else:
-        sentences += [f"Smoothness was chosen by {_CRITERIA[fit.method]}."] * is_open
+        sentences += [f"Smoothness was chosen by {_CRITERIA.get(fit.method, fit.method.upper())}."] * is_open
         basis = "take the smoothing parameters as known" if is_spline else "allow for smoothing bias"
         sentences += [f"The 95% intervals {basis}."] * bool(terms)
     sentences += [
