@@ -55,7 +55,14 @@ def backfit(frame: Frame, requests: list[Request], criterion: str, likelihood: L
                 larger[position] = min(2 * size.now, size.most)
         if lower == rungs and not larger:
             windows = tuple(_settled(fit, index, criterion) for index in range(len(requests)))
-            return converged_fit(model_for(windows, FINE), likelihood, windows, fit.lam, fit)
+            try:
+                return converged_fit(model_for(windows, FINE), likelihood, windows, fit.lam, fit)
+            except NotConverged:
+                # Near separation, what converged in a coarse basis may not in a fine one. Wider windows are tried.
+                pairs = zip(ladders, fit.windows, strict=True)
+                ladders = lower = [[size for size in own if size > window.size] or own[:1] for own, window in pairs]
+                if lower == rungs:
+                    raise
         rungs, sizes = lower, sizes | larger
         others = other_terms(frame, sizes) if larger else others
 
