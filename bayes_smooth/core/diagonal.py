@@ -19,8 +19,9 @@ def diagonalise(gram: Array, root: Array, free: Array, rest: Array) -> tuple[Arr
     null = free @ xp.linalg.inv(xp.linalg.cholesky(free.mT @ gram @ free)).mT
     rough, data = root @ rest, gram @ rest
     penalty, overlap, data = rough.mT @ rough, null.mT @ data, rest.mT @ data
-    ratios, size = xp.sort(data.diagonal(0, -2, -1) / penalty.diagonal(0, -2, -1)), rest.shape[-1]
-    # The median is over the columns that have data. Were it zero, the eigenvalues would all round to one or to zero.
+    # The median is over the columns that have data. Were it rounding error, that error would pass for data.
+    sizes, size = data.diagonal(0, -2, -1), rest.shape[-1]
+    ratios = xp.sort(sizes * (sizes > 1e-12 * sizes.max(-1, keepdims=True)) / penalty.diagonal(0, -2, -1))
     middle = xp.take_along_axis(ratios, xp.minimum(((ratios <= 0).sum(-1, keepdims=True) + size) // 2, size - 1), -1)
     balance = size * xp.maximum(middle[..., 0], 1e-12 * ratios[..., -1]) + 1e-300
     data = data - overlap.mT @ overlap

@@ -171,3 +171,13 @@ def test_a_larger_basis_that_cannot_be_built_is_refused_only_if_it_is_needed(mon
     data = {"x": x, "z": x[::-1], "y": y + np.sin(150 * x)}
     with pytest.raises(bs.SmoothError, match="coefficients"):
         bs.fit("y ~ s(x) + s(z)", data, method="reml")
+
+
+@pytest.mark.parametrize("term", ["s(x)", "s(x, k=12)"])
+def test_directions_that_three_doses_cannot_see_stay_unseen_beside_other_terms(term):
+    rng, dose = np.random.default_rng(0), np.repeat([0.0, 1, 2], 30)
+    data = {"x": dose, "z": np.tile([-1.0, 1], 45), "y": np.sin(1.5 * dose) + rng.normal(0, 0.5, 90)}
+    new = {"x": [0.5], "z": [0.0]}
+    alone, beside = (bs.fit(f"y ~ {term}{more}", data, sigma="constant") for more in ("", " + z"))
+    assert len(beside.smoother.training.pilot.spectrum.half) == 1
+    assert_allclose(beside.predict(new)[["lower", "upper"]], alone.predict(new)[["lower", "upper"]], rtol=0.1)
