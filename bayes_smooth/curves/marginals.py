@@ -55,7 +55,7 @@ class StudentMixture(NamedTuple):
         return self.band_to(student_tail(self.dof, level, self.weights.shape[-1] > 1))
 
     def band_to(self, tail: Tail) -> Band:
-        """This part can be compiled. Work on the components is done in their own precision."""
+        """This part can be compiled."""
         (mean, sd), xp = self.moments(), namespace(self.centres)
         if self.weights.shape[-1] == 1:
             return Band(mean, sd, mean - tail.reach * self.scales[..., 0], mean + tail.reach * self.scales[..., 0])
@@ -65,7 +65,7 @@ class StudentMixture(NamedTuple):
         scales += 1e-12
         middle, lean = _rough_quantile(self.weights, centres, scales, tail)
         start, mirrored = xp.stack([middle + lean, middle - lean]), xp.stack([centres, -centres])
-        lower, upper = _lower_quantile(start.astype(float), mirrored, 1 / scales, self.weights[..., None], tail)
+        lower, upper = _lower_quantile(start, mirrored, 1 / scales, self.weights[..., None], tail)
         return Band(mean, sd, mean + sd * lower, mean - sd * upper)
 
     @property
@@ -150,13 +150,13 @@ def _lower_quantile(start: Array, centres: Array, slopes: Array, weights: Array,
     the others.
     """
     xp, goal, stretch = namespace(start), tail.goal, tail.stretch
-    intercepts, rises = (xp.asarray(table, centres.dtype) for table in (tail.intercepts, tail.rises))
+    intercepts, rises = xp.asarray(tail.intercepts), xp.asarray(tail.rises)
 
     def improved(at: Array, low: Any, high: Any, centres: Array, slopes: Array, weights: Array) -> tuple[Array, ...]:
         def average(values: Array) -> Array:
-            return (weights.mT @ values)[..., 0, :].astype(float)
+            return (weights.mT @ values)[..., 0, :]
 
-        t = at.astype(centres.dtype)[..., None, :] - centres
+        t = at[..., None, :] - centres
         t *= slopes
         squeeze = abs(t)
         squeeze += stretch
@@ -175,7 +175,7 @@ def _lower_quantile(start: Array, centres: Array, slopes: Array, weights: Array,
         moved = at + (goal - score) * xp.exp(-score * score / 2) / (density + 1e-300)
         low, high = xp.where(score < goal, at, low), xp.where(score < goal, high, at)
         inside = (low <= moved) & (moved <= high) & (abs(score) < 8)
-        going = (~inside | (abs(score - goal) > 5e-3)) & (high - low > max(1e-9, 10 * np.finfo(centres.dtype).eps))
+        going = (~inside | (abs(score - goal) > 5e-3)) & (high - low > 1e-9)
         return xp.where(inside, moved, (low + high) / 2), low, high, going
 
     state = improved(xp.minimum(xp.maximum(start, tail.least), 1), tail.least, 1.0, centres, slopes, weights)

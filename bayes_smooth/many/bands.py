@@ -12,14 +12,14 @@ from bayes_smooth.curves.marginals import Band, StudentMixture, Tail, student_ta
 from bayes_smooth.curves.smoother import Request
 from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.curves import Curves
-from bayes_smooth.many.rows import pieces, positions_by, take, times
+from bayes_smooth.many.rows import pieces, positions_by, take
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.parts import grid_between
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.quadrature import Mixture
 
 # The points in one step of a band, and its components at all of them.
-_POINTS, _COMPONENTS = 512, 1 << 17
+_POINTS, _COMPONENTS = 512, 1 << 16
 
 
 def fill_bands(found: Array, batches: list[Batch], curves: Curves, x: Array, asked: Request, backend: str) -> None:
@@ -79,33 +79,18 @@ def _arrays(part: Mixture, shares: Array, count: int, rows: Array) -> tuple[Any,
 
 
 def _band(parts: list[Any], columns: Array, noise: Any, dof: Any, tail: Tail, plug_in: bool) -> Band:
-    """The estimate is taken out in double precision, and what is left is scaled to about one.
-
-    Single precision then gives the spread to a millionth of a standard error, in less than half the time.
-    """
-    xp, unit = namespace(columns), parts[0][3][:, :1]
-    lengths = xp.sqrt(xp.vecdot(columns, columns))
-    directions, means, variances = (columns / lengths[..., None]).mT, [], []
-    for spectrum, nodes, _, scales in parts:
-        own, turned = spectrum.variances(nodes), directions
-        means.append(own * (spectrum.seen * spectrum.target)[:, None])
-        if spectrum.rotation is not None:
-            means[-1], turned = means[-1] @ spectrum.rotation.mT, spectrum.rotation.mT @ directions
-        squares = (scales / unit)[..., None] ** 2
-        variances.append(_single(own * squares) @ _single(turned) ** 2)
+    xp, turned, means, scales = namespace(columns), columns.mT, [], []
+    for spectrum, nodes, _, sigmas in parts:
+        variances, rotation = spectrum.variances(nodes), spectrum.rotation
+        mean = variances * (spectrum.seen * spectrum.target)[:, None]
+        means.append(mean if rotation is None else mean @ rotation.mT)
+        squares = (turned if rotation is None else rotation.mT @ turned) ** 2
+        scales.append((variances * sigmas[..., None] ** 2) @ squares)
         if noise is not None:
-            variances[-1] += _single(squares) * _single(noise / lengths**2)[:, None]
-    weights, coefficients = xp.concatenate([part[2] for part in parts], 1), xp.concatenate(means, 1)
-    mean = times(weights, coefficients)
-    centres = _single((coefficients - mean[:, None]) / unit[..., None]) @ _single(directions)
-    scales = xp.sqrt(xp.concatenate(variances, 1))
-    _, se, lower, upper = StudentMixture(_single(weights), centres.mT, scales.mT, dof, plug_in).band_to(tail)
-    estimate, size = times(parts[0][0].centre + mean, columns.mT), unit * lengths
-    return Band(estimate, size * se, estimate + size * lower, estimate + size * upper)
-
-
-def _single(values: Array) -> Array:
-    return values.astype(np.float32)
+            scales[-1] += sigmas[..., None] ** 2 * noise[:, None]
+    weights = xp.concatenate([part[2] for part in parts], 1)
+    centres = (xp.concatenate(means, 1) + parts[0][0].centre[:, None]) @ turned
+    return StudentMixture(weights, centres.mT, xp.sqrt(xp.concatenate(scales, 1)).mT, dof, plug_in).band_to(tail)
 
 
 def _deviations(batch: Batch, rows: Array) -> Iterator[Array]:
@@ -127,7 +112,7 @@ def _largest(part: Mixture, mean: Array, standard: Array) -> Iterator[Array]:
         shift, standard = np.linalg.solve(rotation, shift), standard @ rotation
     errors -= shift[:, None]
     errors /= part.scales[0]
-    errors, standard = _single(errors), _single(standard * part.scales[0])
+    errors, standard = errors.astype(np.float32), (standard * part.scales[0]).astype(np.float32)
     for start in range(0, part.count, 512):
         drawn = standard @ errors[:, start : start + 512]
         yield np.abs(drawn, out=drawn).max(0)

@@ -174,8 +174,7 @@ def test_work_in_pieces_gives_the_same_numbers(monkeypatch):
     for name, value in {"together._ENTRIES": 1, "posteriors._INTEGRATED": 2, "bands._COMPONENTS": 1}.items():
         monkeypatch.setattr(f"bayes_smooth.many.{name}", value)
     pieces = bs.smooth_many(x, y).predict(at)
-    for column, within in zip(COLUMNS, (1e-10, 1e-6, 1e-5, 1e-5), strict=True):
-        assert (abs(pieces[column] - whole[column]) < within * whole["se"]).all()
+    assert all((abs(pieces[column] - whole[column]) < 1e-6 * whole["se"]).all() for column in COLUMNS)
     assert_allclose(whole["upper"][7], bs.smooth(x, y[7]).predict(at).upper, atol=1e-5 * whole["se"][7].min())
 
 
