@@ -1,9 +1,11 @@
 """Quick bands for a large fit. Each is checked against the full computation, which serves wherever the check fails."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.curves.marginals import Band
 from bayes_smooth.model.layout import Layout, Term
@@ -16,38 +18,42 @@ _TOLERANCE = 1e-4
 _PROBES, _SKEWNESS, _KURTOSIS = 256, 0.07, 0.25
 
 
-def interpolated(term: Term, exact: Callable[[Points], Band]) -> Callable[[Points], Band] | None:
+class Table(NamedTuple):
     """Between two knots of a lone spline, the estimate and its variance are polynomials.
 
     The bounds' distances from the estimate, in standard errors, barely change there, and are interpolated too.
+    `pieces` has those four along its first axis, then powers and intervals. It is NaN where the check failed.
     """
-    splines, key = term.basis.splines, term.source.variables[0].key
-    if key is None or splines.degree > 3:
-        return None
-    # Every other node fixes the polynomials, and those between check them.
-    count = 4 * splines.degree + 1
-    t = -np.cos(np.pi * (np.arange(count) + 0.5) / count)
-    x = (splines.breaks[:-1] + np.diff(splines.breaks) * (t[:, None] + 1) / 2).ravel()
-    estimate, se, lower, upper = np.reshape(exact(Points({key: x}, len(x))), (4, count, -1))
-    if not se.min() > 0:
-        return None
-    values = np.array([estimate, se**2, (estimate - lower) / se, (upper - estimate) / se])
-    powers = np.vander(t, len(t[::2]))
-    pieces = np.linalg.solve(powers[::2], values[:, ::2])
-    errors = abs(powers @ pieces - values) / [se, se**2, *np.ones((2, *se.shape))]
-    pieces[1, :, errors.max((0, 1)) > _TOLERANCE] = np.nan
 
-    def band(rows: Points) -> Band:
-        interval, t = splines.locate(rows.columns[key])
-        t = np.where(abs(t) <= 1 + 1e-9, t, np.nan)
-        found = pieces[:, 0].take(interval, 1)
-        for power in range(1, pieces.shape[1]):
+    term: Term
+    pieces: Array
+
+    @staticmethod
+    def suits(term: Term) -> bool:
+        return term.source.variables[0].key is not None and term.basis.splines.degree <= 3
+
+    @classmethod
+    @np.errstate(invalid="ignore", divide="ignore")
+    def of(cls, term: Term, exact: Callable[[Points], Band]) -> "Table":
+        # Every other node fixes the polynomials, and those between check them.
+        breaks, count = term.basis.splines.breaks, 4 * term.basis.splines.degree + 1
+        t = -np.cos(np.pi * (np.arange(count) + 0.5) / count)
+        x = (breaks[:-1] + np.diff(breaks) * (t[:, None] + 1) / 2).ravel()
+        estimate, se, lower, upper = np.reshape(exact(Points({term.names[0]: x}, len(x))), (4, count, -1))
+        values = np.array([estimate, se**2, (estimate - lower) / se, (upper - estimate) / se])
+        powers = np.vander(t, len(t[::2]))
+        pieces = np.linalg.inv(powers[::2]) @ values[:, ::2]
+        errors = abs(powers @ pieces - values) / [se, se**2, *np.ones((2, *se.shape))]
+        return cls(term, np.where(errors.max((0, 1)) <= _TOLERANCE, pieces, np.nan))
+
+    def band(self, rows: Points) -> Band:
+        interval, t = self.term.basis.splines.locate(rows.columns[self.term.names[0]])
+        found = np.where(abs(t) <= 1 + 1e-9, self.pieces[:, 0].take(interval, 1), np.nan)
+        for power in range(1, self.pieces.shape[1]):
             found *= t
-            found += pieces[:, power].take(interval, 1)
+            found += self.pieces[:, power].take(interval, 1)
         estimate, se = found[0], np.sqrt(found[1])
         return Band(estimate, se, estimate - found[2] * se, estimate + found[3] * se)
-
-    return band
 
 
 def normal_below(schema: Schema, layout: Layout, posterior: Posterior) -> float:

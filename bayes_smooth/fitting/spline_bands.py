@@ -1,7 +1,7 @@
 """A spline fit's estimates, bands and draws at any rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from bayes_smooth.posterior.types import Posterior, Sampled
 
 # A fit to more rows than this takes the `shortcuts`, however many rows it is asked about.
 _LARGE_FIT = 5000
+_MOST_TABLES = 16
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class SplineBands:
     posterior: Posterior
     noise: NoiseCurve | None
     n: int
+    _tables: dict[Request, shortcuts.Table] = field(default_factory=dict, init=False)
 
     def mean(self, rows: Rows) -> Array:
         family, posterior = self.schema.family, self.posterior
@@ -140,14 +142,17 @@ class SplineBands:
             return None
         if isinstance(self.posterior, Sampled):
             return partial(self._as_normal, level=request.level, is_new=is_new) if self._normal_below else None
-        if (
-            not self.schema.formula.is_lone_smooth
-            or self.schema.formula.offsets
-            or (is_new and rows.weights is not None)
-        ):
+        formula, term = self.schema.formula, self.layout.dense[-1]
+        if not (formula.is_lone_smooth and shortcuts.Table.suits(term)) or formula.offsets:
             return None
-        plain = replace(request, band=request.band if is_new else "pointwise", scale="link")
-        return shortcuts.interpolated(self.layout.dense[1], partial(replace(self, n=0).band, request=plain))
+        if is_new and rows.weights is not None:
+            return None
+        plain = Request(None, request.level, request.band if is_new else "pointwise")
+        if (table := self._tables.get(plain)) is None:
+            table = shortcuts.Table.of(term, partial(replace(self, n=0).band, request=plain))
+            if len(self._tables) < _MOST_TABLES:
+                self._tables[plain] = table
+        return table.band
 
     def _as_normal(self, rows: Points, level: float, is_new: bool) -> Band:
         design, offset = self._design(rows, None)

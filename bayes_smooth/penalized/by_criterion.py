@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES
+from bayes_smooth.penalized.laplace import Laplace
 from bayes_smooth.penalized.selection import held_bounds, with_fixed_df
 from bayes_smooth.penalized.solution import Solution
 
@@ -18,6 +19,10 @@ def by_criterion(start: Solution, criterion: str) -> Solution:
     if criterion == "reml":
         return start
     dispersion = start.dispersion("cp")
+    if isinstance(point := start.point, Laplace) and point.likelihood.is_large:
+        # The criterion is differenced, which a rough mode would drown.
+        precise = replace(point, likelihood=replace(point.likelihood, is_precise=True))
+        start = replace(start, point=precise.moved(point.position) or precise)
 
     def score(trial: Solution) -> float:
         """On the scale of a log-likelihood, whatever the units of y."""

@@ -16,13 +16,17 @@ from bayes_smooth.model.design import Design, Sums
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Overflow, or η outside the link's domain, gives losses that are not finite, which every search rejects."""
+    """Overflow, or η outside the link's domain, gives losses that are not finite, which every search rejects.
+
+    If it `is_precise`, a mode is found to within rounding however many rows there are.
+    """
 
     family: Family
     design: Design
     y: Array
     weights: Array
     offset: Any
+    is_precise: bool = False
 
     @property
     def n(self) -> int:
@@ -136,14 +140,15 @@ class Likelihood:
 
         `near` is the factor from a nearby problem. It serves for as long as its steps shrink fast.
         """
-        eta, factor, gain, enough = self.predictor(coefficients), near, np.inf, 1e-5 if self.is_large else 1e-13
+        eta, factor, gain = self.predictor(coefficients), near, np.inf
+        enough = 1e-5 if self.is_large and not self.is_precise else 1e-13
         loss, slope, curvature = self.loss(eta, shape, 2)
         value = loss.sum() + precision @ coefficients**2 / 2
         gradient = self.design.transpose_times(slope) + precision * coefficients
         for _ in range(200 if np.isfinite(value) else 0):
             is_fresh = factor is None or not enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
             if is_fresh or factor is None:
-                factor = self._hessian(eta, curvature, precision, shape)
+                factor = self._hessian(eta, slope, curvature, precision, shape)
             whitened = factor.whiten(gradient)
             gain = float(whitened @ whitened)
             is_done = gain < enough or (is_fresh and gain < 1e-13 * abs(value))
@@ -159,12 +164,16 @@ class Likelihood:
                 factor = None
         return None
 
-    def _hessian(self, eta: Array, curvature: Array, precision: Array, shape: Array) -> Factor:
+    def _hessian(self, eta: Array, slope: Array, curvature: Array, precision: Array, shape: Array) -> Factor:
         try:
             return self.design.gram(curvature).plus_diagonal(precision).factor()
         except np.linalg.LinAlgError:
             # Away from the mode the observed information can be indefinite. The expected one never is.
-            return self.expected_hessian(eta, precision, shape)
+            if not self.family.is_robust:
+                return self.expected_hessian(eta, precision, shape)
+        # It would creep towards a group of far rows, though. The slope of the chord to each row reaches them at once.
+        chords = np.divide(slope, eta - self.y, out=curvature.copy(), where=eta != self.y)
+        return self.design.gram(chords).plus_diagonal(precision).factor()
 
     def expected_hessian(self, eta: Array, precision: Array, shape: Array) -> Factor:
         weights = self.family.working_weights(eta, self.weights, shape) / self.family.dispersion(shape)

@@ -33,14 +33,16 @@ def scored(
     coefficients = np.zeros(penalties.shape[1])
     if model.frame.schema.formula.intercept:
         coefficients[0] = family.predictor(np.float64(typical)) - np.mean(model.offset)
-    log_lam, shape = middle, None
-    if len(y) > _SAMPLED * len(coefficients):
-        some = likelihood.rows(slice(0, None, 16))
-        with suppress(np.linalg.LinAlgError):
-            working, coefficients, shape = scored(model, some, dof and dof - len(y) + len(some.y), low, high, middle)
-            log_lam = working.position
     eta = expansion = likelihood.predictor(coefficients)
-    if not (is_near := shape is not None):
+    log_lam, is_near = middle, False
+    if len(y) > _SAMPLED * len(coefficients):
+        with suppress(np.linalg.LinAlgError):
+            some = likelihood.rows(slice(0, None, 16))
+            found = scored(model, some, dof and dof - len(y) + len(some.y), low, high, middle)
+            if is_near := _suits_all(likelihood, everywhere := likelihood.predictor(found.coefficients), found.shape):
+                log_lam, coefficients, shape = found.working.position, found.coefficients, found.shape
+                eta = expansion = everywhere
+    if not is_near:
         shape = family.starting_shape(y, eta, likelihood.weights)
         if not family.is_robust:
             expansion = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
@@ -64,3 +66,11 @@ def scored(
         start = Differenced(partial(likelihood.shape_misfit, eta, edf=edf), shape)
         shape = minimise(Differenced.moved, start, *family.shape_limits, 1e-5)[0].position
     return Scored(working, coefficients, shape)
+
+
+def _suits_all(likelihood: Likelihood, eta: Array, shape: Array) -> bool:
+    """Whether the sample's fit serves the other rows. It can be wild at a rare level, or at every second row."""
+    (losses,) = likelihood.loss(eta, shape)
+    moved, own = eta - likelihood.offset, slice(0, None, 16)
+    is_tame = np.ptp(moved) < 2 * np.ptp(moved[own]) + 1e-300
+    return bool(is_tame and losses.mean() < losses[own].mean() + 6 * losses[own].std() / np.sqrt(len(eta) / 16))

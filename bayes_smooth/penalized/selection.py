@@ -130,12 +130,11 @@ def _general(model: MixedModel, likelihood: Likelihood, low: Array, high: Array,
         )
     best = min(found, key=lambda solution: solution.point.value, default=None)
     # With heavy tails, the likelihood grows without end as σ shrinks onto rows that can be fitted exactly.
-    if best is None or (
-        family.is_robust and np.exp(best.shape[0]) < 1e-15 * np.mean(abs(y) * np.sqrt(likelihood.weights)) + 1e-70
-    ):
+    least = 1e-15 * np.mean(abs(y) * np.sqrt(likelihood.weights)) + 1e-70 if family.is_robust else 0
+    if best is None or (family.is_robust and np.exp(best.shape[0]) < least):
         raise SmoothError(
-            "So many rows can be fitted exactly, being tied or few, that Student's scale shrinks to zero. "
-            "Use the gaussian family, or a count family. If the response is merely tiny, rescale it."
+            "No Student fit was found. Its scale shrinks to zero if many rows can be fitted exactly, being tied or "
+            "few. Use the gaussian family, or a count family. If the response is merely tiny, rescale it."
         )
     return best
 

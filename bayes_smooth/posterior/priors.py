@@ -91,13 +91,14 @@ def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...
 
 def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | None = None) -> HalfStudent:
     """Σ half-points / (n λ) is the penalized part's prior mean square over σ², which no change of units alters."""
-    layout, halves = model.layout, model.half_points(penalty)
-    is_curve = layout.owners[penalty].label in model.positions
+    layout, halves, term = model.layout, model.half_points(penalty), model.layout.owners[penalty]
+    is_curve = term.label in model.positions
     if size is not None:
         return sized_prior(halves, model.n, size)
     if model.family.has_dispersion:
-        rows_each = (model.n - layout.unpenalized.sum()) / max(sum(term.is_free for term in layout.owners), 1)
-        return sized_prior(halves, model.n, size_against_noise(rows_each, is_curve))
+        rows_each = (model.n - layout.unpenalized.sum()) / max(sum(one.is_free for one in layout.owners), 1)
+        share = 1.0 if term.level is None else term.multiplier(model.frame.columns).mean()
+        return sized_prior(halves, model.n, size_against_noise(rows_each, is_curve, share))
     # Without a noise level of its own, the size is measured on the scale of the link.
     count = model.n * model.frame.schema.mean_weight
     if model.family.link not in ("identity", "sqrt"):
@@ -105,13 +106,13 @@ def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | N
     return sized_prior(halves, count, _LINKED_CURVE if is_curve else _LINKED_GROUPS)
 
 
-def size_against_noise(rows_each: Any, is_curve: bool = True) -> tuple[Any, float]:
-    """`rows_each` is the residual degrees of freedom for each λ.
+def size_against_noise(rows_each: Any, is_curve: bool = True, share: float = 1.0) -> tuple[Any, float]:
+    """`rows_each` is the residual degrees of freedom for each λ, and the term acts on this `share` of the rows.
 
     A wide prior on a ratio to σ pulls σ down. With few rows to resist it, the fit would pass through every point.
     """
     scale, dof = _CURVE if is_curve else _GROUPS
-    return np.minimum(scale, _LEAST_SCALE * np.exp(np.minimum(rows_each / _ROWS_PER_FOLD, 10))), dof
+    return np.minimum(scale, share**0.5 * _LEAST_SCALE * np.exp(np.minimum(rows_each / _ROWS_PER_FOLD, 20))), dof
 
 
 def sized_prior(halves: Array, count: Any, size: tuple[Any, ...]) -> HalfStudent:

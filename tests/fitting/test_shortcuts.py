@@ -54,3 +54,10 @@ def test_the_sd_from_the_covariance_is_that_of_the_draws():
     fit = bs.fit("y ~ s(a, k=8) + (1|g) + (0 + z|g)", table(), method=bs.Bayes(draws=400), sigma="constant")
     design = fit.smoother.layout.design(fit.frame.columns, fit.n)
     assert_allclose(fit.smoother.posterior.sd(design), fit.predict()["se"], rtol=1e-9)
+
+
+def test_new_observations_keep_their_own_weights(monkeypatch):
+    x, y = wave(6000)
+    data = {"x": x, "y": y, "w": np.tile([1.0, 4.0], 3000)}
+    fit = bs.fit("y ~ s(x)", data, method="reml", weights="w")
+    assert gaps(fit, {"x": x[:4], "w": [1, 2, 4, 100]}, monkeypatch, band="prediction").max().max() == 0

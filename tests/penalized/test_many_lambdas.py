@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import bayes_smooth as bs
+from bayes_smooth.families import FAMILIES
 from bayes_smooth.model import terms
 from tests.data import in_ses, restricted_deviance, table
 
@@ -212,3 +213,24 @@ def test_the_route_for_many_rows_ends_at_the_same_fit(family, monkeypatch):
     assert quick.converged
     assert (abs(quick.predict(new) - full.predict(new)).max(axis=1) / full.predict(new)["se"]).max() < 0.02
     assert quick.shapes == pytest.approx(full.shapes, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "effect", "rows"),
+    [
+        ("binomial", 2, slice(1, 16)),
+        ("poisson", 4, slice(1, 12)),
+        ("gamma", 7, slice(1, 12)),
+        ("student", 100, slice(1, 6)),
+        ("student", 100, slice(1, None, 2)),
+    ],
+)
+def test_a_far_level_that_the_starting_sample_misses_is_still_fitted(family, effect, rows):
+    rng, level = np.random.default_rng(0), np.zeros(24_000)
+    x, level[rows] = rng.uniform(size=len(level)), 1
+    law = FAMILIES[family]
+    y = law.simulate(law.mean(np.sin(6 * x) + effect * level), 1.0, np.log([0.7, 3]), rng)
+    fit = bs.fit("y ~ s(x, k=8) + level", {"x": x, "y": y, "level": level}, family, "reml")
+    estimate, se, *_ = fit.coefficients.loc["level"]
+    assert fit.converged
+    assert abs(estimate - effect) < 3 * se < 4
