@@ -138,6 +138,8 @@ def _by_sampling(training: Training, method: Bayes, has_joint_noise: bool) -> Sp
         gram, deviance = model.sums.gram, max(float(model.sums.at(mean)), model.smallest_rss)
     else:
         gram, deviance = model.summed(lambda rows: rows.gram_and_deviance(mean, shape))
+        if not gram.diagonal().max() > 1e-30 * model.information.max():
+            raise np.linalg.LinAlgError("The draws have run off to where the likelihood is flat.")
     bounded = draws._replace(log_lam=np.clip(draws.log_lam, model.log_lam_range[0], None))
     posterior = Sampled(bounded, gram, model.layout.penalties, training.settings.seed)
     rest |= {"converged": not verdict.trouble, "sampling": verdict}

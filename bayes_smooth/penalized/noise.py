@@ -72,6 +72,11 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
     for sweep in range(MOST_SWEEPS):
         nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else None
         rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - pilot.leverage, 0)
+        if not room.sum() > 1e-6:
+            raise SmoothError(
+                "The curve passes through every row, which leaves nothing to model the noise from. "
+                'Add rows, lower k, or use sigma="constant".'
+            )
         state = noise_sweep(sweep, state, _squares(pilot), room, model.design, choose, rules)
         weights = even.weights * np.exp(-2 * state.log_sd)
         pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
