@@ -19,7 +19,7 @@ from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.quadrature import Mixture
 
 # The points in one step of a band, and its components at all of them.
-_POINTS, _COMPONENTS = 512, 1 << 16
+_POINTS, _COMPONENTS = 512, 1 << 17
 
 
 def fill_bands(found: Array, batches: list[Batch], curves: Curves, x: Array, asked: Request, backend: str) -> None:

@@ -10,10 +10,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.linalg import Arrow, Factor
 from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.newton import STEP, Differenced
-from bayes_smooth.penalized.restricted import fixed_weights_hessian, occam, prior_derivatives
-
-# With this many rows for each coefficient, the weights barely move with λ.
-PLENTY = 200
+from bayes_smooth.penalized.restricted import occam, occam_hessian, prior_derivatives
 
 
 @dataclass(frozen=True)
@@ -75,44 +72,46 @@ class Laplace:
 
     def hessian(self) -> Array:
         """With plenty of rows, Newton's method needs none of the terms in which the weights move."""
-        count, parts = len(self.penalties), self._parts
-        if self.likelihood.n > PLENTY * len(self.coefficients):
-            hessian = fixed_weights_hessian(parts, self.factor, self.factor.inverse(), self.coefficients)
+        count, parts, coefficients = len(self.penalties), self._parts, self.coefficients
+        by_shape = None if self.likelihood.has_plenty(coefficients) else self._rows_by_shape()
+        # The change in the penalized loss's gradient with each coordinate, so that ∂β̂ = −H⁻¹ pull.
+        pulls = parts * coefficients
+        for at, slopes in enumerate(() if by_shape is None else by_shape[:, 0], count):
+            pulls[at] = self.likelihood.design.transpose_times(slopes)
+        moves = -self.factor.solve(pulls)
+        mixed = -(parts * self._skew) @ moves.T
+        hessian = (
+            pulls @ moves.T + (np.diag(parts @ (coefficients * (coefficients - self._skew))) + mixed + mixed.T) / 2
+        )
+        if by_shape is None:
+            hessian += occam_hessian(parts, self.volume, self._inverse)
         else:
-            hessian = self._exact_hessian()
+            hessian += self._moving_occam_hessian(moves, by_shape)
         hessian[count:, count:] += self._by_shape.hessian()
         return self._chain.T @ hessian @ self._chain
 
-    def _exact_hessian(self) -> Array:
-        """Without the second derivatives of `_by_shape`."""
-        design, parts, count = self.likelihood.design, self._parts, len(self.penalties)
-        losses = partial(_losses, self.likelihood, self.eta)
-        (*_, third, fourth), variances, skew = losses(self.shape, 4), self._variances, self._skew_rows
-        # The change in each row's slope, weight and third derivative with each shape.
-        first = np.zeros((len(self.shape), 3, len(self.eta)))
+    def _rows_by_shape(self) -> Array:
+        """The change in each row's slope, weight and third derivative with each shape."""
+        found, losses = np.zeros((len(self.shape), 3, len(self.eta))), partial(_losses, self.likelihood, self.eta)
         for at, step in enumerate(STEP * np.eye(len(self.shape))):
-            first[at] = np.subtract(losses(self.shape + step, 3)[1:], losses(self.shape - step, 3)[1:]) / (2 * STEP)
-        # The change in the penalized loss's gradient with each coordinate, so that ∂β̂ = −H⁻¹ pull.
-        pulls = parts * self.coefficients
-        for at, slopes in enumerate(first[:, 0], count):
-            pulls[at] = design.transpose_times(slopes)
-        moves = -self.factor.solve(pulls)
-        shifts = design.times(moves)
+            found[at] = np.subtract(losses(self.shape + step, 3)[1:], losses(self.shape - step, 3)[1:]) / (2 * STEP)
+        return found
+
+    def _moving_occam_hessian(self, moves: Array, by_shape: Array) -> Array:
+        design, parts, count = self.likelihood.design, self._parts, len(self.penalties)
+        *_, third, fourth = _losses(self.likelihood, self.eta, self.shape, 4)
+        shifts, variances, skew = design.times(moves), self._variances, self._skew_rows
         reweights = third * shifts
-        reweights[count:] += first[:, 1]
+        reweights[count:] += by_shape[:, 1]
         changes = [
             self.volume.congruence(design.gram(weights).plus_diagonal(part))
             for weights, part in zip(reweights, parts, strict=True)
         ]
-        hessian = pulls @ moves.T + prior_derivatives(parts)[1]
-        hessian -= np.array([[a.trace_with(b) for b in changes] for a in changes]) / 2
-        hessian += (
-            np.diag(parts @ (self.coefficients * (self.coefficients - self._skew) + self._inverse.diagonal())) / 2
-        )
-        hessian += (shifts * (variances * fourth - skew * third)) @ shifts.T / 2
-        mixed = -(parts * self._skew) @ moves.T
-        mixed[count:] += (variances * first[:, 2] - skew * first[:, 1]) @ shifts.T
-        return hessian + (mixed + mixed.T) / 2
+        twice = np.diag(parts @ self._inverse.diagonal()) - [[a.trace_with(b) for b in changes] for a in changes]
+        twice += (shifts * (variances * fourth - skew * third)) @ shifts.T
+        mixed = np.zeros_like(twice)
+        mixed[count:] = (variances * by_shape[:, 2] - skew * by_shape[:, 1]) @ shifts.T
+        return (twice + mixed + mixed.T) / 2 + prior_derivatives(parts)[1]
 
     @cached_property
     def _chain(self) -> Array:

@@ -37,6 +37,10 @@ class Likelihood:
         """Whether a pass over the rows is dear. Searches then stop at a hundredth of a standard error."""
         return self.n > 30_000
 
+    def has_plenty(self, coefficients: Array) -> bool:
+        """Whether there are so many rows for each coefficient that the weights barely move with λ."""
+        return self.n > max(500, 20 * len(coefficients))
+
     def summed(self, work: Callable[["Likelihood"], Any]) -> Any:
         """As `MixedModel.summed`."""
         return work(self)

@@ -30,11 +30,11 @@ def prior_derivatives(parts: Array) -> tuple[Array, Array]:
     return -shares.sum(1) / 2, (shares @ shares.T - np.diag(shares.sum(1))) / 2
 
 
-def fixed_weights_hessian(parts: Array, factor: Factor, inverse: Arrow, coefficients: Array) -> Array:
-    """Of V in log λ, for least squares with σ = 1."""
-    pulls, spread = factor.whiten(parts * coefficients), coefficients**2 + inverse.diagonal()
-    traces = factor.diagonal_traces(inverse, parts)
-    return (np.diag(parts @ spread) - traces) / 2 + prior_derivatives(parts)[1] - pulls @ pulls.T
+def occam_hessian(parts: Array, factor: Factor, inverse: Arrow) -> Array:
+    """Of `occam` in log λ, if the weights stay as they are."""
+    return (np.diag(parts @ inverse.diagonal()) - factor.diagonal_traces(inverse, parts)) / 2 + prior_derivatives(
+        parts
+    )[1]
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,9 @@ class Restricted:
 
     def hessian(self) -> Array:
         standard = self.coefficients * self.noise_precision**0.5
-        hessian = fixed_weights_hessian(self.parts, self.factor, self.inverse, standard)
-        if self.dof is None:
-            return hessian
-        sizes = self.parts @ standard**2
-        return hessian - np.outer(sizes, sizes) / (2 * self.dof)
+        pulls, sizes = self.factor.whiten(self.parts * standard), self.parts @ standard**2
+        hessian = np.diag(sizes) / 2 - pulls @ pulls.T + occam_hessian(self.parts, self.factor, self.inverse)
+        return hessian if self.dof is None else hessian - np.outer(sizes, sizes) / (2 * self.dof)
 
     def profile(self, penalty: int, log_lam: Array) -> Array:
         """The change in V if one λ alone moved to each of `log_lam`.

@@ -8,7 +8,6 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.model.mixed import MixedModel, typical_response
-from bayes_smooth.penalized.laplace import PLENTY
 from bayes_smooth.penalized.likelihood import Likelihood
 from bayes_smooth.penalized.newton import Differenced, minimise
 from bayes_smooth.penalized.restricted import Restricted
@@ -60,7 +59,7 @@ def scored(
         # From a sample's fit, η moves so little that one step leaves next to nothing.
         if attempt and value - moved[2] < max(2, (1e-2 if is_near else 1e-5) * len(y)):
             break
-    if len(shape) and len(y) > PLENTY * len(coefficients):
+    if len(shape) and likelihood.has_plenty(coefficients):
         # This is close to REML's choice of the shapes, at a small part of the cost.
         edf = len(coefficients) - working.parts.sum(0) @ working.inverse.diagonal()
         start = Differenced(partial(likelihood.shape_misfit, eta, edf=edf), shape)

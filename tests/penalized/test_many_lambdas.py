@@ -207,8 +207,8 @@ def test_the_route_for_many_rows_ends_at_the_same_fit(family, monkeypatch):
     data, formula = table(32_000, family=family), "y ~ s(a, k=8) + s(b, k=8)"
     quick = bs.fit(formula, data, family, "reml")
     monkeypatch.setattr("bayes_smooth.penalized.likelihood.Likelihood.is_large", False)
-    for name in ("laplace.PLENTY", "scoring.PLENTY", "scoring._SAMPLED"):
-        monkeypatch.setattr(f"bayes_smooth.penalized.{name}", np.inf)
+    monkeypatch.setattr("bayes_smooth.penalized.likelihood.Likelihood.has_plenty", lambda *_: False)
+    monkeypatch.setattr("bayes_smooth.penalized.scoring._SAMPLED", np.inf)
     full, new = bs.fit(formula, data, family, "reml"), {name: values[:100] for name, values in data.items()}
     assert quick.converged
     assert (abs(quick.predict(new) - full.predict(new)).max(axis=1) / full.predict(new)["se"]).max() < 0.02
