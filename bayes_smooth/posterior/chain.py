@@ -127,21 +127,21 @@ def remainder(target: Target, family: Family, position: Array, coefficients: Arr
     return value, pull - rows.design.transpose_times(slope * rows.counted)
 
 
-def state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
+def _state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
     position, log_prior = target.transport.apply(normal)
     factor, whitened, rss, log_likelihood = condition(target, family, position)
     given = Conditional(normal, position, factor, whitened, rss, log_prior + log_likelihood + (normal**2).sum(-1) / 2)
     return _with_z(target, family, given, z) if target.rows is not None else State(given, z, z, 0 * rss, z)
 
 
-def advance(target: Target, state: State, noise: Noise, steps: Array, family: Family) -> tuple[Array, ...]:
+def advance(target: Target, normal: Array, z: Array, noise: Noise, steps: Array, family: Family) -> tuple[Array, ...]:
     """Iterate once for each row of `noise`: the last `normal` and z, then a `sampler.Segment`'s first five."""
     xp = namespace(noise.z)
 
     def iterate(state: State, noise: Noise) -> tuple[State, tuple[Array, ...]]:
         # This proposal keeps the standard normal distribution, so only the weights enter the ratio.
         normal = noise.keep * state.given.normal + xp.sqrt(1 - noise.keep**2) * noise.normal
-        trial = state_at(target, family, normal, state.z)
+        trial = _state_at(target, family, normal, state.z)
         gain = trial.given.log_weight + trial.remainder - state.given.log_weight - state.remainder
         state = _choose(moved := noise.log_uniform[:, 0] < gain, trial, state)
         given, sigma = state.given, xp.ones_like(gain)
@@ -154,7 +154,7 @@ def advance(target: Target, state: State, noise: Noise, steps: Array, family: Fa
         state = State(given, *_choose(accepted, trial[1:], state[1:]))
         return state, (state.coefficients, given.position, sigma, moved, accepted)
 
-    last, emitted = scan(iterate, state, noise)
+    last, emitted = scan(iterate, _state_at(target, family, normal, z), noise)
     return last.given.normal, last.z, *emitted
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, run
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.posterior.chain import Noise, advance, state_at
+from bayes_smooth.posterior.chain import Noise, advance
 from bayes_smooth.posterior.convergence import Convergence
 from bayes_smooth.posterior.problem import Problem, problem_for
 from bayes_smooth.posterior.start import Start
@@ -105,9 +105,9 @@ class Chains:
             own = slice(first, first + width)
             z = np.stack([one.standard_normal((shape[0], size)) for one in generators[own]], axis=1)
             noise, family = Noise(z, *(part[:, own] for part in shared)), self.problem.start.family
-            # The start is worked out here, since compiling it too would add a tenth to a first fit.
-            state = state_at(target, family, self.normal[own], self.z[own])
-            return run(backend, advance, target, state, noise, np.int64(self.steps), family=family)
+            return run(
+                backend, advance, target, self.normal[own], self.z[own], noise, np.int64(self.steps), family=family
+            )
 
         normal, z, *emitted = zip(*in_parallel(advanced, range(0, lanes, width)), strict=True)
         self.normal, self.z = np.concatenate(normal), np.concatenate(z)

@@ -211,8 +211,8 @@ def test_theta_is_a_median_and_so_is_steady_near_the_poisson_limit():
 
 
 def test_lanes_that_stay_at_their_chains_start_are_reported(monkeypatch):
-    def stuck(target, state, noise, *rest, **keywords):
-        return advance(target, state, noise._replace(keep=np.full_like(noise.keep, 1 - 1e-9)), *rest, **keywords)
+    def stuck(target, normal, z, noise, *rest, **keywords):
+        return advance(target, normal, z, noise._replace(keep=np.full_like(noise.keep, 1 - 1e-9)), *rest, **keywords)
 
     advance = sampler.advance
     monkeypatch.setattr(sampler, "advance", stuck)
