@@ -68,7 +68,7 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
     """
     even, model = pilot.model, _noise_model(pilot.model.frame, formula)
     penalties, choose = model.layout.penalties, chooser_for(model, tolerance)
-    state = Scoring(np.zeros(penalties.shape[1]), np.zeros(even.n))
+    state, failures = Scoring(np.zeros(penalties.shape[1]), np.zeros(even.n)), 0
     for sweep in range(MOST_SWEEPS):
         nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else None
         rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - pilot.leverage, 0)
@@ -80,7 +80,9 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
         state = noise_sweep(sweep, state, _squares(pilot), room, model.design, choose, rules)
         weights = even.weights * np.exp(-2 * state.log_sd)
         pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
-        if converged := bool(state.moved < tolerance):
+        # Each search for a Student mean that fails is slow, and after a few the sweeps will not settle.
+        failures += even.family.is_robust and not pilot.solution.converged
+        if (converged := bool(state.moved < tolerance)) or failures > 4:
             break
     return replace(pilot, noise=noise_fit(model, state, even, converged))
 
