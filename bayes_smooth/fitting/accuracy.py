@@ -8,6 +8,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.quadrature import gauss_legendre
 from bayes_smooth.curves.smoother import Part, Smoother
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.model.schema import Points, Schema
@@ -45,7 +46,7 @@ def accuracy(frame: Frame, smoother: Smoother, truth: Any, sigma: float, at: Any
     at_rows, mise = truth_at(schema, truth, frame.used), np.nan
     own = errors(frame.used)
     if callable(truth):
-        grid, (nodes, weights) = smoother.grid(Part(keys)), np.polynomial.legendre.leggauss(4)
+        grid, (nodes, weights) = smoother.grid(Part(keys)), gauss_legendre(4)
         half = np.diff(grid)[:, None] / 2
         x = (grid[:-1, None] + half * (1 + nodes)).ravel()
         mise = float(errors(Points({keys[0]: x}, len(x)))[:, 2] @ (half * weights).ravel())

@@ -4,15 +4,13 @@
 """
 
 import math
-from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_smooth.core.errors import SmoothError, number, one_of, whole_number
+from bayes_smooth.core.quadrature import gauss_legendre
 from bayes_smooth.local.kernels import KERNELS
-
-_legendre = cache(lambda count: np.polynomial.legendre.leggauss(count))
 
 
 def _quadrature(kernel: str, boundary: float) -> tuple[np.ndarray, np.ndarray]:
@@ -21,7 +19,7 @@ def _quadrature(kernel: str, boundary: float) -> tuple[np.ndarray, np.ndarray]:
     if not boundary >= 0:
         raise SmoothError(f"boundary is a distance in bandwidths, so it must be 0 or more, not {boundary!r}.")
     reach = 14.0 if chosen.inner is None else 1.0
-    points, weights = _legendre(48)
+    points, weights = gauss_legendre(48)
     halves = np.array([[-reach], [min(boundary, reach)]]) / 2
     return (halves * (points + 1)).ravel(), (np.abs(halves) * weights).ravel()
 

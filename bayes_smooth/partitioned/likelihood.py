@@ -50,13 +50,7 @@ class PartitionedLikelihood:
 
 @dataclass(frozen=True)
 class _Point(Laplace):
-    curvature: float
-
-    moved = refuse  # type: ignore[assignment]
-
-    def hessian(self) -> Array:
-        """Only the shape's entry is known."""
-        return np.diag(np.append(np.zeros(len(self.penalties)), np.full(len(self.shape), self.curvature)))
+    moved = hessian = refuse  # type: ignore[assignment]
 
 
 class _Solution(Solution):
@@ -163,7 +157,7 @@ def _by_reml(model: Any, likelihood: Any) -> Solution:
         inverse = working.inverse
     no_eta: Any = None
     parts = np.append(log_lam, shape), coefficients, no_eta, working.factor, working.factor, value + working.value
-    return _Solution(model, _Point(likelihood, layout.penalties, *parts, curvature), converged)
+    return _Solution(model, _Point(likelihood, layout.penalties, *parts), converged)
 
 
 def _next_shape(family: Any, shape: Array, slope: float, curvature: float) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.quadrature import gauss_legendre
 from bayes_smooth.splines.bspline import BSplines, bsplines
 
 BASES = ("bspline", "truncated", "natural", "radial", "cyclic")
@@ -97,12 +98,12 @@ class Basis:
 
     def nodes(self) -> Array:
         """Enough points to determine any function of the basis."""
-        breaks, t = self.splines.breaks, _gauss(self.style.degree + 1)[0]
+        breaks, t = self.splines.breaks, gauss_legendre(self.style.degree + 1)[0]
         return (breaks[:-1, None] + np.diff(breaks)[:, None] * (t + 1) / 2).ravel()
 
     def integral_root(self, derivative: int) -> Array:
         """R, with ‖Rc‖² = ∫ f⁽ᵈ⁾(u)² du exactly, for x rescaled to u between 0 and 1."""
-        t, weights = _gauss(self.style.degree - derivative + 1)
+        t, weights = gauss_legendre(self.style.degree - derivative + 1)
         root = self.splines.at(t, derivative) * np.sqrt(self.splines.half_widths()[..., None] * weights)[..., None]
         return root.reshape(*root.shape[:-3], -1, self.splines.size)
 
@@ -207,8 +208,3 @@ def _polynomials(splines: BSplines, style: Style) -> Array:
 def _all_but_spread(size: int, dropped: int) -> Array:
     """Evenly spread functions give way to the null space, which keeps the whole basis well conditioned."""
     return np.delete(np.arange(size), np.linspace(0, size - 1, dropped).round().astype(int))
-
-
-@cache
-def _gauss(count: int) -> tuple[Array, Array]:
-    return np.polynomial.legendre.leggauss(count)

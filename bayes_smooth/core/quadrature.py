@@ -1,0 +1,13 @@
+"""Nodes and weights for integrals."""
+
+from functools import cache
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+
+
+@cache
+def gauss_legendre(count: int) -> tuple[Array, Array]:
+    """On [−1, 1]. Every caller gets the same two arrays, so none may write to them."""
+    return np.polynomial.legendre.leggauss(count)
