@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -14,7 +15,7 @@ except ImportError as error:
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.tables import column_names
+from bayes_smooth.core.tables import column_names, index_of
 from bayes_smooth.fitting.api import fit
 
 # A column with fewer distinct values is a plain term; and the curves share the rows, at least this many to each.
@@ -37,6 +38,9 @@ class _Smooth(BaseEstimator):
             response += "_"
         formula = f"{response} ~ {self.terms or _usual_terms(columns, len(y))}"
         keywords |= {"seed": self.seed, "backend": self.backend}
+        # The fit takes X's index from the response. As elsewhere in scikit-learn, rows are paired by position.
+        y = y if index_of(X) is None else pd.Series(y, X.index)
+        weights = weights if index_of(weights) is None else weights.array
         self.fit_ = fit(formula, columns | {response: y}, family, self.method, weights, **keywords)
         return self
 
@@ -60,9 +64,10 @@ class _Smooth(BaseEstimator):
         return self.fit_.smoother.mean(self.fit_.schema.read(columns))
 
     def predict_band(self, X: Any, level: float = 0.95, band: str = "pointwise") -> Any:
-        """The frame of `Fit.predict`: `estimate`, `se`, `lower` and `upper`."""
+        """The frame of `Fit.predict`: `estimate`, `se`, `lower` and `upper`, with the index of a pandas `X`."""
         columns = self._columns(X)
-        return self.fit_.predict(columns, level, band)
+        table = self.fit_.predict(columns, level, band)
+        return table if index_of(X) is None else table.set_axis(X.index)
 
 
 class SmoothRegressor(RegressorMixin, _Smooth):

@@ -41,3 +41,20 @@ def test_the_classifier_cross_validates_on_labels(data):
     frame, y = data
     labels = np.where(y + np.random.default_rng(1).normal(0, 0.3, 150) > 0.5, "high", "low")
     assert cross_val_score(SmoothClassifier(method="reml"), frame, labels, cv=3).min() > 0.75
+
+
+@pytest.mark.parametrize("estimator", [SmoothRegressor, SmoothClassifier])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(np.arange(150)[::-1] // 2, name="repeated"),
+        pd.date_range("2024-03-01", periods=150, tz="Europe/Oslo"),
+        pd.MultiIndex.from_product([list("abc"), range(50)], names=["plot", "plant"]),
+    ],
+)
+def test_bands_keep_the_index_and_rows_pair_by_position(data, estimator, index):
+    frame, y, weights = data[0][["y"]], 1 * (data[1] > 0.5), pd.Series(1 + np.arange(150) % 2)
+    model = estimator(method="reml").fit(indexed := frame.set_axis(index), y, weights)
+    expected = estimator(method="reml").fit(frame.to_numpy(), y, weights.to_numpy()).predict_band(frame.to_numpy())
+    pd.testing.assert_frame_equal(model.predict_band(indexed.iloc[[7, 5]]), expected.set_axis(index).iloc[[7, 5]])
+    pd.testing.assert_frame_equal(model.fit_.predict(), expected.set_axis(index))
