@@ -33,7 +33,9 @@ def axes_for(count: int, given: Any = None, layout: Any = None) -> tuple[Any, li
     if given is None:
         from matplotlib import pyplot
 
-        given = pyplot.figure()
+        from bayes_smooth.plots.figure import AtomicFigure
+
+        given = pyplot.figure(FigureClass=AtomicFigure)
     if layout is None:
         down, across = grid_shape(count)
         size = (7, 4.5) if count == 1 else (4.2 * across, 3.4 * down)

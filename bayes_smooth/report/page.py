@@ -9,7 +9,7 @@ from typing import Any
 
 from bayes_smooth.comparison.compare import Comparison, compare
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.writing import replacing
+from bayes_smooth.core.writing import check_writable, replacing
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.summary import heading, shown
 from bayes_smooth.plots.comparison import draw_views
@@ -41,6 +41,8 @@ _MOST_ROWS = 60
 
 
 def report(fit: Fit, path: Any, comparison: Comparison | bool) -> str:
+    if path is not None:
+        check_writable(path)
     sections = {"Summary": _summary(fit), "Pictures": _panels(fit), "Checks": _checks(fit)}
     if isinstance(comparison, Comparison) or (comparison and fit.smoother.curves):
         sections["Comparison"] = _comparison(fit, comparison)

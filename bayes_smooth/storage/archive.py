@@ -7,7 +7,7 @@ import zlib
 from typing import Any
 
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.writing import as_path, replacing
+from bayes_smooth.core.writing import as_path, check_writable, replacing
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.storage.coding import Encoder, decode
 from bayes_smooth.storage.records import VERSION
@@ -22,6 +22,7 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 
 
 def save(fit: Fit, path: Any) -> None:
+    check_writable(path)
     (encoder := Encoder()).add(without_rows(fit))
     records = json.dumps(encoder.objects, allow_nan=False, separators=(",", ":")).encode()
     _check_size("records.json", len(records))
