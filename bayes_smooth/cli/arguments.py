@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from bayes_smooth.cli.streams import show
 from bayes_smooth.core.arrays import BACKENDS
 from bayes_smooth.families import FAMILIES
 from bayes_smooth.files.spellings import MARKS, ORDERS
@@ -25,7 +26,7 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
         from importlib.metadata import version
 
-        print(f"bayes-smooth {version('bayes-smooth')}")
+        show(f"bayes-smooth {version('bayes-smooth')}")
         parser.exit()
 
 

@@ -1,7 +1,5 @@
 """One function for each command, from its options to its exit status."""
 
-import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -11,6 +9,8 @@ from typing import Any
 
 import bayes_smooth as bs
 from bayes_smooth.cli import inputs, output
+from bayes_smooth.cli.destinations import check_destinations
+from bayes_smooth.cli.streams import show, tell
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.curves.marginals import Band
@@ -40,6 +40,7 @@ def fit(options: Namespace) -> int:
         result = bs.fit(options.formula, inputs.training_data(options), method=method, **_model_keywords(options))
     if options.save:
         result.save(options.save)
+        tell(f"Wrote {options.save}")
     _write_pictures(result, options)
     output.print_fit(result, options.tests, options.check, options.json)
     return 0 if result.converged else NOT_CONVERGED
@@ -53,12 +54,13 @@ def compare(options: Namespace) -> int:
     if options.json:
         output.print_json(result.table.to_dict("index"))
     else:
-        print(result)
+        show(result)
     return 0
 
 
 def predict(options: Namespace) -> int:
     """The steps of `Fit.predict` and `Curve.predict`, short of the frame: importing pandas would take the longest."""
+    check_destinations({}, options.data, options.model)
     model, is_whole = bs.load(options.model), options.term is None and not options.derivative
     curve = None if is_whole and options.data else model.curve(options.term, options.derivative)
     schema, is_prediction = model.schema, options.band == "prediction"
@@ -108,21 +110,16 @@ def _model_keywords(options: Namespace) -> dict[str, Any]:
     return {"family": family} | {name: getattr(options, name) for name in ("weights", "sigma", "ar", "seed", "backend")}
 
 
-def _check_outputs(options: Namespace, *others: str | None) -> None:
-    """Before the work, so that a slip in a path costs neither the fit nor the data."""
+def _check_outputs(options: Namespace, save: str | None = None) -> None:
     if options.plot:
         one_of("kind of picture", Path(options.plot).suffix.lower(), (".png", ".svg", ".pdf"))
-    for path in filter(None, (options.plot, options.report, *others)):
-        if not Path(path).parent.is_dir() or Path(path).is_dir():
-            raise SmoothError(f"{path} cannot be written. Name a file in a folder that exists.")
-        if os.path.realpath(path) == os.path.realpath(options.data):
-            raise SmoothError(f"{path} is the data, and would be overwritten. Choose another name.")
+    check_destinations({"--save": save, "--plot": options.plot, "--report": options.report}, options.data)
 
 
 def _write_pictures(result: Any, options: Namespace) -> None:
     if options.plot:
         result.plot().savefig(options.plot, dpi=150)
+        tell(f"Wrote {options.plot}")
     if options.report:
         result.report(options.report)
-    for path in filter(None, (getattr(options, "save", None), options.plot, options.report)):
-        print(f"Wrote {path}", file=sys.stderr)
+        tell(f"Wrote {options.report}")

@@ -2,13 +2,13 @@
 
 import atexit
 import gc
-import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from bayes_smooth.cli import streams
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -25,18 +25,20 @@ def main() -> int:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
     warnings.filterwarnings("ignore", ".*persistent compilation cache")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
-        status = run(sys.argv[1:])
-        sys.stdout.flush()
+        streams.prepare()
+        try:
+            return run(sys.argv[1:])
+        finally:
+            # argparse leaves its help in the buffer.
+            streams.show("", end="")
     except BrokenPipeError:
-        # Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
-    return status
+    except SmoothError as error:
+        streams.tell(f"error: {error}")
+        return MISTAKE
 
 
 def run(words: Sequence[str]) -> int:
@@ -47,13 +49,13 @@ def run(words: Sequence[str]) -> int:
     options = parser().parse_args(words or ["--help"])
     with warnings.catch_warnings():
         warnings.simplefilter("default", SmoothWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: streams.tell(f"warning: {message}")
         try:
             return getattr(commands, options.command)(options)
         except BrokenPipeError:
             raise
         except OSError as error:
-            print(f"error: {error.filename or 'Output'}: {error.strerror or error}. Check the path.", file=sys.stderr)
+            streams.tell(f"error: {error.filename or 'Input'}: {error.strerror or error}. Check the path.")
         except SmoothError as error:
-            print(f"error: {error}", file=sys.stderr)
+            streams.tell(f"error: {error}")
     return MISTAKE

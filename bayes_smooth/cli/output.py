@@ -4,11 +4,11 @@ import csv
 import io
 import json
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
+from bayes_smooth.cli.streams import show
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.threads import in_parallel
@@ -21,7 +21,7 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
     checks = fit.check() if with_checks else None
     if not as_json:
         parts = [fit.summary(), tests.to_string(float_format="{:.3g}".format) if with_tests else None, checks]
-        print(*(part for part in parts if part is not None), sep="\n\n")
+        show("\n\n".join(str(part) for part in parts if part is not None))
         return
     names, band = fit.smoother.coefficients(0.95)
     found = {"formula": fit.schema.formula.text, "family": fit.schema.family.name, "link": fit.schema.family.link}
@@ -41,7 +41,7 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False))
+    show(json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False))
 
 
 def print_predictions(data: dict[str, Column], band: Band, as_json: bool, with_header: bool) -> None:
@@ -60,8 +60,10 @@ def print_predictions(data: dict[str, Column], band: Band, as_json: bool, with_h
         return text.getvalue().decode()
 
     if with_header:
-        csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, names))
-    sys.stdout.writelines(in_parallel(lines, chunks(len(table), len(names))))
+        csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(_inert, names))
+        show(header.getvalue(), end="")
+    for block in in_parallel(lines, chunks(len(table), len(names))):
+        show(block, end="")
 
 
 def _array(column: Column, as_json: bool) -> Any:
