@@ -47,18 +47,19 @@ class Monitor:
     def judge(self, draws: Draws, chains: int, sampler: str) -> Convergence:
         """With few draws, a quarter and a tenth of them must be effective."""
         hyper = np.column_stack([part for part in draws[1:] if part is not None])
-        varying = np.flatnonzero(np.ptp(hyper, axis=0) > 0)
         curves = self.rows @ draws.coefficients[:, : self.rows.shape[1]].T
-        values = np.vstack([curves, draws.coefficients[:, self.levels].T, hyper.T[varying]])
-        count, split = values.shape[1], len(self.names)
+        values = np.vstack([curves, draws.coefficients[:, self.levels].T, hyper.T])
+        # A fixed λ is constant, and so is a curve at a point where its columns vanish.
+        varying = np.flatnonzero(np.ptp(values, axis=1) > 0)
+        values, count, split = values[varying], values.shape[1], int((varying < len(self.names)).sum())
         found = health(values.reshape(len(values), chains, -1))
         ess = np.minimum(found.bulk, found.tail)
         needed = np.where(np.arange(len(ess)) < split, min(CURVE_ESS, count / 4), min(LAM_ESS, count / 10))
         # In short chains R-hat exceeds 1.01 by chance alone.
         shortfall = np.maximum(needed / ess, (found.r_hat - 1) / max(MOST_R_HAT - 1, 30 / count))
-        worst, names = int(shortfall.argmax()), self.names + [self.hyper_names[at] for at in varying]
+        worst, names = int(shortfall.argmax()), [(self.names + self.hyper_names)[at] for at in varying]
         trouble = f"{names[worst]} has R-hat {found.r_hat[worst]:.3f} and {ess[worst]:,.0f} effective draws"
-        least = float(ess[:split].min()), float(ess[split:].min(initial=np.inf))
+        least = float(ess[:split].min(initial=np.inf)), float(ess[split:].min(initial=np.inf))
         return Convergence(
             sampler, chains, count, float(found.r_hat.max()), *least, "" if shortfall[worst] <= 1 else trouble
         )

@@ -27,8 +27,11 @@ def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, powe
             _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
         if np.isinf(curvature).any():
             raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
-        slope = slope.mean(0)
-        observed = (curvature if power == 1 else curvature.clip(0) ** power).mean(0) ** (1 / power)
+        slope, observed = slope.mean(0), curvature.mean(0)
+        if power != 1:
+            # The slope shrinks with the curvature, so that each row's quadratic keeps the place of its minimum.
+            softer = (curvature.clip(0) ** power).mean(0) ** (1 / power)
+            slope, observed = slope * np.divide(softer, observed, out=np.ones(some.n), where=observed > softer), softer
         # A row with a slope and no curvature would promise the quadratic an endless gain as λ falls.
         safe = np.maximum(observed, slope**2 / 2 if some.family.is_robust else 0)
         return np.array([observed, safe, eta.mean(0) - some.offset, slope])
