@@ -121,9 +121,8 @@ def fit_one_term(kind: str, term_keywords: tuple[str, ...], x: Any, y: Any, keyw
     options = {name: keywords.pop(name) for name in term_keywords if name in keywords}
     if (by := options.pop("by", None)) is None:
         return fit(Formula(f"y ~ {kind}(x)", _Y, (SmoothCall(kind, (_X,), options),)), {"x": x, "y": y}, **keywords)
-    is_factor = read_column(by, "by").is_labels("by")
-    text, call = f"y ~ {'by + ' * is_factor}{kind}(x, by=by)", SmoothCall(kind, (_X,), options, _BY)
-    return fit(Formula(text, _Y, (call,), ((_BY,),) * is_factor), {"x": x, "y": y, "by": by}, **keywords)
+    formula = Formula(f"y ~ {kind}(x, by=by)", _Y, (SmoothCall(kind, (_X,), options, _BY),))
+    return fit(formula, {"x": x, "y": y, "by": by}, **keywords)
 
 
 def basis(x: Any, **keywords: Any) -> Basis:

@@ -138,7 +138,21 @@ def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
     if not formula.parametric and not any(call.by for call in formula.smooths):
         return formula
     smooths = tuple(replace(call, by=marked(call.by)) for call in formula.smooths)
-    return replace(formula, smooths=smooths, parametric=tuple(tuple(map(marked, term)) for term in formula.parametric))
+    parametric = tuple(tuple(map(marked, term)) for term in formula.parametric)
+    return _with_levels_of_curves(replace(formula, smooths=smooths, parametric=parametric), given)
+
+
+def _with_levels_of_curves(formula: Formula, given: dict[str, Column]) -> Formula:
+    """A factor's curves are centred, so the factor comes in as a term unless one already gives each level a height."""
+    intercepts = [*formula.parametric, *(effect.factors for effect in formula.random if effect.slope is None)]
+    present = {term[0].key for term in intercepts if len(term) == 1}
+    present |= {
+        one.key for term in formula.parametric if all(one.operation == "factor" for one in term) for one in term
+    }
+    factors = {by.key: by for call in formula.smooths if (by := call.by) and by.operation == "factor"}
+    absent = (by for key, by in factors.items() if key not in present)
+    added = tuple((by,) for by in absent if np.nanmin(codes := given[by.names[0]].values) < np.nanmax(codes))
+    return replace(formula, parametric=tuple(sorted(formula.parametric + added, key=len)))
 
 
 def _predictors(
