@@ -2,13 +2,15 @@
 
 from functools import partial
 
+import numpy as np
+
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.fitting.methods import Bayes
 from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import Frame
 from bayes_smooth.penalized.correlation import with_correlation
-from bayes_smooth.penalized.noise import with_noise, with_noise_of
+from bayes_smooth.penalized.noise import has_run_away, with_noise, with_noise_of
 from bayes_smooth.penalized.pilot import Pilot
 from bayes_smooth.penalized.sizing import sized
 from bayes_smooth.penalized.unevenness import formula_if_uneven
@@ -30,7 +32,9 @@ def treated(frame: Frame, method: str | Bayes, settings: Settings, pilots: dict[
     else:
         pilot = _shared(frame, share, settings.backend, pilots)
     if is_auto and (noise := formula_if_uneven(pilot)):
-        pilot = treat(pilot, noise)
+        even, pilot = pilot, treat(pilot, noise)
+        if has_run_away(np.array(pilot.noise.curve.limits), even.residuals, pilot.dispersion):
+            return even
         again = partial(treat, noise=noise) if schema.serial else partial(with_noise_of, pilot)
         return sized(frame, share, settings.backend, again, start=pilot)
     return pilot

@@ -14,7 +14,7 @@ from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.model.options import SplineOptions
 from bayes_smooth.model.terms import Size, open_size
-from bayes_smooth.penalized.noise import NOISE_SHARE, noise_knots
+from bayes_smooth.penalized.noise import NOISE_SHARE, has_run_away, noise_knots
 from bayes_smooth.penalized.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
 from bayes_smooth.penalized.unevenness import FEWEST_ROWS, is_tied, noise_tests
 from bayes_smooth.splines.basis import Style
@@ -59,7 +59,7 @@ def is_uneven(stack: Stack, plan: Plan) -> Array:
 
 
 def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, Noise]]:
-    """As `noise.with_noise`. A curve is left out if that does not converge, or if its basis must then grow."""
+    """As `noise.with_noise`. A curve is left out if that does not converge or runs away, or if its basis must then grow."""
 
     def size_for(n: int, distinct: int) -> Size:
         return open_size(_CUBIC, {}, n, distinct, noise_knots(n), NOISE_SHARE, is_alone=True)
@@ -79,6 +79,7 @@ def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, Noise]]:
             noise = Noise(own_space, own_mean, log_sd.min(1, keepdims=True), log_sd.max(1, keepdims=True))
             weighted = _weighted(settled, log_sd, plan)
             is_kept = np.isfinite(weighted.log_lam[:, 0]) & ~weighted.is_limited()
+            is_kept &= ~has_run_away(log_sd, settled.residuals, weighted.dispersion)
             yield from ((kept, take(noise, is_kept)) for kept in weighted.some(is_kept))
 
 

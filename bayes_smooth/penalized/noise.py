@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from bayes_smooth.penalized.pilot import Pilot
 
 # The most of the rows' degrees of freedom that a smooth for log σ may take.
 NOISE_SHARE = 0.5
+# The greatest σ(x) that the data can support, as a multiple of their largest residual.
+_LOUDEST = 3.0
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,15 @@ def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
         if (converged := bool(state.moved < tolerance)) or failures > 4:
             break
     return replace(pilot, noise=noise_fit(model, state, even, converged))
+
+
+def has_run_away(log_sd: Array, even_residuals: Array, dispersion: Any) -> Any:
+    """Whether a noise curve is somewhere far louder than any residual of the fit with even noise.
+
+    That happens when the residuals are a basis's own error and not noise: the less weight a row gets, the worse it is
+    fitted. `dispersion` is σ² under the curve. Leading axes are curves.
+    """
+    return (np.exp(2 * log_sd) * dispersion).max(-1) > _LOUDEST**2 * (even_residuals**2).max(-1)
 
 
 def noise_fit(model: MixedModel, state: Scoring, even: MixedModel, converged: bool) -> NoiseFit:

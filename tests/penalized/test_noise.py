@@ -177,3 +177,11 @@ def test_the_sums_at_any_correlation_equal_those_of_the_whitened_rows(formula, g
             for ours, theirs in zip(jax.tree.leaves(quick.sums), jax.tree.leaves(whole.sums), strict=True):
                 assert_allclose(ours, theirs, rtol=1e-9, atol=1e-10 * abs(theirs).max())
             assert quick.log_jacobian(True) == pytest.approx(whole.log_jacobian(True), abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_noise_curve_of_an_exact_surface_stays_within_reach_of_the_residuals(seed):
+    a, b = np.random.default_rng(seed).uniform(size=(2, 450))
+    fit = bs.fit("y ~ s(a, b)", {"a": a, "b": b, "y": np.cos(5 * a) + np.sin(7 * b)})
+    assert fit.converged
+    assert fit.noise().estimate.max() < 4 * abs(fit.residuals).max() < 1
