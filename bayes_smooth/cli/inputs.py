@@ -1,25 +1,24 @@
 """The data that a command's options name: whole, or in parts if it is a Parquet data set."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
-from bayes_smooth.core.columns import Column
+from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files import data_sets
-from bayes_smooth.files.cells import LABELS, Spelling
+from bayes_smooth.files.cells import LABELS, OPEN, Spelling
 from bayes_smooth.files.reading import read_file
 from bayes_smooth.fitting.api import variables_of
+from bayes_smooth.model.parser import parse
 
 
 def training_data(options: Namespace) -> Any:
-    variables = variables_of(options.formula, options.sigma, options.ar)
-    # A column that is both a group and a predictor is read as the predictor.
-    labels = {variable.names[0]: LABELS for variable in variables if variable.operation == "factor"}
-    names = [name for variable in variables if variable.operation != "factor" for name in variable.names]
-    wanted = labels | dict.fromkeys(filter(None, [*names, options.weights]))
+    wanted = _wanted(options)
     if data_sets.is_streamed(options.data):
-        return data_sets.partitions(options.data, list(wanted), _spelling(options))
+        return data_sets.partitions(options.data, wanted, _spelling(options))
     return _read(options, wanted, [])
 
 
@@ -35,6 +34,19 @@ def refuse_in_parts(options: Namespace, *names: str) -> None:
         if getattr(options, name):
             option = name.replace("_", "-")
             raise SmoothError(f"{options.data} is read in parts, which rules out --{option}. Leave that out.")
+
+
+def _wanted(options: Namespace) -> dict[str, Kind | None]:
+    """How the formulas use each column. One that is both a group and a predictor is read as the predictor."""
+    variables = variables_of(options.formula, options.sigma, options.ar)
+    labels = {variable.names[0]: LABELS for variable in variables if variable.operation == "factor"}
+    uses = Counter(name for variable in variables if variable.operation != "factor" for name in variable.names)
+    uses.update(filter(None, [options.weights]))
+    plain = Counter[str]()
+    for formula in (parse(text) for text in (options.formula, options.sigma) if text and "~" in text):
+        terms = [*chain(*formula.parametric), *(call.by for call in formula.smooths)]
+        plain.update(term.names[0] for term in terms if term and term.operation == "column")
+    return labels | {name: OPEN if plain[name] == count else None for name, count in uses.items()}
 
 
 def _spelling(options: Namespace) -> Spelling:

@@ -2,14 +2,16 @@
 
 import numbers
 from dataclasses import dataclass
-from datetime import timezone
+from datetime import datetime, timezone
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrow import as_pandas
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.labels import codes_among, meaning
 
 _TIMES = {"date": "dates", "duration": "durations"}
 _LONG = 2**53  # From here on, a float does not tell neighbouring integers apart.
@@ -77,12 +79,7 @@ class Column:
     def like(self, kind: Kind, name: str) -> Array:
         """The values, coded as those of the fitted column. An unseen level gets the code after the last."""
         if kind.name == "factor":
-            own = self if self.kind.name == "factor" else self.as_factor()
-            # An identifier is the same whether it comes as a number or as text.
-            position = {str(level): code for code, level in enumerate(kind.levels)}
-            position |= {level: code for code, level in enumerate(kind.levels)}
-            codes = [position.get(level, position.get(str(level), len(kind.levels))) for level in own.kind.levels]
-            return _recode(own.values, np.array(codes))
+            return self._among(kind.levels, name)
         if np.isnan(self.values).all():
             return self.values
         if kind.name == "date" and self.kind.name == "factor" and isinstance(self.kind.levels[0], str):
@@ -95,6 +92,25 @@ class Column:
                 f"{name} has a time zone in only one of the fitted and the new data. Give both a zone, or neither."
             )
         return self.numbers(name)
+
+    def _among(self, levels: tuple[Any, ...], name: str) -> Array:
+        """The position of each value in `levels`. Values that may stand for a level, but not surely, are refused."""
+        if self.kind.name == "factor":
+            counts = np.bincount(self.values[~np.isnan(self.values)].astype(int), minlength=len(self.kind.levels))
+            codes, used = np.zeros(len(counts)), counts.nonzero()[0]
+            codes[used] = codes_among([self.kind.levels[at] for at in used.tolist()], levels, name)
+            return _recode(self.values, codes)
+        own = self.as_factor()
+        if self.kind == NUMBER and (long := {label for label in own.kind.levels if abs(label) >= _LONG}):
+            for level, value in zip(levels, map(meaning, levels), strict=True):
+                if isinstance(value, Decimal) and float(value) in long and value not in long:
+                    raise SmoothError(
+                        f"{name} is given as floats, which cannot hold a label as long as {level!r}. "
+                        "Give it as integers or text."
+                    )
+        if self.kind.name == "date" and own.kind.levels and not any(isinstance(meaning(v), datetime) for v in levels):
+            raise SmoothError(f"{name} is given as dates, but was fitted as labels like {levels[0]!r}. Write it so.")
+        return own._among(levels, name)
 
     def as_factor(self) -> "Column":
         """The column as a factor with only the levels that occur."""
@@ -127,11 +143,12 @@ def read_column(given: Any, name: str) -> Column:
 def _one_dimensional(given: Any, name: str) -> Any:
     """An array, or a pandas column."""
     if hasattr(type(given), "to_pandas"):
-        # The categories of a Polars Categorical are in no meaningful order.
-        given = (given.cast(str) if str(getattr(given, "dtype", "")) == "Categorical" else given).to_pandas()
+        given = as_pandas(given)
     if not hasattr(given, "dtype") and not hasattr(given, "iloc"):
-        is_plain = isinstance(given, list | tuple | range) and set(map(type, given)) in ({int}, {float}, {int, float})
-        given = np.array(given, None if is_plain else object)
+        types = set(map(type, given)) if isinstance(given, list | tuple | range) else set()
+        plain = np.array(given, None if types in ({int}, {float}, {int, float}) else object)
+        is_rounded = int in types and plain.dtype == float and (abs(plain) >= _LONG).any()
+        given = np.array(given, object) if is_rounded else plain
     if np.ndim(given) == 2 and given.shape[1] == 1:
         given = given.iloc[:, 0] if hasattr(given, "iloc") else np.ravel(given)
     if np.ndim(given) != 1:
@@ -152,7 +169,7 @@ def _read_with_pandas(given: Any, name: str) -> Column:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "iu":
         import pyarrow
 
-        series = pyarrow.array(series).to_pandas()
+        series = as_pandas(pyarrow.array(series))
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
     if not len(present := series.dropna()):
@@ -173,8 +190,8 @@ def _read_with_pandas(given: Any, name: str) -> Column:
                 )
     values = np.full(len(series), np.nan)
     values[series.notna()] = present.to_numpy(float)
-    if held == "integer" and np.nanmax(abs(values)) >= _LONG:
-        return _long_integers(series.fillna(0).to_numpy(object), values)
+    if held != "floating" and _LONG <= np.nanmax(abs(values)) < np.inf and (values[series.notna()] % 1 == 0).all():
+        return _long_integers(np.array([int(item) for item in series.fillna(present.iloc[0])], object), values)
     return Column(values, TRUTH if held == "boolean" else NUMBER)
 
 
@@ -202,8 +219,8 @@ def _label(level: Any) -> Any:
     """A level as a plain Python value, so that 1 and 1.0 are the same group."""
     if isinstance(level, bool | np.bool_):
         return bool(level)
-    if isinstance(level, numbers.Real):
-        return int(level) if float(level).is_integer() else float(level)  # type: ignore[call-overload]
+    if isinstance(level, numbers.Real | Decimal):
+        return int(level) if float(level).is_integer() else float(level)  # type: ignore[arg-type]
     return str(level)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bayes_smooth.core.arrow import as_pandas
 from bayes_smooth.core.columns import Column, read_column
 from bayes_smooth.core.errors import SmoothError, unknown
 
@@ -21,7 +22,7 @@ def read_table(data: Any, names: tuple[str, ...]) -> tuple[dict[str, Column], An
             raise unknown("column", name, keys)
         if len(keys) < len(available) and available.count(keys[name]) > 1:
             raise SmoothError(f"Several columns are named {name!r}. Rename or drop all but one.")
-        columns[name] = read_column(data[keys[name]], name)
+        columns[name] = read_column(_column(data, keys[name]), name)
     if len({len(column.values) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(column.values):,}" for name, column in columns.items())
         raise SmoothError(f"The columns differ in length: {lengths}. Give one value of each for every row.")
@@ -33,6 +34,11 @@ def read_table(data: Any, names: tuple[str, ...]) -> tuple[dict[str, Column], An
             "Align them first, or pass .to_numpy() to pair them by position."
         )
     return columns, indexes[0] if indexes else None
+
+
+def _column(data: Any, key: Any) -> Any:
+    """An Arrow table keeps part of a column's type in its schema."""
+    return as_pandas(data[key], data.field(key)) if hasattr(type(data), "field") else data[key]
 
 
 def column_names(data: Any) -> list[Any]:
@@ -60,3 +66,21 @@ def index_of(data: Any) -> Any:
     """Of a pandas column or frame. It does not look in the module, which another thread may be importing."""
     is_pandas = hasattr(type(data), "iloc") and any(base.__module__.startswith("pandas") for base in type(data).__mro__)
     return data.index if is_pandas else None
+
+
+def stacked(first: Any, second: Any) -> Any:
+    """The rows of two pandas frames, whose columns may differ in type. No label is rounded to suit another's type."""
+    import pandas as pd
+
+    types = {key: _common(first[key].dtype, second[key].dtype) for key in first}
+    return pd.concat([first.astype(types), second.astype(types)], ignore_index=True)
+
+
+def _common(first: Any, second: Any) -> Any:
+    """Categories keep their order if one partition has them all. Otherwise they are sorted, as text is."""
+    import pandas as pd
+
+    if first.name != "category" or second.name != "category":
+        return first if first == second else object
+    fewer, more = sorted((second.categories, first.categories), key=len)
+    return pd.CategoricalDtype(more if fewer.isin(more).all() else more.union(fewer))

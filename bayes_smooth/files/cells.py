@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -14,17 +15,21 @@ import numpy as np
 
 from bayes_smooth.core.columns import NUMBER, TRUTH, Column, Kind
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.files.spellings import MARKS, ORDERS, read_date, read_duration, read_number
+from bayes_smooth.core.labels import TRUTHS, meaning
+from bayes_smooth.files.spellings import MARKS, ORDERS, is_number, read_date, read_duration, read_number
 
 MISSING = frozenset(["", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "\\n"])
 # These could be labels, but not in a column of numbers or dates.
 _NO_NUMBER = MISSING | {"none", "missing", ".", "..", "-", "--", "–", "—", "?", "-nan"}
 _NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _NO_NUMBER_CASED = {case(text) for text in _NO_NUMBER for case in (str.lower, str.upper, str.title)}
-_NEARLY_A_NUMBER = re.compile(r"\W*\d[\d.,]*\D*|\d+[-/. ]\w+[-/. ]\d+.*")
+_NUMBER_AND_WORDS = re.compile(r"(\W*)\d[\d.,]*(?!(?:st|nd|rd|th)\b)(\D*)")
+_NEARLY_A_DATE = re.compile(r"\d+[-/. ](\d+|\w{3,})[-/. ]\d+.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 # Labels that become numbers if they all are; and labels that stay text.
 LABELS, AS_WRITTEN = Kind("factor"), Kind("factor", ("",))
+# A plain term, which may be a factor. Only a file that has types can say that its digits are labels.
+OPEN = Kind("open")
 
 
 class Cells(NamedTuple):
@@ -55,8 +60,8 @@ class Spelling:
 
 
 def read_cells(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
-    """`wanted` is the kind that a model was fitted to, LABELS, AS_WRITTEN, or None if that is open."""
-    column = _read(cells, wanted, spelling, marks := _marks(cells, spelling))
+    """`wanted` is the kind that a model was fitted to, LABELS, AS_WRITTEN, OPEN, or None for whatever it holds."""
+    column = _read(cells, None if wanted == OPEN else wanted, spelling, marks := _marks(cells, spelling))
     if column.kind == NUMBER:
         codes = [read_number(text, marks[0]) for text in spelling.missing]
         column.values[np.isin(column.values, [code for code in codes if code is not None])] = np.nan
@@ -69,28 +74,28 @@ def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str
         with suppress(ValueError):
             return _plain_numbers(cells.texts, marks[0], spelling.missing)
     cells = cells._replace(texts=list(map(_tidy, cells.texts)))
-    texts = [
-        text for text in dict.fromkeys(cells.texts) if text not in spelling.missing and text.lower() not in MISSING
-    ]
-    if texts and all(text.lower() in ("true", "false") for text in texts) and wanted in (None, NUMBER, TRUTH):
-        return cells.column(texts, (text.lower() == "true" for text in texts), TRUTH)
+    fitted = set(wanted.levels if wanted else ()) - {""}
+    texts = [text for text in dict.fromkeys(cells.texts) if text.lower() not in MISSING or text in fitted]
+    texts = [text for text in texts if text not in spelling.missing]
+    if texts and all(text.lower() in TRUTHS for text in texts) and wanted in (None, NUMBER, TRUTH):
+        return cells.column(texts, (TRUTHS[text.lower()] for text in texts), TRUTH)
     if wanted is not None and wanted.name == "factor":
-        return _labels(cells, texts, wanted, marks[0])
+        return _labels(cells, texts, wanted, marks[0], spelling)
     values = [text for text in texts if text.lower() not in _NO_NUMBER]
     if may_be_days and all(_COMPACT_DATE.fullmatch(text) and read_date(text, "ymd") for text in values):
         return _dates(cells, values, spelling)
     # A column of dates shows itself at once, which spares trying every value as a number.
-    is_dated = values and not _is_number(values[0]) and any(read_date(values[0], order) for order in ORDERS)
+    is_dated = values and not is_number(values[0]) and any(read_date(values[0], order) for order in ORDERS)
     if is_dated and wanted != NUMBER:
         return _dates(cells, values, spelling)
-    if not values or wanted == NUMBER or any(map(_is_number, values)):
+    if not values or wanted == NUMBER or any(map(is_number, values)):
         return _numbers(cells, values, marks, spelling)
     if any(read_duration(text) is not None for text in values):
         return cells.column(values, _one_reading(cells, values, read_duration, [], "a time", ""), Kind("duration"))
     if wanted is not None or any(read_date(text, order) for text in values[:100] for order in ORDERS):
         return _dates(cells, values, spelling)
     _check_labels(cells, values)
-    return _labels(cells, texts, LABELS, marks[0])
+    return _labels(cells, texts, LABELS, marks[0], spelling)
 
 
 def _plain_numbers(texts: list[str], mark: str, missing: tuple[str, ...]) -> Column:
@@ -101,10 +106,6 @@ def _plain_numbers(texts: list[str], mark: str, missing: tuple[str, ...]) -> Col
     known = map(absent.get, texts, texts)
     numbers = map(float, known if mark == "." else (text.replace(",", ".") for text in known))
     return Column(np.fromiter(numbers, float, len(texts)))
-
-
-def _is_number(text: str) -> bool:
-    return any(read_number(text, mark) is not None for mark in MARKS)
 
 
 def _marks(cells: Cells, spelling: Spelling) -> list[str]:
@@ -156,7 +157,12 @@ def _one_reading(
 
 def _check_labels(cells: Cells, texts: list[str]) -> None:
     remedy = f"To keep the labels as they are, write C({cells.name}) in the formula."
-    if 2 * len(near := list(filter(_NEARLY_A_NUMBER.fullmatch, texts))) > len(texts):
+    # A unit comes with several numbers, as in "5 mg" and "10 mg". The words of "1. Low" and "2. High" do not.
+    words = {text: found.groups() for text in texts if (found := _NUMBER_AND_WORDS.fullmatch(text))}
+    uses = Counter(words.values())
+    near = [text for text, own in words.items() if uses[own] > 1 or len(texts) == 1]
+    near += filter(_NEARLY_A_DATE.fullmatch, texts)
+    if 2 * len(near) > len(texts):
         raise cells.refusal(near[0], f"is not a plain number or a date like 2024-03-31. Rewrite the column. {remedy}")
     seen: dict[str, str] = {}
     counts = Counter(cells.texts)
@@ -166,26 +172,42 @@ def _check_labels(cells: Cells, texts: list[str]) -> None:
             raise cells.refusal(text, f"may be the same label as {twin!r}. Spell them alike. {remedy}")
 
 
-def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str) -> Column:
+def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str, spelling: Spelling) -> Column:
     """Whole numbers are kept as numbers, as in a data frame, unless that would merge labels such as 7 and 007."""
-
-    def numeric(text: str) -> Any:
-        number = int(text) if re.fullmatch(r"-?\d{1,30}", text) else read_number(text, mark)
-        return text if number is None else int(number) if number % 1 == 0 else number
-
-    labels: dict[str, Any] = {text: numeric(text) for text in texts}
-    if wanted.levels:
+    labels: dict[str, Any] = {text: text for text in texts}
+    if wanted == LABELS:
+        numbers = {text: _number_or_text(text, mark) for text in texts}
+        if len(set(numbers.values())) == len(texts) and not any(type(one) is str for one in numbers.values()):
+            labels = numbers
+    elif wanted != AS_WRITTEN:
         known = {_tidy(str(level)): level for level in wanted.levels}
-        textual = isinstance(wanted.levels[0], str)
-        labels = {text: known.get(text, text if textual else label) for text, label in labels.items()}
-        # Groups that were dates in the library are levels such as "2024-03-01 00:00:00".
-        if re.match(r"\d{4}-\d\d-\d\d \d\d:", str(wanted.levels[0])):
-            days = {read_date(level, "ymd") or level: level for level in known}
-            labels = {text: days.get(read_date(text, "ymd") or text, text) for text in texts}
-    elif len(set(labels.values())) < len(texts) or any(isinstance(label, str) for label in labels.values()):
-        labels = {text: text for text in texts}
+        others = _as_fitted(cells, [text for text in texts if text not in known], wanted.levels[0], mark, spelling)
+        labels = {text: (known if text in known else others)[text] for text in texts}
     codes = {label: code for code, label in enumerate(sorted(set(labels.values()), key=lambda v: (type(v) is str, v)))}
     return cells.column(labels, map(codes.get, labels.values()), Kind("factor", tuple(codes)))
+
+
+def _as_fitted(cells: Cells, texts: list[str], level: Any, mark: str, spelling: Spelling) -> dict[str, Any]:
+    """Cells that spell no fitted level, as the values that they may stand for. `level` shows what the fit has."""
+    labels = {text: TRUTHS.get(text.lower(), _number_or_text(text, mark)) for text in texts}
+    if isinstance(meaning(level), datetime):
+        if dated := [text for text in texts if any(read_date(text, order) for order in ORDERS)]:
+            days = _dates(cells, dated, spelling)
+            day_of = dict(zip(cells.texts, days.values, strict=True))
+            labels |= zip(dated, map(str, days.kind.restore([day_of[text] for text in dated])), strict=True)
+    elif isinstance(level, str):
+        # A program that took "007" for a number writes 7 or 7.0. Another spelling, such as 07, is another label.
+        labels = {
+            text: label if text.lower().replace(mark, ".") in (str(label).lower(), f"{label}.0") else text
+            for text, label in labels.items()
+        }
+    return labels
+
+
+def _number_or_text(text: str, mark: str) -> Any:
+    whole = re.fullmatch(rf"(-?\d{{1,40}})(\{mark}0)?", text)
+    number = int(whole[1]) if whole else read_number(text, mark)
+    return text if number is None else int(number) if number % 1 == 0 else number
 
 
 def _tidy(text: str) -> str:

@@ -9,7 +9,8 @@ from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files.cells import Spelling, read_cells
 from bayes_smooth.files.parquet import PARQUET, read_parquet
-from bayes_smooth.files.rows import cells_below, sheet_header, text_header
+from bayes_smooth.files.rows import cells_below, sheet_header
+from bayes_smooth.files.text import text_header
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

@@ -1,13 +1,11 @@
 """Finds the table in a text file or a workbook: its header is the first row that has the names asked for."""
 
-import csv
 import io
 import itertools
 import re
 import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bayes_smooth.core.errors import SmoothError, one_of, unknown, warn
@@ -25,14 +23,9 @@ class Header(NamedTuple):
 
     matches: int
     cells: list[str]
+    number: int
     rest: Rows
     source: str
-
-
-def text_header(content: bytes, encoding: str, names: Sequence[str], delimiter: str | None) -> Header:
-    # A tab comes first, so that a file of one column keeps its decimal commas.
-    found = [_header(_text_rows(content, encoding, one), names, one) for one in delimiter or "\t,;|"]
-    return max(found, key=lambda header: (header.matches, len(header.cells)))
 
 
 def sheet_header(content: bytes, names: Sequence[str], sheet: str | None) -> Header:
@@ -48,11 +41,12 @@ def sheet_header(content: bytes, names: Sequence[str], sheet: str | None) -> Hea
     except CalamineError as error:
         raise SmoothError(f"The workbook cannot be read ({error}). Save it again, without a password.") from error
     found = [
-        _header(enumerate((list(map(_spelt, row)) for row in rows), 1), names, title) for title, rows in sheets.items()
+        find_header(enumerate((list(map(_spelt, row)) for row in rows), 1), names, title)
+        for title, rows in sheets.items()
     ]
     if len(whole := [header.source for header in found if header.matches == len(names)]) > 1:
         raise SmoothError(f"The sheets {whole} all have these columns. Choose one with --sheet.")
-    return max(found, key=lambda header: (header.matches, len(header.cells)))
+    return likeliest(found)
 
 
 def positions(header: Sequence[str], names: Sequence[str], optional: Sequence[str]) -> dict[str, int]:
@@ -102,30 +96,21 @@ def cells_below(header: Header, names: Sequence[str], optional: Sequence[str]) -
     }
 
 
-def _text_rows(content: bytes, encoding: str, delimiter: str) -> Rows:
-    # The blank line that is added comes back as the last row, unless a quote is still open.
-    lines = itertools.chain(io.TextIOWrapper(io.BytesIO(content), encoding, newline=""), ["\n"])
-    number, row = 0, None
-    with suppress(csv.Error):
-        for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1):
-            yield number, row
-        if not row:
-            return
-    raise SmoothError(f"A cell near row {number} does not end. Close its quote, or remove that.")
-
-
-def _header(rows: Rows, names: Sequence[str], source: str) -> Header:
-    best, wanted = Header(0, [], rows, source), list(map(_folded, names))
-    # With the wrong separator, a cell may seem never to end.
-    with suppress(SmoothError):
-        for _, row in itertools.islice(rows, HEADER_SEARCH):
-            present = set(map(_folded, row))
-            matches = sum(name in present for name in wanted)
-            if (matches, _words(row)) > (best.matches, _words(best.cells)):
-                best = Header(matches, row, rows, source)
-            if matches == len(wanted):
-                break
+def find_header(rows: Rows, names: Sequence[str], source: str) -> Header:
+    """The first row that has all the names; failing that, the likeliest, so that the refusal can list its cells."""
+    best, wanted = Header(0, [], 0, rows, source), list(map(_folded, names))
+    for number, row in itertools.islice(rows, HEADER_SEARCH):
+        present = set(map(_folded, row))
+        matches = sum(name in present for name in wanted)
+        if (matches, _words(row)) > (best.matches, _words(best.cells)):
+            best = Header(matches, row, number, rows, source)
+        if matches == len(wanted):
+            break
     return best
+
+
+def likeliest(headers: Iterable[Header]) -> Header:
+    return max(headers, key=lambda header: (header.matches, len(header.cells)))
 
 
 def _words(row: Iterable[str]) -> int:

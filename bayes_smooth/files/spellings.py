@@ -31,6 +31,10 @@ def read_number(text: str, mark: str) -> float | None:
     return float(re.sub(rf"[^\de+\-{mark}]", "", digits).replace(",", ".")) / (1 if digits == text else 100)
 
 
+def is_number(text: str) -> bool:
+    return any(read_number(text, mark) is not None for mark in MARKS)
+
+
 def read_duration(text: str) -> float | None:
     """Hours:minutes or hours:minutes:seconds, in days."""
     found = re.fullmatch(_CLOCK, text)

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.tables import read_table
+from bayes_smooth.core.tables import read_table, stacked
 from bayes_smooth.model.expression import Expression
 from bayes_smooth.model.formula import Formula
 from bayes_smooth.model.frame import evaluated
@@ -63,12 +63,10 @@ class Surveyor:
         return Survey(len(table), n, weight, table.iloc[kept.nonzero()[0][chosen]], lots[chosen], distinct)
 
     def merged(self, first: Survey, second: Survey) -> Survey:
-        from dask.dataframe.dispatch import concat
-
         rows, n, weight = first.rows + second.rows, first.n + second.n, first.weight + second.weight
         if not (first.n and second.n):
             return (first if first.n else second)._replace(rows=rows)
-        sample, lots = concat([first.sample, second.sample], ignore_index=True), np.r_[first.lots, second.lots]
+        sample, lots = stacked(first.sample, second.sample), np.r_[first.lots, second.lots]
         chosen = self._chosen(self.usable(sample)[0], lots)
         distinct = {variable: own.merged(second.distinct[variable]) for variable, own in first.distinct.items()}
         return Survey(rows, n, weight, sample.iloc[chosen], lots[chosen], distinct)

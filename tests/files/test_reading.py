@@ -226,3 +226,51 @@ def test_any_damage_gives_columns_or_a_refusal(read):
             except bs.SmoothError:
                 outcomes.add("refused")
     assert outcomes == {1, "refused"}
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {2: '"see below', 7: 'pipe 5" wide'},
+        {2: '"see below', 7: 'pipe 5"'},
+        {2: '"', 3: '"'},
+        {2: '"see below', 7: '"quoted, properly"'},
+        {2: '"see below'},
+    ],
+)
+@pytest.mark.parametrize("form", ["{},{}", "{1},{0}"])
+def test_a_stray_quote_is_refused_with_its_row(read, notes, form):
+    lines = [form.format(at or "x", notes.get(at, "ok")) for at in range(10)]
+    with pytest.raises(bs.SmoothError, match=rf"row {min(notes) + 1} starts with a quote"):
+        read("\n".join(lines), ["x"])
+
+
+def test_a_stray_quote_in_the_header_is_refused(read):
+    with pytest.raises(bs.SmoothError, match="row 1 starts with a quote"):
+        read('x,"note\n1,a\n2,5" wide\n3,b\n', ["x"])
+
+
+@pytest.mark.parametrize(
+    "note", ['pipe 5" wide', '"5"" pipe"', '"one, two\nthree, four"', '"1 High St,\nLeeds"', "long " * 100_000], ids=len
+)
+def test_a_valid_cell_loses_no_rows(read, note):
+    assert_array_equal(read(f'"Trial 7" results\nx,note\n1,{note}\n2,{note}\n3,ok\n', ["x"])["x"].values, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("1. Low", "2. Middle", "3. High"),
+        ("(1) no", "(2) yes"),
+        ("1-poor", "2-fair"),
+        ("4th", "5th", "6th"),
+        ("1 to 5", "6 to 9"),
+    ],
+)
+def test_labels_may_start_with_a_number(labels):
+    assert column(*labels).kind.levels == labels
+
+
+def test_numbers_with_units_are_not_labels():
+    with pytest.raises(bs.SmoothError, match=r"C\(c\)"):
+        column("5 mg", "10 mg", "1 g")
