@@ -31,13 +31,14 @@ def to_arviz(
     def by_chain(values: Array) -> Array:
         return values[: len(values) // chains * chains].reshape(chains, -1, *values.shape[1:])
 
-    # A tree's node names cannot hold a slash.
+    # Variables and dimensions share one set of names.
+    taken = {"chain", "draw", "row"}
+    names = {name: _free_name(name, "term", taken) for name in posterior}
     posterior = {
-        name.replace("/", "÷"): one._replace(dimension=one.dimension and one.dimension.replace("/", "÷"))
+        names[name]: one._replace(dimension=one.dimension and _free_name(one.dimension, "index", taken))
         for name, one in posterior.items()
     }
-    response = response.replace("/", "÷")
-    response += " observed" * (response in posterior or response in ("row", "chain", "draw"))
+    response = _free_name(response, "observed", taken)
     groups: dict[str, Any] = {
         "posterior": {name: by_chain(variable.values) for name, variable in posterior.items()},
         "log_likelihood": {response: by_chain(log_likelihood)},
@@ -47,9 +48,28 @@ def to_arviz(
     dims = {name: [variable.dimension] for name, variable in posterior.items() if variable.dimension} | {
         response: ["row"]
     }
-    coords = {variable.dimension: variable.labels for variable in posterior.values() if variable.dimension} | {
-        "row": rows
-    }
+    coords = {one.dimension: _storable(one.labels) for one in posterior.values() if one.dimension} | {"row": rows}
     if arviz.__version__.startswith("0."):
         return arviz.from_dict(**groups, coords=coords, dims=dims)
     return arviz.from_dict(groups, coords=coords, dims=dims)
+
+
+def _free_name(name: str, suffix: str, taken: set[str]) -> str:
+    """A name that is not yet `taken`, and is added to those. A slash would be read as a path in a tree or a file."""
+    name = name.replace("/", "÷")
+    while name in taken:
+        name += f" {suffix}"
+    taken.add(name)
+    return name
+
+
+def _storable(labels: Any) -> Array:
+    """Distinct labels in a NumPy array, which has no time zones: zoned dates become text that keeps their offset."""
+    import pandas as pd
+
+    index = pd.Index(labels)
+    if getattr(index, "tz", None) is not None:
+        index = index.map(pd.Timestamp.isoformat)
+    if not index.is_unique:
+        index = pd.Index([f"{label} #{at}" for at, label in enumerate(index)])
+    return index.to_numpy(str if pd.api.types.is_string_dtype(index) else None)
