@@ -4,21 +4,21 @@ A kernel is a pure function of arrays and of named tuples of arrays. It finds it
 calls it eagerly on NumPy or compiled, in 64 bits, on JAX.
 """
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from bayes_smooth.core.forks import jax_access
+
 Array: TypeAlias = npt.NDArray[Any]
 State = TypeVar("State")
 Result = TypeVar("Result")
 
 BACKENDS = ("auto", "numpy", "jax")
-# Batches of Cholesky factors share XLA's pool of threads, and two calls at once can wait for each other for ever.
-_ONE_AT_A_TIME = threading.RLock()
 # glibc hands freed memory back to the system until it has seen one large block freed. A loop over chunks of rows would
 # then spend most of its time on page faults. This block is never touched.
 np.empty(30_000_000, np.uint8)
@@ -47,13 +47,45 @@ def _compiled(kernel: Callable[..., Any], static: tuple[str, ...]) -> Callable[.
     return jax.jit(kernel, static_argnames=static)
 
 
+@contextmanager
+def using_jax() -> Iterator[None]:
+    """JAX in 64 bits, for one thread at a time, and with its defaults in place of the user's settings.
+
+    Those would change the random numbers, or refuse what kernels rely on: NumPy's broadcasting and promotion, NumPy
+    arrays as arguments, and proposals that overflow and are rejected. Each setting holds for this thread alone.
+    """
+    with jax_access.turn:
+        import jax
+
+        with (
+            jax.enable_x64(True),
+            jax.disable_jit(False),
+            jax.default_prng_impl("threefry2x32"),
+            jax.threefry_partitionable(True),
+            jax.legacy_prng_key("allow"),
+            jax.debug_key_reuse(False),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.default_matmul_precision(None),
+            jax.transfer_guard("allow"),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+        ):
+            yield
+
+
+def compiles(backend: str) -> bool:
+    """Whether kernels run on JAX. NumPy stands in for it in a process whose fork has left JAX unusable."""
+    return backend == "jax" and jax_access.is_usable
+
+
 def run(backend: str, kernel: Callable[..., Result], *arrays: Any, **static: Any) -> Result:
     """Call `kernel`, and return NumPy arrays. JAX compiles it once for each set of shapes and `static` values."""
-    if backend != "jax":
+    if not compiles(backend):
         return kernel(*arrays, **static)
-    import jax
+    with using_jax():
+        import jax
 
-    with _ONE_AT_A_TIME, jax.enable_x64(True):
         return jax.tree.map(np.asarray, _compiled(kernel, tuple(static))(*arrays, **static))
 
 
@@ -62,9 +94,10 @@ def run_stacked(backend: str, kernel: Callable[..., Result], ndim: int, *arrays:
 
     JAX gets a power of two of rows, so that it compiles for few shapes.
     """
-    if backend != "jax":
+    if not compiles(backend):
         return kernel(*arrays, **static)
-    import jax
+    with jax_access.turn:
+        import jax
 
     count = max((len(leaf) for leaf in jax.tree.leaves(arrays) if np.ndim(leaf) >= ndim), default=1)
     rows = np.arange(max(1 << (count - 1).bit_length(), 32)) % count

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, checks_keywords
+from bayes_smooth.core.forks import jax_access
 from bayes_smooth.families import Gaussian
 from bayes_smooth.model.building import build_model
 from bayes_smooth.model.expression import column
@@ -52,14 +53,37 @@ class Component:
 
         x must be data, not a traced value. `sd` and `trend` are NumPyro distributions, by default half Student's t
         (3 degrees, scale 2.5) and Normal(0, 2.5), which suit a response or a link scale of about unit size.
+
+        A plate as long as x is the plate of its rows, which share one curve. Any other plate gets a curve for each of
+        its members, along that plate's axis; x is then on the last axis, unless it has a plate of its own.
         """
+        import jax.numpy as jnp
         import numpyro
         from numpyro import distributions as dist
 
+        jax_access.require("Component.sample", "sample in the parent")
         free, rough = self.columns(x)
-        size = numpyro.sample(f"{name}_sd", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)) if sd is None else sd)
-        curve = size * (rough @ numpyro.sample(f"{name}_z", dist.Normal().expand(rough.shape[1:]).to_event(1)))
+        rows = _plate_of_rows(len(rough))
+
+        def site(suffix: str, prior: Any) -> Any:
+            return numpyro.sample(f"{name}_{suffix}", prior, infer={"block_plates": [rows.name]} if rows else None)
+
+        size = site("sd", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)) if sd is None else sd)
+        curve = jnp.expand_dims(size, -1) * (site("z", dist.Normal().expand(rough.shape[1:]).to_event(1)) @ rough.T)
         if free.size:
             slope = (dist.Normal(0, 2.5) if trend is None else trend).expand(free.shape[1:]).to_event(1)
-            curve += free @ numpyro.sample(f"{name}_trend", slope)
+            curve += site("trend", slope) @ free.T
+        # The sites have length one, or no axis at all, where the plates leave room for the rows.
+        axis = (rows.dim if rows else -1) - 1
+        curve = jnp.expand_dims(curve, range(max(-axis - curve.ndim, 0)))
+        if curve.shape[axis] == 1:
+            curve = curve.swapaxes(axis, -1)[..., 0]
         return numpyro.deterministic(name, curve)
+
+
+def _plate_of_rows(count: int) -> Any:
+    """Of the enclosing plates with `count` members, or a subsample of that many, the one furthest to the right."""
+    from numpyro.primitives import _PYRO_STACK, plate
+
+    plates = [one for one in _PYRO_STACK if isinstance(one, plate) and count in (one.size, one.subsample_size)]
+    return max(plates, key=lambda one: one.dim, default=None)

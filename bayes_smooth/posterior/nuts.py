@@ -6,12 +6,12 @@ non-centred where they are weak, so no funnel is left for a trajectory to diverg
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, run, special
+from bayes_smooth.core.forks import jax_access
 from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.families import Family, Gaussian
 from bayes_smooth.model.design import Sums
@@ -32,6 +32,7 @@ def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Con
     """`count` draws. The run is repeated with smaller steps if it diverges, and for longer if it has not mixed."""
     from tqdm import tqdm
 
+    jax_access.require("NUTS", 'use method="bayes", which gives the same posterior')
     problem, rng = problem_for(start, exact=True), np.random.default_rng(seed)
     length, thinning, acceptance = -(-count // chains), 1, 0.9
     with tqdm(desc="Sampling", unit=" draws", total=0, disable=None, delay=2, leave=False) as progress:
@@ -104,40 +105,38 @@ def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Gene
     return [np.concatenate(column)[_WARM_UP : _WARM_UP + length] for column in zip(*parts, strict=True)]
 
 
-def model(target: Target, ranges: tuple[Array, ...], family: Family) -> None:
-    """Three standardised sites: "hyper" for each log λ and shape, "noise" for log σ, and "z" for the coefficients."""
+def _potential(target: Target, ranges: tuple[Array, ...], family: Family, point: dict[str, Any]) -> tuple[Any, Any]:
+    """Minus the log posterior, and the coefficients, position and log σ that `point` stands for.
+
+    Its parts are standardised: "hyper" for each log λ and shape, "noise" for log σ, and "z" for the coefficients. This
+    is a plain function because NumPyro's handlers are global: a user's model, in any thread, would catch our sites.
+    """
     import jax
-    import numpyro
-    from numpyro.distributions import ImproperUniform, Normal, constraints
 
     low, high, centre, spread, log_priors = ranges
     xp = namespace(low)
-    logit = centre + spread * numpyro.sample("hyper", ImproperUniform(constraints.real, (), low.shape))
+    logit = centre + spread * point["hyper"]
     share = jax.nn.sigmoid(logit)
     log_prior = jax.vmap(xp.interp, (0, None, 0))(share, xp.linspace(0, 1, log_priors.shape[1]), log_priors)
-    numpyro.factor("prior", (log_prior + jax.nn.log_sigmoid(logit) + jax.nn.log_sigmoid(-logit)).sum())
+    log_prior += jax.nn.log_sigmoid(logit) + jax.nn.log_sigmoid(-logit)
     position = target.transport.fixed + (low + (high - low) * share) @ target.transport.placing
     factor, whitened, rss, log_likelihood = condition(target, family, position)
     log_sigma = xp.zeros(())
     if family.is_linear:
-        noise = numpyro.sample("noise", ImproperUniform(constraints.real, (), ()))
-        log_sigma = xp.log(rss / target.dof) / 2 + noise / xp.sqrt(2 * target.dof)
+        log_sigma = xp.log(rss / target.dof) / 2 + point["noise"] / xp.sqrt(2 * target.dof)
         log_likelihood += misfit(rss, target.dof) - target.dof * log_sigma - rss * xp.exp(-2 * log_sigma) / 2
-    z = numpyro.sample("z", Normal().expand(whitened.shape).to_event(1))
+    z = point["z"]
     coefficients = target.sums.centre + factor.colour(whitened + xp.exp(log_sigma) * z)
     if target.rows is not None:
         log_likelihood += remainder(target, family, position, coefficients)[0]
-    numpyro.factor("likelihood", log_likelihood)
-    for name, value in (("coefficients", coefficients), ("position", position), ("log_sigma", log_sigma)):
-        numpyro.deterministic(name, value)
+    return z @ z / 2 - log_prior.sum() - log_likelihood, (coefficients, position, log_sigma)
 
 
 def _kernel(target: Target, ranges: Any, acceptance: Any, family: Family, initial: Any, key: Any) -> tuple[Any, Any]:
     """NumPyro's functional interface, so that the whole run compiles once and is safe to call from threads."""
     from numpyro.infer.hmc import hmc
-    from numpyro.infer.util import potential_energy
 
-    begin, step = hmc(partial(potential_energy, model, (target, ranges, family), {}), algo="NUTS")
+    begin, step = hmc(lambda point: _potential(target, ranges, family, point)[0], algo="NUTS")
     return begin(initial, _WARM_UP, target_accept_prob=acceptance, trajectory_length=None, rng_key=key), step
 
 
@@ -147,13 +146,11 @@ def _begin(target: Target, ranges: Any, acceptance: Any, initial: Any, key: Any,
 
 def _advance(target: Target, ranges: Any, acceptance: Any, state: Any, family: Family) -> Any:
     import jax
-    from numpyro.handlers import substitute, trace
 
     step = _kernel(target, ranges, acceptance, family, state.z, state.rng_key)[1]
 
     def iterate(state: Any, _: None) -> tuple[Any, Any]:
         state = step(state)
-        sites = trace(substitute(model, state.z)).get_trace(target, ranges, family)
-        return state, (*(sites[name]["value"] for name in ("coefficients", "position", "log_sigma")), state.diverging)
+        return state, (*_potential(target, ranges, family, state.z)[1], state.diverging)
 
     return jax.lax.scan(iterate, state, length=_SEGMENT)

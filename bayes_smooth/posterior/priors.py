@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, using_jax
 from bayes_smooth.core.errors import SmoothError, unknown
+from bayes_smooth.core.forks import jax_access
 from bayes_smooth.model.mixed import MixedModel
 
 
@@ -127,8 +128,7 @@ def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
 
 
 def _tabulated(model: MixedModel, penalty: int, name: str, given: Any) -> Tabulated:
-    import jax
-
+    jax_access.require(f"The prior for {name}", "keep the default prior")
     distribution = given.distribution if isinstance(given, EdfPrior) else given
     if not hasattr(distribution, "log_prob") or distribution.shape() != () or distribution.support.is_discrete:
         raise SmoothError(
@@ -145,7 +145,7 @@ def _tabulated(model: MixedModel, penalty: int, name: str, given: Any) -> Tabula
         if isinstance(given, EdfPrior):
             shrunk, kept = 1 / (1 + sample / value[:, None]), 1 / (1 + value[:, None] / sample)
             value, log_slope = free + len(halves) * kept.mean(1), np.log((kept * shrunk).mean(1))
-        with jax.enable_x64(True):
+        with using_jax():
             inside = np.asarray(distribution.support(value))
             found = np.full(len(value), -np.inf)
             found[inside] = np.asarray(distribution.log_prob(value[inside])) + log_slope[inside]

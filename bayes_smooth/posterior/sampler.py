@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, run
+from bayes_smooth.core.arrays import Array, compiles, run
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.posterior.chain import Noise, advance
 from bayes_smooth.posterior.convergence import Convergence
@@ -98,7 +98,7 @@ class Chains:
         )
         backend = self.backend if self.backend != "auto" else "numpy" if target.rows is None else "jax"
         # JAX would compile again for another number of lanes.
-        width, generators = CHAINS if backend == "jax" else self.batch, rng.spawn(lanes)
+        width, generators = CHAINS if compiles(backend) else self.batch, rng.spawn(lanes)
 
         @np.errstate(all="ignore")
         def advanced(first: int) -> tuple[Array, ...]:
