@@ -36,8 +36,8 @@ def _libraries(with_scipy: bool) -> list[tuple[Any, bool]]:
 
 
 @cache
-def _no_libraries() -> Any:
-    return _controller("scipy.linalg" in sys.modules).select(user_api=[])
+def _empty_block() -> Any:
+    return _controller("scipy.linalg" in sys.modules).select(user_api=[]).limit()
 
 
 def _set_threads(library: Any, count: int) -> None:
@@ -46,7 +46,7 @@ def _set_threads(library: Any, count: int) -> None:
     threadpoolctl reserves OpenBLAS for the thread that sets it, and ignores all others until that thread leaves its
     outermost block of limits. An empty block therefore ends our claim, and leaves one of the user's as it is.
     """
-    with _no_libraries().limit():
+    with _empty_block():
         library.set_num_threads(count)
 
 
