@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
+from itertools import chain
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files.rows import Header, Rows, find_header, likeliest
@@ -37,11 +39,18 @@ def _rows_below(header: Header, lines: io.TextIOWrapper) -> Rows:
 
 
 def _check_lines(row: list[str], number: int, header: Header) -> None:
-    """Two stray quotes can make one valid cell of the rows between them. Its lines then look like rows."""
-    lines = [line.split(header.source) for line in header.source.join(row).splitlines() if line.strip()]
-    rows = sum(len(cells) == len(header.cells) and any(map(is_number, cells)) for cells in lines[1:])
-    if rows and 2 * rows >= len(lines):
-        raise _stray_quote(number, "takes in lines that look like rows of their own")
+    """Two stray quotes can make one valid cell of the rows between them.
+
+    Such a cell shows itself by having, for each line break, most of a row's separators and numbers.
+    """
+    for cell in row:
+        lines = [line.split(header.source) for line in re.split(r"[\r\n]+", cell)]
+        breaks = len(lines) - 1
+        if not breaks or 2 * cell.count(header.source) < breaks * (len(header.cells) - 1):
+            continue
+        beside = sum(is_number(other) for other in row if other != cell)
+        if 2 * sum(map(is_number, chain(*lines))) > breaks * max(beside, 1):
+            raise _stray_quote(number, "takes in lines that look like rows of their own")
 
 
 def _stray_quote(number: int, problem: str) -> SmoothError:

@@ -274,3 +274,15 @@ def test_labels_may_start_with_a_number(labels):
 def test_numbers_with_units_are_not_labels():
     with pytest.raises(bs.SmoothError, match=r"C\(c\)"):
         column("5 mg", "10 mg", "1 g")
+
+
+@pytest.mark.parametrize("note", ["one\ntwo", "one, two\nthree, four", "Flat 2\n12, High St", "1\n2\n3"])
+@pytest.mark.parametrize("form", ["{2},{0},{1}", "{0},{2},{1}", "{0},{1},{2}"])
+def test_a_cell_of_several_lines_may_stand_in_any_column(read, note, form):
+    rows = [("x", "y", "note"), (1, 5, f'"{note}"'), (2, 6, "ok")]
+    assert_array_equal(read("\n".join(form.format(*row) for row in rows), ["x"])["x"].values, [1, 2])
+
+
+def test_stray_quotes_around_short_rows_are_refused(read):
+    with pytest.raises(bs.SmoothError, match="row 2 starts with a quote"):
+        read('x,y,note\n1,2,"see below\n3,4\n5,6\n7,8,pipe 5"\n9,10\n', ["x"])
