@@ -38,7 +38,7 @@ class Nested:
         is fitted again under the null. But the null's curve can take a real bump for noise. So the test at the larger
         model's curve still counts, for half its log p.
         """
-        if not any(term.source.width for term in null):
+        if not any(term.source.width for term in null if not getattr(term.source, "random", False)):
             null = [replace(null[0], source=INTERCEPT)]
         added = [replace(term, label=f"+{term.label}") for term in added]
         held = self._averaged(frame, null, added)
@@ -139,8 +139,10 @@ def _model(frame: Frame, terms: Sequence[Term]) -> MixedModel:
 
 
 def _directions(gram: Arrow, scores: Array, precision: Array, tested: Array) -> tuple[Array, Array]:
-    """`half` and `energy` of the tested columns, once the others are integrated out."""
+    """`half` and `energy` of the tested columns, once the others are integrated out. Aliased columns give none."""
     places, sizes = np.flatnonzero(tested & (gram.diagonal() > 0)), gram.diagonal() + 1e-300
+    if not len(places):
+        return np.zeros(0), np.zeros(0)
     scores, own = scores[places], precision[places]
     if len(places) > _MOST_DIRECTIONS:
         pinned = np.where(tested, 1e4 * sizes, precision)

@@ -41,6 +41,27 @@ class Line:
         return transform[:, int(centred) :], np.zeros((0, self.width - centred))
 
 
+@dataclass(frozen=True)
+class Pinned:
+    """The source of a term with just the columns that it has in a fitted model, whichever terms stand beside it."""
+
+    term: Term
+
+    @property
+    def variables(self) -> tuple[Expression, ...]:
+        return self.term.source.variables
+
+    @property
+    def width(self) -> int:
+        return self.term.source.width
+
+    def entries(self, columns: Columns, n: int) -> Block:
+        return self.term.source.entries(columns, n)
+
+    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
+        return self.term.transform, self.term.penalties
+
+
 @one_thread
 def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
     """By label, the p-values of any effect and of more than a line. NaN marks a question that does not arise."""
@@ -72,9 +93,20 @@ def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
     for owner in dict.fromkeys(owners):
         # The test of a term that an interaction contains would depend on where the other predictor has its zero.
         if owner and not any(set(owner) < set(other) for other in owners):
-            others = [replace(plain, source=_only(source, [other != owner for other in owners])), *terms]
+            rest = [_beside(owner, term) for term in terms]
+            others = [replace(plain, source=_only(source, [other != owner for other in owners])), *rest]
             found[":".join(variable.label for variable in owner)] = adds(frame, others, [plain]), math.nan
     return found
+
+
+def _beside(tested: tuple[Expression, ...], term: Term) -> Term:
+    """`term` as it stands in the null model for the parametric term in the variables `tested`.
+
+    A group's curve that lost its line to a shared curve does not get it back when the factor is tested. Each line is
+    centred on its own group, so all the lines together would stand in for the factor, however near those centres are.
+    """
+    has_lost_columns = term.level is not None and term.transform.shape[1] < term.source.width - 1
+    return replace(term, source=Pinned(term)) if has_lost_columns and tested == (term.by,) else term
 
 
 def _only(source: Parametric, kept: list[bool]) -> Parametric:
