@@ -4,15 +4,23 @@ The usual shortcut keeps the λ that the row helped to choose, which flatters wh
 """
 
 import math
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.comparison.reweighting import by_draws, by_quadrature
+from bayes_smooth.comparison.serial import serial_errors
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
+from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.core.linalg import Arrow
 from bayes_smooth.curves.marginals import Band
+from bayes_smooth.curves.smoother import Request
+from bayes_smooth.fitting.engines import settings_of, smoother_for
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.local_smoother import LocalSmoother
 from bayes_smooth.fitting.methods import BAYESIAN
@@ -26,6 +34,8 @@ from bayes_smooth.posterior.quadrature import Mixture
 
 # Either step changes a term's edf by about a third.
 _LOG_LAM_STEP, _WINDOW_STEP = 1.25, 1.35
+# A row is fitted again if leaving it out adds this share of the whole deviance.
+_REFIT_SHARE, _MOST_REFITS = 0.04, 3
 
 
 class Trial(NamedTuple):
@@ -51,43 +61,45 @@ class Trial(NamedTuple):
 def held_out(fit: Fit, band: Band) -> Array:
     """η for each row used, given the fit's `band` at them. NaN marks a row that the others say nothing about.
 
-    With AR(1) errors it is the row's innovation that is left out, so the prediction draws on the error before it.
+    With AR(1) errors the prediction draws on the error before the row.
     """
     smoother: Any = fit.smoother
-    dispersion = fit.sigma**2 + 1e-300
-    whitener = smoother.training.model.frame.whitener if isinstance(smoother, SplineSmoother) else None
-    if fit.method in BAYESIAN and whitener is None and isinstance(smoother.posterior, Mixture | Blend):
-        return _by_quadrature(smoother.training.model, smoother.posterior)
-    if fit.method in BAYESIAN:
-        centre = _posterior(smoother)
-        # The variance that the doubt about λ adds is also a pull of the row on its own prediction, to first order.
-        extra = centre.weights * band.se**2 / dispersion - centre.leverage if whitener is None else 0
-        limit = abs(centre.leverage)
-        moves = -centre.errors * np.clip(extra / np.maximum(1 - centre.leverage, 1e-8), -limit, limit)
-    else:
-        centre, *others = _spline_trials(smoother) if isinstance(smoother, SplineSmoother) else _local_trials(smoother)
-        pairs = zip(others[::2], others[1::2], strict=True)
+    model = smoother.training.model if isinstance(smoother, SplineSmoother) else None
+    is_serial = model is not None and model.frame.whitener is not None
+    if model is None or fit.method not in BAYESIAN:
+        centre, *others = _local_trials(smoother) if model is None else _spline_trials(smoother)
+        pairs, dispersion = zip(others[::2], others[1::2], strict=True), fit.sigma**2 + 1e-300
         moves = sum(_move(centre, low, high, fit.method, dispersion, fit) for low, high in pairs if low and high)
-    eta = band.estimate + centre.left_out - centre.eta + moves
-    if whitener is not None:
-        eta = fit.frame.response - (centre.errors - moves) / whitener.diagonal()
-    return np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
+        eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
+        eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
+        eta = eta if fit.schema.family.is_linear else _with_refits(fit, band.estimate, eta)
+    elif isinstance(smoother.posterior, Mixture | Blend) and not is_serial:
+        eta = by_quadrature(model, smoother.posterior)
+    else:
+        eta = by_draws(model, smoother.posterior.mean, smoother.posterior.draws)
+    return fit.frame.response - serial_errors(smoother, eta) if is_serial else eta
 
 
-def _by_quadrature(model: MixedModel, posterior: Mixture | Blend) -> Array:
-    """Exact: without a row, each node's weight is divided by its Student density for that row."""
-    variances = np.concatenate([part.scales for part in getattr(posterior, "parts", [posterior])]) ** 2
-    found = np.empty(model.n)
-    for rows in chunks(model.n, len(variances)):
-        y, weights = model.frame.response[rows, None], model.weights[rows, None]
-        offset = model.offset[rows] if np.ndim(model.offset) else 0.0
-        shares, centres, scales, dof, _ = posterior.marginals(model.design.rows(rows), offset)
-        room = np.maximum(1 - weights * scales**2 / variances, 1e-12)
-        errors = (y - centres) / room
-        left = np.maximum(1 - weights * errors**2 * room / (dof * variances), 1e-12)
-        logs = np.log(shares * np.sqrt(variances) + 1e-300) - (np.log(room) + (dof - 1) * np.log(left)) / 2
-        shares = np.exp(logs - logs.max(1, keepdims=True))
-        found[rows] = np.where(room.max(1) > 1e-6, y[:, 0] - np.vecdot(shares, errors) / shares.sum(1), np.nan)
+def log_shapes(fit: Fit) -> Array:
+    """The logs of the fit's estimates of its family's shapes, such as σ."""
+    return np.log([({"sigma": fit.sigma + 1e-100} | fit.shapes)[one.name] for one in fit.schema.family.shapes])
+
+
+def _with_refits(fit: Fit, fitted: Array, left_out: Array) -> Array:
+    """`left_out`, with real refits at the few rows whose step away from the `fitted` η is too long to be linear."""
+    frame, family, found = fit.frame, fit.schema.family, left_out.copy()
+    shape = log_shapes(fit)
+    with np.errstate(all="ignore"):
+        before, after = (family.deviance(frame.response, eta, frame.weights, shape) for eta in (fitted, left_out))
+        shares = np.nan_to_num((after - before) / np.nansum(before))
+    for row in np.argsort(-shares)[: min(_MOST_REFITS, int((shares > _REFIT_SHARE).sum()))]:
+        kept = np.arange(frame.n) != row
+        rows = frame.used.at(np.flatnonzero(kept))
+        # The fit has given its own warnings. If the other rows cannot be fitted, the linear step stands.
+        with warnings.catch_warnings(action="ignore", category=SmoothWarning), suppress(SmoothError):
+            rest = replace(frame, used=rows, response=frame.response[kept], input=rows)
+            again = smoother_for(rest, settings_of(fit.smoother))
+            found[row] = again.band(frame.used.at(np.array([row])), Request()).estimate[0]
     return found
 
 
@@ -121,12 +133,6 @@ def _linearised(model: MixedModel, eta: Array, shape: Array, variances: Array, *
     curvatures = np.where(curvatures == 0, 1e-100, curvatures)
     weights = curvatures * model.family.dispersion(shape)
     return Trial(eta, -slopes / curvatures, weights, weights * variances, *figures)
-
-
-def _posterior(smoother: SplineSmoother) -> Trial:
-    model, posterior = smoother.training.model, smoother.posterior
-    eta, variances = model.design.times(posterior.mean), model.design.quadratic(posterior.influence.inverse)
-    return _linearised(model, eta + model.offset, posterior.shape, variances, smoother.deviance)
 
 
 def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.comparison.held_out import held_out
+from bayes_smooth.comparison.held_out import held_out, log_shapes
 from bayes_smooth.comparison.methods import Fits
 from bayes_smooth.curves.bands import on_response_scale
 from bayes_smooth.curves.smoother import Request
@@ -18,7 +18,7 @@ def table_of(found: Fits) -> Any:
 
     first = next(iter(found.fits.values()))
     frame, family = first.frame, first.schema.family
-    shape = np.log([({"sigma": first.sigma + 1e-100} | first.shapes)[one.name] for one in family.shapes])
+    shape = log_shapes(first)
     bands, losses = [], []
     for fit in found.fits.values():
         band, own = fit.smoother.band(fit.frame.used, Request()), fit.schema.family
