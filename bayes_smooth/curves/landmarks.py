@@ -1,11 +1,12 @@
-"""Where a curve peaks or crosses a value, from its estimate and draws on a grid."""
+"""Where a curve peaks or crosses a value, from its estimate and batches of its draws on a grid."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, joined
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,12 @@ class Landmark:
         return self.statement
 
 
-def highest(grid: Array, estimate: Array, draws: Array, level: float, period: float | None = None) -> Landmark:
+def highest(
+    grid: Array, estimate: Array, batches: Iterable[Array], level: float, period: float | None = None
+) -> Landmark:
     """The curve's highest point, which is a peak only if it is not at an end."""
     (best,), (interior,) = _summits(grid, estimate[None])
-    places, inside = _summits(grid, draws)
+    places, inside = joined(_summits(grid, draws) for draws in batches)
     if period is not None:
         # A circle has no ends. There, a peak must at least keep off the far side.
         places = best + (places - best + period / 2) % period - period / 2
@@ -38,12 +41,22 @@ def highest(grid: Array, estimate: Array, draws: Array, level: float, period: fl
     return _landmark(best if interior else np.nan, places, float(inside.mean()), level)
 
 
-def crossings(grid: Array, estimate: Array, draws: Array, level: float, period: float | None = None) -> list[Landmark]:
-    """Each zero of the estimate. A draw's match is its nearest zero in the same direction, short of the next ones."""
+def crossings(
+    grid: Array, estimate: Array, batches: Iterable[Array], level: float, period: float | None = None
+) -> list[Landmark]:
+    """Each zero of the estimate, with the interval of the draws' zeros that match it."""
     _, zeros, rising = _zeros(grid, estimate[None])
-    owner, places, directions = _zeros(grid, draws)
     if not len(zeros):
-        return [_landmark(np.nan, places, len(np.unique(owner)) / len(draws), level)]
+        crosses = np.concatenate([(draws > 0).any(1) & (draws <= 0).any(1) for draws in batches])
+        return [_landmark(np.nan, zeros, float(crosses.mean()), level)]
+    counts, found = zip(*((len(draws), _matches(grid, draws, zeros, rising, period)) for draws in batches), strict=True)
+    each = zip(zeros, joined(found), strict=True)
+    return [_landmark(zero, matched, len(matched) / sum(counts), level) for zero, matched in each]
+
+
+def _matches(grid: Array, draws: Array, zeros: Array, rising: Array, period: float | None) -> list[Array]:
+    """For each of the estimate's `zeros`, each draw's nearest zero in the same direction, short of the next ones."""
+    owner, places, directions = _zeros(grid, draws)
     found, fences = [], np.concatenate([[-np.inf], zeros, [np.inf]])
     if period is not None:
         fences[[0, -1]] = zeros[-1] - period, zeros[0] + period
@@ -53,8 +66,7 @@ def crossings(grid: Array, estimate: Array, draws: Array, level: float, period: 
     for at, zero in enumerate(zeros):
         near = np.flatnonzero((directions == rising[at]) & (fences[at] < places) & (places < fences[at + 2]))
         near = near[np.argsort(abs(places[near] - zero))]
-        matched = places[near[np.unique(owner[near], return_index=True)[1]]]
-        found.append(_landmark(zero, matched, len(matched) / len(draws), level))
+        found.append(places[near[np.unique(owner[near], return_index=True)[1]]])
     return found
 
 

@@ -16,6 +16,11 @@ class Band(NamedTuple):
     lower: Array
     upper: Array
 
+    def holding_estimate(self) -> "Band":
+        """A bound moves out to an estimate that lies beyond it, as the mean of a skewed law does at a low level."""
+        xp = namespace(self.estimate)
+        return self._replace(lower=xp.minimum(self.lower, self.estimate), upper=xp.maximum(self.upper, self.estimate))
+
 
 class Tail(NamedTuple):
     """What SciPy must say of Student's law for a band: its quantile, the normal law's, and Cantelli's bound on any.
@@ -66,7 +71,7 @@ class StudentMixture(NamedTuple):
         middle, lean = _rough_quantile(self.weights, centres, scales, tail)
         start, mirrored = xp.stack([middle + lean, middle - lean]), xp.stack([centres, -centres])
         lower, upper = _lower_quantile(start, mirrored, 1 / scales, self.weights[..., None], tail)
-        return Band(mean, sd, mean + sd * lower, mean - sd * upper)
+        return Band(mean, sd, mean + sd * lower, mean - sd * upper).holding_estimate()
 
     @property
     def _inflation(self) -> Any:
@@ -84,12 +89,15 @@ class Sample(NamedTuple):
         return mean, np.sqrt(np.einsum("nd,nd->n", deviations, deviations) / (self.values.shape[1] - 1))
 
     def band(self, level: float) -> Band:
-        ordered = np.sort(self.values, axis=1)
-        place = (1 - level) / 2 * (ordered.shape[1] - 1)
-        below, share = int(place), place % 1
-        lower = (1 - share) * ordered[:, below] + share * ordered[:, below + 1]
-        upper = (1 - share) * ordered[:, -1 - below] + share * ordered[:, -2 - below]
-        return Band(*self.moments(), lower, upper)
+        return Band(*self.moments(), *central(np.sort(self.values, axis=1), level)).holding_estimate()
+
+
+def central(ordered: Array, level: float) -> tuple[Array, Array]:
+    """The bounds that hold the middle share `level` of each row of sorted draws."""
+    place = (1 - level) / 2 * (ordered.shape[1] - 1)
+    below, share = int(place), place % 1
+    lower = (1 - share) * ordered[:, below] + share * ordered[:, below + 1]
+    return lower, (1 - share) * ordered[:, -1 - below] + share * ordered[:, -2 - below]
 
 
 def student_quantile(dof: Any, probability: float) -> Any:

@@ -1,6 +1,6 @@
 """What an engine hands to a `Fit`. Splines and local fits each implement it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,7 +13,8 @@ class Part:
     """One curve on the link scale, as a function of the `columns` named.
 
     It is the centred `term`, or with no term the whole fit without its offsets and random effects. `contrast` is
-    (a factor's key, two level codes), and asks for the difference between those two groups' curves.
+    (a factor's key, two level codes), and asks for the difference between those two groups' predictions, which has
+    every random effect and offset that reads the factor.
     """
 
     columns: tuple[str, ...]
@@ -102,6 +103,13 @@ class Smoother(Protocol):
 
     def draws(self, rows: Rows, part: Part) -> Array:
         """Shape (draws, rows). The same draws of the curve at every call."""
+
+    @property
+    def draw_count(self) -> int:
+        """The most draws that `draws` gives."""
+
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        """The `draws`, a few whole curves at a time."""
 
     def noise_variances(self, rows: Rows) -> Any:
         """σ²(x) / σ², with a row for each draw if the noise curve was sampled."""

@@ -88,9 +88,12 @@ class Fit:
 
     @checks_keywords
     def difference(self, factor: str, first: Any, second: Any, derivative: int = 0) -> Curve:
-        """The curve for level `first` of a factor less that for `second`, the factor's own effect included."""
+        """The prediction for level `first` of a factor less that for `second`, on the link scale, with all else equal.
+
+        It has every term, random effect and offset that reads the factor.
+        """
         part = difference_part(self.schema, factor, first, second, whole_number("derivative", derivative, 0, 9))
-        return Curve(self.schema, self._splines("difference()"), part)
+        return Curve(self.schema, self.smoother, part)
 
     # Numbers
 

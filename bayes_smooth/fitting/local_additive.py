@@ -19,7 +19,8 @@ from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
-from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, grid_for, part_rows, terms_table
+from bayes_smooth.model.contrasts import part_design
+from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, grid_for, terms_table
 from bayes_smooth.model.schema import Points
 
 
@@ -66,13 +67,15 @@ class AdditiveSmoother(LocalSmoother):
         if part is None:
             estimate, variance = self._moments(rows, coefficients, root @ root.T)
             return estimate, np.sqrt(variance)
-        estimate, sd = joined((x @ coefficients, np.linalg.norm(x @ root, axis=1)) for x in self._matrices(rows, part))
+        estimate, sd = joined(
+            (x @ coefficients + offset, np.linalg.norm(x @ root, axis=1)) for x, offset in self._matrices(rows, part)
+        )
         return estimate, sd
 
     def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
         root = self._root(corrected)
         drawn = np.random.default_rng(self.seed).standard_normal((DRAWS, len(root))) @ root.T
-        return lambda rows: np.hstack([drawn @ x.T for x in self._matrices(rows, part)])
+        return lambda rows: np.hstack([drawn @ x.T for x, _ in self._matrices(rows, part)])
 
     def noise_points(self, rows: Rows) -> Array:
         return self.fit.model.predictors(rows.columns)
@@ -82,7 +85,7 @@ class AdditiveSmoother(LocalSmoother):
 
     @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
-        solved = np.vstack([x @ self.fit.operator for x in self._matrices(rows, None)])
+        solved = np.vstack([x @ self.fit.operator for x, _ in self._matrices(rows, None)])
         return self.fit.model.design.dense().times(solved) * self.fit.weights
 
     def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
@@ -152,13 +155,15 @@ class AdditiveSmoother(LocalSmoother):
         eta = design.times(coefficients) + self.frame.schema.offset(rows.columns)
         return eta, np.abs(quadratic_forms(design, covariance))
 
-    def _matrices(self, rows: Rows, part: Part | None) -> Iterator[Array]:
+    def _matrices(self, rows: Rows, part: Part | None) -> Iterator[tuple[Array, Any]]:
+        """A batch of rows at a time, with the offset of a difference."""
         layout = self.fit.model.layout
         for batch in Points(rows.columns, rows.count).batches(len(self.fit.cross)):
             if part is None:
-                yield layout.design(batch.columns, batch.count).transposed_matrix().T
+                yield layout.design(batch.columns, batch.count).transposed_matrix().T, 0.0
             else:
-                yield self._padded(part_rows(self.frame.schema, layout, part, batch.columns, batch.count))
+                design, offset = part_design(self.frame.schema, layout, part, batch.columns, batch.count)
+                yield self._padded(design.transposed_matrix().T), offset
 
     def _padded(self, rows: Array) -> Array:
         return np.pad(rows, [(0, 0), (0, len(self.fit.cross) - rows.shape[1])])

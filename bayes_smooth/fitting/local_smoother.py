@@ -1,7 +1,7 @@
 """What lone and additive local fits share behind the `Smoother` interface: chiefly, how bands are put together."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,7 @@ class LocalSmoother:
 
     converged = True  # A fit that does not converge is refused.
     serial = sampling = None
+    draw_count = DRAWS
 
     # What a subclass provides. `corrected` asks for the fit less its bias, with variances that follow `noise`.
 
@@ -126,7 +127,8 @@ class LocalSmoother:
             even = self.fit.dispersion / weights
             weights = weights / self.noise_variances(rows) if corrected else weights
             if not family.is_linear:
-                return Band(family.mean(estimate), *self._new_outcomes(centre, spread, weights, request.level))
+                mean = bands.on_response_scale(bands.normal(estimate, se, request.level), family)
+                return self._new_outcomes(mean, centre, spread, weights, request.level)
             se, spread = np.sqrt(se**2 + even), np.sqrt(spread**2 + self.fit.dispersion / weights)
         multiplier = student_quantile(self.dof(corrected), (1 + request.level) / 2)
         if request.band == "simultaneous":
@@ -146,6 +148,9 @@ class LocalSmoother:
         errors = self.errors(part, True)(rows)
         return self.estimates(rows, part, True)[0] + self.sigma * self._sigma_ratios(True)[: len(errors), None] * errors
 
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        yield self.draws(rows, part)
+
     def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
         return float(np.quantile(self._largest(part, corrected), level))
 
@@ -163,7 +168,7 @@ class LocalSmoother:
     def _largest(self, part: Part | None, corrected: bool) -> Array:
         """By simulation: over the range of a single predictor, and otherwise over the observed rows."""
         keys, rows = tuple(self.frame.schema.predictors) if part is None else part.columns, self.frame.used
-        if len(keys) == 1:
+        if len(keys) == 1 and self.frame.schema.predictors[keys[0]].kind.name != "factor":
             grid = self.grid(part or Part(keys))
             rows = Points({keys[0]: grid}, len(grid))
         errors = self.errors(part, corrected)
@@ -177,19 +182,16 @@ class LocalSmoother:
         dof = min(self.dof(corrected), 1e12)
         return np.sqrt(dof / np.random.default_rng([self.seed, 1]).chisquare(dof, DRAWS))
 
-    def _new_outcomes(self, centre: Array, spread: Array, weights: Array, level: float) -> Any:
+    def _new_outcomes(self, mean: Band, centre: Array, spread: Array, weights: Array, level: float) -> Band:
         from scipy.special import ndtri
 
         likelihood = self.fit.likelihood
-        # A local fit far from its data can be wild, and SciPy has no quantiles for astronomical counts.
-        highest = min(1e3 * (self.frame.response.max() + likelihood.anchor), likelihood.family.support[1] - 1e-12)
-        limits = np.sort(likelihood.family.predictor(np.array([1e-12 * likelihood.anchor, highest])))
         scores = ndtri((np.arange(128) + 0.5) / 128)
         shape = np.log([max(self.sigma, 1e-12)]) if likelihood.family.has_dispersion else likelihood.shape
         shapes = np.repeat(shape[:, None], len(scores), axis=1)
 
-        def outcomes(rows: slice) -> tuple[Array, ...]:
-            eta = (centre[rows, None] + spread[rows, None] * scores).clip(*limits)
-            return bands.new_observation(likelihood.family, eta, shapes, weights[rows], level)
+        def outcomes(rows: slice) -> Band:
+            eta, own = centre[rows, None] + spread[rows, None] * scores, Band(*(column[rows] for column in mean))
+            return bands.new_observation(likelihood.family, own, eta, shapes, weights[rows], level)
 
-        return joined(map(outcomes, chunks(len(centre), len(scores))))
+        return Band(*joined(map(outcomes, chunks(len(centre), len(scores)))))

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.curves.marginals import Band
+from bayes_smooth.fitting.methods import USUAL_DRAWS
 from bayes_smooth.model.layout import Layout, Term
 from bayes_smooth.model.schema import Points, Schema
 from bayes_smooth.posterior.types import Posterior
@@ -66,8 +67,9 @@ def normal_below(schema: Schema, layout: Layout, posterior: Posterior) -> float:
         is_factor = one.kind.name == "factor"
         values = rng.uniform(one.low, one.high + is_factor, _PROBES)
         columns[key] = np.floor(values) if is_factor else values
+    coefficients = posterior.draws.coefficients
     try:
-        draws = layout.design(columns, _PROBES).dense().times(posterior.draws.coefficients)
+        draws = layout.design(columns, _PROBES).dense().times(coefficients[:: max(len(coefficients) // USUAL_DRAWS, 1)])
     except SmoothError:
         # An expression of several columns need not be finite at such rows.
         return 0.0

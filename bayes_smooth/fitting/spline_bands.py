@@ -1,28 +1,32 @@
 """A spline fit's estimates, bands and draws at any rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, joined
-from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.core.threads import in_parallel, one_thread
 from bayes_smooth.curves import bands
-from bayes_smooth.curves.marginals import Band, Sample
+from bayes_smooth.curves.marginals import Band, Sample, central
 from bayes_smooth.curves.smoother import Part, Request, Rows
 from bayes_smooth.fitting import shortcuts
+from bayes_smooth.fitting.methods import check_draws
+from bayes_smooth.model.contrasts import TwoLevels, part_design
 from bayes_smooth.model.design import Design
 from bayes_smooth.model.layout import Layout
-from bayes_smooth.model.parts import part_rows
 from bayes_smooth.model.schema import Points, Schema
 from bayes_smooth.penalized.noise import NoiseCurve
-from bayes_smooth.posterior.types import Posterior, Sampled
+from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.types import Draws, Posterior, Sampled
 
 # A fit to more rows than this takes the `shortcuts`, however many rows it is asked about.
 _LARGE_FIT = 5000
 _MOST_TABLES = 16
+# The most values of a curve's draws in one step, whatever the numbers of draws and of rows.
+_STEP_ENTRIES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,28 @@ class SplineBands:
     n: int
     _tables: dict[Request, shortcuts.Table] = field(default_factory=dict, init=False)
 
+    @property
+    def draw_count(self) -> int:
+        """Known without making the draws."""
+        posterior: Any = self.posterior.parts[0] if isinstance(self.posterior, Blend) else self.posterior
+        return len(posterior.draws.shape) if isinstance(posterior, Sampled) else posterior.count
+
+    @property
+    def draws(self) -> Draws:
+        if not isinstance(self.posterior, Sampled):
+            check_draws(self.draw_count, len(self.posterior.mean))
+        return self.posterior.draws
+
+    def steps(self, count: int, most: int) -> Iterator[slice]:
+        """Slices of `count` rows: `most` at a time, or fewer if there are very many draws at each."""
+        return chunks(count, _STEP_ENTRIES, least=min(most, max(_STEP_ENTRIES // self.draw_count, 2)))
+
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        coefficients = self.draws.coefficients
+        design, offset = one_thread(self._design)(Points(rows.columns, rows.count), part)
+        for some in chunks(len(coefficients), _STEP_ENTRIES, least=max(_STEP_ENTRIES // rows.count, 2)):
+            yield one_thread(design.times)(coefficients[some]) + offset
+
     def mean(self, rows: Rows) -> Array:
         family, posterior = self.schema.family, self.posterior
         if family.is_linear or family.is_robust or not isinstance(posterior, Sampled):
@@ -43,7 +69,7 @@ class SplineBands:
             return family.mean(eta + self.schema.offset(rows.columns))
 
         def exact(_: Points, design: Design, offset: Any) -> list[Array]:
-            return [family.mean(posterior.values(design, offset)).mean(0)]
+            return [bands.sampled_moments(_ordered(posterior, design, offset), family)[0]]
 
         return self._either(rows, Request(), lambda band: bands.normal_moments(band, family)[:1], exact)[0]
 
@@ -51,23 +77,32 @@ class SplineBands:
         """A simultaneous band needs its `largest_deviations`."""
         family = self.schema.family
 
-        def finished(band: Band, marginals: Any = None) -> Band:
+        is_bent = request.scale != "link" and not family.is_linear
+
+        def finished(band: Band, moments: Any = None) -> Band:
             if request.band == "simultaneous":
                 band = bands.simultaneous(band, deviations, request.level)
-            if request.scale == "link" or family.is_linear:
+            if not is_bent or family.is_robust:
                 return band
             found = bands.on_response_scale(band, family)
-            if isinstance(marginals, Sample):
-                return Band(*Sample(family.mean(marginals.values)).moments(), *found[2:])
-            return (
-                Band(*bands.normal_moments(band, family), *found[2:]) if isinstance(self.posterior, Sampled) else found
-            )
+            if not isinstance(self.posterior, Sampled):
+                return found
+            estimate, se = moments or bands.normal_moments(band, family)
+            return found._replace(estimate=estimate, se=se).holding_estimate()
+
+        def of_mean(design: Design, offset: Any) -> Band:
+            if not (is_bent and isinstance(self.posterior, Sampled)):
+                return finished(self.posterior.marginals(design, offset).band(request.level))
+            ordered = _ordered(self.posterior, design, offset)
+            band = Band(*Sample(ordered).moments(), *central(ordered, request.level)).holding_estimate()
+            return finished(band, bands.sampled_moments(ordered, family))
 
         def exact(batch: Points, design: Design, offset: Any) -> Band:
-            if request.band == "prediction":
-                return self._new_observations(batch, design, offset, request.level)
-            marginals = self.posterior.marginals(design, offset)
-            return finished(marginals.band(request.level), marginals)
+            if request.band != "prediction":
+                return of_mean(design, offset)
+            if family.is_linear:
+                return self._with_normal_noise(batch, design, offset, request.level)
+            return self._new_observations(batch, design, offset, of_mean(design, offset), request.level)
 
         return Band(*self._either(rows, request, finished, exact))
 
@@ -77,7 +112,7 @@ class SplineBands:
         def batch(points: Points) -> list[Any]:
             design, offset = self._design(points, part)
             design, offsets = design.dense(), np.broadcast_to(offset, points.count)
-            each = chunks(points.count, 2048 if isinstance(self.posterior, Sampled) else 64, least=32)
+            each = self.steps(points.count, 32) if isinstance(self.posterior, Sampled) else [slice(None)]
             return [work(points.at(some), design.rows(some), offsets[some]) for some in each]
 
         batches = Points(rows.columns, rows.count, weights=rows.weights).batches(64)
@@ -88,16 +123,16 @@ class SplineBands:
 
     def largest_deviations(self, rows: Rows, part: Part | None) -> Array:
         # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
-        errors = self.posterior.draws.coefficients - self.posterior.mean
+        errors = self.draws.coefficients - self.posterior.mean
         size = abs(errors).max() + 1e-300
         is_even = abs(errors[0]).min() > 1e-12 * size and abs(self.layout.transform).max() < 1e12
         errors = (errors / size).astype(np.float32 if is_even else float, order="F")
 
         def largest(points: Points) -> Array:
             design = self._design(points, part)[0].dense()
-            se = self._sd(design)
+            se = self._sd(design, points.count)
             standard, found = design.scaled(size / np.where(se > 0, se, np.inf), errors.dtype), np.zeros(len(errors))
-            for some in chunks(points.count, 1024, least=32):
+            for some in self.steps(points.count, 64):
                 drawn = standard.rows(some).times(errors)
                 found = np.maximum(found, np.abs(drawn, out=drawn).max(1))
             return found[:, None]
@@ -106,21 +141,30 @@ class SplineBands:
 
     def _design(self, rows: Points, part: Part | None) -> tuple[Design, Any]:
         if part is not None:
-            return Design(part_rows(self.schema, self.layout, part, rows.columns, rows.count)), 0.0
+            return part_design(self.schema, self.layout, part, rows.columns, rows.count)
         return self.layout.design(rows.columns, rows.count), self.schema.offset(rows.columns)
 
-    def _sd(self, design: Design) -> Array:
-        posterior = self.posterior
-        return posterior.sd(design) if isinstance(posterior, Sampled) else posterior.marginals(design).moments()[1]
+    def _sd(self, design: Design | TwoLevels, count: int) -> Array:
+        posterior, rows = self.posterior, cast(Design, design)
+        if not isinstance(posterior, Sampled):
+            return posterior.marginals(rows).moments()[1]
+        if isinstance(design, Design):
+            return posterior.sd(design)
+        # The draws' covariance is not kept between two levels.
+        return np.concatenate([posterior.marginals(rows.rows(some)).moments()[1] for some in self.steps(count, 32)])
 
-    def _new_observations(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
-        family, weights, estimate = self.schema.family, self.schema.weights_at(rows), self.mean(rows)
-        variances = self.noise_variances(rows)
-        if family.is_linear:
-            return self.posterior.marginals(design, offset, variances / weights).band(level)._replace(estimate=estimate)
-        draws, weights = self.posterior.draws, weights / np.atleast_2d(variances).mean(0)
+    def _with_normal_noise(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
+        noise = self.noise_variances(rows) / self.schema.weights_at(rows)
+        band = self.posterior.marginals(design, offset, noise).band(level)._replace(estimate=self.mean(rows))
+        if isinstance(self.posterior, Sampled):
+            # The mixture is over some of the draws, whose spread may by chance be less than that of all.
+            band = band._replace(se=np.maximum(band.se, self.posterior.sd(design)))
+        return band.holding_estimate()
+
+    def _new_observations(self, rows: Points, design: Design, offset: Any, mean: Band, level: float) -> Band:
+        draws, weights = self.draws, self.schema.weights_at(rows) / np.atleast_2d(self.noise_variances(rows)).mean(0)
         eta = design.times(draws.coefficients) + offset
-        return Band(estimate, *bands.new_observation(family, eta.T, draws.shape.T, weights, level))
+        return bands.new_observation(self.schema.family, mean, eta.T, draws.shape.T, weights, level)
 
     def _either(self, rows: Rows, request: Request, quick: Callable[[Band], Any], exact: Callable[..., Any]) -> Any:
         """Columns that `quick` makes of a shortcut's band, and that `exact` gives at any rows that are left."""
@@ -156,11 +200,18 @@ class SplineBands:
 
     def _as_normal(self, rows: Points, level: float, is_new: bool) -> Band:
         design, offset = self._design(rows, None)
-        sd = self._sd(design)
+        estimate, sd = design.times(self.posterior.mean) + offset, self._sd(design, rows.count)
         noise = np.exp(2 * self.posterior.draws.shape[:, 0]).mean() / self.schema.weights_at(rows) if is_new else 0
-        sd = np.where(sd <= self._normal_below, np.sqrt(sd**2 + noise), np.nan)
-        return bands.normal(design.times(self.posterior.mean) + offset, sd, level)
+        serves = (sd <= self._normal_below) & bands.is_mild(estimate, sd, self.schema.family)
+        return bands.normal(estimate, np.where(serves, np.sqrt(sd**2 + noise), np.nan), level)
 
     @cached_property
     def _normal_below(self) -> float:
         return shortcuts.normal_below(self.schema, self.layout, self.posterior)
+
+
+def _ordered(posterior: Sampled, design: Design, offset: Any) -> Array:
+    """The draws of η, sorted at each row: shape (rows, draws)."""
+    values = np.ascontiguousarray(posterior.values(design, offset).T)
+    values.sort(axis=1)
+    return values

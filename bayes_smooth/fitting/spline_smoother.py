@@ -1,12 +1,13 @@
 """A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, chunks, joined
+from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.curves.marginals import Band
@@ -19,7 +20,7 @@ from bayes_smooth.model.parts import curve_columns, effect_rows, fixed_effects, 
 from bayes_smooth.model.schema import Points, Schema
 from bayes_smooth.penalized.noise import NoiseCurve
 from bayes_smooth.posterior.convergence import Convergence
-from bayes_smooth.posterior.types import Posterior, Sampled
+from bayes_smooth.posterior.types import Draws, Posterior, Sampled
 
 _MOST_EIGENVALUES = 2500
 
@@ -88,7 +89,7 @@ class SplineSmoother:
     def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
         """The coefficients of the parametric terms, or of one factor, by name."""
         names, rows = effect_rows(self.schema, self.layout, label)
-        each = (self.posterior.marginals(rows.rows(some)).band(level) for some in chunks(rows.n, 256))
+        each = (self.posterior.marginals(rows.rows(some)).band(level) for some in self._bands.steps(rows.n, 256))
         return names, Band(*joined(each))
 
     @one_thread
@@ -102,8 +103,20 @@ class SplineSmoother:
 
     @one_thread
     def draws(self, rows: Rows, part: Part | None) -> Array:
-        coefficients = self.posterior.draws.coefficients
+        coefficients = self.parameter_draws.coefficients
         return np.hstack(self._bands.each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
+
+    @property
+    def draw_count(self) -> int:
+        return self._bands.draw_count
+
+    @property
+    def parameter_draws(self) -> Draws:
+        """The posterior's draws, or a refusal if they are too large to make."""
+        return self._bands.draws
+
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        return self._bands.draw_batches(rows, part)
 
     def noise_variances(self, rows: Rows) -> Any:
         return self._bands.noise_variances(rows)
@@ -112,7 +125,7 @@ class SplineSmoother:
         return grid_for(self.schema, self.layout, part)
 
     def period(self, part: Part) -> float | None:
-        return period_of(self.layout, part)
+        return period_of(self.schema, self.layout, part)
 
     @one_thread
     def leverage(self) -> Array:
@@ -133,7 +146,7 @@ class SplineSmoother:
     @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
         model = self.training.model
-        matrix = model.design.dense().times(self._solved(rows)) * self._working_weights()
+        matrix = model.design.times(self._solved(rows)) * self._working_weights()
         return matrix if model.frame.whitener is None else matrix @ model.frame.whitener
 
     @one_thread

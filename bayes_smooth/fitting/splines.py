@@ -9,7 +9,7 @@ import numpy as np
 from bayes_smooth.core.errors import SmoothError, one_of, warn
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family
-from bayes_smooth.fitting.methods import BAYESIAN, NUTS, Bayes
+from bayes_smooth.fitting.methods import BAYESIAN, NUTS, Bayes, check_draws
 from bayes_smooth.fitting.remarks import doubts, remarks
 from bayes_smooth.fitting.settings import Settings
 from bayes_smooth.fitting.spline_smoother import Correlation, SplineSmoother
@@ -56,6 +56,7 @@ def from_pilot(twin: Pilot, method: str | Bayes, settings: Settings) -> SplineSm
     # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
     unwhitened = pilot.model if pilot.serial is None else pilot.serial.plain
     training, layout = Training(pilot, twin, settings, priors_for(unwhitened, chosen)), pilot.model.layout
+    check_draws(method.draws if isinstance(method, Bayes) else 0, layout.penalties.shape[1])
     has_joint_noise = pilot.model.frame.schema.noise is not None and pilot.serial is None
     is_exact = pilot.spectrum is not None and not has_joint_noise and not (isinstance(method, NUTS) and pilot.serial)
     if not isinstance(method, Bayes):

@@ -37,14 +37,8 @@ def fixed_effects(layout: Layout, effects: Callable[[str], tuple[list[Any], Band
 
 
 def part_rows(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> Array:
-    if part.contrast is None:
-        return sum(_rows(schema, layout, term, part, columns, n) for term in _terms(layout, part))  # type: ignore[return-value]
-    # Whatever does not involve the factor cancels, so any value will do for the other predictors.
-    key, *codes = part.contrast
-    filled = {name: np.full(n, predictor.high) for name, predictor in schema.predictors.items()} | dict(columns)
-    whole = Part(part.columns, None, part.derivative)
-    first, second = (part_rows(schema, layout, whole, filled | {key: np.full(n, float(code))}, n) for code in codes)
-    return first - second
+    """Of a curve that is not a difference, over the dense coefficients."""
+    return sum(term_rows(schema, layout, term, part, columns, n) for term in _terms(layout, part))  # type: ignore[return-value]
 
 
 def grid_for(schema: Schema, layout: Layout, part: Part) -> Array:
@@ -64,8 +58,12 @@ def grid_between(breaks: Array) -> Array:
     return np.unique(np.interp(np.arange(places[-1] + 1), places, breaks))
 
 
-def period_of(layout: Layout, part: Part) -> float | None:
+def period_of(schema: Schema, layout: Layout, part: Part) -> float | None:
     terms = [term for term in _terms(layout, part) if term.source.variables]
+    if part.contrast is not None:
+        if any(part.columns[0] in offset.names for offset in schema.formula.offsets):
+            return None
+        terms = [term for term in layout.terms if part.columns[0] in term.names + (term.by.names if term.by else ())]
     if terms and all(_is_exact(term, part) and term.basis.splines.wraps for term in terms):
         return float(np.ptp(terms[0].basis.splines.breaks))
     return None
@@ -108,19 +106,22 @@ def _is_exact(term: Term, part: Part) -> bool:
     return is_plain and (term.by is None or part.term is not None or part.columns[0] not in term.by.names)
 
 
-def _rows(schema: Schema, layout: Layout, term: Term, part: Part, columns: Columns, n: int) -> Array:
+def term_rows(schema: Schema, layout: Layout, term: Term, part: Part, columns: Columns, n: int) -> Array:
     def at(values: Columns, derivative: int = 0) -> Array:
         rows = layout.part(term, values, n, derivative)
         return rows if part.term is not None or term.by is None else rows * term.multiplier(values)[:, None]
 
     if not part.derivative or _is_exact(term, part):
         return at(columns, part.derivative)
-    predictor = schema.predictors[part.columns[0]]
-    return _differenced(at, columns, part.columns[0], part.derivative, predictor.high - predictor.low)
+    return derivative_of(schema, part, columns, at)
 
 
-def _differenced(at: Callable[[Columns], Array], columns: Columns, key: str, order: int, span: float) -> Array:
-    """Central differences, with the step that balances truncation against rounding."""
+def derivative_of(schema: Schema, part: Part, columns: Columns, at: Callable[[Columns], Array]) -> Array:
+    """The part's derivative of some rows: central differences, with a step that balances truncation and rounding."""
+    if not (order := part.derivative):
+        return at(columns)
+    key = part.columns[0]
+    span = schema.predictors[key].high - schema.predictors[key].low
     x = columns[key]
     step = 10 ** (-14 / (order + 2)) * np.where(x == 0, span, np.minimum(span, np.maximum(abs(x), 1e-3 * span)))
     shifted = ({**columns, key: x + (order / 2 - count) * step} for count in range(order + 1))

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 from bayes_smooth.curves.smoother import Part
-from bayes_smooth.fitting.curve import difference_part
+from bayes_smooth.fitting.curve import crossed_keys, difference_part, with_keys
 from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.fitting.training import NoRows
@@ -25,8 +25,9 @@ def without_rows(fit: Fit) -> Fit:
         levels = schema.predictors[str(by.key)].kind.levels
         for pair in itertools.combinations(levels if len(levels) <= MOST_CONTRASTED else (), 2):
             part, mirrored = (difference_part(schema, by.names[0], a, b, 0) for a, b in (pair, pair[::-1]))
-            if len(part.columns) > 1:
-                deviations[part] = deviations[mirrored] = smoother.largest_deviations(part)
+            for keys in ([], crossed_keys(schema, part)):
+                if len((wider := with_keys(part, keys)).columns) > 1:
+                    deviations[wider] = deviations[with_keys(mirrored, keys)] = smoother.largest_deviations(wider)
     absent = NoRows(smoother.training.priors)
     kept = replace(smoother, training=absent, deviations=deviations, notes=smoother.notes + fit.serious_findings)  # type: ignore[arg-type]
     return replace(fit, smoother=kept, frame=absent)  # type: ignore[arg-type]

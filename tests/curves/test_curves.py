@@ -22,9 +22,10 @@ def test_mixture_bounds_equal_a_root_finders(seed, dof, level, apart):
     weights, centres, scales = rng.dirichlet(np.ones(5)), rng.normal(0, apart, (2, 5)), rng.lognormal(0, 0.5, (2, 5))
     band = StudentMixture(weights, centres, scales, dof).band(level)
     for row in range(2):
-        for bound, share in ((band.lower, (1 - level) / 2), (band.upper, (1 + level) / 2)):
+        for bound, share, outer in ((band.lower, (1 - level) / 2, min), (band.upper, (1 + level) / 2, max)):
             gap = lambda q: stats.t.cdf(q, dof, centres[row], scales[row]) @ weights - share  # noqa: B023, E731
-            assert bound[row] == pytest.approx(optimize.brentq(gap, -1e3, 1e3), abs=1e-3 * band.se[row])
+            expected = outer(optimize.brentq(gap, -1e3, 1e3), weights @ centres[row])
+            assert bound[row] == pytest.approx(expected, abs=1e-3 * band.se[row])
 
 
 @pytest.mark.parametrize("method", ["bayes", "reml"])

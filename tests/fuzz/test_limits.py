@@ -12,6 +12,10 @@ x, z, noise = np.random.default_rng(0).uniform(size=(3, ROWS))
 DATA = {"x": x, "z": z, "y": x + noise, "g": np.arange(ROWS) // 3}
 
 
+def few(draws):
+    return bs.smooth(x[:200], np.sin(6 * x[:200]) + noise[:200], k=6, method=bs.Bayes(draws=draws), sigma="constant")
+
+
 @pytest.mark.parametrize(
     "call, stated",
     [
@@ -29,6 +33,11 @@ DATA = {"x": x, "z": z, "y": x + noise, "g": np.arange(ROWS) // 3}
         (lambda: bs.smooth(x, noise, method="reml").smoother_matrix(), "100,000,000"),
         (lambda: bs.loess(x, noise, span=0.5).smoother_matrix(), "100,000,000"),
         (lambda: bs.smooth(x, noise, method="reml").curve().draws(np.linspace(0, 1, 30_000)), "100,000,000"),
+        (lambda: bs.smooth(x, noise, k=200, method=bs.Bayes(draws=10**6)), "100,000,000"),
+        (lambda: bs.fit("y ~ s(x) + (1|g)", DATA, method=bs.Bayes(draws=10**5)), "100,000,000"),
+        (lambda: few(10**6).curve().draws(), "100,000,000"),
+        (lambda: few(10**6).to_arviz(), "100,000,000"),
+        (lambda: few(4000).prior_curves(x, count=100_000), "100,000,000"),
         (lambda: bs.smooth(1e101 * x, noise), "too extreme"),
     ],
 )
@@ -38,6 +47,26 @@ def test_a_refusal_states_the_limit_and_costs_little(call, stated):
         with pytest.raises(bs.SmoothError, match=stated):
             call()
         assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda curve: curve.peak().upper,
+        lambda curve: curve.crossing(0.0).lower,
+        lambda curve: curve.probability_rising(0.1, 0.25, throughout=True),
+        lambda curve: curve.predict(band="simultaneous").upper.max(),
+    ],
+)
+def test_many_draws_are_taken_in_batches(ask):
+    """All the draws on a grid would take 400 MB or more."""
+    many, usual = few(250_000).curve(), ask(few(4000).curve())
+    tracemalloc.start()
+    try:
+        assert ask(many) == pytest.approx(usual, abs=0.03)
+        assert tracemalloc.get_traced_memory()[1] < 150e6
     finally:
         tracemalloc.stop()
 
