@@ -112,7 +112,7 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     """The band of a new response, from that of its `mean`, draws of η (points, draws) and shapes (shapes, draws).
 
     The bounds are equal-tailed: the family's distribution function is averaged over evenly spaced ranks of η, and
-    inverted. `se` adds the noise to that of the mean.
+    inverted. `se` is that mixture's sd, and never below that of the mean.
     """
     ranks = np.argsort(eta, axis=1)[:, ((np.arange(128) + 0.5) * eta.shape[1] / 128).astype(int)]
     eta = np.take_along_axis(eta, ranks, axis=1)
@@ -133,7 +133,9 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
             own = np.where(np.isnan(own), np.round(law.mean() + student_quantile(np.inf, probability) * law.std()), own)
         found = _quantile(lambda y: law.cdf(y[:, None] / stretch).mean(1), probability, own * stretch, is_count)
         bounds.append(found / multiple + 0.0)
-    sd = np.hypot(np.sqrt((law.var() * stretch**2).mean(1)) / multiple, np.maximum(means.std(1), mean.se))
+    noise = np.sqrt((law.var() * stretch**2).mean(1)) / multiple
+    # The ranks miss the tails of a vague mean. Its own se takes over once they miss half as much as the noise adds.
+    sd = np.maximum(np.hypot(noise, means.std(1)), np.hypot(noise * 0.5**0.5, mean.se))
     # Student's noise may have no variance. The sd of the normal law with the same bounds then stands in.
     stand_in = np.maximum((bounds[1] - bounds[0]) / (2 * student_quantile(np.inf, probability)), mean.se)
     return with_width(Band(mean.estimate, np.where(np.isfinite(sd), sd, stand_in), *bounds), family)
