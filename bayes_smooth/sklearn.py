@@ -12,11 +12,11 @@ try:
 except ImportError as error:
     raise ImportError('The estimators need scikit-learn: pip install "bayes-smooth[sklearn]".') from error
 
+from bayes_smooth.api.fitting import fit
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import column_names, index_of
-from bayes_smooth.fitting.api import fit
 
 # A column with fewer distinct values is a plain term; and the curves share the rows, at least this many to each.
 _LEAST_DISTINCT, _ROWS_FOR_A_CURVE = 5, 8

@@ -13,13 +13,13 @@ from bayes_smooth.cli.destinations import check_destinations
 from bayes_smooth.cli.streams import show, tell
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError, one_of
-from bayes_smooth.curves.marginals import Band
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import as_family
 from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import AS_WRITTEN
 from bayes_smooth.files.parquet import refusing_damage
-from bayes_smooth.fitting.tables import request
-from bayes_smooth.model.schema import Schema
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.tables import request
 
 NOT_CONVERGED = 3
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+from bayes_smooth.api.fitting import variables_of
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import LABELS, OPEN, Spelling
 from bayes_smooth.files.reading import read_file
-from bayes_smooth.fitting.api import variables_of
-from bayes_smooth.model.parser import parse
+from bayes_smooth.formula.parser import parse
 
 
 def training_data(options: Namespace) -> Any:

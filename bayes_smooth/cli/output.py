@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.api.fit import Fit
 from bayes_smooth.cli.streams import show
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.curves.marginals import Band
-from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.posterior.marginals import Band
 
 
 def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.api.fit import Fit
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.twin import reml_twin
+from bayes_smooth.formula.calls import Formula
 from bayes_smooth.inference.nested import Nested
-from bayes_smooth.model.formula import Formula
-from bayes_smooth.model.layout import PARAMETRIC
+from bayes_smooth.inference.twin import reml_twin
+from bayes_smooth.terms.layout import PARAMETRIC
 
 
 @dataclass(frozen=True, repr=False)

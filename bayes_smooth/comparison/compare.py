@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from bayes_smooth.api.engines import settings_of
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.api.fitting import read_call
+from bayes_smooth.choose.settings import Settings
 from bayes_smooth.comparison import simulation, views
 from bayes_smooth.comparison.anova import check_same_rows
 from bayes_smooth.comparison.methods import METHODS, Fits, fit_methods
@@ -14,13 +18,9 @@ from bayes_smooth.comparison.table import table_of
 from bayes_smooth.core.errors import SmoothError, checks_keywords
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family
-from bayes_smooth.fitting.api import read_call
-from bayes_smooth.fitting.engines import settings_of
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.settings import Settings
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.fitting.summary import Summary, text_table
 from bayes_smooth.plots.comparison import View, draw_views
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.results.summary import Summary, text_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)

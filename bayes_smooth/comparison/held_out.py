@@ -12,25 +12,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.api.engines import settings_of, smoother_for
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.comparison.reweighting import by_draws, by_quadrature
 from bayes_smooth.comparison.serial import serial_errors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
-from bayes_smooth.core.linalg import Arrow
-from bayes_smooth.curves.marginals import Band
-from bayes_smooth.curves.smoother import Request
-from bayes_smooth.fitting.engines import settings_of, smoother_for
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.local_smoother import LocalSmoother
-from bayes_smooth.fitting.methods import BAYESIAN
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
 from bayes_smooth.local.likelihood import NotConverged
-from bayes_smooth.model.mixed import MixedModel
-from bayes_smooth.penalized.solution import Solution
-from bayes_smooth.penalized.spectrum import score
+from bayes_smooth.local.smoother import LocalSmoother
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.solution import Solution
+from bayes_smooth.modes.spectrum import score
 from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.results.smoother import Request
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # Either step changes a term's edf by about a third.
 _LOG_LAM_STEP, _WINDOW_STEP = 1.25, 1.35
@@ -72,7 +72,7 @@ def held_out(fit: Fit, band: Band) -> Array:
         moves = sum(_move(centre, low, high, fit.method, dispersion, fit) for low, high in pairs if low and high)
         eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
         eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
-        eta = eta if fit.schema.family.is_linear else _with_refits(fit, band.estimate, eta)
+        eta = eta if fit.schema.family.is_least_squares else _with_refits(fit, band.estimate, eta)
     elif isinstance(smoother.posterior, Mixture | Blend) and not is_serial:
         eta = by_quadrature(model, smoother.posterior)
     else:
@@ -127,7 +127,7 @@ def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float
     return slopes * (np.clip((pulls - tilt) / curvature, -1, 1) - np.clip(-tilt / curvature, -1, 1))
 
 
-def _linearised(model: MixedModel, eta: Array, shape: Array, variances: Array, *figures: float) -> Trial:
+def _linearised(model: Model, eta: Array, shape: Array, variances: Array, *figures: float) -> Trial:
     """With the observed information, which for heavy tails is far from the expected. `variances` are η's, over σ²."""
     _, slopes, curvatures = model.family.loss(model.frame.response, eta, model.weights, shape, 2)
     curvatures = np.where(curvatures == 0, 1e-100, curvatures)

@@ -4,15 +4,15 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.api.fitting import fit_frame
+from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Gaussian
-from bayes_smooth.fitting.api import fit_frame
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.settings import Settings
-from bayes_smooth.fitting.twin import as_spline, with_smooths
-from bayes_smooth.model.formula import SmoothCall
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.formula.calls import SmoothCall
+from bayes_smooth.inference.twin import as_spline, with_smooths
+from bayes_smooth.modes.pilot import Pilot
 
 METHODS = ("bayes", "reml", "gcv", "cv", "loess")
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, joined
-from bayes_smooth.curves.bands import normal, normal_moments
 from bayes_smooth.families import Family
-from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.modes.model import Model
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.quadrature import Mixture
 from bayes_smooth.posterior.types import Draws
+from bayes_smooth.results.bands import normal, normal_moments
 
 # The draws of λ that are used. With many rows each costs more, and one row moves λ less.
 _MOST_NODES, _LEAST_NODES, _ROWS_TIMES_NODES = 128, 8, 64_000
@@ -30,7 +30,7 @@ class Quadratic(NamedTuple):
     weights: Array
 
 
-def by_quadrature(model: MixedModel, posterior: Mixture | Blend) -> Array:
+def by_quadrature(model: Model, posterior: Mixture | Blend) -> Array:
     """η without each row, exactly: a node's weight is divided by its Student density for that row."""
     variances = np.concatenate([part.scales for part in getattr(posterior, "parts", [posterior])]) ** 2
     found = np.empty(model.n)
@@ -47,7 +47,7 @@ def by_quadrature(model: MixedModel, posterior: Mixture | Blend) -> Array:
     return found
 
 
-def by_draws(model: MixedModel, mean: Array, draws: Draws) -> Array:
+def by_draws(model: Model, mean: Array, draws: Draws) -> Array:
     """η of each row's mean response without that row, from a posterior's `mean` and `draws`.
 
     Only λ and the shapes are reweighted. The coefficients are integrated out, since their own importance weights have
@@ -90,10 +90,10 @@ def _of_mean_response(family: Family, centre: Array, sd: Array) -> Array:
     return np.where(np.isfinite(found), found, centre)
 
 
-def _expected_loss(model: MixedModel, mean: Array, draws: Draws) -> Quadratic:
+def _expected_loss(model: Model, mean: Array, draws: Draws) -> Quadratic:
     """The rows' own slopes and curvatures, averaged over the posterior. Fisher's weights would miss how a row pulls."""
     family, y, eta = model.family, model.frame.response, model.predictor(mean)
-    if family.is_linear:
+    if family.is_least_squares:
         return Quadratic(eta, model.weights * (eta - y), model.weights)
     some = slice(0, None, max(1, len(draws.shape) // _LOSS_DRAWS))
     coefficients, shape = draws.coefficients[some], draws.shape[some].T[..., None]

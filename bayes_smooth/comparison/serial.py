@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.modes.model import Model
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # In the number that sets ρ: the step of the differences, and the most that one row may move it.
 _STEP, _LONGEST_MOVE = 0.05, 0.3
@@ -43,7 +43,7 @@ def serial_errors(smoother: SplineSmoother, left_out: Array) -> Array:
     return centre.errors + by_lam + moves * (high.errors - low.errors) / 2
 
 
-def _deletions(model: MixedModel, lam: Array) -> Deletions:
+def _deletions(model: Model, lam: Array) -> Deletions:
     """Removing the combination c of the whitened rows moves η at x by −xᵀH⁻¹Xᵀc · cᵀr / (cᵀW⁻¹c − cᵀXH⁻¹Xᵀc)."""
     from scipy.sparse import diags_array, eye_array
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.api.coverage import trials
+from bayes_smooth.api.engines import settings_of, smoother_for
+from bayes_smooth.api.fit import Fit
 from bayes_smooth.core.errors import SmoothError, number
-from bayes_smooth.curves.smoother import Smoother
-from bayes_smooth.fitting.accuracy import truth_at
-from bayes_smooth.fitting.coverage import trials
-from bayes_smooth.fitting.engines import settings_of, smoother_for
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.model.frame import Frame
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.results.accuracy import truth_at
+from bayes_smooth.results.smoother import Smoother
 
 
 def simulate(fits: Mapping[str, Fit], truth: Any, sigma: float | None, repeats: int, seed: int) -> Any:

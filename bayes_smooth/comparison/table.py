@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.api.fit import Fit
 from bayes_smooth.comparison.held_out import held_out, log_shapes
 from bayes_smooth.comparison.methods import Fits
-from bayes_smooth.curves.bands import on_response_scale
-from bayes_smooth.curves.smoother import Request
-from bayes_smooth.fitting.fit import Fit
+from bayes_smooth.results.bands import on_response_scale
+from bayes_smooth.results.smoother import Request
 
 
 def table_of(found: Fits) -> Any:
@@ -54,5 +54,5 @@ def table_of(found: Fits) -> Any:
 
 def _noise(fit: Fit) -> str:
     family, is_uneven = fit.schema.family, fit.smoother.noise is not None
-    words = ["uneven"] * is_uneven + [family.name] * (not family.is_linear) + ["AR(1)"] * bool(fit.schema.serial)
+    words = ["uneven"] * is_uneven + [family.name] * (not family.is_least_squares) + ["AR(1)"] * bool(fit.schema.serial)
     return " ".join(words) or "constant"

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.minima import valleys
-from bayes_smooth.curves.landmarks import shown, stretches
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.methods import BAYESIAN
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
+from bayes_smooth.algebra.minima import valleys
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.plots.comparison import View
 from bayes_smooth.plots.panels import Panel
+from bayes_smooth.results.landmarks import shown, stretches
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def views(fits: Mapping[str, Fit], title: str) -> list[View]:

@@ -1,1 +1,1 @@
-"""Errors, the array namespace and linear algebra."""
+"""Plumbing: errors, columns, the array namespace, threads and files."""

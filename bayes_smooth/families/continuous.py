@@ -19,7 +19,7 @@ class Gaussian(Family):
     shapes = (SIGMA,)
 
     @property
-    def is_linear(self) -> bool:
+    def is_least_squares(self) -> bool:
         return self.link == "identity"
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:

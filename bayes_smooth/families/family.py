@@ -88,7 +88,7 @@ class Family:
     # What follows.
 
     @property
-    def is_linear(self) -> bool:
+    def is_least_squares(self) -> bool:
         """Whether the fit is weighted least squares."""
         return False
 

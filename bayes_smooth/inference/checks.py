@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.choose.patterns import leftover_pattern
+from bayes_smooth.choose.uneven import noise_formula, uneven_along
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.curves.marginals import student_quantile
-from bayes_smooth.model.expression import Expression
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.layout import Term
-from bayes_smooth.model.mixed import MixedModel
-from bayes_smooth.model.serial import groupings, in_order
-from bayes_smooth.model.sources import Levels, Spline, Tensor
-from bayes_smooth.penalized.patterns import leftover_pattern
-from bayes_smooth.penalized.unevenness import noise_formula, uneven_along
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.series import groupings, in_order
+from bayes_smooth.formula.expression import Expression
+from bayes_smooth.modes.model import Model
+from bayes_smooth.posterior.marginals import student_quantile
+from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.sources import Levels, Spline, Tensor
 
 
 class Finding(NamedTuple):
@@ -111,7 +111,7 @@ def autocorrelation(frame: Frame, residuals: Array, edf: Mapping[str, float], is
             "The curve follows such noise, and its band is too narrow."
         )
         remedy = f'ar="{name}"' if name else 'ar="time", where time is a column that holds that order'
-        if not frame.schema.family.is_linear:
+        if not frame.schema.family.is_least_squares:
             remedy = "a random effect (1|group) for neighbouring rows, such as those of one place or one week"
         elif not is_spline:
             remedy += ", with s() in place of lo()"
@@ -133,7 +133,7 @@ def overdispersion(frame: Frame, residuals: Array, edf: float) -> Iterator[Findi
         yield Finding("overdispersion", ratio > 1.4, statement, remedy)
 
 
-def concurvity(model: MixedModel, coefficients: Array) -> Iterator[Finding]:
+def concurvity(model: Model, coefficients: Array) -> Iterator[Finding]:
     """The share of a fitted term that the other terms' columns could reproduce, adjusted for their number."""
     layout, gram = model.layout, model.sums.gram.corner
     sizes = np.sqrt(gram.diagonal() + 1e-300)

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.choose.noise_curve import with_noise
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.series import log_prior, whitened
 from bayes_smooth.inference.ratio import Evidence, p_value
-from bayes_smooth.model.building import model_from
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.layout import Layout, Term
-from bayes_smooth.model.mixed import MixedModel
-from bayes_smooth.model.parametric import INTERCEPT
-from bayes_smooth.model.serial import log_prior, whitened
-from bayes_smooth.penalized.noise import with_noise
-from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.modes.building import model_from
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.parametric import INTERCEPT
 
 # The levels of a larger factor than this are taken as uncorrelated.
 _MOST_DIRECTIONS = 1500
@@ -81,7 +81,7 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
     """It is exact for Gaussian noise when the `null` terms have no λ."""
     pilot, joint = Pilot(_model(frame, null), None, "numpy"), _model(frame, [*null, *added])
     solution, family, layout = pilot.solution, joint.family, joint.layout
-    if family.is_linear:
+    if family.is_least_squares:
         gram, scores = joint.sums.gram, joint.weights * (frame.response - solution.eta)
     else:
         slopes = solution.point.likelihood.loss(solution.eta, solution.shape, 1)[1]
@@ -98,7 +98,7 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
         tested[layout.places[term.label]] = True
     precision, scores = np.array(scales) @ layout.penalties, joint.design.transpose_times(scores) * tested
     half, energy = _directions(gram, scores, precision, tested)
-    if not family.is_linear and energy.any():
+    if not family.is_least_squares and energy.any():
         eased = np.where(tested, precision / 10, precision) + 1e-9 * gram.diagonal()
         step = gram.plus_diagonal(eased).factor().solve(scores)
         energy *= _realised(pilot, joint.design.times(step), scores @ step, eased @ step**2)
@@ -106,9 +106,9 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
     return p_value(Evidence(half, energy, total, dof))
 
 
-def is_exact_fit(model: MixedModel, total: float) -> bool:
+def is_exact_fit(model: Model, total: float) -> bool:
     """Whether a null model's sum of squares is only rounding error."""
-    return total < (1e4 * model.smallest_rss if model.family.is_linear else 1e-20)
+    return total < (1e4 * model.smallest_rss if model.family.is_least_squares else 1e-20)
 
 
 def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> float:
@@ -129,7 +129,7 @@ def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> flo
     return float(np.clip(-minimize_scalar(rise, bounds=(0, 2), options={"xatol": 1e-3}).fun / 0.8, 0, 1))
 
 
-def _model(frame: Frame, terms: Sequence[Term]) -> MixedModel:
+def _model(frame: Frame, terms: Sequence[Term]) -> Model:
     """Of the factors that were kept in blocks, the largest still is."""
     blocked: list[Any] = [term for term in terms if term.transform is None]
     largest = max(blocked, key=lambda term: term.source.width, default=None)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.banded import Block
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.inference.nested import Nested, is_exact_fit
 from bayes_smooth.inference.ratio import Evidence, p_value
-from bayes_smooth.model.banded import Block
-from bayes_smooth.model.expression import Columns, Expression
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.layout import Term
-from bayes_smooth.model.parametric import Parametric
-from bayes_smooth.model.sources import Levels, Spline
-from bayes_smooth.penalized.pilot import Pilot
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.parametric import Parametric
+from bayes_smooth.terms.sources import Levels, Spline
 
 
 @dataclass(frozen=True)

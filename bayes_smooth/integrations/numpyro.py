@@ -7,13 +7,13 @@ import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, checks_keywords
 from bayes_smooth.core.forks import jax_access
+from bayes_smooth.data.frame import read_frame
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Gaussian
-from bayes_smooth.model.building import build_model
-from bayes_smooth.model.expression import column
-from bayes_smooth.model.formula import Formula, SmoothCall
-from bayes_smooth.model.frame import read_frame
-from bayes_smooth.model.layout import Term
-from bayes_smooth.model.schema import Schema
+from bayes_smooth.formula.calls import Formula, SmoothCall
+from bayes_smooth.formula.expression import column
+from bayes_smooth.modes.building import build_model
+from bayes_smooth.terms.layout import Term
 
 
 @dataclass(frozen=True, init=False)

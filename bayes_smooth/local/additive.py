@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.diagonal import independent_columns
+from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.design import Design
+from bayes_smooth.algebra.diagonal import independent_columns
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.linalg import Arrow
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.formula.expression import Columns
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.likelihood import Likelihood
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import Request
 from bayes_smooth.local.sample import Nodes, Sample
 from bayes_smooth.local.windows import Window
-from bayes_smooth.model.building import build_model
-from bayes_smooth.model.design import Design
-from bayes_smooth.model.expression import Columns
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.layout import Layout, Term
-from bayes_smooth.model.mixed import MixedModel
-from bayes_smooth.model.sources import Plate, Spline
+from bayes_smooth.modes.building import build_model
+from bayes_smooth.modes.model import Model
 from bayes_smooth.splines.basis import Style, make_basis
 from bayes_smooth.splines.surfaces import thin_plate
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.sources import Plate, Spline
 
 MOST_COEFFICIENTS, MOST_CENTRES = 3000, 400
 
@@ -116,7 +116,7 @@ def quadratic_forms(design: Design, matrix: np.ndarray) -> np.ndarray:
     return design.quadratic(Arrow(matrix[dense, dense], matrix[own, dense], matrix[own[..., None], own[:, None]]))
 
 
-def other_terms(frame: Frame, sizes: Mapping[int, int]) -> MixedModel:
+def other_terms(frame: Frame, sizes: Mapping[int, int]) -> Model:
     """The model without its local terms."""
     formula = frame.schema.formula
     if not formula.intercept:

@@ -92,7 +92,7 @@ class _Step(Backfit):
     def deviance(self) -> float:
         """That of least squares needs no pass over the rows, unless the fit is so close that it would cancel away."""
         start = self.start
-        if self.likelihood.family.is_linear and self.robustness is None:
+        if self.likelihood.family.is_least_squares and self.robustness is None:
             move, pull = self.coefficients - start.coefficients, self.cross - self.gram @ start.coefficients
             if (deviance := start.deviance + move @ (self.gram @ move - 2 * pull)) > 1e-6 * start.deviance:
                 return float(deviance)
@@ -168,7 +168,7 @@ def converged_fit(
         cross = model.design.transpose_times(weights * (response - model.offset))
         return Scoring(Backfit(sample, likelihood, robustness, model, windows, lam, weights, gram, cross, gram)).solve()
 
-    if family.is_linear:
+    if family.is_least_squares:
         fit = solved(sample.weights, sample.y)
         if any(term.request.robust for term in model.terms):
             return reweighted(fit, lambda robustness: solved(sample.weights * robustness, sample.y, robustness))

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from bayes_smooth.core.memory import remembered
 from bayes_smooth.local.likelihood import Likelihood
-from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.noise import Noise, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.sample import Sample
@@ -65,7 +65,7 @@ class RowFit:
     def working(self) -> tuple[np.ndarray, np.ndarray]:
         """Working responses and weights. A robust fit has pseudo-values: the data it would fit by least squares."""
         sample = self.sample
-        if self.likelihood.family.is_linear:
+        if self.likelihood.family.is_least_squares:
             return sample.y if self.robustness is None else self.pseudo_values(), sample.weights
         response, information = self.likelihood.working(sample.y, self.eta)
         return response, information * sample.weights

@@ -29,7 +29,7 @@ class Likelihood:
 
     @classmethod
     def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "Likelihood":
-        if family.is_linear:
+        if family.is_least_squares:
             return cls.least_squares()
         extra = 0 if family.has_dispersion else 1
         anchor = float((weights @ np.abs(y) + extra / 2) / (weights.sum() + extra)) or 1.0
@@ -72,7 +72,7 @@ class Likelihood:
         return self.family.working_weights(eta.clip(*self.limits), 1.0, self.shape)
 
     def deviance(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> float:
-        if self.family.is_linear:
+        if self.family.is_least_squares:
             return float(weights @ np.square(y - eta))
         return float(self.family.deviance(y, eta.clip(*self.limits), weights, self.shape).sum())
 

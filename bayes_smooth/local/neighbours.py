@@ -34,7 +34,9 @@ class Neighbours:
 
     @staticmethod
     def serves(sample: Sample, window: Window, likelihood: Likelihood) -> bool:
-        is_plain = likelihood.family.is_linear and window.degree == 1 and window.kernel not in ("uniform", "gaussian")
+        is_plain = (
+            likelihood.family.is_least_squares and window.degree == 1 and window.kernel not in ("uniform", "gaussian")
+        )
         return is_plain and window.span is not None and sample.x.ndim == 1 and len(sample) <= MOST_ROWS
 
     def __init__(self, sample: Sample, window: Window, likelihood: Likelihood) -> None:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.core.memory import remembered
 from bayes_smooth.local.batches import CELLS_AT_ONCE, batches, slices
 from bayes_smooth.local.likelihood import Likelihood
-from bayes_smooth.local.memory import remembered
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import Nodes, Sample
 from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers
@@ -90,7 +90,7 @@ class LocalPolynomial:
             design = powers(batch.u, self.degree)
             response, variances = nodes.y[batch.nodes], spread[batch.nodes]
             weights = np.multiply(batch.kernel, nodes.weights[batch.nodes], out=batch.kernel)
-            if self.likelihood.family.is_linear:
+            if self.likelihood.family.is_least_squares:
                 left, right, influence = least_squares(design, weights)
             else:
                 # A bias correction is one scoring step from the fit of the window's own degree.
@@ -156,7 +156,7 @@ class LocalPolynomial:
     @property
     def is_summed(self) -> bool:
         is_large = self.predictors == 1 and len(self.nodes.x) > 600
-        return is_large and self.window.kernel == "uniform" and self.likelihood.family.is_linear
+        return is_large and self.window.kernel == "uniform" and self.likelihood.family.is_least_squares
 
     @remembered
     def _table(self, derivative: int) -> Table:

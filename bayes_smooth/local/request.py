@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError, number, one_of, whole_number
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.formula.calls import SmoothCall
+from bayes_smooth.formula.expression import Columns
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.sample import Sample
 from bayes_smooth.local.windows import Window
-from bayes_smooth.model.expression import Columns
-from bayes_smooth.model.formula import SmoothCall
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.options import given_options, one_each
+from bayes_smooth.terms.options import given_options, one_each
 
 LOCAL_KEYWORDS = ("span", "bandwidth", "degree", "kernel", "robust", "distance")
 HIGHEST_DEGREE, MOST_TERMS, MOST_DENSE_ROWS = 12, 300, 20_000
@@ -78,7 +78,7 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> Request:
         "takes no by. Use s() with by, or fit each group alone.": call.by is not None,
         f"needs robust=True or robust=False, not {robust!r}.": not isinstance(robust, bool | np.bool_),
         "can be robust only in the gaussian family with its identity link. Leave out robust.": (
-            robust is not False and robust is not np.False_ and not family.is_linear
+            robust is not False and robust is not np.False_ and not family.is_least_squares
         ),
         f"would fit more than {MOST_TERMS} terms in each window. Lower its degree.": (
             math.comb(count + degree, degree) > MOST_TERMS
@@ -89,10 +89,10 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> Request:
         f"takes at most {MOST_DENSE_ROWS:,} rows with the uniform kernel, in this model. Use 'tricube'.": (
             kernel == "uniform"
             and frame.n > MOST_DENSE_ROWS
-            and not (family.is_linear and frame.schema.formula.is_lone_smooth)
+            and not (family.is_least_squares and frame.schema.formula.is_lone_smooth)
         ),
         'has a plug-in bandwidth only for one predictor, degree 0 or 1, and the gaussian family. Use method="aicc".': (
-            choice == "plugin" and (count > 1 or degree > 1 or not family.is_linear)
+            choice == "plugin" and (count > 1 or degree > 1 or not family.is_least_squares)
         ),
         "has a local bandwidth only for one predictor. A span adapts to several.": choice == "local" and count > 1,
     }

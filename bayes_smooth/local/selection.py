@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
-from bayes_smooth.core.minima import valleys
 from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit, RowFit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
 from bayes_smooth.local.neighbours import Neighbours

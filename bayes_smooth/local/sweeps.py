@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.additive import Additive, additive_model, local_term, other_terms
 from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit
 from bayes_smooth.local.likelihood import Likelihood, NotConverged
 from bayes_smooth.local.request import Request
 from bayes_smooth.local.selection import Search, choose_window, ladder
 from bayes_smooth.local.windows import Window
-from bayes_smooth.model.frame import Frame
-from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.modes.model import Model
 
 SWEEPS, FIRST_RUNGS, MOST_RUNGS = 6, 8, 14
 COARSE, FINE = 3, 12  # Knots to a bandwidth.
@@ -68,7 +68,7 @@ def backfit(frame: Frame, requests: list[Request], criterion: str, likelihood: L
 
 
 def _select(
-    model: Additive, others: MixedModel, likelihood: Likelihood, rungs: list[list[float]], criterion: str
+    model: Additive, others: Model, likelihood: Likelihood, rungs: list[list[float]], criterion: str
 ) -> Backfit:
     """Sweeps from the smoothest fit, until they come back to a smoothness that has been tried."""
     windows = tuple(term.request.window.resized(values[0]) for term, values in zip(model.terms, rungs, strict=True))
@@ -78,7 +78,7 @@ def _select(
     fit = converged_fit(model, likelihood, windows, lam, None, ROUGHLY)
     rungs, scoring, tried = rungs + lam_rungs, _scoring_at(fit), [fit.smoothness]
     while len(tried) <= SWEEPS and (proposed := _sweep(scoring, fit, rungs, criterion)).smoothness not in tried:
-        if likelihood.family.is_linear and not any(term.request.robust for term in model.terms):
+        if likelihood.family.is_least_squares and not any(term.request.robust for term in model.terms):
             fit = proposed
         else:
             try:

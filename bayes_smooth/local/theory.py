@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_smooth.algebra.quadrature import gauss_legendre
 from bayes_smooth.core.errors import SmoothError, number, one_of, whole_number
-from bayes_smooth.core.quadrature import gauss_legendre
 from bayes_smooth.local.kernels import KERNELS
 
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, namespace, run
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.curves.bands import simultaneous
-from bayes_smooth.curves.marginals import Band, StudentMixture, Tail, student_tail
-from bayes_smooth.curves.smoother import Request
 from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.curves import Curves
 from bayes_smooth.many.rows import pieces, positions_by, take
-from bayes_smooth.model.design import Design
-from bayes_smooth.model.parts import grid_between
 from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.marginals import Band, StudentMixture, Tail, student_tail
 from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.results.bands import simultaneous
+from bayes_smooth.results.parts import grid_between
+from bayes_smooth.results.smoother import Request
 
 # The points in one step of a band, and its components at all of them.
 _POINTS, _COMPONENTS = 512, 1 << 17

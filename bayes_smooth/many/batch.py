@@ -9,7 +9,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.noise import Noise
 from bayes_smooth.many.rows import pieces, take, times
 from bayes_smooth.many.spaces import Space
-from bayes_smooth.penalized.spectrum import Spectrum
+from bayes_smooth.modes.spectrum import Spectrum
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.exact import blend_of, pivot_of, pivot_within
 from bayes_smooth.posterior.priors import HalfStudent

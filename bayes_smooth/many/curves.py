@@ -10,8 +10,8 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
+from bayes_smooth.data.schema import LARGEST_VALUE
 from bayes_smooth.many.rows import Rows, positions_by
-from bayes_smooth.model.schema import LARGEST_VALUE
 
 
 @dataclass(frozen=True)

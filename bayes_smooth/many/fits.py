@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.api.fitting import FIT_KEYWORDS, smooth
 from bayes_smooth.core.arrays import BACKENDS, Array
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.curves.marginals import Band
-from bayes_smooth.fitting.api import FIT_KEYWORDS, smooth
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.mixed_form import check_size
-from bayes_smooth.fitting.tables import request
 from bayes_smooth.many.bands import fill_bands
 from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.curves import Curves, read_curves
 from bayes_smooth.many.plan import plan_from
 from bayes_smooth.many.together import batches
-from bayes_smooth.model.options import SPLINE_KEYWORDS
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.mixed_form import check_size
+from bayes_smooth.results.tables import request
+from bayes_smooth.terms.options import SPLINE_KEYWORDS
 
 _KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
 

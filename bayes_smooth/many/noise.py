@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.arrow import each_times
+from bayes_smooth.choose.noise_curve import NOISE_SHARE, has_run_away, noise_knots
+from bayes_smooth.choose.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
+from bayes_smooth.choose.policy import noise_tolerance
+from bayes_smooth.choose.uneven import FEWEST_ROWS, is_tied, noise_tests
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.linalg import each_times
-from bayes_smooth.fitting.treatment import noise_tolerance
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import positions_by, take
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
-from bayes_smooth.model.options import SplineOptions
-from bayes_smooth.model.terms import Size, open_size
-from bayes_smooth.penalized.noise import NOISE_SHARE, has_run_away, noise_knots
-from bayes_smooth.penalized.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
-from bayes_smooth.penalized.unevenness import FEWEST_ROWS, is_tied, noise_tests
 from bayes_smooth.splines.basis import Style
+from bayes_smooth.terms.options import SplineOptions
+from bayes_smooth.terms.planning import Size, open_size
 
 _CUBIC = SplineOptions(Style())
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.methods import BAYESIAN, Bayes
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.fitting.treatment import share_for, tests_noise
-from bayes_smooth.model.options import SplineOptions, spline_options
-from bayes_smooth.model.schema import Schema
-from bayes_smooth.model.terms import Size, open_size
-from bayes_smooth.penalized.adaptive import is_left_open
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.methods import BAYESIAN, Bayes
+from bayes_smooth.choose.policy import share_for, tests_noise
+from bayes_smooth.choose.sharp import is_left_open
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.terms.options import SplineOptions, spline_options
+from bayes_smooth.terms.planning import Size, open_size
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def plan_from(example: Fit, backend: str) -> Plan | None:
     schema, smoother, (call,) = example.schema, example.smoother, example.schema.formula.smooths
     assert isinstance(smoother, SplineSmoother)
     given = {name: value for name, value in call.options.items() if value is not None}
-    is_plain = schema.family.is_linear and not (schema.noise or schema.serial or given.get("adaptive"))
+    is_plain = schema.family.is_least_squares and not (schema.noise or schema.serial or given.get("adaptive"))
     if not is_plain or isinstance(given.get("knots"), str) or example.method == "nuts":
         return None
     settings, (term,) = smoother.training.settings, smoother.layout.owners

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.columns import Column
+from bayes_smooth.data.frame import read_frame
 from bayes_smooth.many.batch import Batch
 from bayes_smooth.many.noise import Noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import pieces, take
 from bayes_smooth.many.stack import Stack
-from bayes_smooth.model.building import build_model
-from bayes_smooth.model.frame import read_frame
-from bayes_smooth.penalized.spectrum import spectrum_from, variance_at
+from bayes_smooth.modes.building import build_model
+from bayes_smooth.modes.spectrum import spectrum_from, variance_at
 from bayes_smooth.posterior import exact
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.priors import Prior, priors_for, size_against_noise, sized_prior

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.arrow import each_times
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.linalg import each_times
 
 
 class Rows(NamedTuple):

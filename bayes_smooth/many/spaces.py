@@ -8,11 +8,11 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.rows import Rows, positions_by
-from bayes_smooth.model.options import SplineOptions
-from bayes_smooth.model.sources import rotate
-from bayes_smooth.model.terms import Size
 from bayes_smooth.posterior.exact import can_be_stiffer
 from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
+from bayes_smooth.terms.options import SplineOptions
+from bayes_smooth.terms.planning import Size
+from bayes_smooth.terms.sources import rotate
 
 
 class Space(NamedTuple):

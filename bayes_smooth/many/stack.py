@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.design import Sums
+from bayes_smooth.algebra.minima import global_minima
+from bayes_smooth.choose import patterns
+from bayes_smooth.choose import size as sizing
+from bayes_smooth.choose.sharp import LEAST_EDF, is_promising, local_rows
 from bayes_smooth.core.arrays import Array, sum_by
-from bayes_smooth.core.minima import global_minima
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import Rows, pieces, take, times
 from bayes_smooth.many.spaces import Space, spaces
-from bayes_smooth.model.design import Sums
-from bayes_smooth.penalized import patterns, sizing
-from bayes_smooth.penalized.adaptive import LEAST_EDF, is_promising, local_rows
-from bayes_smooth.penalized.spectrum import (
+from bayes_smooth.modes.spectrum import (
     CLOSEST_FIT,
     Spectrum,
     left_out_squares,

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.curves.marginals import StudentMixture
-from bayes_smooth.model.design import Design
-from bayes_smooth.penalized.solution import Influence
+from bayes_smooth.modes.solution import Influence
+from bayes_smooth.posterior.marginals import StudentMixture
 from bayes_smooth.posterior.quadrature import Mixture
 from bayes_smooth.posterior.types import Draws, mean_influence
 

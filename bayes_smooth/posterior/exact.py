@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.correlation import correlation_nodes
+from bayes_smooth.choose.sharp import Profile
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.model import serial
-from bayes_smooth.penalized.adaptive import Profile
-from bayes_smooth.penalized.correlation import correlation_nodes
-from bayes_smooth.penalized.pilot import Pilot
-from bayes_smooth.penalized.spectrum import Spectrum, spectrum_of
+from bayes_smooth.data import series as serial
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.spectrum import Spectrum, spectrum_of
 from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.priors import HalfStudent, Prior, rescaled, sized_prior
 from bayes_smooth.posterior.quadrature import Mixture, nodes
@@ -50,7 +50,7 @@ def exact_posterior(
         jacobians = [one.log_jacobian(restricted=True) for one in models]
         return Blend(parts, _shares(np.add(evidences, jacobians) + serial.log_prior(values)), values)
     if profile is not None and prior is not None:
-        each = part(own, prior)[1] + profile.log_occam - math.log(len(profile.points))
+        each = part(own, prior)[1] + profile.log_integral - math.log(len(profile.points))
         found = [(with_profile(values)[0], each) for values in profile.points]
         # Unless an adaptive penalty was asked for, the even one is just as likely beforehand.
         return _blended(found + ([] if profile.is_asked else [with_profile(np.zeros(len(profile.mode)))]))

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, using_jax
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.core.forks import jax_access
-from bayes_smooth.model.mixed import MixedModel
+from bayes_smooth.modes.model import Model
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ LOG_SIGMA = (2.0, 5.0)
 _LEAST_SCALE, _ROWS_PER_FOLD = 0.3, 4.0
 
 
-def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
+def priors_for(model: Model, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
     """One for each penalty. A name in `chosen` is that of a penalty, of a term, or of a smooth with several levels."""
     layout = model.layout
     if not chosen:
@@ -90,7 +90,7 @@ def priors_for(model: MixedModel, chosen: Mapping[str, Any]) -> tuple[Prior, ...
     return tuple(found)
 
 
-def default_prior(model: MixedModel, penalty: int, size: tuple[float, float] | None = None) -> HalfStudent:
+def default_prior(model: Model, penalty: int, size: tuple[float, float] | None = None) -> HalfStudent:
     """Σ half-points / (n λ) is the penalized part's prior mean square over σ², which no change of units alters."""
     layout, halves, term = model.layout, model.half_points(penalty), model.layout.owners[penalty]
     is_curve = term.label in model.positions
@@ -127,7 +127,7 @@ def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
     return replace(prior, centre=prior.centre + shift) if isinstance(prior, HalfStudent) else prior
 
 
-def _tabulated(model: MixedModel, penalty: int, name: str, given: Any) -> Tabulated:
+def _tabulated(model: Model, penalty: int, name: str, given: Any) -> Tabulated:
     jax_access.require(f"The prior for {name}", "keep the default prior")
     distribution = given.distribution if isinstance(given, EdfPrior) else given
     if not hasattr(distribution, "log_prob") or distribution.shape() != () or distribution.support.is_discrete:

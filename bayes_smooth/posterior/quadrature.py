@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.arrow import Arrow, each_times
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.linalg import Arrow, each_times
-from bayes_smooth.curves.marginals import StudentMixture
-from bayes_smooth.model.design import Design
-from bayes_smooth.penalized.solution import Influence
-from bayes_smooth.penalized.spectrum import Spectrum, score, scores
+from bayes_smooth.modes.solution import Influence
+from bayes_smooth.modes.spectrum import Spectrum, score, scores
+from bayes_smooth.posterior.marginals import StudentMixture
 from bayes_smooth.posterior.priors import HalfStudent, Prior, quantiles
 from bayes_smooth.posterior.types import Draws, log_mean_scale, scale_draws
 

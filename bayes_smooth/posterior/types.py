@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.linalg import Arrow, Factor
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.curves.marginals import Sample, StudentMixture
-from bayes_smooth.model.design import Design
-from bayes_smooth.penalized.solution import Influence, influence
+from bayes_smooth.modes.solution import Influence, influence
+from bayes_smooth.posterior.marginals import Sample, StudentMixture
 
 CHAINS = 4
 

@@ -7,14 +7,14 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+from bayes_smooth.api.fit import Fit
 from bayes_smooth.comparison.compare import Comparison, compare
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.writing import check_writable, replacing
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.summary import heading, shown
 from bayes_smooth.plots.comparison import draw_views
 from bayes_smooth.plots.panels import draw_panels
 from bayes_smooth.report.prose import methods_paragraph
+from bayes_smooth.results.summary import heading, shown
 
 _PAGE = """<!doctype html>
 <html lang="en">

@@ -4,11 +4,11 @@ from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.methods import BAYESIAN
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.model.sources import Levels, Plate, Spline
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.posterior.priors import HalfStudent
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.terms.sources import Levels, Plate, Spline
 
 _CRITERIA = {
     "reml": "restricted maximum likelihood (REML)",
@@ -55,7 +55,7 @@ def methods_paragraph(fit: Fit) -> str:
         f"The fit has {fit.edf:.1f} effective degrees of freedom." + " It did not converge." * (not fit.converged),
         "Terms were tested by the restricted likelihood ratio (Crainiceanu and Ruppert 2004)"
         + ("" if is_spline else ", with a penalized spline in place of each local term")
-        + ("." if family.is_linear else ", on the null model's working residuals."),
+        + ("." if family.is_least_squares else ", on the null model's working residuals."),
         f"Computations used bayes-smooth {version('bayes-smooth')}.",
     ]
     return " ".join(filter(None, sentences))

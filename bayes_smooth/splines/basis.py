@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.quadrature import gauss_legendre
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.quadrature import gauss_legendre
 from bayes_smooth.splines.bspline import BSplines, bsplines
 
 BASES = ("bspline", "truncated", "natural", "radial", "cyclic")
 PENALTIES = ("derivative", "difference", "ridge")
 
 
-class Penalty(NamedTuple):
+class Roughness(NamedTuple):
     """unit · ‖root c‖², for coefficients c in the span of the columns of `free` (unpenalized) and of `rest`."""
 
     root: Array
@@ -107,7 +107,7 @@ class Basis:
         root = self.splines.at(t, derivative) * np.sqrt(self.splines.half_widths()[..., None] * weights)[..., None]
         return root.reshape(*root.shape[:-3], -1, self.splines.size)
 
-    def penalty(self) -> Penalty:
+    def penalty(self) -> Roughness:
         """The penalty on the B-spline coefficients, in the units of x."""
         style, splines = self.style, self.splines
         space, kept = _subspace(splines, style)
@@ -126,7 +126,7 @@ class Basis:
         if abs(log_unit := power * np.log(span)).max() > 400:
             raise SmoothError(f"The predictor spans {span.max():g}, so λ in its units would overflow. Rescale it.")
         rest = space[..., _all_but_spread(len(kept), style.free_functions)]
-        return Penalty(root, np.exp(log_unit), _polynomials(splines, style), rest)
+        return Roughness(root, np.exp(log_unit), _polynomials(splines, style), rest)
 
 
 def make_basis(breaks: Array, style: Style, name: str = "a predictor") -> Basis:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.splines.basis import Penalty
+from bayes_smooth.splines.basis import Roughness
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ThinPlate:
         scaled = (points - self.origin) / self.length
         return np.hstack([np.ones((len(scaled), 1)), scaled, self._radial(scaled)])
 
-    def penalty(self) -> Penalty:
+    def penalty(self) -> Roughness:
         """The integral of the squared second derivatives over the whole space, under the side conditions."""
         count, dimension = self.centres.shape
         plane = np.hstack([np.ones((count, 1)), self.centres])
@@ -42,7 +42,7 @@ class ThinPlate:
             )
         rest = np.vstack([np.zeros((dimension + 1, usable.sum())), allowed @ vectors[:, usable]])
         root = np.sqrt(values[usable])[:, None] * rest.T
-        return Penalty(root, self.length ** (dimension - 4), np.eye(self.size, dimension + 1), rest)
+        return Roughness(root, self.length ** (dimension - 4), np.eye(self.size, dimension + 1), rest)
 
     def _radial(self, scaled: Array) -> Array:
         """Green's function of the squared Laplacian: r² log r / 8π in two dimensions, −r / 8π in three."""

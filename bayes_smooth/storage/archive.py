@@ -6,9 +6,9 @@ import zipfile
 import zlib
 from typing import Any
 
+from bayes_smooth.api.fit import Fit
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.writing import as_path, check_writable, replacing
-from bayes_smooth.fitting.fit import Fit
 from bayes_smooth.storage.coding import Encoder, decode
 from bayes_smooth.storage.records import VERSION
 from bayes_smooth.storage.rowless import without_rows

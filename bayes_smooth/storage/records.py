@@ -7,23 +7,27 @@ MIGRATIONS, and run tests/storage/keep.py. The files of earlier versions stay in
 from collections.abc import Callable
 from typing import Any
 
+from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.core.columns import Kind
-from bayes_smooth.core.linalg import Arrow, Factor
-from bayes_smooth.curves.smoother import Part
+from bayes_smooth.data import frame, schema
 from bayes_smooth.families import FAMILIES
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.local_additive import AdditiveSmoother
-from bayes_smooth.fitting.local_lone import LoneSmoother
-from bayes_smooth.fitting.spline_smoother import Correlation, SplineSmoother
-from bayes_smooth.fitting.training import NoRows
+from bayes_smooth.formula import calls as formula
+from bayes_smooth.formula import expression
 from bayes_smooth.local import additive, backfitting, likelihood, polynomial, request, sample, windows
+from bayes_smooth.local.additive_smoother import AdditiveSmoother
 from bayes_smooth.local.fit import LocalFit
-from bayes_smooth.model import expression, formula, frame, layout, parametric, schema, sources
-from bayes_smooth.penalized.noise import NoiseCurve
-from bayes_smooth.penalized.solution import Influence
-from bayes_smooth.penalized.spectrum import Spectrum
-from bayes_smooth.posterior import blend, convergence, priors, quadrature, types
+from bayes_smooth.local.lone_smoother import LoneSmoother
+from bayes_smooth.modes.solution import Influence
+from bayes_smooth.modes.spectrum import Spectrum
+from bayes_smooth.posterior import blend, priors, quadrature, types
+from bayes_smooth.posterior.sampling import convergence
+from bayes_smooth.results.smoother import Part
+from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
+from bayes_smooth.results.training import NoRows
 from bayes_smooth.splines import basis, bspline, surfaces
+from bayes_smooth.terms import layout, parametric, sources
 
 VERSION = 1
 

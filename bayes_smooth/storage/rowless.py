@@ -3,11 +3,11 @@
 import itertools
 from dataclasses import replace
 
-from bayes_smooth.curves.smoother import Part
-from bayes_smooth.fitting.curve import crossed_keys, difference_part, with_keys
-from bayes_smooth.fitting.fit import Fit
-from bayes_smooth.fitting.spline_smoother import SplineSmoother
-from bayes_smooth.fitting.training import NoRows
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.results.curve import crossed_keys, difference_part, with_keys
+from bayes_smooth.results.smoother import Part
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.results.training import NoRows
 
 MOST_CONTRASTED = 10
 

@@ -17,7 +17,7 @@ from harness import in_r, show
 from samples import FOUR, sample
 
 import bayes_smooth as bs
-from bayes_smooth.posterior.diagnostics import health
+from bayes_smooth.posterior.sampling.diagnostics import health
 
 ROWS, WARM_UP, DRAWS = 40, 500, 1000
 

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 import bayes_smooth as bs
 from bayes_smooth.comparison.held_out import held_out
-from bayes_smooth.curves.smoother import Request
+from bayes_smooth.results.smoother import Request
 
 METHODS = ["bayes", "reml", "gcv", "cv", "loess"]
 

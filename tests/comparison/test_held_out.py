@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import bayes_smooth as bs
 from bayes_smooth.comparison.held_out import held_out, log_shapes
-from bayes_smooth.curves.smoother import Request
+from bayes_smooth.results.smoother import Request
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sampler did not converge")
 

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayes_smooth as bs
 from bayes_smooth.core.arrays import run
 from bayes_smooth.core.threads import one_thread
-from tests.data import table
+from tests.simulated import table
 
 
 def counts():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayes_smooth as bs
-from tests.data import ar_noise, table
+from tests.simulated import ar_noise, table
 
 X = np.linspace(0, 1, 300)
 CURVE = np.sin(6 * X)

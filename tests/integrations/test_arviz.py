@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayes_smooth as bs
-from tests.data import wave
+from tests.simulated import wave
 
 SHORT = bs.Bayes(draws=400)
 X, Y = wave()

@@ -9,7 +9,7 @@ from numpyro import distributions as dist
 from numpyro import handlers
 
 import bayes_smooth as bs
-from tests.data import wave
+from tests.simulated import wave
 
 
 def test_the_columns_are_centred_scaled_and_give_the_same_fit():

@@ -14,7 +14,7 @@ from scipy import stats
 
 import bayes_smooth as bs
 from bayes_smooth.families import as_family
-from tests.data import ar_noise
+from tests.simulated import ar_noise
 
 
 class Case(NamedTuple):
@@ -54,7 +54,7 @@ def ranks(case, repeats, draws):
     priors = {label: LogNormal(centre, 1.0) for label, centre in zip(layout.penalty_labels, centres, strict=True)}
     method = bs.NUTS(draws, priors, chains=1) if case.nuts else bs.Bayes(draws, priors)
     free, spreads = layout.unpenalized, 0.7 / np.sqrt(np.mean(X**2, axis=0) + 1e-300)
-    options |= {"sigma": options.get("sigma", "constant")} if family.is_linear else {}
+    options |= {"sigma": options.get("sigma", "constant")} if family.is_least_squares else {}
     found, warned = [], 0
     for seed in range(repeats):
         log_lam, shape, rho, tilt = rng.normal(centres), _shape(family, rng), rng.uniform(-1, 1), rng.normal(0, 1.5)

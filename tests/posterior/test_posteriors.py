@@ -8,10 +8,10 @@ from numpyro import distributions as dist
 from scipy import optimize, stats
 
 import bayes_smooth as bs
-from bayes_smooth.posterior import sampler
-from bayes_smooth.posterior.diagnostics import health
-from tests.data import in_ses, restricted_deviance, table, wave
+from bayes_smooth.posterior.sampling import sampler
+from bayes_smooth.posterior.sampling.diagnostics import health
 from tests.posterior.ranks import CASES, TWO, least_p_value, ranks
+from tests.simulated import in_ses, restricted_deviance, table, wave
 
 
 @pytest.mark.parametrize(

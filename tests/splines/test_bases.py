@@ -7,7 +7,7 @@ from scipy.integrate import quad
 from scipy.interpolate import BSpline, RBFInterpolator, make_smoothing_spline
 
 import bayes_smooth as bs
-from tests.data import in_ses, wave
+from tests.simulated import in_ses, wave
 
 X = np.linspace(1, 4, 61)
 KNOTS = [1.4, 1.5, 2.2, 2.9, 3.1, 3.6]

@@ -1,0 +1,201 @@
+"""A design matrix, and the sums of squares that are all that least squares needs from it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.algebra.banded import Banded, Block
+from bayes_smooth.core.arrays import Array, chunks, namespace, sum_by
+
+
+class Sums(NamedTuple):
+    """The residual sum of squares as a quadratic: total − 2 δᵀcross + δᵀ gram δ, where δ = coefficients − centre."""
+
+    gram: Arrow
+    cross: Array
+    total: Any
+    centre: Array
+
+    def penalized(self, precision: Array) -> tuple[Factor, Array, Array]:
+        """With Σ precision · coefficients² added: the factor K of the Hessian, Kᵀδ at the minimum, and the minimum."""
+        factor = self.gram.plus_diagonal(precision).factor()
+        pull = precision * self.centre
+        whitened = factor.whiten(self.cross - pull)
+        return factor, whitened, self.total + (pull * self.centre).sum(-1) - (whitened**2).sum(-1)
+
+    def at(self, coefficients: Array) -> Array:
+        step = coefficients - self.centre
+        return self.total + ((self.gram.times(step) - 2 * self.cross) * step).sum(-1)
+
+    def mapped(self, linear: Callable[[Array], Array]) -> "Sums":
+        """With a linear function applied to each of the sums."""
+        gram = Arrow(*(linear(part) for part in self.gram if part is not None))
+        return Sums(gram, linear(self.cross), linear(self.total), self.centre)
+
+
+def stacked(each: Sequence[Sums]) -> Sums:
+    """Sums about one centre, along a new first axis."""
+    grams, crosses, totals, centres = zip(*each, strict=True)
+    gram = Arrow(*(np.array(part) for part in zip(*grams, strict=True) if part[0] is not None))
+    return Sums(gram, np.array(crosses), np.array(totals), centres[0])
+
+
+class Design(NamedTuple):
+    """The columns `raw @ transform`, then the columns of one large factor.
+
+    `raw` is dense, or `Banded` when it would be large. Row i has the q `values[i]` in the columns of its `level[i]`,
+    which is one of `len(levels)`. A transform of None is the identity.
+    """
+
+    raw: Any
+    transform: Any = None
+    level: Any = None
+    values: Any = None
+    levels: Any = None
+
+    @property
+    def n(self) -> int:
+        return self.raw.shape[0]
+
+    @property
+    def width(self) -> int:
+        """The number of columns before the large factor's."""
+        return (self.raw if self.transform is None else self.transform).shape[1]
+
+    def dense(self) -> "Design":
+        if self.transform is None:
+            return self
+        return self._replace(raw=self.raw @ self.transform, transform=None)
+
+    def rows(self, chosen: Any) -> "Design":
+        if self.level is None:
+            return self._replace(raw=self.raw[chosen])
+        return self._replace(raw=self.raw[chosen], level=self.level[chosen], values=self.values[chosen])
+
+    def select(self, chosen: Array) -> "Design":
+        """The columns where `chosen` is true, as in `Arrow.select`."""
+        dense = Design(self.raw @ self.transform[:, chosen[: self.width]])
+        return self._replace(raw=dense.raw, transform=None) if chosen[self.width :].any() else dense
+
+    def scaled(self, factors: Array, dtype: Any) -> "Design":
+        """Each row of a dense design times its factor."""
+        raw, values = (
+            None if part is None else (part * factors[:, None]).astype(dtype) for part in (self.raw, self.values)
+        )
+        return self._replace(raw=raw, values=values)
+
+    def combined(self, matrix: Any) -> "Design":
+        """matrix @ X, for a sparse matrix that only combines rows of one level."""
+        moved = self._replace(raw=self.raw.combined(matrix) if isinstance(self.raw, Banded) else matrix @ self.raw)
+        if self.level is None:
+            return moved
+        return moved._replace(level=self.level[matrix.indices[matrix.indptr[:-1]]], values=matrix @ self.values)
+
+    def beside(self, other: "Design") -> "Design":
+        """With the dense columns of `other` after its own. Both have a transform."""
+        from scipy.linalg import block_diag
+
+        if isinstance(self.raw, Banded) or isinstance(other.raw, Banded):
+            moved = (block._replace(start=block.start + self.raw.shape[1]) for block in other._banded().blocks)
+            raw: Any = Banded((*self._banded().blocks, *moved))
+        else:
+            raw = np.hstack([self.raw, other.raw])
+        return self._replace(raw=raw, transform=block_diag(self.transform, other.transform))
+
+    def times(self, coefficients: Array) -> Array:
+        """X β, for β along the last axis."""
+        dense = coefficients[..., : self.width]
+        dense = dense if self.transform is None else dense @ self.transform.T
+        if self.level is None and not isinstance(self.raw, Banded) and (dense.ndim == 1 or len(dense) < 256):
+            return dense @ self.raw.T
+        # Many draws are best in Fortran order: each row's then lie together, and each level's are fetched in one piece.
+        product, count = (self.raw @ dense.T).T, 0 if self.level is None else self.values.shape[1]
+        for column in range(count):
+            product += coefficients.T[self.width + self.level * count + column].T * self.values[:, column]
+        return product
+
+    def transpose_times(self, vectors: Array) -> Array:
+        """Xᵀ v, for v along the last axis."""
+        dense = self.raw.transpose_times(vectors.T).T if isinstance(self.raw, Banded) else vectors @ self.raw
+        dense = dense if self.transform is None else dense @ self.transform
+        if self.level is None:
+            return dense
+        grouped = sum_by(self.level, (self.values.T * vectors[..., None, :]).T, len(self.levels))
+        return namespace(dense).concatenate([dense, grouped.reshape(-1, *vectors.shape[:-1]).T], axis=-1)
+
+    def gram(self, weights: Array) -> Arrow:
+        """Xᵀ diag(weights) X."""
+        gram = Arrow(self.raw.gram(weights) if isinstance(self.raw, Banded) else _dense_gram(self.raw, weights))
+        if self.level is not None:
+            products = (self.values * weights[:, None])[:, :, None] * self.values[:, None]
+            border = self._banded().cross(self._factor(), weights).reshape(len(self.levels), self.values.shape[1], -1)
+            gram = Arrow(gram.corner, border, sum_by(self.level, products, len(self.levels)))
+        return gram if self.transform is None else transformed(gram, self.transform)
+
+    def sums(self, residuals: Array, weights: Array, centre: Array) -> Sums:
+        """For the residuals of the coefficients `centre`."""
+        weighted = weights * residuals
+        return Sums(self.gram(weights), self.transpose_times(weighted), weighted @ residuals, centre)
+
+    def quadratic(self, matrix: Arrow) -> Array:
+        """xᵀ A x for each row x."""
+        transform = np.eye(self.width) if self.transform is None else self.transform
+        corner, raw = transform @ matrix.corner @ transform.T, self.raw
+        if isinstance(raw, Banded):
+            found = raw.quadratic(corner)
+        else:
+            found = np.concatenate(
+                [np.einsum("nk,nk->n", raw[rows] @ corner, raw[rows]) for rows in chunks(*raw.shape)]
+            )
+        if self.level is not None:
+            found += 2 * self._banded().against(self._factor(), matrix.border.reshape(-1, self.width) @ transform.T)
+            found += np.einsum("nq,nqr,nr->n", self.values, matrix.blocks[self.level], self.values)
+        return found
+
+    def transposed_matrix(self) -> Array:
+        """Xᵀ in full."""
+        matrix = self.dense().raw.T
+        if self.level is None:
+            return matrix
+        grouped = np.zeros((len(self.levels), self.values.shape[1], self.n))
+        grouped[self.level, :, np.arange(self.n)] = self.values
+        return np.vstack([matrix, grouped.reshape(-1, self.n)])
+
+    def _banded(self) -> Banded:
+        return self.raw if isinstance(self.raw, Banded) else Banded((Block(self.raw, self.raw.shape[1]),))
+
+    def _factor(self) -> Block:
+        count = self.values.shape[1]
+        return Block(self.values, len(self.levels) * count, self.level * count, np.arange(count))
+
+
+def _dense_gram(matrix: Array, weights: Array) -> Array:
+    """Weights that are not negative allow a symmetric product, which is half the work."""
+    total, roots = np.zeros((matrix.shape[1],) * 2), np.sqrt(weights) if weights.min() >= 0 else None
+    for rows in chunks(*matrix.shape):
+        weighted = matrix[rows] * (weights if roots is None else roots)[rows, None]
+        total += (matrix[rows] if roots is None else weighted).T @ weighted
+    return total
+
+
+def transformed(gram: Arrow, transform: Array) -> Arrow:
+    """Tᵀ G T, with a ridge the size of its rounding error, so that it stays positive when G is singular."""
+    corner = transform.T @ gram.corner @ transform
+    corner.flat[:: len(corner) + 1] += 1e-14 * (abs(gram.corner.diagonal()) @ transform**2)
+    return Arrow(corner) if gram.blocks is None else Arrow(corner, gram.border @ transform, gram.blocks)
+
+
+def assemble(entries: Callable[[slice], list[Block]], width: int, n: int) -> Array | Banded:
+    """Terms' raw columns, side by side, `width` in all. `entries` gives the blocks for some rows."""
+    if n * width > 1 << 18 and n > 4096:
+        return Banded.of(entries, n)
+    matrix, row_starts, start = np.zeros((n, width)), np.arange(n) * width, 0
+    for block in entries(slice(n)):
+        if block.cell is None:
+            matrix[:, start : start + block.width] = block.values
+        else:
+            matrix.ravel()[block.offsets[:, None] + (row_starts + start + block.cell)] = block.values.T
+        start += block.width
+    return matrix

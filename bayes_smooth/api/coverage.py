@@ -1,0 +1,97 @@
+"""How often the bands hold, on the user's own design."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.api.engines import settings_of, smoother_for
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothWarning, whole_number
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.replicates import new_response
+from bayes_smooth.results.smoother import Request, Smoother
+
+
+@dataclass(frozen=True, repr=False)
+class Coverage:
+    """Shares of `repeats` refits whose band held the truth, which is the original fit at the rows used.
+
+    `pointwise` is the mean over the rows of `by_row`, and `whole_curve` is that of the simultaneous band.
+    `unconverged` counts the refits that did not converge; they are included.
+    """
+
+    level: float
+    repeats: int
+    pointwise: float
+    whole_curve: float
+    by_row: Any
+    unconverged: int
+
+    def __repr__(self) -> str:
+        margin = 1.96 * (self.level * (1 - self.level) / self.repeats) ** 0.5
+        return (
+            f"In {self.repeats:,} refits, the {100 * self.level:g}% pointwise band held the curve "
+            f"{self.pointwise:.1%} of the time ({np.nanmin(self.by_row):.1%} at the worst row), and the simultaneous "
+            f"band held all of it {self.whole_curve:.1%} of the time. "
+            f"Chance alone moves the last two by about {margin:.1%}."
+        ) + f" {self.unconverged} refits did not converge." * bool(self.unconverged)
+
+
+class Trial(NamedTuple):
+    """One refit: its pointwise `band` at the rows, where that `held` the truth, and if the simultaneous one did."""
+
+    name: str
+    smoother: Smoother
+    band: Band
+    held: Array
+    held_whole: bool
+
+
+def trials(
+    frame: Frame,
+    smoother: Smoother,
+    refit: Callable[[Frame], dict[str, Smoother]],
+    truth: Array,
+    sigma: float,
+    repeats: int,
+    level: float,
+    seed: int,
+) -> Iterator[Trial]:
+    """New responses about `truth`, with the noise that `smoother` found, at the level `sigma`."""
+    from tqdm import trange
+
+    rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
+    weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
+    shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
+    shape = np.log([shapes[one.name] for one in frame.schema.family.shapes])
+    for _ in trange(
+        whole_number("repeats", repeats, 2, 1_000_000), desc="Refitting", delay=2, disable=None, leave=False
+    ):
+        response = new_response(frame, truth, weights, shape, serial and serial.number, rng)
+        with warnings.catch_warnings(action="ignore", category=SmoothWarning):
+            refits = refit(replace(frame, response=response))
+        for name, again in refits.items():
+            each, whole = (
+                again.band(frame.used, Request(None, level, band, "response")) for band in ("pointwise", "simultaneous")
+            )
+            held, held_whole = ((band.lower <= truth) & (truth <= band.upper) for band in (each, whole))
+            yield Trial(name, again, each, held, bool(held_whole.all()))
+
+
+def coverage(frame: Frame, smoother: Smoother, repeats: int, level: float, seed: int) -> Coverage:
+    settings, held, whole, unconverged = settings_of(smoother), np.zeros(frame.n), 0, 0
+
+    def refit(rows: Frame) -> dict[str, Smoother]:
+        return {"": smoother_for(rows, settings)}
+
+    for trial in trials(frame, smoother, refit, smoother.mean(frame.used), smoother.sigma, repeats, level, seed):
+        held += trial.held
+        whole += trial.held_whole
+        unconverged += not trial.smoother.converged
+    return Coverage(
+        level, repeats, float(held.mean() / repeats), whole / repeats, frame.used.spread(held / repeats), unconverged
+    )

@@ -1,0 +1,321 @@
+"""The result of every method."""
+
+import html
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.api.coverage import Coverage, coverage
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
+from bayes_smooth.core.tables import is_partitioned
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.formula.expression import keys_of
+from bayes_smooth.inference.report import Checks, findings
+from bayes_smooth.inference.terms import term_tests
+from bayes_smooth.inference.twin import reml_twin
+from bayes_smooth.results import draws, panels
+from bayes_smooth.results.accuracy import Accuracy, accuracy
+from bayes_smooth.results.curve import Curve, difference_part, whole_part
+from bayes_smooth.results.mixed_form import MixedForm, check_size, mixed_form
+from bayes_smooth.results.smoother import Part, Smoother
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.results.summary import Summary, summary
+from bayes_smooth.results.tables import band_table, request
+from bayes_smooth.results.training import NoRows
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """A fitted model. `n` rows were used, and `dropped` had a missing value or a zero weight."""
+
+    schema: Schema
+    smoother: Smoother
+    n: int
+    dropped: int
+    frame: Frame
+
+    # Predictions and curves
+
+    @checks_keywords
+    def predict(
+        self,
+        new: Any = None,
+        level: float = 0.95,
+        band: str = "pointwise",
+        scale: str = "response",
+        bias: str = "allow",
+    ) -> Any:
+        """A frame of `estimate`, `se`, `lower` and `upper` for each row of `new`, by default the input.
+
+        A "pointwise" band holds the curve at each point with probability `level`, a "simultaneous" one holds the whole
+        curve, and a "prediction" band holds a new observation. With one predictor, `new` may be an array.
+        `bias="ignore"` gives a local fit's classical interval. A Dask frame gives a Dask frame, not yet computed.
+        """
+        asked = request(None, level, band, scale, bias)
+        if band == "prediction" and scale == "link" and self.schema.family.link != "identity":
+            raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
+        if is_partitioned(table := self.frame.input if new is None else new):
+            from bayes_smooth.api.partitioned_prediction import predict_lazily
+
+            return predict_lazily(self, table, {"level": level, "band": band, "scale": scale, "bias": bias})
+        rows = table if new is None else self.schema.read(new, with_noise=band == "prediction")
+        return band_table(self.smoother.band(rows, asked), rows=rows)
+
+    @checks_keywords
+    def noise(self, new: Any = None, level: float = 0.95) -> Any:
+        """The noise's sd at unit weight, as `predict` gives the curve. It is constant unless `sigma` modelled it."""
+        smoother = self._splines("noise()")
+        keys = None if smoother.noise is None else keys_of(smoother.noise.formula.variables())
+        table = self.frame.input if new is None else new
+        rows = table if isinstance(table, Points) else self.schema.read(table, keys)
+        return band_table(draws.noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
+
+    @checks_keywords
+    def curve(self, term: str | None = None, derivative: int = 0) -> Curve:
+        """One centred term, or the whole of a fit with one predictor, without offsets and random effects."""
+        derivative = whole_number("derivative", derivative, 0, 9)
+        if term is None:
+            return Curve(self.schema, self.smoother, whole_part(self.schema, self.smoother, derivative))
+        columns = self.smoother.curves[one_of("smooth term", term, self.smoother.curves)]
+        if derivative and len(columns) > 1:
+            raise SmoothError(f"{term} has several predictors, so it has no single derivative. Use derivative=0.")
+        return Curve(self.schema, self.smoother, Part(columns, term, derivative))
+
+    @checks_keywords
+    def difference(self, factor: str, first: Any, second: Any, derivative: int = 0) -> Curve:
+        """The prediction for level `first` of a factor less that for `second`, on the link scale, with all else equal.
+
+        It has every term, random effect and offset that reads the factor.
+        """
+        part = difference_part(self.schema, factor, first, second, whole_number("derivative", derivative, 0, 9))
+        return Curve(self.schema, self.smoother, part)
+
+    # Numbers
+
+    @property
+    def method(self) -> str:
+        return self.smoother.method
+
+    @property
+    def edf(self) -> float:
+        """tr S, with the intercept: the lecture's df_fit."""
+        return self.smoother.edf
+
+    @property
+    def df_residual(self) -> float:
+        """n − 2 tr S + tr SSᵀ."""
+        return self.smoother.df_residual
+
+    @property
+    def sigma(self) -> float:
+        """The sd of the noise at unit weight. Outside the Gaussian family, the root of the dispersion."""
+        return self.smoother.sigma
+
+    @property
+    def shapes(self) -> dict[str, float]:
+        """The family's other parameters, such as "theta" or "nu", and "rho" for AR(1) errors."""
+        return dict(self.smoother.shapes)
+
+    @property
+    def deviance(self) -> float:
+        return self.smoother.deviance
+
+    @property
+    def converged(self) -> bool:
+        return self.smoother.converged
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The estimate on the response scale for each input row, and NaN where the row was dropped."""
+        return self._by_row(self.smoother.mean(self.frame.used))
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The response less `fitted`."""
+        return self._by_row(self.frame.response - self.fitted[~np.isnan(self.fitted)])
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The diagonal of the smoother matrix."""
+        return self._by_row(self.smoother.leverage())
+
+    # Tables
+
+    @property
+    def terms(self) -> Any:
+        """Each smooth or random term's `edf`, and its `lam`, `sd` (σ_b), `span` and `bandwidth` as they apply."""
+        import pandas as pd
+
+        terms = self.smoother.terms()
+        return pd.DataFrame(list(terms.values()), index=list(terms), columns=None if terms else ["edf"])
+
+    @property
+    def coefficients(self) -> Any:
+        """The parametric terms, with 95% intervals."""
+        names, band = self.smoother.coefficients(0.95)
+        return band_table(band, names)
+
+    @checks_keywords
+    def random_effects(self, term: str, level: float = 0.95) -> Any:
+        """Each group's effect in a term such as "(1|id)", indexed by group."""
+        one_of("random effect", term, [effect.label for effect in self.schema.formula.random])
+        names, band = self._splines("random_effects()").effects(term, number("level", level, 0, 1))
+        return band_table(band, names)
+
+    @checks_keywords
+    def path(self, term: str | None = None, lam: Any = None, span: Any = None, bandwidth: Any = None) -> Any:
+        """Every criterion along one term's λ, span or bandwidth, with the other terms' held as fitted."""
+        import pandas as pd
+
+        given = {
+            name: values
+            for name, values in (("lam", lam), ("span", span), ("bandwidth", bandwidth))
+            if values is not None
+        }
+        if not given:
+            return pd.DataFrame(self.smoother.path(term, None, None))
+        along, values = given.popitem()
+        values = read_column(values if np.ndim(values) else [values], along).numbers(along)
+        if given or not len(values) or not (values >= 0).all():
+            raise SmoothError("Give one of lam, span and bandwidth, as a list of values that are not negative.")
+        return pd.DataFrame(self.smoother.path(term, along, values))
+
+    def tests(self) -> Any:
+        """For each term, the p-values of "any effect?" and "more than a line?". Every method reports those of REML."""
+        import pandas as pd
+
+        found = term_tests(reml_twin(self.frame, self.smoother))
+        return pd.DataFrame(list(found.values()), list(found), ["p_effect", "p_nonlinear"], float)
+
+    def smoothness_draws(self) -> Any:
+        """A row for each posterior draw: the total edf, σ or other shapes, and each term's edf and λ."""
+        return draws.smoothness(self._bayesian("smoothness_draws()"))
+
+    @checks_keywords
+    def prior_curves(self, x: Any = None, term: str | None = None, count: int = 100, seed: int = 0) -> Array:
+        """Draws from the prior of a term's penalized part, in units of σ: shape (count, points)."""
+        smoother = self._bayesian("prior_curves()")
+        curve = self.curve(term if term is not None or len(smoother.curves) != 1 else next(iter(smoother.curves)))
+        return draws.prior_curves(smoother, curve, x, whole_number("count", count, 1, 100_000), seed)
+
+    # The fit as a linear smoother and as a mixed model
+
+    def smoother_matrix(self, new: Any = None) -> Array:
+        """S, with a row and a column for each row used; or the weights l_i(x) at each row of `new`."""
+        rows = self.frame.used if new is None else self.schema.read(new)
+        check_size("The smoother matrix", rows.count, self.n, "Ask for some of its rows, with smoother_matrix(new).")
+        matrix = self.smoother.smoother_matrix(rows)
+        return matrix if new is None else rows.spread(matrix)
+
+    def eigenvalues(self) -> Array:
+        """Of the smoother matrix, largest first, without those that are zero by construction."""
+        return self.smoother.eigenvalues()
+
+    @property
+    def rank(self) -> int:
+        """The number of the smoother matrix's eigenvalues that are not zero, to within rounding."""
+        return int((abs(self.eigenvalues()) > 1e-12).sum())
+
+    @checks_keywords
+    def accuracy(self, truth: Any, sigma: float | None = None, at: Any = None) -> Accuracy:
+        """The exact bias, variance and MSE of this smoother, were `truth` the curve and `sigma` the noise."""
+        sigma = self.sigma if sigma is None else number("sigma", sigma, above=-1e-300)
+        return accuracy(self.frame, self.smoother, truth, sigma, at)
+
+    def mixed_model(self) -> MixedForm:
+        """The fixed columns X, the random columns Z, the BLUPs b, σ, σ_b and λ."""
+        return mixed_form(self._splines("mixed_model()"))
+
+    # For people and other programs
+
+    def summary(self) -> Summary:
+        """The fit in words and figures, with any serious finding of `check`."""
+        return summary(self.schema, self.smoother, self.n, self.dropped, self.serious_findings)
+
+    def check(self) -> Checks:
+        """Basis size, uneven noise, outliers, autocorrelation, overdispersion, concurvity and sampler health.
+
+        Each finding says what it does to the band, and gives the argument that mends it. `.plot()` draws the residuals.
+        """
+        return self._checks
+
+    @cached_property
+    def _checks(self) -> Checks:
+        return Checks(findings(self.frame, self.smoother), self.frame, self.smoother)
+
+    @property
+    def serious_findings(self) -> tuple[str, ...]:
+        """As sentences. A saved model without its rows has them among its notes instead."""
+        return () if isinstance(self.frame, NoRows) else tuple(str(one) for one in self.check() if one.serious)
+
+    @checks_keywords
+    def coverage(self, repeats: int = 200, level: float = 0.95, seed: int = 0) -> Coverage:
+        """Simulate responses from this fit at its rows, fit each in the same way, and count the bands that hold."""
+        return coverage(self.frame, self.smoother, repeats, number("level", level, 0, 1), seed)
+
+    @checks_keywords
+    def plot_data(
+        self, term: str | None = None, level: float = 0.95, band: str = "pointwise", scale: str | None = None
+    ) -> list[Any]:
+        """The numbers that `plot` draws: a `Panel` of tables for each picture."""
+        return panels.panels(self.frame, self.smoother, term, level, band, scale)
+
+    @checks_keywords
+    def plot(
+        self,
+        term: str | None = None,
+        level: float = 0.95,
+        band: str = "pointwise",
+        scale: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """A Matplotlib figure: the data, curve and band; with several predictors, each term with partial residuals.
+
+        `ax` is one axes for each panel. Terms are drawn on the link scale unless `scale` is "response".
+        """
+        from bayes_smooth.plots.panels import draw_panels
+
+        return draw_panels(self.plot_data(term, level, band, scale), ax)
+
+    @checks_keywords
+    def report(self, path: Any = None, compare: bool = True) -> str:
+        """One self-contained page of HTML, which is also written to `path`. `compare` adds the other methods."""
+        from bayes_smooth.report.page import report
+
+        return report(self, path, compare)
+
+    def to_arviz(self) -> Any:
+        """The draws, with log-likelihood and posterior predictive draws, for ArviZ."""
+        return draws.for_arviz(self.frame, self._bayesian("to_arviz()"))
+
+    def save(self, path: Any) -> None:
+        """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""
+        from bayes_smooth.storage.archive import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.summary())}</pre>"
+
+    def _by_row(self, values: Array) -> Array:
+        values = self.frame.used.spread(values)
+        values.flags.writeable = False
+        return values
+
+    def _splines(self, what: str) -> SplineSmoother:
+        if not isinstance(self.smoother, SplineSmoother):
+            raise SmoothError(f"{what} needs a model without local terms. Use s() in place of lo().")
+        return self.smoother
+
+    def _bayesian(self, what: str) -> SplineSmoother:
+        if self._splines(what).method not in ("bayes", "nuts"):
+            raise SmoothError(f'{what} needs a posterior, and {self.method} picks one λ. Fit with method="bayes".')
+        return self._splines(what)

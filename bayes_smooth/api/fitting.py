@@ -1,0 +1,142 @@
+"""The calls that fit a model."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.api.engines import smoother_for
+from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.methods import Bayes
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.core.arrays import BACKENDS
+from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
+from bayes_smooth.core.tables import is_partitioned
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.data.frame import Frame, read_frame
+from bayes_smooth.families import Family, as_family
+from bayes_smooth.formula.calls import Formula, SmoothCall
+from bayes_smooth.formula.expression import Expression, column
+from bayes_smooth.formula.parser import parse
+from bayes_smooth.local.request import LOCAL_KEYWORDS
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.splines.basis import Basis
+from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options
+from bayes_smooth.terms.planning import spline_basis
+
+FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
+_X, _Y, _BY = column("x"), column("y"), column("by")
+
+
+@one_thread
+@checks_keywords
+def fit(
+    formula: str | Formula,
+    data: Any,
+    family: str | Family = "gaussian",
+    method: str | Bayes | None = None,
+    weights: Any = None,
+    sigma: str | None = None,
+    ar: str | None = None,
+    seed: int = 0,
+    backend: str = "auto",
+) -> Fit:
+    """Fit a formula such as "y ~ s(x) + g + (1|id)" to a table or a mapping of columns.
+
+    `method` is "bayes" (the default for splines), "nuts", or a criterion that picks one λ: "reml", "ml", "gcv",
+    "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial proportion's
+    trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
+
+    `sigma` is "constant", "auto" (the default for Gaussian "bayes": uneven noise is modelled if the data show it), or
+    a formula for log σ such as "~ s(x)". `ar` names the time column of AR(1) errors, as "day" or "day|subject".
+
+    A Dask frame stays in its partitions, and only sums over them are brought together.
+    """
+    if is_partitioned(data):
+        from bayes_smooth.api.partitioned_fit import fit_partitions
+
+        formula, settings = _checked(formula, method, sigma, ar, seed, backend)
+        return fit_partitions(formula, data, as_family(family), weights, settings, _noise_formula(sigma))
+    return fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend))
+
+
+def read_call(
+    formula: Any, data: Any, family: Any, method: Any, weights: Any, sigma: Any, ar: Any, seed: Any, backend: Any
+) -> tuple[Frame, Settings]:
+    formula, settings = _checked(formula, method, sigma, ar, seed, backend)
+    return read_frame(formula, data, as_family(family), weights, _noise_formula(sigma), _serial_columns(ar)), settings
+
+
+def _checked(formula: Any, method: Any, sigma: Any, ar: Any, seed: Any, backend: Any) -> tuple[Formula, Settings]:
+    formula = formula if isinstance(formula, Formula) else parse(formula)
+    seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
+    return formula, Settings(method, sigma, ar, seed, backend)
+
+
+def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:
+    """All that a call will read from its data, but for the weights."""
+    formulas = filter(None, (parse(formula), _noise_formula(sigma)))
+    found = [variable for one in formulas for variable in (one.response, *one.variables()) if variable]
+    return [*found, *_serial_columns(ar)]
+
+
+def _noise_formula(sigma: Any) -> Formula | None:
+    if sigma is None or not (isinstance(sigma, str) and "~" in sigma):
+        one_of("sigma", "auto" if sigma is None else sigma, ("constant", "auto", "~ s(x)"))
+        return None
+    if (formula := parse(sigma)).response is not None:
+        raise SmoothError(f'The formula for sigma has nothing before its "~", as in "~ s(x)". It was {sigma!r}.')
+    return formula if formula.variables() else None
+
+
+def _serial_columns(ar: Any) -> tuple[Expression, ...]:
+    if ar is None:
+        return ()
+    if not isinstance(ar, str):
+        raise SmoothError(f'ar must name the time column, as in ar="day" or ar="day|subject", not {type(ar).__name__}.')
+    time, _, groups = (part.strip(" `") for part in ar.partition("|"))
+    return column(time), *(Expression(name, "factor", (name,)) for name in re.split(r"[ `]*[:+][ `]*", groups) if name)
+
+
+def fit_frame(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Fit:
+    return Fit(frame.schema, smoother_for(frame, settings, pilots), frame.n, frame.dropped, frame)
+
+
+def smooth(x: Any, y: Any, **keywords: Any) -> Fit:
+    """Fit "y ~ s(x)". Takes the keywords of `s()`, such as `k` or `basis`, and those of `fit`."""
+    return fit_one_term("s", SPLINE_KEYWORDS, x, y, keywords)
+
+
+def loess(x: Any, y: Any, **keywords: Any) -> Fit:
+    """Fit "y ~ lo(x)". Takes the keywords of `lo()`, such as `span` or `degree`, and those of `fit`."""
+    return fit_one_term("lo", LOCAL_KEYWORDS, x, y, keywords)
+
+
+def fit_one_term(kind: str, term_keywords: tuple[str, ...], x: Any, y: Any, keywords: dict[str, Any]) -> Fit:
+    """Fit one smooth of arrays. The formula is built, not parsed, so that an option may be any object."""
+    for name in keywords:
+        if name not in term_keywords and name not in FIT_KEYWORDS:
+            raise unknown("argument", name, (*term_keywords, *FIT_KEYWORDS))
+    options = {name: keywords.pop(name) for name in term_keywords if name in keywords}
+    if (by := options.pop("by", None)) is None:
+        return fit(Formula(f"y ~ {kind}(x)", _Y, (SmoothCall(kind, (_X,), options),)), {"x": x, "y": y}, **keywords)
+    formula = Formula(f"y ~ {kind}(x, by=by)", _Y, (SmoothCall(kind, (_X,), options, _BY),))
+    return fit(formula, {"x": x, "y": y, "by": by}, **keywords)
+
+
+def basis(x: Any, **keywords: Any) -> Basis:
+    """The basis that `s()` would build for x, with its `knots`, `evaluate(x)` and `penalty_matrix()`.
+
+    Takes the keywords of `s()` that shape a basis. With neither `knots` nor `k`, there are up to 24 knots.
+    """
+    values = read_column(x, "x")
+    given = given_options("basis()", keywords, ("knots", "k", "basis", "degree", "penalty", "order", "period"))
+    chosen, numbers = spline_options("basis()", given, values.kind), values.numbers("x")
+    if isinstance(chosen.knots, str) or np.isinf(numbers).any():
+        raise SmoothError("basis() needs finite x, and knots that are a list or a count. For a search, use smooth().")
+
+    def count(distinct: int) -> int:
+        return max(min(24, distinct - 2), chosen.style.least_knots) if chosen.knots is None else chosen.knots
+
+    return spline_basis(numbers[~np.isnan(numbers)], "basis()", "x", chosen, count)

@@ -1,0 +1,143 @@
+"""ρ for AR(1) errors, learned together with λ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.design import Sums, stacked
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.series import Series, combination, innovation_variance, log_prior, series_of, whitened
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.pilot import Pilot
+
+# With up to this many sizes of gap, three passes over the rows give the sums at every ρ.
+_FEW_GAPS = 12
+
+
+@dataclass(frozen=True)
+class _Summary(Model):
+    """A whitened model that holds only its sums. `whole` builds its rows, which only a very close fit needs."""
+
+    whole: Any = None
+    whitening: float = 0.0
+
+    def summed(self, work: Callable[[Model], Any]) -> Any:
+        return work(self.whole())
+
+    def log_jacobian(self, restricted: bool) -> float:
+        return super().log_jacobian(restricted) + self.whitening
+
+
+@dataclass(frozen=True)
+class SerialFit:
+    """`plain` is the model with independent errors.
+
+    `weights` are those of the innovations, when the noise is uneven. `misfits` are the values of −2 log-likelihood
+    that the search met, by the `series`' number a.
+    """
+
+    series: Series
+    plain: Model
+    weights: Array | None = None
+    misfits: dict[float, float] = field(default_factory=dict)
+
+    @property
+    def estimate(self) -> float:
+        return float(min(self.misfits, key=self.misfits.__getitem__))
+
+    def model_at(self, a: float) -> Model:
+        frame = whitened(self.plain.frame, self.series, a)
+        return self.plain.on(replace(frame, used=replace(frame.used, weights=self.weights)))
+
+    def summary_at(self, a: float) -> Model:
+        """The same, for no more than its restricted likelihood and posterior."""
+        plain, (gaps, counts) = self.plain, self._gaps
+        c = self.series.correlation(a, gaps)
+        variances = innovation_variance(c)
+        if len(gaps) > _FEW_GAPS:
+            sums = self.model_at(a).sums
+        else:
+            shares = np.array([c * (c + 1) / 2, 1 - c**2, c * (c - 1) / 2]) / variances
+            sums = self._table.mapped(partial(np.tensordot, np.append(shares.T, 1), axes=1))
+        whitening = ((0 if self.weights is None else np.log(self.weights).sum()) - counts @ np.log(variances)) / 2
+        parts = plain.frame, plain.layout, sums, plain.sizes, plain.positions
+        return _Summary(*parts, whole=partial(self.model_at, a), whitening=whitening)
+
+    @cached_property
+    def _gaps(self) -> tuple[Array, Array]:
+        return np.unique(self.series.gaps, return_counts=True)
+
+    @cached_property
+    def _table(self) -> Sums:
+        """The sums of (row − c · the row before)² are quadratic in c.
+
+        Here they are for each size of gap at c = 1, 0 and −1, and then for the rows that begin a series.
+        """
+        plain, series, root, found = self.plain, self.series, np.sqrt(self.plain.weights), []
+        residuals = plain.frame.response - plain.predictor(plain.sums.centre)
+
+        def sums(rows: Array, before: Array, c: int) -> Sums:
+            parts = ([rows, before], [root[rows], -c * root[before]]) if c else ([rows], [root[rows]])
+            matrix = combination(plain.n, *parts)
+            weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+            return plain.design.combined(matrix).sums(matrix @ residuals, weights, plain.sums.centre)
+
+        for gap in self._gaps[0]:
+            chosen = series.gaps == gap
+            found += [sums(series.later[chosen], series.earlier[chosen], c) for c in (1, 0, -1)]
+        first = np.flatnonzero(np.bincount(series.later, minlength=plain.n) == 0)
+        return stacked([*found, sums(first, first, 0)])
+
+
+def with_correlation(pilot: Pilot, criterion: str) -> Pilot:
+    """At each ρ, λ is chosen afresh. A wiggly curve and a high ρ can both explain the data, so a grid goes first."""
+    from scipy.optimize import minimize_scalar
+
+    model = pilot.model
+    if pilot.serial is not None:
+        serial = SerialFit(pilot.serial.series, pilot.serial.plain, model.frame.used.weights)
+    else:
+        serial, level = SerialFit(series_of(model.frame), model), model.design.level
+        if level is not None and (level[serial.series.earlier] != level[serial.series.later]).any():
+            raise SmoothError(
+                f"Each AR(1) series must lie within one level of {model.layout.grouped[0].label}. "
+                'Name that factor in ar, as in ar="time|g".'
+            )
+
+    def misfit(a: float) -> float:
+        serial.misfits[a] = pilot.with_model(serial.summary_at(a)).misfit(criterion)
+        return serial.misfits[a]
+
+    grid = np.linspace(serial.series.limits[0], serial.series.limits[1], 16)
+    best = int(np.argmin([misfit(a) for a in grid]))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 1e-4})
+    return replace(pilot.with_model(serial.model_at(serial.estimate)), serial=serial)
+
+
+def correlation_nodes(pilot: Pilot) -> tuple[Array, list[Model]]:
+    """Even steps of a across its posterior, no wider than about one sd, and the model at each."""
+    serial = pilot.serial
+    misfits, sd, (low, high) = dict(serial.misfits), len(serial.series.gaps) ** -0.5, serial.series.limits
+
+    def is_plausible(a: float) -> bool:
+        if a not in misfits:
+            misfits[a] = pilot.with_model(serial.summary_at(a)).misfit()
+        return bool(
+            misfits[a] - 2 * log_prior(np.array(a))
+            < min(m - 2 * log_prior(np.array(b)) for b, m in misfits.items()) + 20
+        )
+
+    plausible = [a for a in list(misfits) if is_plausible(a)]
+    first, last = min(plausible), max(plausible)
+    for step in sd * 1.5 ** np.arange(1, 30):
+        first, last = (
+            end if not is_plausible(end) else np.clip(end + sign * step, low, high)
+            for end, sign in ((first, -1), (last, 1))
+        )
+    nodes = np.linspace(first, last, int(np.clip((last - first) / sd, 16, 48)))
+    return nodes, [serial.summary_at(a) for a in nodes]

@@ -1,0 +1,142 @@
+"""A smooth model for log σ, fitted by REML (Smyth 2002)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.choose.noise_scoring import MOST_SWEEPS, Rules, Scoring, chooser_for, noise_sweep
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Points
+from bayes_smooth.families import Gaussian
+from bayes_smooth.formula.calls import Formula
+from bayes_smooth.formula.expression import Columns
+from bayes_smooth.modes.building import model_from
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.terms.layout import Layout
+from bayes_smooth.terms.planning import plan
+
+# The most of the rows' degrees of freedom that a smooth for log σ may take.
+NOISE_SHARE = 0.5
+# The greatest σ(x) that the data can support, as a multiple of their largest residual.
+_LOUDEST = 3.0
+
+
+@dataclass(frozen=True)
+class NoiseCurve:
+    """log(σ(x) / σ) = columns @ `mean`, kept within `limits`, where σ is the noise's root mean square.
+
+    The coefficients' covariance is spreadᵀ spread. If `is_sampled`, its rows are the draws less `mean`, over the root
+    of their number, in step with the fit's own draws.
+    """
+
+    formula: Formula
+    layout: Layout
+    mean: Array
+    spread: Array
+    limits: tuple[float, float]
+    is_sampled: bool = False
+    converged: bool = True
+
+    def log_ratio(self, columns: Columns, n: int) -> tuple[Array, Array]:
+        """Its estimate and standard error."""
+        design = self.layout.design(columns, n).dense().raw
+        variance = np.einsum("nk,nk->n", design @ (self.spread.T @ self.spread), design)
+        return np.clip(design @ self.mean, *self.limits), np.sqrt(np.maximum(variance, 0))
+
+    def variances(self, columns: Columns, n: int) -> Array:
+        """σ²(x) / σ² for each row, and for each draw if there are draws."""
+        coefficients = self.mean + self.spread * math.sqrt(len(self.spread)) if self.is_sampled else self.mean
+        return np.exp(2 * np.clip(self.layout.design(columns, n).times(coefficients), *self.limits))
+
+
+@dataclass(frozen=True)
+class NoiseFit:
+    """A `curve` with what it was fitted from: its own model, its log λ, and the mean's model under even noise."""
+
+    curve: NoiseCurve
+    model: Model
+    log_lam: Array
+    even: Model
+
+
+def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
+    """Alternate between the mean, with the noise as weights, and Fisher scoring for log σ on the residuals.
+
+    Allowing for each row's leverage makes the fixed point that of the restricted likelihood.
+    """
+    even, model = pilot.model, _noise_model(pilot.model.frame, formula)
+    penalties, choose = model.layout.penalties, chooser_for(model, tolerance)
+    state, failures = Scoring(np.zeros(penalties.shape[1]), np.zeros(even.n)), 0
+    for sweep in range(MOST_SWEEPS):
+        nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else None
+        rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - pilot.leverage, 0)
+        if not room.sum() > 1e-6:
+            raise SmoothError(
+                "The curve passes through every row, which leaves nothing to model the noise from. "
+                'Add rows, lower k, or use sigma="constant".'
+            )
+        state = noise_sweep(sweep, state, _squares(pilot), room, model.design, choose, rules)
+        weights = even.weights * np.exp(-2 * state.log_sd)
+        pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
+        # Each search for a Student mean that fails is slow, and after a few the sweeps will not settle.
+        failures += even.family.is_robust and not pilot.solution.converged
+        if (converged := bool(state.moved < tolerance)) or failures > 4:
+            break
+    return replace(pilot, noise=noise_fit(model, state, even, converged))
+
+
+def has_run_away(log_sd: Array, even_residuals: Array, dispersion: Any) -> Any:
+    """Whether a noise curve is somewhere far louder than any residual of the fit with even noise.
+
+    That happens when the residuals are a basis's own error and not noise: the less weight a row gets, the worse it is
+    fitted. `dispersion` is σ² under the curve. Leading axes are curves.
+    """
+    return (np.exp(2 * log_sd) * dispersion).max(-1) > _LOUDEST**2 * (even_residuals**2).max(-1)
+
+
+def noise_fit(model: Model, state: Scoring, even: Model, converged: bool) -> NoiseFit:
+    precision = np.exp(state.log_lam) @ model.layout.penalties
+    spread = (
+        model.sums.gram.scaled(state.strength.item()).plus_diagonal(precision).factor().colour(np.eye(len(precision)))
+    )
+    formula, limits = model.frame.schema.formula, (float(state.log_sd.min()), float(state.log_sd.max()))
+    curve = NoiseCurve(formula, model.layout, state.coefficients, spread, limits, converged=converged)
+    return NoiseFit(curve, model, state.log_lam, even)
+
+
+def with_noise_of(fitted: Pilot, pilot: Pilot) -> Pilot:
+    """`pilot`, under the noise that was fitted on another basis."""
+    return replace(pilot.with_model(pilot.model.on(fitted.model.frame)), noise=replace(fitted.noise, even=pilot.model))
+
+
+def _squares(pilot: Pilot) -> Array:
+    model = pilot.model
+    if model.family.is_least_squares:
+        return pilot.residuals**2 / pilot.dispersion
+    return model.weights * (model.frame.response - pilot.solution.eta) ** 2 / pilot.dispersion
+
+
+def noise_knots(n: int) -> int:
+    return min(int(n**0.4), 40)
+
+
+def _noise_model(frame: Frame, formula: Formula) -> Model:
+    if (
+        not formula.intercept
+        or formula.offsets
+        or any(call.kind == "lo" or call.options.get("df") for call in formula.smooths)
+    ):
+        raise SmoothError("A formula for sigma keeps its intercept, and takes no offset, lo() or df. Remove that.")
+    schema = replace(
+        frame.schema, formula=formula, family=Gaussian(), predictors=frame.schema.extras | frame.schema.predictors
+    )
+    rows = Points(frame.columns, frame.n)
+    own = Frame(schema, rows, np.zeros(frame.n), rows)
+    sizes = {at: noise_knots(frame.n) for at, call in enumerate(formula.smooths) if len(call.variables) == 1}
+    layout, _, positions = plan(own, sizes, NOISE_SHARE, blocks=False)
+    return replace(model_from(own, layout), positions=positions)

@@ -1,0 +1,221 @@
+"""A penalty whose strength varies along x.
+
+The spline's penalty is a sum of squares Σ b_k² of coordinates that each belong to one place. An adaptive penalty is
+Σ exp(g_k) b_k², where the profile g has a Gaussian process prior, and is fitted by its marginal likelihood.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.arrow import each_times
+from bayes_smooth.algebra.design import Sums, transformed
+from bayes_smooth.algebra.diagonal import diagonalise
+from bayes_smooth.algebra.newton import minimise
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.modes.selection import residual_dof
+from bayes_smooth.splines.basis import Roughness
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.sources import Spline
+
+# The profile's prior: its sd, the share of the knots over which it changes, and its number of components.
+_PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15
+# The sd of the overall log λ about its REML value, which is all but flat.
+_LEVEL_SD = 10.0
+# By default a profile is fitted if a first-order estimate of its log Bayes factor exceeds the first of these, and used
+# if Laplace's exceeds the second. On weaker evidence it costs time and gains nothing.
+_WORTH_FITTING, _WORTH_USING = 1.5, 2.0
+# A curve with a smaller edf has no sharp feature.
+LEAST_EDF = 4
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The posterior of one term's profile, in Laplace's approximation.
+
+    `local` takes the term's penalized coefficients to b. `points` are sixteen profiles with that posterior's mean and
+    covariance. `log_integral` is what integrating over the profile adds to the log-likelihood at `mode`.
+    """
+
+    local: Array
+    mode: Array
+    points: Array
+    log_integral: float
+    log_bayes_factor: float
+    is_asked: bool
+
+    def root(self, profile: Array) -> Array:
+        return np.exp((profile - profile.mean()) / 2)[:, None] * self.local
+
+
+def is_left_open(model: Model, term: Term) -> bool:
+    """Whether the term is a spline of which the user has said nothing, except perhaps that it is cyclic."""
+    if not isinstance(term.source, Spline):
+        return False
+    options = model.frame.schema.formula.smooths[model.positions[term.label]].options
+    given = {name for name, value in options.items() if value is not None}
+    return not given or (given == {"basis", "period"} and options["basis"] == "cyclic")
+
+
+def with_profiles(pilot: Pilot, by_default: bool) -> tuple[Pilot, dict[str, Profile]]:
+    """Adapt each term that asks for it. `by_default` also adapts those left open, if the data call for it."""
+    profiles = {}
+    for label, position in pilot.model.positions.items():
+        model, term = pilot.model, pilot.model.layout.term(label)
+        is_asked = bool(model.frame.schema.formula.smooths[position].options.get("adaptive"))
+        profile = _fitted(pilot, term, is_asked) if is_asked or (by_default and is_left_open(model, term)) else None
+        if profile is not None and (is_asked or profile.log_bayes_factor > _WORTH_USING):
+            layout, rotation = _reshaped(model, term, profile)
+            relaid = partial(_relaid, layout=layout, own=_places(model, term), rotation=rotation)
+            serial = pilot.serial and replace(pilot.serial, plain=relaid(pilot.serial.plain))
+            pilot = replace(pilot.with_model(relaid(model)), serial=serial)
+            profiles[label] = replace(profile, local=profile.local @ rotation)
+    return pilot, profiles
+
+
+@lru_cache(maxsize=64)
+def _prior_root(size: int) -> Array:
+    """The overall level, then the leading components of a Matérn (3/2) process, at `size` even steps."""
+    distance = abs(np.subtract.outer(*[np.linspace(0, math.sqrt(3) / _PROFILE_LENGTH, size)] * 2))
+    values, vectors = np.linalg.eigh((1 + distance) * np.exp(-distance))
+    root = (_PROFILE_SD * vectors * np.sign(vectors[0]) * np.sqrt(abs(values)))[:, ::-1][:, :_COMPONENTS]
+    return np.column_stack([np.full(size, _LEVEL_SD), root])
+
+
+def _places(model: Model, term: Term) -> Array:
+    return model.layout.places[term.label].start + term.penalties[0].nonzero()[0]
+
+
+def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
+    model, own = pilot.model, _places(pilot.model, term)
+    if len(own) < 4 or not (is_asked or _may_be_sharp(pilot, term)):
+        return None
+    log_lam, (penalty, sizes, rows) = pilot.reml_log_lam, _penalty_rows(model, term)
+    # The eigenvectors of position are the most local orthonormal coordinates there are.
+    turn = np.linalg.eigh(rows.T * np.arange(len(rows)) @ rows)[1]
+    if model.family.is_least_squares:
+        sums = model.sums if pilot.spectrum is not None else pilot.solution.point.sums
+    else:
+        fitted, shape = pilot.coefficients, pilot.solution.shape
+        sums = pilot.solution.point.likelihood.summed(lambda some: some.least_squares(some.predictor(fitted), shape))
+    others = np.exp(log_lam) @ model.layout.penalties
+    others[own] = 0
+    penalties = np.vstack([own[:, None] == np.arange(len(others)), others])
+    level = min(log_lam[penalty], model.log_lam_range[1][penalty] - 17)
+    dof = residual_dof(model) if model.family.has_dispersion else None
+    try:
+        flat = Restricted.at(
+            _turned(sums, own, turn / sizes[:, None]), penalties, dof, np.append(np.full(len(own), level), 0)
+        )
+    except np.linalg.LinAlgError:
+        return None
+    start = _Joint(flat, _prior_root(len(own)), level, np.zeros(_prior_root(len(own)).shape[1]))
+    best = minimise(_Joint.moved, start, start.position - 6, start.position + 6, 1e-4)[0]
+    hessian = best.hessian()
+    values, vectors = np.linalg.eigh(np.linalg.inv(hessian)[1:, 1:])
+    mode, shape = best.position[1:], best.root[:, 1:]
+    signs = reduce(np.kron, [np.array([[1.0, 1.0], [1.0, -1.0]])] * 4)[:, 1 : len(mode) + 1]
+    points = (mode + signs @ (vectors * np.sqrt(values) @ vectors.T)) @ shape.T
+    log_factor = flat.value - best.value + (math.log(start.hessian()[0, 0]) - np.linalg.slogdet(hessian)[1]) / 2
+    return Profile(turn.T * sizes, shape @ mode, points, (np.log(values).sum() - mode @ mode) / 2, log_factor, is_asked)
+
+
+def _penalty_rows(model: Model, term: Term) -> tuple[int, Array, Array]:
+    """The number of the term's penalty, and its root as rows * sizes, with orthonormal columns and rows along x."""
+    rough = term.penalties[0] > 0
+    sizes = np.sqrt(term.penalties[0, rough])
+    rows = local_rows(term.basis.penalty(), term.transform[:, rough], sizes)
+    return [owner is term for owner in model.layout.owners].index(True), sizes, rows
+
+
+def local_rows(penalty: Roughness, transform: Array, sizes: Array) -> Array:
+    """The penalty's root on the columns of `transform`, each over its length, which is in `sizes`."""
+    return penalty.root @ (transform * (np.sqrt(penalty.unit)[..., None] / sizes)[..., None, :])
+
+
+def _may_be_sharp(pilot: Pilot, term: Term) -> bool:
+    if pilot.edf(term) < LEAST_EDF:
+        return False
+    own, (penalty, sizes, rows) = _places(pilot.model, term), _penalty_rows(pilot.model, term)
+    units = sizes * math.exp(pilot.reml_log_lam[penalty] / 2)
+    left = pilot.inverse.corner[own[:, None], own] * units[:, None] * units
+    return is_promising(rows, left, units * pilot.coefficients[own] / math.sqrt(pilot.dispersion))
+
+
+def is_promising(rows: Array, left: Array, coefficients: Array) -> Any:
+    """Whether a profile is worth fitting, by the score and the expected information at an even penalty.
+
+    The `coefficients` and their covariance, `left`, are in units of their prior sd. Leading axes are curves.
+    """
+    root, kept = _prior_root(rows.shape[-2]), rows @ (np.eye(left.shape[-1]) - left) @ rows.mT
+    score = (each_times(coefficients, rows.mT) ** 2 - kept.diagonal(0, -2, -1)) @ root / 2
+    information = root.T @ np.square(kept, out=kept) @ (root / 2) + np.eye(root.shape[1])
+    gain = np.vecdot(score, np.linalg.solve(information, score[..., None])[..., 0])
+    return (gain + np.log(information[..., 0, 0]) - np.linalg.slogdet(information)[1]) / 2 >= _WORTH_FITTING
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """−log posterior of the standard normal `position`, where each b has the log precision level + root @ position."""
+
+    point: Restricted
+    root: Array
+    level: float
+    position: Array
+
+    @property
+    def value(self) -> Any:
+        return self.point.value + self.position @ self.position / 2
+
+    def moved(self, position: Array) -> "_Joint | None":
+        point = self.point.moved(np.append(self.level + self.root @ position, 0))
+        return None if point is None else _Joint(point, self.root, self.level, position)
+
+    def gradient(self) -> Array:
+        return self.point.gradient()[:-1] @ self.root + self.position
+
+    def hessian(self) -> Array:
+        """The likelihood is not allowed to make the posterior wider than the prior."""
+        values, vectors = np.linalg.eigh(self.root.T @ self.point.hessian()[:-1, :-1] @ self.root)
+        return vectors * (1 + np.maximum(values, 0)) @ vectors.T
+
+
+def _block(size: int, own: Array, matrix: Array) -> Array:
+    whole = np.eye(size)
+    whole[own[:, None], own] = matrix
+    return whole
+
+
+def _turned(sums: Sums, own: Array, matrix: Array) -> Sums:
+    """For new coefficients c, where the old ones at `own` are matrix @ c."""
+    cross, centre = sums.cross.copy(), sums.centre.copy()
+    cross[own], centre[own] = cross[own] @ matrix, np.linalg.solve(matrix, centre[own])
+    return Sums(transformed(sums.gram, _block(len(sums.gram.corner), own, matrix)), cross, sums.total, centre)
+
+
+def _reshaped(model: Model, term: Term, profile: Profile) -> tuple[Layout, Array]:
+    """The layout with the most probable profile, and the rotation that makes that penalty diagonal."""
+    own, rough = _places(model, term), term.penalties[0].nonzero()[0]
+    columns = np.eye(len(own))
+    rotation, _, roughness = diagonalise(
+        model.sums.gram.corner[own[:, None], own], profile.root(profile.mode), columns[:, :0], columns
+    )
+    penalties, transform = term.penalties.copy(), term.transform @ _block(term.penalties.shape[1], rough, rotation)
+    penalties[0, rough] = roughness
+    new = replace(term, transform=transform, penalties=penalties, profile=profile.mode - profile.mode.mean())
+    return Layout(
+        tuple(new if other is term else other for other in model.layout.dense), model.layout.grouped
+    ), rotation
+
+
+def _relaid(model: Model, layout: Layout, own: Array, rotation: Array) -> Model:
+    design = model.built_design and model.built_design._replace(transform=layout.transform)
+    return replace(
+        model, layout=layout, sums=_turned(model.sums, own, rotation), built_design=design, is_diagonal=False
+    )

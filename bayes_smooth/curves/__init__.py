@@ -1,1 +1,0 @@
-"""What is known about a curve: its distribution at points, bands, peaks and crossings."""

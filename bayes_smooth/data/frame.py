@@ -1,0 +1,182 @@
+"""The rows that a model is fitted to."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.columns import NUMBER, Column, read_column
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.tables import index_of, read_table
+from bayes_smooth.data.schema import LARGEST_VALUE, Points, Predictor, Schema, coded, complete_rows, read_weights
+from bayes_smooth.families import Family
+from bayes_smooth.formula.calls import Formula
+from bayes_smooth.formula.expression import Columns, Expression, factor_key, keys_of
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The training data: the `used` rows with their `response`, and every row of the `input` that can be predicted.
+
+    With a `whitener` L, the response is L (y − offset).
+    """
+
+    schema: Schema
+    used: Points
+    response: Array
+    input: Points
+    whitener: Any = None
+
+    @property
+    def columns(self) -> Columns:
+        return self.used.columns
+
+    @property
+    def n(self) -> int:
+        return self.used.count
+
+    @property
+    def dropped(self) -> int:
+        return 0 if self.used.present is None else len(self.used.present) - self.n
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(self.used.count) if self.used.weights is None else self.used.weights
+
+    @property
+    def location(self) -> float:
+        """The fit of a constant."""
+        return self.schema.family.location(self.response, self.weights)
+
+    def values(self, *variables: Expression) -> Array:
+        """Those among which knots are placed, as points if there are several variables. Repeats do not matter."""
+        found = [variable.evaluate(self.columns) for variable in variables]
+        return found[0] if len(found) == 1 else np.column_stack(found)
+
+
+def read_frame(
+    formula: Formula,
+    data: Any,
+    family: Family,
+    weights: Any = None,
+    noise: Formula | None = None,
+    serial: tuple[Expression, ...] = (),
+) -> Frame:
+    """Read the columns that the formula names, and drop rows with a missing value or a zero weight."""
+    response = formula.response
+    if response is None:
+        raise SmoothError(f'{formula.text!r} has no response. Name it before the "~", as in "y ~ s(x)".')
+    weights_name = weights if isinstance(weights, str) else None
+    others = [*(noise.variables() if noise else ()), *serial]
+    names = [name for variable in (response, *formula.variables(), *others) for name in variable.names]
+    given, index = read_table(data, tuple(dict.fromkeys([*names, weights_name] if weights_name else names)))
+    count = len(given[names[0]].values)
+    w = (
+        None
+        if weights is None
+        else read_weights(given[weights_name] if weights_name else read_column(weights, "weights"))
+    )
+    if w is not None and len(w) != count:
+        raise SmoothError(f"There are {len(w):,} weights for {count:,} rows. Give one for each row.")
+    if index is not None and index_of(weights) is not None and not index.equals(weights.index):
+        raise SmoothError("The weights' index differs from the data's. Align them, or pass weights.to_numpy().")
+    kept = _usable_rows(given, w, count)
+    used = (
+        given if kept is None else {name: replace(column, values=column.values[kept]) for name, column in given.items()}
+    )
+    used_weights = w if w is None or kept is None else w[kept]
+
+    formula = _with_factors(formula, given)
+    predictors, columns = _predictors(formula.variables(), formula.fixed_variables(), used)
+    extras: dict[str, Predictor] = {}
+    if others:
+        noise = noise and _with_factors(noise, given)
+        variables, fixed = (noise.variables(), noise.fixed_variables()) if noise else ([], [])
+        extras, more = _predictors([*variables, *serial], fixed, used)
+        columns |= more
+    y = family.read(evaluated(response, used), response.label, used_weights)
+    _extent(y, response.label)
+    mean_weight = 1.0 if used_weights is None else used_weights.mean()
+    schema = Schema(formula, family, predictors, weights_name, mean_weight, noise, keys_of(serial), extras)
+    rows = Points(columns, len(y), kept, index, used_weights)
+    if kept is None:
+        return Frame(schema, rows, y, rows)
+    needed = {key: extras[key] for key in schema.noise_keys} | predictors
+    every = {key: coded(given[predictor.name], predictor, refuse=False) for key, predictor in needed.items()}
+    return Frame(schema, rows, y, complete_rows(every, count, index, w))
+
+
+def evaluated(variable: Expression, given: Mapping[str, Column]) -> Column:
+    if variable.key:
+        return given[variable.names[0]]
+    return Column(variable.evaluate({name: given[name].numbers(name) for name in variable.names}))
+
+
+def _usable_rows(given: dict[str, Column], weights: Array | None, count: int) -> Array | None:
+    if count == 0:
+        raise SmoothError("The data have no rows. Pass at least a few observations.")
+    kept = None if weights is None else weights > 0
+    for name, column in given.items():
+        if math.isnan(column.values.min()):
+            present = ~np.isnan(column.values)
+            if not present.any():
+                raise SmoothError(f"Every value of {name} is missing. Check the column.")
+            kept = present if kept is None else kept & present
+    if kept is not None and not kept.any():
+        raise SmoothError("Every row has a missing value or a zero weight. Check the columns and the weights.")
+    return None if kept is None or kept.all() else kept
+
+
+def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
+    def marked(variable: Any) -> Any:
+        is_factor = variable and variable.operation == "column" and given[variable.label].is_labels(variable.label)
+        return Expression(variable.label, "factor", variable.operands) if is_factor else variable
+
+    if not formula.parametric and not any(call.by for call in formula.smooths):
+        return formula
+    smooths = tuple(replace(call, by=marked(call.by)) for call in formula.smooths)
+    parametric = tuple(tuple(map(marked, term)) for term in formula.parametric)
+    return _with_levels_of_curves(replace(formula, smooths=smooths, parametric=parametric), given)
+
+
+def _with_levels_of_curves(formula: Formula, given: dict[str, Column]) -> Formula:
+    """A factor's curves are centred, so the factor comes in as a term unless one already gives each level a height."""
+    intercepts = [*formula.parametric, *(effect.factors for effect in formula.random if effect.slope is None)]
+    present = {term[0].key for term in intercepts if len(term) == 1}
+    present |= {
+        one.key for term in formula.parametric if all(one.operation == "factor" for one in term) for one in term
+    }
+    factors = {by.key: by for call in formula.smooths if (by := call.by) and by.operation == "factor"}
+    absent = (by for key, by in factors.items() if key not in present)
+    added = tuple((by,) for by in absent if np.nanmin(codes := given[by.names[0]].values) < np.nanmax(codes))
+    return replace(formula, parametric=tuple(sorted(formula.parametric + added, key=len)))
+
+
+def _predictors(
+    variables: list[Expression], fixed: list[Expression], used: dict[str, Column]
+) -> tuple[dict[str, Predictor], dict[str, Array]]:
+    predictors, columns = {}, {}
+    for variable in variables:
+        for name in variable.names:
+            key = factor_key(name) if variable.operation == "factor" else name
+            if key not in columns:
+                column = used[name]
+                if variable.operation == "factor":
+                    column = column.as_factor()
+                elif column.kind.name == "factor":
+                    column = Column(column.numbers(name), NUMBER)
+                columns[key] = column.values
+                predictors[key] = Predictor(name, column.kind, *_extent(column.values, name), variable in fixed)
+    return predictors, columns
+
+
+def _extent(values: Array, name: str) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    if math.isinf(low) or math.isinf(high):
+        raise SmoothError(f"{name} holds an infinite value. Drop that row, or set the value to NaN.")
+    if max(-low, high) > LARGEST_VALUE or 0 < high - low < 1 / LARGEST_VALUE:
+        raise SmoothError(f"{name} runs from {low:g} to {high:g}, which is too extreme to compute with. Rescale it.")
+    return low, high

@@ -1,1 +1,0 @@
-"""`fit()`, `smooth()` and the `Fit` that they return."""

@@ -1,0 +1,1 @@
+"""Formula text, and what it asks for before any data are seen."""

@@ -1,0 +1,64 @@
+"""What a formula asks for, before any data are seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bayes_smooth.formula.expression import Expression
+
+
+@dataclass(frozen=True)
+class SmoothCall:
+    """One `s()`, `te()` or `lo()`, with its keywords other than `by`."""
+
+    kind: str
+    variables: tuple[Expression, ...]
+    options: Mapping[str, Any]
+    by: Expression | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}({', '.join(variable.label for variable in self.variables)})"
+
+
+@dataclass(frozen=True)
+class RandomEffect:
+    """`(1|g)`, or `(0 + slope|g)`. Several `factors` are crossed, as in `(1|a:b)`."""
+
+    factors: tuple[Expression, ...]
+    slope: Expression | None = None
+
+    @property
+    def label(self) -> str:
+        effect = "1" if self.slope is None else f"0 + {self.slope.label}"
+        return f"({effect}|{':'.join(factor.label for factor in self.factors)})"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Each of `parametric` is a product of variables. `response` is None in a one-sided formula."""
+
+    text: str
+    response: Expression | None
+    smooths: tuple[SmoothCall, ...] = ()
+    parametric: tuple[tuple[Expression, ...], ...] = ()
+    random: tuple[RandomEffect, ...] = ()
+    offsets: tuple[Expression, ...] = ()
+    intercept: bool = True
+
+    @property
+    def is_lone_smooth(self) -> bool:
+        """Whether it is an intercept and one curve."""
+        if len(self.smooths) != 1 or self.parametric or self.random or not self.intercept:
+            return False
+        return len(self.smooths[0].variables) == 1 and self.smooths[0].by is None
+
+    def fixed_variables(self) -> list[Expression]:
+        """The variables outside random effects and offsets."""
+        found = [variable for call in self.smooths for variable in (*call.variables, call.by) if variable]
+        return found + [variable for product in self.parametric for variable in product]
+
+    def variables(self) -> list[Expression]:
+        """All that a prediction needs."""
+        random = [variable for effect in self.random for variable in (*effect.factors, effect.slope) if variable]
+        return [*self.fixed_variables(), *random, *self.offsets]

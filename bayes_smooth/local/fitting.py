@@ -1,0 +1,85 @@
+"""Fitting a model that has a `lo()` term."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.core.criteria import CRITERIA
+from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.families import Family
+from bayes_smooth.local.additive_smoother import AdditiveSmoother
+from bayes_smooth.local.fit import Fitted
+from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.lone_smoother import LoneSmoother
+from bayes_smooth.local.request import Request, read_request
+from bayes_smooth.local.selection import lone_fit
+from bayes_smooth.local.smoother import LocalSmoother
+from bayes_smooth.local.sweeps import backfit
+
+METHODS = (*CRITERIA, "gcv_squared", "cv", "plugin")
+MOST_SHAPES = 6
+
+
+def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
+    family = frame.schema.family
+    method = one_of(
+        "method for a model with lo()", getattr(settings.method, "name", settings.method) or "aicc", METHODS
+    )
+    if family.is_robust:
+        raise SmoothError(f"lo() has no {family.name} family. Against outliers, use lo(x, robust=True), or use s().")
+    if settings.ar is not None or settings.sigma not in (None, "constant", "auto"):
+        raise SmoothError("lo() takes neither ar nor a formula for sigma. Leave them out, or use s().")
+    calls = [call for call in frame.schema.formula.smooths if call.kind == "lo"]
+    requests = [read_request(call, frame, method == "plugin") for call in calls]
+
+    smoother = _smoother(frame, requests, method, settings)
+    # A table has far fewer cells than rows, so such a fit need not count its degrees of freedom until they are wanted.
+    is_tabulated = isinstance(smoother, LoneSmoother) and smoother.fit.polynomial.is_tabulated
+    if family.has_dispersion and not is_tabulated and smoother.df_residual < 0.5:
+        raise SmoothError(
+            f"The fit passes through nearly all {frame.n} rows, which leaves nothing to estimate the noise from. "
+            "Use more rows, a wider window or a lower degree."
+        )
+    return smoother
+
+
+def _smoother(frame: Frame, requests: list[Request], method: str, settings: Settings) -> LocalSmoother:
+    formula, family = frame.schema.formula, frame.schema.family
+    criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.used.weights
+    common = frame, method, settings.seed, settings.sigma != "constant"
+    is_lone = len(formula.smooths) == 1 and formula.intercept and not formula.parametric and not formula.random
+    if is_lone and formula.offsets:
+        # In these families an offset can be moved into the data without changing the likelihood.
+        offset = frame.schema.offset(frame.columns)
+        if family.is_least_squares:
+            y = y - offset
+        elif is_lone := family.link == "log" and family.name in ("poisson", "gamma") and np.abs(offset).max() < 200:
+            y, weights = y / np.exp(offset), frame.weights * np.exp(offset * (family.name == "poisson"))
+    if not is_lone:
+        fit_with = partial(backfit, frame, requests, criterion)
+        return AdditiveSmoother(*common, _shaped(fit_with, family, y, frame.weights))
+    (request,) = requests
+    sample = request.sample(frame.columns, y, weights)
+    fit = _shaped(partial(lone_fit, sample, request, criterion), family, sample.y, sample.weights)
+    return LoneSmoother(*common, fit, request)
+
+
+def _shaped(fit_with: Callable[[Likelihood], Fitted], family: Family, y: np.ndarray, weights: np.ndarray) -> Fitted:
+    """The fit, in turn with the negative binomial's θ.
+
+    θ starts from that of a constant mean, which is too low. Were it too high, the search for the window would chase
+    the extra noise into narrow windows, where fits are slow and seldom converge.
+    """
+    likelihood = Likelihood.of(family, y, weights)
+    if family.has_dispersion or not family.shapes:
+        return fit_with(likelihood)
+    likelihood = likelihood.reshaped(y, family.predictor(np.array([likelihood.anchor])), weights)[0]
+    for _ in range(MOST_SHAPES):
+        fit = fit_with(likelihood)
+        likelihood, gain = likelihood.reshaped(y, fit.eta, weights)
+        if gain < 0.1:
+            break
+    return fit

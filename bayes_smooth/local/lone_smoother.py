@@ -1,0 +1,144 @@
+"""One `lo()` alone: the plain local fit, with no centring."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.formula.expression import keys_of
+from bayes_smooth.local.fit import LocalFit, RowFit
+from bayes_smooth.local.polynomial import LocalPolynomial
+from bayes_smooth.local.request import Request
+from bayes_smooth.local.selection import ladder, lone_search
+from bayes_smooth.local.smoother import DRAWS, LocalSmoother
+from bayes_smooth.local.tube import tube_length, tube_multiplier
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.mixed_form import check_size
+from bayes_smooth.results.smoother import Part, Rows
+
+
+@dataclass(frozen=True)
+class LoneSmoother(LocalSmoother):
+    fit: LocalFit
+    request: Request
+
+    @property
+    def curves(self) -> dict[str, tuple[str, ...]]:
+        return {self.request.label: keys_of(self.request.call.variables)}
+
+    def terms(self) -> dict[str, dict[str, float]]:
+        return {self.request.label: {"edf": self.edf - 1} | self.request.describe(self.fit.polynomial.window)}
+
+    def coefficients(self, level: float) -> tuple[list[str], Band]:
+        return [], Band(*np.zeros((4, 0)))
+
+    def mean(self, rows: Rows) -> Array:
+        if rows.columns is not self.frame.columns:
+            return self.frame.schema.family.mean(self.estimates(rows, None, False)[0])
+        eta = self.fit.sample.unsort(self.fit.eta)
+        eta += self._offset(rows, None)
+        return self.frame.schema.family.mean(eta)
+
+    def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
+        derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
+        if rows.columns is self.frame.columns and not derivative:
+            estimate, sd = map(self.fit.sample.unsort, polynomial.at_rows(2) if corrected else self.fit.rows[:2])
+        else:
+            estimate, sd = polynomial.evaluate(self.request.points(rows.columns), derivative, 2)
+        slope = self._chain(rows, derivative)
+        return estimate * slope + self._offset(rows, part), sd * abs(slope)
+
+    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
+        derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
+        count = len(polynomial.nodes.x)
+        draws = max(500, min(DRAWS, 20_000_000 // count))
+        check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
+        normals = np.random.default_rng(self.seed).standard_normal((count, draws))
+
+        def at(rows: Rows) -> Array:
+            errors = polynomial.smooth(self.request.points(rows.columns), normals, derivative, scaled=True)
+            return errors.T * self._chain(rows, derivative)
+
+        return at
+
+    def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
+        if self.fit.polynomial.predictors > 1:
+            return super().multiplier(part, corrected, level)
+        grid = _even_grid(self.fit.sample.distinct, self.edf)
+        length = tube_length(self._polynomial(part, corrected), grid, part.derivative if part else 0)
+        return tube_multiplier(length, self.dof(corrected), level)
+
+    def noise_points(self, rows: Rows) -> Array:
+        return self.request.points(rows.columns)
+
+    def grid(self, part: Part) -> Array:
+        return _even_grid(np.unique(self.frame.columns[part.columns[0]]), self.edf)
+
+    @one_thread
+    def smoother_matrix(self, rows: Rows) -> Array:
+        return self.fit.sample.unsort(self.fit.polynomial.matrix(self.request.points(rows.columns)))
+
+    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+        fit = self.fit
+        sample = replace(fit.sample, y=(y - self._offset(self.frame.used, None))[fit.sample.order])
+        polynomial = LocalPolynomial.of(sample, fit.polynomial.window, fit.likelihood, fit.robustness)
+        estimate, sd = polynomial.evaluate(self.request.points(rows.columns), 0, 2)
+        return estimate + self._offset(rows, None), sd**2
+
+    @one_thread
+    def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
+        one_of("local term", term or self.request.label, self.curves)
+        fit = self.fit
+        along, window, unit = self.request.along(fit.polynomial.window, along)
+        sample = fit.sample if fit.robustness is None else replace(fit.sample, y=fit.pseudo_values())
+        search = lone_search(sample, window, fit.likelihood, None)
+        if values is None:
+            values = unit * np.unique([*search.descend(ladder(sample, window)), window.size])
+        return self.path_table(search, along, values, unit)
+
+    def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
+        fit, window = self.fit, self.fit.polynomial.window
+        sizes = (window.size / window_step, window.size * window_step) if self.request.choice else ()
+        return [
+            partial(LocalFit.of, fit.sample, window.resized(size), fit.likelihood, self.request.robust)
+            for size in sizes
+        ]
+
+    def _polynomial(self, part: Part | None, corrected: bool) -> LocalPolynomial:
+        derivative, polynomial = part.derivative if part else 0, self.fit.polynomial
+        if derivative > polynomial.degree:
+            raise SmoothError(
+                f"A local fit of degree {polynomial.degree} has no derivative {derivative}. "
+                f"Fit it with degree={derivative + 1}."
+            )
+        if derivative and derivative * abs(np.log10(np.ptp(polynomial.bounds))) > 130:
+            raise SmoothError(f"Derivative {derivative} would overflow in the predictor's units. Rescale it.")
+        return self.fit.corrected(derivative, self.noise is not None) if corrected else polynomial
+
+    def _offset(self, rows: Rows, part: Part | None) -> Any:
+        return self.frame.schema.offset(rows.columns) if part is None else 0.0
+
+    def _chain(self, rows: Rows, derivative: int) -> Any:
+        """What turns a derivative in the term's variable, such as log(x), into one in the column."""
+        variable, *others = self.request.call.variables
+        if not derivative or (variable.key and not others):
+            return 1.0
+        if derivative > 1 or others:
+            raise SmoothError(f"{self.request.label} has no such derivative. Put its variable in a column of its own.")
+        (key,) = variable.names
+        x = rows.columns[key]
+        step = 1e-6 * np.where(x == 0, np.ptp(self.frame.columns[key]), np.abs(x))
+        return (variable.evaluate({key: x + step}) - variable.evaluate({key: x})) / step
+
+
+def _even_grid(distinct: Array, edf: float) -> Array:
+    """Points spaced half by distance and half by rank, so that both gaps and clusters are resolved."""
+    count = int(np.clip(12 * edf, 201, 100_000))
+    marks = distinct[np.unique(np.linspace(0, len(distinct) - 1, count).astype(int))]
+    places = np.linspace(0, 1, len(marks)) + (marks - marks[0]) / (marks[-1] - marks[0])
+    return np.unique(np.interp(np.linspace(0, 2, count), places, marks))

@@ -1,0 +1,197 @@
+"""What lone and additive local fits share behind the `Smoother` interface: chiefly, how bands are put together."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, chunks, joined
+from bayes_smooth.core.criteria import CRITERIA
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.memory import remembered
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Points
+from bayes_smooth.local.fit import RowFit
+from bayes_smooth.local.noise import Noise
+from bayes_smooth.local.selection import Search
+from bayes_smooth.posterior.marginals import Band, student_quantile
+from bayes_smooth.results import bands
+from bayes_smooth.results.mixed_form import check_size
+from bayes_smooth.results.smoother import Part, Request, Rows
+
+DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class LocalSmoother:
+    """`follows_noise` lets the bands allow for uneven noise, where the residuals show it."""
+
+    frame: Frame
+    method: str
+    seed: int
+    follows_noise: bool
+    fit: RowFit
+
+    converged = True  # A fit that does not converge is refused.
+    serial = sampling = None
+    draw_count = DRAWS
+
+    # What a subclass provides. `corrected` asks for the fit less its bias, with variances that follow `noise`.
+
+    def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
+        """The estimate on the link scale, and its sd in units of σ."""
+        raise NotImplementedError
+
+    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
+        """For any rows, draws of the estimate's error in units of σ: shape (draws, rows). They never change."""
+        raise NotImplementedError
+
+    def noise_points(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def grid(self, part: Part) -> Array:
+        raise NotImplementedError
+
+    def smoother_matrix(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
+        """For each window and λ that the data chose, the fits with it divided and then multiplied by its step."""
+        raise NotImplementedError
+
+    # What follows.
+
+    @property
+    def edf(self) -> float:
+        return self.fit.edf
+
+    @property
+    def df_residual(self) -> float:
+        return self.fit.df_residual
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.fit.dispersion)
+
+    @property
+    def deviance(self) -> float:
+        return self.fit.deviance
+
+    @property
+    def shapes(self) -> dict[str, float]:
+        return self.frame.schema.family.named(self.fit.likelihood.shape)
+
+    @property
+    def noise(self) -> Noise | None:
+        return self.fit.noise if self.follows_noise else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = ['The bands allow for smoothing bias; predict(bias="ignore") gives the classical interval.']
+        if self.noise is not None:
+            fold = math.exp(np.ptp(self.noise.limits) / 2)
+            notes.append(f"The noise is uneven: its sd varies {fold:.1f}-fold. The bands follow it, but se does not.")
+        return tuple(notes)
+
+    def noise_variances(self, rows: Rows) -> Any:
+        return 1.0 if self.noise is None else self.noise.factor(self.noise_points(rows))
+
+    def period(self, part: Part) -> float | None:
+        return None
+
+    def leverage(self) -> Array:
+        return self.fit.sample.unsort(self.fit.leverage)
+
+    @one_thread
+    def eigenvalues(self) -> Array:
+        """Their real parts: a local smoother is not symmetric."""
+        check_size("The smoother matrix", 10 * self.frame.n, self.frame.n, "Inspect a fit to fewer rows.")
+        return np.sort(np.linalg.eigvals(self.smoother_matrix(self.frame.used)).real)[::-1]
+
+    @one_thread
+    def band(self, rows: Rows, request: Request) -> Band:
+        """Bounds lie a multiple of the corrected fit's se beyond both the estimate and that fit.
+
+        The interval about the corrected fit alone covers too seldom once the data have chosen the window, and it can
+        leave out the estimate.
+        """
+        family, part, corrected = self.frame.schema.family, request.part, request.bias == "allow"
+        estimate, sd = self.estimates(rows, part, False)
+        centre, spread = self.estimates(rows, part, True) if corrected else (estimate, sd)
+        se, spread = self.sigma * sd, self.sigma * spread
+        if request.band == "prediction":
+            weights = self.frame.schema.weights_at(rows)
+            even = self.fit.dispersion / weights
+            weights = weights / self.noise_variances(rows) if corrected else weights
+            if not family.is_least_squares:
+                mean = bands.on_response_scale(bands.normal(estimate, se, request.level), family)
+                return self._new_outcomes(mean, centre, spread, weights, request.level)
+            se, spread = np.sqrt(se**2 + even), np.sqrt(spread**2 + self.fit.dispersion / weights)
+        multiplier = student_quantile(self.dof(corrected), (1 + request.level) / 2)
+        if request.band == "simultaneous":
+            multiplier = max(multiplier, self.multiplier(part, corrected, request.level))
+        reach = multiplier * spread
+        band = Band(estimate, se, np.minimum(estimate, centre) - reach, np.maximum(estimate, centre) + reach)
+        return band if request.scale == "link" else bands.on_response_scale(band, family)
+
+    def dof(self, corrected: bool) -> float:
+        """Of Student's t. The classical interval is a normal one."""
+        return self.df_residual if corrected and self.frame.schema.family.has_dispersion else math.inf
+
+    @one_thread
+    def draws(self, rows: Rows, part: Part) -> Array:
+        """The corrected curve plus draws of its sampling error."""
+        check_size("The draws", DRAWS, rows.count, "Ask for fewer points.")
+        errors = self.errors(part, True)(rows)
+        return self.estimates(rows, part, True)[0] + self.sigma * self._sigma_ratios(True)[: len(errors), None] * errors
+
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        yield self.draws(rows, part)
+
+    def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
+        return float(np.quantile(self._largest(part, corrected), level))
+
+    def path_table(self, search: Search, along: str, values: Any, unit: float = 1.0) -> dict[str, Array]:
+        if not all(0 < value < 1e150 for value in values):
+            raise SmoothError(f"Each {along} must be a finite number above zero. Remove the others.")
+        table = search.table(float(value) / unit for value in values)
+        names = ["edf", "df_residual", "rss", "cv", *CRITERIA]
+        if not self.frame.schema.family.is_least_squares:
+            table |= {"rss": table["squared_error"], "deviance": table["rss"]}
+            names += ["deviance", "gcv_squared"]
+        return {along: np.array(values)} | {name: table[name] for name in names}
+
+    @remembered
+    def _largest(self, part: Part | None, corrected: bool) -> Array:
+        """By simulation: over the range of a single predictor, and otherwise over the observed rows."""
+        keys, rows = tuple(self.frame.schema.predictors) if part is None else part.columns, self.frame.used
+        if len(keys) == 1 and self.frame.schema.predictors[keys[0]].kind.name != "factor":
+            grid = self.grid(part or Part(keys))
+            rows = Points({keys[0]: grid}, len(grid))
+        errors = self.errors(part, corrected)
+        largest = bands.largest_deviations(
+            errors(some) / (self.estimates(some, part, corrected)[1] + 1e-300) for some in rows.batches(128)
+        )
+        return largest * self._sigma_ratios(corrected)[: len(largest)]
+
+    def _sigma_ratios(self, corrected: bool) -> Array:
+        """Draws of σ over its estimate."""
+        dof = min(self.dof(corrected), 1e12)
+        return np.sqrt(dof / np.random.default_rng([self.seed, 1]).chisquare(dof, DRAWS))
+
+    def _new_outcomes(self, mean: Band, centre: Array, spread: Array, weights: Array, level: float) -> Band:
+        from scipy.special import ndtri
+
+        likelihood = self.fit.likelihood
+        scores = ndtri((np.arange(128) + 0.5) / 128)
+        shape = np.log([max(self.sigma, 1e-12)]) if likelihood.family.has_dispersion else likelihood.shape
+        shapes = np.repeat(shape[:, None], len(scores), axis=1)
+
+        def outcomes(rows: slice) -> Band:
+            eta, own = centre[rows, None] + spread[rows, None] * scores, Band(*(column[rows] for column in mean))
+            return bands.new_observation(likelihood.family, own, eta, shapes, weights[rows], level)
+
+        return Band(*joined(map(outcomes, chunks(len(centre), len(scores)))))

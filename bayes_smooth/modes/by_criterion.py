@@ -1,0 +1,72 @@
+"""The choice of many λ by a criterion other than REML."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES
+from bayes_smooth.modes.laplace import Laplace
+from bayes_smooth.modes.selection import held_bounds, with_fixed_df
+from bayes_smooth.modes.solution import Solution
+
+METHODS = ("reml", "ml", "cv", "gcv_squared", *CRITERIA)
+
+
+def by_criterion(start: Solution, criterion: str) -> Solution:
+    """Continue from the REML solution to the optimum of another criterion."""
+    if criterion == "reml":
+        return start
+    dispersion = start.dispersion("cp")
+    if isinstance(point := start.point, Laplace) and point.likelihood.is_large:
+        # The criterion is differenced, which a rough mode would drown.
+        precise = replace(point, likelihood=replace(point.likelihood, is_precise=True))
+        start = replace(start, point=precise.moved(point.position) or precise)
+
+    def score(trial: Solution) -> float:
+        """On the scale of a log-likelihood, whatever the units of y."""
+        value = trial.score(criterion, dispersion)
+        return trial.model.n * (np.log(value) if criterion in IN_SQUARES else value)
+
+    def optimise(solution: Solution, low: Array, high: Array) -> Solution:
+        if criterion != "ml":
+            # These criteria cannot judge a shape, so it keeps its REML value.
+            shapes = slice(len(solution.log_lam), None)
+            low[shapes] = high[shapes] = solution.point.position[shapes]
+        return _search(solution, score, low, high)
+
+    return with_fixed_df(optimise(start, *held_bounds(start)), optimise)
+
+
+def _search(start: Solution, score: Callable[[Solution], float], low: Array, high: Array) -> Solution:
+    """Quasi-Newton descents, each restarted from the best place on a coarse scan of every λ in turn."""
+    from scipy.optimize import minimize
+
+    free, best, least = np.flatnonzero(low < high), start, score(start)
+    origin = least if np.isfinite(least) else 0.0
+    # The first step is the gradient, and the curvature in log σ is about 2n, so unscaled it lands far off.
+    unit = np.where((free == len(start.log_lam)) & start.model.family.has_dispersion, np.sqrt(2 * start.model.n), 1)
+
+    def objective(values: Array) -> float:
+        nonlocal best, least
+        position = best.point.position.copy()
+        position[free] = values
+        trial = best.moved(position)
+        value = np.inf if trial is None else score(trial)
+        if trial is not None and value < least:
+            best, least = trial, value
+        return min(value - origin, 1e12)
+
+    for _ in range(6 if len(free) else 0):
+        options = {"eps": 3e-4, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
+        first, bounds = best.point.position[free] * unit, np.c_[low, high][free] * unit[:, None]
+        minimize(lambda values: objective(values / unit), first, method="L-BFGS-B", bounds=bounds, options=options)
+        before = least
+        for at, penalty in enumerate(free[free < len(start.log_lam)]):
+            here = best.point.position[free]
+            for place in np.append(np.arange(high[penalty] - 12, low[penalty] + 19, -1.0), high[penalty]):
+                objective(np.where(np.arange(len(free)) == at, place, here))
+        if not least < before - 1e-4:
+            return replace(best, converged=bool(np.isfinite(least)))
+    return replace(best, converged=not len(free))

@@ -1,0 +1,175 @@
+"""The restricted likelihood of a least-squares problem with many λ, and the search for its best optimum."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.algebra.design import Sums
+from bayes_smooth.algebra.minima import valleys
+from bayes_smooth.algebra.newton import minimise
+from bayes_smooth.core.arrays import Array, namespace
+
+
+def misfit(rss: Any, dof: Any) -> Any:
+    """−log-likelihood for a sum of squares: with σ integrated out on `dof` degrees, or with σ = 1 if that is None."""
+    return rss / 2 if dof is None else dof / 2 * namespace(rss).log(namespace(rss).maximum(rss, 1e-300))
+
+
+def log_det_ratio(factor: Factor, precision: Array) -> Array:
+    """½ log |H| − ½ log |P|₊: the price of integrating the coefficients out."""
+    xp = namespace(precision)
+    return (factor.log_determinant() - xp.log(xp.where(precision > 0, precision, 1)).sum(-1)) / 2
+
+
+def prior_derivatives(parts: Array) -> tuple[Array, Array]:
+    """The gradient and Hessian of −½ log |P|₊ in log λ, where P is the sum of the diagonal `parts`."""
+    shares = parts / (parts.sum(0) + 1e-300)
+    return -shares.sum(1) / 2, (shares @ shares.T - np.diag(shares.sum(1))) / 2
+
+
+def log_det_ratio_hessian(parts: Array, factor: Factor, inverse: Arrow) -> Array:
+    """Of `log_det_ratio` in log λ, if the weights stay as they are."""
+    return (np.diag(parts @ inverse.diagonal()) - factor.diagonal_traces(inverse, parts)) / 2 + prior_derivatives(
+        parts
+    )[1]
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """V = misfit(Q) + ½ log |G + P| − ½ log |P|₊ at log λ = `position`, where Q is the least penalized RSS."""
+
+    sums: Sums
+    penalties: Array
+    dof: float | None
+    position: Array
+    factor: Factor
+    coefficients: Array
+    rss: float
+    value: float
+
+    @classmethod
+    def at(cls, sums: Sums, penalties: Array, dof: float | None, log_lam: Array) -> "Restricted":
+        precision = np.exp(log_lam) @ penalties
+        factor, whitened, rss = sums.penalized(precision)
+        rss = np.maximum(rss, 1e-14 * sums.total + 1e-250) if dof is not None else rss
+        value = float(misfit(rss, dof) + log_det_ratio(factor, precision))
+        return cls(sums, penalties, dof, log_lam, factor, sums.centre + factor.colour(whitened), float(rss), value)
+
+    def moved(self, log_lam: Array) -> "Restricted | None":
+        try:
+            return Restricted.at(self.sums, self.penalties, self.dof, log_lam)
+        except np.linalg.LinAlgError:
+            return None
+
+    @cached_property
+    def parts(self) -> Array:
+        """The diagonal of each λ_j S_j."""
+        return np.exp(self.position)[:, None] * self.penalties
+
+    @cached_property
+    def inverse(self) -> Arrow:
+        return self.factor.inverse()
+
+    @property
+    def noise_precision(self) -> float:
+        return 1.0 if self.dof is None else self.dof / self.rss
+
+    def gradient(self) -> Array:
+        spread = self.noise_precision * self.coefficients**2 + self.inverse.diagonal()
+        return self.parts @ spread / 2 + prior_derivatives(self.parts)[0]
+
+    def hessian(self) -> Array:
+        standard = self.coefficients * self.noise_precision**0.5
+        pulls, sizes = self.factor.whiten(self.parts * standard), self.parts @ standard**2
+        hessian = np.diag(sizes) / 2 - pulls @ pulls.T + log_det_ratio_hessian(self.parts, self.factor, self.inverse)
+        return hessian if self.dof is None else hessian - np.outer(sizes, sizes) / (2 * self.dof)
+
+    def profile(self, penalty: int, log_lam: Array) -> Array:
+        """The change in V if one λ alone moved to each of `log_lam`.
+
+        The move is a low-rank update of H, so one small eigenproblem gives the whole curve. It is exact, except for
+        the blocked factor, whose levels are taken as uncorrelated.
+        """
+        own = np.flatnonzero(self.penalties[penalty])
+        root = np.sqrt(self.parts[penalty, own])
+        pulls = root * self.coefficients[own]
+        if own[0] < len(self.inverse.corner):
+            shrinkage, vectors = np.linalg.eigh(root[:, None] * self.inverse.corner[own][:, own] * root)
+            pulls = pulls @ vectors
+        else:
+            shrinkage = root**2 * self.inverse.diagonal()[own]
+        ratio = np.exp(log_lam - self.position[penalty])[:, None]
+        shrinkage = np.clip(shrinkage, 0, 1 - 1e-15)
+        growth = 1 - shrinkage + ratio * shrinkage
+        rss = self.rss + ((ratio - 1) / growth) @ pulls**2
+        others = np.delete(self.parts, penalty, 0)[:, own].sum(0)
+        prior_growth = (others + ratio * root**2) / (others + root**2)
+        rss = rss if self.dof is None else np.maximum(rss, 1e-8 * self.rss)
+        return misfit(rss, self.dof) - misfit(self.rss, self.dof) + np.log(growth / prior_growth).sum(1) / 2
+
+    def descend(self, low: Array, high: Array, precision: float) -> tuple["Restricted", bool]:
+        return minimise(Restricted.moved, self, low, high, precision)
+
+    def scan(self, penalty: int, low: Array, high: Array) -> tuple[Array, Array]:
+        """A grid of one log λ, from the top down, and the profile on it."""
+        bottom = max(low[penalty], self.position[penalty] - 28)
+        grid = np.append(np.arange(high[penalty], bottom, -0.5), bottom)
+        return grid, self.profile(penalty, grid)
+
+    def leap(self, low: Array, high: Array) -> "Restricted":
+        """Every free λ moved to the bottom of its own profile, if that helps."""
+        position = self.position.copy()
+        for penalty in np.flatnonzero(low < high).tolist():
+            grid, values = self.scan(penalty, low, high)
+            position[penalty] = grid[np.argmax(values < values.min() + 1e-5)]
+        trial = self.moved(position)
+        return trial if trial is not None and trial.value < self.value else self
+
+    def other_valleys(self, penalty: int, low: Array, high: Array) -> list[float]:
+        """Those of one profile that are nearly as deep, and lie beyond a ridge that is more than rounding error."""
+        grid, values = self.scan(penalty, low, high)
+        found = [int(abs(grid - self.position[penalty]).argmin())]
+        for at in valleys(values):
+            ridges = [values[min(at, other) : max(at, other) + 1].max() - values[at] for other in found]
+            if values[at] < 2 and min(ridges) > 1e-3:
+                found.append(at)
+        return grid[found[1:]].tolist()
+
+    def optima(
+        self, low: Array, high: Array, middle: Array, precision: float = 1e-7
+    ) -> tuple[list["Restricted"], bool]:
+        """The local optima found, best first, and whether the best converged.
+
+        From each new best, the search restarts in every other valley of a profile. Terms that share what they
+        explain can also trade places, so each of those restarts as a line if it is curved, and from `middle` if not.
+        """
+        found = [self.descend(low, high, precision)]
+        for _ in range(5):
+            best, starts = found[0][0], []
+            for penalty in np.flatnonzero(low < high).tolist():
+                starts += [(penalty, place, False) for place in best.other_valleys(penalty, low, high)]
+                if best._is_shared(penalty):
+                    is_line = best.position[penalty] > high[penalty] - 14
+                    starts.append((penalty, middle[penalty] if is_line else high[penalty], True))
+            for penalty, place, settle in starts:
+                held = np.arange(len(low)) == penalty
+                if (trial := best.moved(np.where(held, place, best.position))) is not None:
+                    if settle:
+                        trial = trial.leap(np.where(held, place, low), np.where(held, place, high)).leap(low, high)
+                    result = trial.descend(low, high, precision)
+                    if all(abs(result[0].value - other.value) > 1e-4 + 10 * precision for other, _ in found):
+                        found.append(result)
+            found.sort(key=lambda result: result[0].value)
+            if found[0][0] is best:
+                break
+        return [point for point, _ in found], found[0][1]
+
+    def _is_shared(self, penalty: int) -> bool:
+        """Whether other penalized columns could stand in for this term's smoothest ones."""
+        gram, penalized = self.sums.gram.corner, self.penalties[:, : len(self.sums.gram.corner)] > 0
+        own, others = np.flatnonzero(penalized[penalty])[:3], np.flatnonzero(penalized.any(0) & ~penalized[penalty])
+        sizes = np.sqrt(gram.diagonal()) + 1e-300
+        return bool((abs(gram[own][:, others]) > 0.3 * np.outer(sizes[own], sizes[others])).any())

@@ -1,1 +1,0 @@
-"""Data beyond memory: a Dask frame stands behind the spline engine, which sees only sums over its partitions."""

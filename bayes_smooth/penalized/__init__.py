@@ -1,1 +1,0 @@
-"""Penalized fits at one λ, and the choice of that λ."""

@@ -1,0 +1,1 @@
+"""Markov chains for the posteriors that have no closed form."""

@@ -1,0 +1,200 @@
+"""The collapsed sampler's transition, as a kernel for NumPy or JAX. All chains advance together.
+
+Under a quadratic log-likelihood the coefficients integrate out, and given λ they are β = mean(λ) + K(λ)⁻ᵀz with z
+standard normal. For least squares that is exact: only λ is sampled, and σ and z are drawn afresh. Any other
+likelihood is that quadratic times a remainder r(β). Then λ moves with z held, which carries the coefficients along,
+and z moves by Hamiltonian Monte Carlo, which solves the Gaussian part exactly and takes steps only for the remainder
+(Shahbaba, Lan, Johnson and Neal 2014).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.arrow import Factor
+from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.core.arrays import Array, namespace, repeat, scan
+from bayes_smooth.families import Family
+from bayes_smooth.modes.restricted import log_det_ratio, misfit
+from bayes_smooth.posterior.sampling.transport import Transport
+
+
+class Rows(NamedTuple):
+    """The data. Rows with `counted` zero are padding, which lets JAX reuse its compiled code."""
+
+    design: Design
+    y: Array
+    weights: Array
+    offset: Array
+    counted: Array
+
+
+class Stack(NamedTuple):
+    """Least squares at even steps of the last coordinate, with what whitening adds to each log-likelihood."""
+
+    nodes: Array
+    sums: Sums
+    log_jacobians: Array
+
+    def at(self, value: Array) -> tuple[Sums, Array]:
+        xp, place = namespace(value), (value - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
+        below = xp.clip(place, 0, len(self.nodes) - 2).astype(int)
+
+        def between(table: Array) -> Array:
+            share = (place - below).reshape(*place.shape, *[1] * (table.ndim - 1))
+            return (1 - share) * table[below] + share * table[below + 1]
+
+        return self.sums.mapped(between), between(self.log_jacobians)
+
+
+class Target(NamedTuple):
+    """`sums` is −2 times the quadratic log-likelihood, and `dof` is as in `misfit`. No `rows` means no remainder.
+
+    The shapes then have a `stand_in`. Each λ acts between the logs `low` and `high`, and is over σ² if `scaled`.
+    """
+
+    sums: Sums
+    dof: Any
+    penalties: Array
+    low: Array
+    high: Array
+    scaled: Array
+    transport: Transport
+    rows: Any = None
+    stand_in: Any = None
+    stack: Any = None
+
+
+class Conditional(NamedTuple):
+    """The quadratic model at one position. `log_weight` is its log posterior density over the standard normal one."""
+
+    normal: Array
+    position: Array
+    factor: Factor
+    whitened: Array
+    rss: Array
+    log_weight: Array
+
+
+class State(NamedTuple):
+    """`remainder` is log r, without the part that depends on the shapes alone; `slope` is its gradient in β."""
+
+    given: Conditional
+    z: Array
+    coefficients: Array
+    remainder: Array
+    slope: Array
+
+
+class Noise(NamedTuple):
+    """One iteration's random numbers. A coordinate of the normal position retains the share `keep` of itself."""
+
+    z: Array
+    keep: Array
+    normal: Array
+    log_uniform: Array
+    angle: Array
+    chi_square: Array
+
+
+def condition(target: Target, family: Family, position: Array) -> tuple[Factor, Array, Array, Array]:
+    """K, the whitened mean, the penalized RSS and the log marginal likelihood, at each log λ and shape."""
+    xp, count = namespace(position), len(target.penalties)
+    log_lam = xp.minimum(xp.maximum(position[..., :count], target.low), target.high)
+    if family.has_dispersion and not family.is_least_squares:
+        log_lam = log_lam - 2 * target.scaled * position[..., count, None]
+    precision = xp.exp(log_lam) @ target.penalties
+    sums, log_jacobian = (target.sums, 0.0) if target.stack is None else target.stack.at(position[..., -1])
+    factor, whitened, rss = sums.penalized(precision)
+    if target.dof is not None:
+        rss = xp.maximum(rss, 1e-14 * target.sums.total + 1e-250)
+    log_likelihood = log_jacobian - misfit(rss, target.dof) - log_det_ratio(factor, precision)
+    if target.rows is not None and family.shapes:
+        rows = target.rows
+        log_likelihood -= family.normaliser(rows.y, rows.weights, _shape(target, position)) @ rows.counted
+    if target.stand_in is not None:
+        log_likelihood -= target.stand_in.misfit(position[..., count:])
+    return factor, whitened, rss, log_likelihood
+
+
+def remainder(target: Target, family: Family, position: Array, coefficients: Array) -> tuple[Array, Array]:
+    rows, sums = target.rows, target.sums
+    eta = rows.design.times(coefficients) + rows.offset
+    loss, slope = family.loss(rows.y, eta, rows.weights, _shape(target, position), 1)
+    step = coefficients - sums.centre
+    pull = sums.gram.times(step) - sums.cross
+    value = ((pull - sums.cross) * step).sum(-1) / 2 - loss @ rows.counted
+    return value, pull - rows.design.transpose_times(slope * rows.counted)
+
+
+def _state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
+    position, log_prior = target.transport.apply(normal)
+    factor, whitened, rss, log_likelihood = condition(target, family, position)
+    given = Conditional(normal, position, factor, whitened, rss, log_prior + log_likelihood + (normal**2).sum(-1) / 2)
+    return _with_z(target, family, given, z) if target.rows is not None else State(given, z, z, 0 * rss, z)
+
+
+def advance(target: Target, normal: Array, z: Array, noise: Noise, steps: Array, family: Family) -> tuple[Array, ...]:
+    """Iterate once for each row of `noise`: the last `normal` and z, then a `sampler.Segment`'s first five."""
+    xp = namespace(noise.z)
+
+    def iterate(state: State, noise: Noise) -> tuple[State, tuple[Array, ...]]:
+        # This proposal keeps the standard normal distribution, so only the weights enter the ratio.
+        normal = noise.keep * state.given.normal + xp.sqrt(1 - noise.keep**2) * noise.normal
+        trial = _state_at(target, family, normal, state.z)
+        gain = trial.given.log_weight + trial.remainder - state.given.log_weight - state.remainder
+        state = _choose(moved := noise.log_uniform[:, 0] < gain, trial, state)
+        given, sigma = state.given, xp.ones_like(gain)
+        if target.rows is None:
+            sigma = sigma if target.dof is None else xp.sqrt(given.rss / noise.chi_square)
+            coefficients = target.sums.centre + given.factor.colour(given.whitened + sigma[:, None] * noise.z)
+            return state, (coefficients, given.position, sigma, moved, moved)
+        trial, gain = _trajectory(target, family, state, noise.z, noise.angle[:, None] / steps, steps)
+        accepted = noise.log_uniform[:, 1] < gain
+        state = State(given, *_choose(accepted, trial[1:], state[1:]))
+        return state, (state.coefficients, given.position, sigma, moved, accepted)
+
+    last, emitted = scan(iterate, _state_at(target, family, normal, z), noise)
+    return last.given.normal, last.z, *emitted
+
+
+def _with_z(target: Target, family: Family, given: Conditional, z: Array) -> State:
+    coefficients = target.sums.centre + given.factor.colour(given.whitened + z)
+    return State(given, z, coefficients, *remainder(target, family, given.position, coefficients))
+
+
+def _trajectory(
+    target: Target, family: Family, start: State, momentum: Array, angle: Array, steps: Array
+) -> tuple[State, Array]:
+    """Rotations of (z, momentum) between half kicks from the remainder: the end, and the log acceptance ratio."""
+    xp, given = namespace(momentum), start.given
+    cosine, sine = xp.cos(angle), xp.sin(angle)
+
+    def step(carried: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
+        (z, *_), momentum, force = carried
+        momentum = momentum + angle / 2 * force
+        state = _with_z(target, family, given, cosine * z + sine * momentum)
+        force = given.factor.whiten(state.slope)
+        return state[1:], cosine * momentum - sine * z + angle / 2 * force, force
+
+    parts, last_momentum, _ = repeat(steps, step, (start[1:], momentum, given.factor.whiten(start.slope)))
+    end = State(given, *parts)
+    energies = (end.z**2 + last_momentum**2 - start.z**2 - momentum**2).sum(-1) / 2
+    # Far out on a diverging trajectory, the two changes cancel to a rounding error that could pass for a gain.
+    return end, xp.where(abs(energies) < 1e9, end.remainder - start.remainder - energies, -xp.inf)
+
+
+def _shape(target: Target, position: Array) -> Array:
+    return position[..., len(target.penalties) :].T[..., None]
+
+
+def _choose(first: Array, one: Any, other: Any) -> Any:
+    """Chain by chain, through nested tuples of arrays."""
+    if one is other:
+        return one
+    if isinstance(first, np.ndarray) and len(first) == 1:
+        return one if first[0] else other
+    if isinstance(one, tuple):
+        parts = [_choose(first, a, b) for a, b in zip(one, other, strict=True)]
+        return one._make(parts) if hasattr(one, "_make") else tuple(parts)
+    return namespace(first).where(first.reshape(-1, *[1] * (one.ndim - 1)), one, other)

@@ -1,0 +1,156 @@
+"""The same posterior by NumPyro's No-U-Turn sampler.
+
+The coefficients are written as mean(λ) + σ K(λ)⁻ᵀz, as in `chain`. That is centred where the data are strong and
+non-centred where they are weak, so no funnel is left for a trajectory to diverge in.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.design import Sums
+from bayes_smooth.core.arrays import Array, namespace, run, special
+from bayes_smooth.core.forks import jax_access
+from bayes_smooth.families import Family, Gaussian
+from bayes_smooth.modes.restricted import misfit
+from bayes_smooth.modes.spectrum import Spectrum
+from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.posterior.sampling.chain import Target, condition, remainder
+from bayes_smooth.posterior.sampling.convergence import Convergence, Monitor
+from bayes_smooth.posterior.sampling.problem import Problem, problem_for
+from bayes_smooth.posterior.sampling.start import Smoothness, Start
+from bayes_smooth.posterior.types import Draws
+
+_WARM_UP, _SEGMENT, _MOST_THINNING = 500, 125, 8
+
+
+def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Convergence]:
+    """`count` draws. The run is repeated with smaller steps if it diverges, and for longer if it has not mixed."""
+    from tqdm import tqdm
+
+    jax_access.require("NUTS", 'use method="bayes", which gives the same posterior')
+    problem, rng = problem_for(start, exact=True), np.random.default_rng(seed)
+    length, thinning, acceptance = -(-count // chains), 1, 0.9
+    with tqdm(desc="Sampling", unit=" draws", total=0, disable=None, delay=2, leave=False) as progress:
+        while True:
+            progress.total += chains * (_WARM_UP + length * thinning)
+            runs = [_chain(problem, length * thinning, acceptance, rng, progress) for _ in range(chains)]
+            *parts, diverged = (np.concatenate(column) for column in zip(*runs, strict=True))
+            parts = [part[thinning - 1 :: thinning] for part in parts]
+            verdict = start.monitor.judge(start.draws(*parts), chains, "NUTS")
+            if diverged.any() and acceptance < 0.995:
+                acceptance = 1 - (1 - acceptance) / 5
+            elif verdict.trouble and thinning < _MOST_THINNING:
+                thinning *= 2
+            else:
+                trouble = verdict.trouble or (f"{diverged.sum()} trajectories diverged" if diverged.any() else "")
+                return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count, trouble=trouble)
+
+
+def sample_parts(
+    posterior: Mixture | Blend, usual: Spectrum, monitor: Monitor, chains: int
+) -> tuple[Draws, Convergence]:
+    """NUTS cannot move between penalties, so it samples under each in turn, for that penalty's share of the draws.
+
+    Each λ is reported as the one that gives the `usual` penalty the same edf.
+    """
+    parts, shares = (posterior.parts, posterior.shares) if isinstance(posterior, Blend) else ((posterior,), np.ones(1))
+    count, rng, found, troubles = parts[0].count, np.random.default_rng(posterior.seed), [], []
+    lengths = np.diff(np.round(shares.cumsum() * -(-count // chains)), prepend=0).astype(int)
+    for part, length in (pair for pair in zip(parts, lengths, strict=True) if pair[1]):
+        spectrum, (low, high) = part.spectrum, part.spectrum.grid()[[0, -1]]
+        sums = Sums(Arrow(np.diag(spectrum.seen)), 0 * spectrum.seen, np.float64(spectrum.floor), spectrum.target)
+        smoothness = Smoothness(float(part.weights @ part.nodes), part.prior, low - 10, high, len(spectrum.half), False)
+        own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
+        start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), own)
+        draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))
+        log_lam = draws.log_lam[:, 0]
+        if spectrum is not usual:
+            grid = usual.grid(0.05)[::-1]
+            log_lam = np.interp(spectrum.edf(spectrum.shrinkage(log_lam)), usual.edf(usual.shrinkage(grid)), grid)
+        columns = spectrum.coefficients(draws.coefficients), log_lam[:, None], draws.shape
+        found.append([column.reshape(chains, -1, column.shape[1])[:, :length] for column in columns])
+        troubles.append(verdict.trouble)
+    # The parts take turns at random, and each keeps the order of its own draws.
+    order = rng.permutation(np.arange(len(lengths)).repeat(lengths)).argsort(kind="stable").argsort()
+    pooled = [np.concatenate(np.concatenate(column, axis=1)[:, order]) for column in zip(*found, strict=True)]
+    verdict = replace(monitor.judge(Draws(*pooled), chains, "NUTS"), draws=count, trouble=max(troubles, key=len))
+    return Draws(*(column[:count] for column in pooled)), verdict
+
+
+def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:
+    guess = problem.guess
+    grids = np.array([np.linspace(grid[0], grid[-1], 8001) for grid in guess.grids]).reshape(-1, 8001)
+    log_priors = np.array([prior(grid) for prior, grid in zip(guess.log_priors, grids, strict=True)]).reshape(
+        grids.shape
+    )
+    middle, upper = guess.transport.values.reshape(len(grids), -1 if len(grids) else 501)[:, [250, 300]].T
+    low, high = grids[:, 0], grids[:, -1]
+    centre = special(low).logit((middle - low) / (high - low))
+    ranges = (low, high, centre, special(low).logit((upper - low) / (high - low)) - centre, log_priors)
+    initial = {"hyper": rng.uniform(-1, 1, len(low)), "z": rng.uniform(-0.1, 0.1, len(problem.start.sums.cross))}
+    if problem.start.family.is_least_squares:
+        initial["noise"] = rng.uniform(-1, 1, ())
+    arguments, options = (problem.target, ranges, np.float64(acceptance)), {"family": problem.start.family}
+    state = run("jax", _begin, *arguments, initial, rng.integers(2**31, size=2, dtype=np.uint32), **options)
+    parts = []
+    for _ in range(math.ceil((_WARM_UP + length) / _SEGMENT)):
+        state, output = run("jax", _advance, *arguments, state, **options)
+        parts.append(output)
+        progress.update(_SEGMENT)
+    return [np.concatenate(column)[_WARM_UP : _WARM_UP + length] for column in zip(*parts, strict=True)]
+
+
+def _potential(target: Target, ranges: tuple[Array, ...], family: Family, point: dict[str, Any]) -> tuple[Any, Any]:
+    """Minus the log posterior, and the coefficients, position and log σ that `point` stands for.
+
+    Its parts are standardised: "hyper" for each log λ and shape, "noise" for log σ, and "z" for the coefficients. This
+    is a plain function because NumPyro's handlers are global: a user's model, in any thread, would catch our sites.
+    """
+    import jax
+
+    low, high, centre, spread, log_priors = ranges
+    xp = namespace(low)
+    logit = centre + spread * point["hyper"]
+    share = jax.nn.sigmoid(logit)
+    log_prior = jax.vmap(xp.interp, (0, None, 0))(share, xp.linspace(0, 1, log_priors.shape[1]), log_priors)
+    log_prior += jax.nn.log_sigmoid(logit) + jax.nn.log_sigmoid(-logit)
+    position = target.transport.fixed + (low + (high - low) * share) @ target.transport.placing
+    factor, whitened, rss, log_likelihood = condition(target, family, position)
+    log_sigma = xp.zeros(())
+    if family.is_least_squares:
+        log_sigma = xp.log(rss / target.dof) / 2 + point["noise"] / xp.sqrt(2 * target.dof)
+        log_likelihood += misfit(rss, target.dof) - target.dof * log_sigma - rss * xp.exp(-2 * log_sigma) / 2
+    z = point["z"]
+    coefficients = target.sums.centre + factor.colour(whitened + xp.exp(log_sigma) * z)
+    if target.rows is not None:
+        log_likelihood += remainder(target, family, position, coefficients)[0]
+    return z @ z / 2 - log_prior.sum() - log_likelihood, (coefficients, position, log_sigma)
+
+
+def _kernel(target: Target, ranges: Any, acceptance: Any, family: Family, initial: Any, key: Any) -> tuple[Any, Any]:
+    """NumPyro's functional interface, so that the whole run compiles once and is safe to call from threads."""
+    from numpyro.infer.hmc import hmc
+
+    begin, step = hmc(lambda point: _potential(target, ranges, family, point)[0], algo="NUTS")
+    return begin(initial, _WARM_UP, target_accept_prob=acceptance, trajectory_length=None, rng_key=key), step
+
+
+def _begin(target: Target, ranges: Any, acceptance: Any, initial: Any, key: Any, family: Family) -> Any:
+    return _kernel(target, ranges, acceptance, family, initial, key)[0]
+
+
+def _advance(target: Target, ranges: Any, acceptance: Any, state: Any, family: Family) -> Any:
+    import jax
+
+    step = _kernel(target, ranges, acceptance, family, state.z, state.rng_key)[1]
+
+    def iterate(state: Any, _: None) -> tuple[Any, Any]:
+        state = step(state)
+        return state, (*_potential(target, ranges, family, state.z)[1], state.diverging)
+
+    return jax.lax.scan(iterate, state, length=_SEGMENT)

@@ -1,0 +1,100 @@
+"""A model made ready for sampling: the quadratic part of its likelihood, and a first guess at its posterior of λ."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.likelihood import Likelihood
+from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.posterior.sampling.chain import Rows, Target
+from bayes_smooth.posterior.sampling.quadratic import linearise, over_rows
+from bayes_smooth.posterior.sampling.start import Start
+from bayes_smooth.posterior.sampling.transport import Guess, defended, grid_around, normalised
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Unless it is `exact`, the remainder is dropped and the shapes' likelihood is their stand-in."""
+
+    start: Start
+    guess: Guess
+    exact: bool
+
+    @cached_property
+    def target(self) -> Target:
+        start = self.start
+        rows = _padded(start.likelihood) if start.likelihood and self.exact else None
+        dof = None if start.dof is None else np.float64(start.dof)
+        low, high, scaled = _limits(start)
+        parts = self.guess.transport, rows, None if self.exact else start.stand_in, start.stack
+        return Target(start.sums, dof, start.penalties, low, high, scaled, *parts)
+
+    def relinearised(self, coefficients: Array, positions: Array) -> "Problem":
+        """With the quadratic that suits these draws on average. It fits a skewed posterior better than the mode's."""
+        assert self.start.likelihood is not None
+        # Where a count or a chance is near zero, the posterior has a wall on one side and is open on the other. The
+        # wall dominates the plain mean of the curvature, and trajectories would then barely enter the open side.
+        power = 0.2 if self.exact and not self.start.family.has_dispersion else 1
+        sums = linearise(self.start.likelihood, coefficients, positions[:, len(self.start.smoothness) :], power)
+        return problem_for(replace(self.start, sums=sums), self.exact, np.median(positions, axis=0))
+
+    def log_weights(self, coefficients: Array, positions: Array) -> Array:
+        """Of the exact posterior over the approximate one, at draws from the latter."""
+        likelihood, shapes = self.start.likelihood, positions[:, len(self.start.smoothness) :].T
+        assert likelihood is not None
+
+        def loss(some: Likelihood, eta: Array) -> Array:
+            return some.family.loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
+
+        def total(rows: Likelihood) -> Any:
+            return sum(over_rows(rows, coefficients, loss)) + (rows.normaliser(shapes[..., None]) if len(shapes) else 0)
+
+        with np.errstate(all="ignore"):
+            exact = -likelihood.summed(total)
+        stand_in = self.start.stand_in
+        return exact + self.start.sums.at(coefficients) / 2 + (0 if stand_in is None else stand_in.misfit(shapes.T))
+
+
+def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Problem:
+    """The guess for each λ is its posterior with the others held, after a few sweeps have found where to hold them."""
+    count, (low, high, scaled) = len(start.smoothness), _limits(start)
+    position = np.array([one[0] for one in (*start.smoothness, *start.extras)] if centre is None else centre)
+    shifts = 2 * scaled * position[count] if scaled.any() else scaled
+    guesses: dict[int, tuple[Any, Any, Any]] = {}
+    for _ in range(3):
+        # A λ on the plateau would leave nothing of the data in the profile's low-rank update.
+        here = Restricted.at(start.sums, start.penalties, start.dof, np.clip(position[:count], low, high - 8) - shifts)
+        for at, (_, prior, _, _, size, _) in enumerate(start.smoothness):
+            if prior is not None:
+                bottom, top = max(prior.support[0], low[at] - 15), prior.support[1]
+                spread = min(1.0, 2 / math.sqrt(size), (top - bottom) / 200)
+                grid = grid_around(min(max(position[at], bottom), top), spread, bottom, top)
+                log_density = prior(grid) - here.profile(at, np.clip(grid, low[at], high[at]) - shifts[at])
+                position[at] = np.trapezoid(grid * normalised(grid, np.exp(log_density - log_density.max())), grid)
+                guesses[at] = grid, defended(grid, log_density, spread), prior
+    for at, extra in enumerate(start.extras, count):
+        grid = grid_around(extra.mode, extra.spread, extra.low, extra.high)
+        log_density = extra.log_likelihood(grid) + extra.log_prior(grid)
+        guesses[at] = grid, defended(grid, log_density, extra.spread), extra.log_prior
+    grids, densities, log_priors = (tuple(guess[part] for guess in guesses.values()) for part in range(3))
+    return Problem(
+        start, Guess(position, np.array(list(guesses), int), grids, densities, log_priors, np.eye(len(grids))), exact
+    )
+
+
+def _limits(start: Start) -> Array:
+    return np.array([(one.low, one.high, one.is_over_dispersion) for one in start.smoothness]).reshape(-1, 3).T
+
+
+def _padded(likelihood: Likelihood) -> Rows:
+    """Row counts are rounded up to four sizes in each doubling."""
+    n = len(likelihood.y)
+    step = max(32, 2 ** (n.bit_length() - 3))
+    rows = np.arange(-(-n // step) * step)
+    chosen, offset = rows % n, np.broadcast_to(likelihood.offset, n)
+    design = likelihood.design.dense().rows(chosen)
+    return Rows(design, likelihood.y[chosen], likelihood.weights[chosen], offset[chosen], (rows < n).astype(float))

@@ -1,0 +1,208 @@
+"""Runs the collapsed sampler: tunes it, then draws until the diagnostics pass."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array, compiles, run
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.posterior.sampling.chain import Noise, advance
+from bayes_smooth.posterior.sampling.convergence import Convergence
+from bayes_smooth.posterior.sampling.problem import Problem, problem_for
+from bayes_smooth.posterior.sampling.start import Start
+from bayes_smooth.posterior.types import CHAINS, Draws
+
+# From this many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
+# over so many draws is below the limit. That is an effective share of exp(−variance). The mode's quadratic must pass
+# easily, and the more so on few draws. One that has been fitted to the draws gets a longer check.
+_MANY_ROWS, _CHECKS = 2000, (((16, 0.004), (48, 0.02)), ((128, 0.1),))
+_MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
+_SEGMENT, _BATCH_ENTRIES = 125, 2**17
+
+
+class Segment(NamedTuple):
+    """Each has shape (lanes, iterations, ...). `fresh` marks the proposals that kept nothing of the last position."""
+
+    coefficients: Array
+    positions: Array
+    sigma: Array
+    moved: Array
+    accepted: Array
+    fresh: Array
+
+    def pooled(self, count: int) -> tuple[Array, Array]:
+        """About `count` of the coefficients and positions, from after the chains have left their start."""
+        settled = self.sigma.shape[1] // 5
+        chosen = np.s_[:, settled :: max(1, self.sigma[:, settled:].size // count)]
+        return _flat(self.coefficients[chosen]), _flat(self.positions[chosen])
+
+    @property
+    def fresh_acceptance(self) -> float:
+        return float(self.moved[self.fresh].mean())
+
+
+class Chains:
+    """The state of a run, which goes in short segments so that it can be tuned, watched and interrupted.
+
+    A warmed-up chain forks into lanes, which advance as one batch and are then laid end to end. Lanes that share a
+    start and do not mix leave their chain apart from the others, so R-hat still shows it (Margossian et al. 2024).
+    """
+
+    def __init__(self, problem: Problem, rng: np.random.Generator, backend: str, progress: Any) -> None:
+        self.rng, self.backend, self.progress = rng, backend, progress
+        self.steps, self.fresh_share = 3, 0.8
+        self.restart(problem)
+
+    def restart(self, problem: Problem) -> None:
+        self.problem = problem
+        self.normal = np.clip(self.rng.standard_normal((CHAINS, len(problem.guess.free))), -1.5, 1.5)
+        self.z = np.zeros((CHAINS, len(problem.start.sums.cross)))
+
+    @property
+    def work(self) -> float:
+        """Roughly, the multiplications for one draw."""
+        target = self.problem.target
+        width, size = len(target.sums.gram.corner), len(target.sums.cross)
+        rows = 0 if target.rows is None else len(target.rows.y) * (2 * width + 100) * (self.steps + 1)
+        return size * width**2 / 3 + rows + 1e5
+
+    @property
+    def batch(self) -> int:
+        """The number of lanes whose matrices fit in the cache together."""
+        target = self.problem.target
+        entries = len(target.sums.cross) * len(target.sums.gram.corner)
+        return 1 << max(
+            0, int(math.log2(_BATCH_ENTRIES / (entries + (0 if target.rows is None else 4 * len(target.rows.y)))))
+        )
+
+    def segment(self) -> Segment:
+        target, rng, (lanes, size) = self.problem.target, self.rng, self.z.shape
+        is_long = target.rows is not None and target.rows.design.raw.size > 5e6
+        shape = (25 if is_long else _SEGMENT, lanes)
+        each = (*shape, self.normal.shape[1])
+        # Most proposals are independent. The rest renew about three coordinates, or nudge them all.
+        kind = rng.uniform(size=(*shape, 1))
+        some = rng.uniform(size=each) > min(0.5, 3 / max(each[2], 1))
+        nudge = np.cos(0.8 * rng.uniform(size=(*shape, 1)) ** 2)
+        keep = np.where(kind < self.fresh_share, 0, np.where(kind < (2 + self.fresh_share) / 3, some, nudge))
+        # A quarter turn gives an independent draw. A few short ones free a chain from a steep part of the tail.
+        angle = rng.uniform(1.3, 1.9, shape) * np.where(rng.uniform(size=shape) < 0.08, 0.25, 1)
+        shared = (
+            keep,
+            rng.standard_normal(each),
+            -rng.standard_exponential((*shape, 2)),
+            angle,
+            rng.chisquare(target.dof or 1, shape),
+        )
+        backend = self.backend if self.backend != "auto" else "numpy" if target.rows is None else "jax"
+        # JAX would compile again for another number of lanes.
+        width, generators = CHAINS if compiles(backend) else self.batch, rng.spawn(lanes)
+
+        @np.errstate(all="ignore")
+        def advanced(first: int) -> tuple[Array, ...]:
+            own = slice(first, first + width)
+            z = np.stack([one.standard_normal((shape[0], size)) for one in generators[own]], axis=1)
+            noise, family = Noise(z, *(part[:, own] for part in shared)), self.problem.start.family
+            return run(
+                backend, advance, target, self.normal[own], self.z[own], noise, np.int64(self.steps), family=family
+            )
+
+        normal, z, *emitted = zip(*in_parallel(advanced, range(0, lanes, width)), strict=True)
+        self.normal, self.z = np.concatenate(normal), np.concatenate(z)
+        self.progress.update(math.prod(shape))
+        columns = (np.concatenate([part.swapaxes(0, 1) for part in column]) for column in emitted)
+        is_fresh = (kind[..., 0] < self.fresh_share).T
+        return Segment(*columns, is_fresh)  # type: ignore[call-arg]
+
+    def tune(self, segment: Segment) -> None:
+        """Adapt to what a segment showed, until a new one shows nothing to mend."""
+        has_remainder = self.problem.target.rows is not None
+        refits, guesses = int(has_remainder), 2
+        for _ in range(12):
+            if has_remainder and (rate := segment.accepted.mean()) < 0.8 and self.steps < _MOST_STEPS:
+                self.steps = min(_MOST_STEPS, math.ceil(self.steps * (1.3 if rate > 0.6 else 2)))
+                if rate < 0.5 or not refits:
+                    self.restart(self.problem)
+                    segment = self.segment()
+                    continue
+            if refits:
+                refits -= 1
+                self.restart(self.problem.relinearised(*segment.pooled(200)))
+            elif guesses and len(self.problem.guess.free) and segment.fresh_acceptance < 0.55:
+                guesses -= 1
+                self.restart(replace(self.problem, guess=self.problem.guess.learned_from(segment.pooled(1000)[1])))
+            else:
+                break
+            self.fresh_share = min(0.8, max(0.15, 2 * segment.fresh_acceptance))
+            segment = self.segment()
+        self.fresh_share = min(0.95, max(0.15, 2 * segment.fresh_acceptance))
+
+    def collect(self, lanes: int, length: int, thinning: int) -> Segment:
+        """`length` iterations in each lane, each the last of `thinning`."""
+        self.normal, self.z = (part.repeat(lanes // len(part), 0) for part in (self.normal, self.z))
+        kept, done = None, 0
+        while (start := done // thinning) < length:
+            segment = self.segment()
+            kept = kept or Segment(*(np.empty((lanes, length, *part.shape[2:]), part.dtype) for part in segment))
+            for whole, part in zip(kept, segment, strict=True):
+                chosen = part[:, (thinning - 1 - done) % thinning :: thinning][:, : length - start]
+                whole[:, start : start + chosen.shape[1]] = chosen
+            done += segment.sigma.shape[1]
+        assert kept is not None
+        return kept
+
+
+def sample(start: Start, count: int, seed: int, backend: str) -> tuple[Draws, Convergence]:
+    """`count` draws, thinned from a longer run if the diagnostics ask for one."""
+    from tqdm import tqdm
+
+    with tqdm(desc="Sampling", unit=" draws", disable=None, delay=2, leave=False) as progress:
+        chains, name = _warmed_up(start, np.random.default_rng(seed), backend, progress)
+        # Successive draws of HMC are correlated. In a small model, skipping every other costs little.
+        thinning = 2 if chains.problem.target.rows is not None and chains.work < _SMALL_WORK else 1
+        lanes = CHAINS * int(np.clip(count // (CHAINS * _SEGMENT), 1, min(8, max(1, chains.batch // 2))))
+        length, progress.total = -(-count // lanes), progress.n + count * thinning
+        kept = chains.collect(lanes, length, thinning)
+        while True:
+            parts = _flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel()
+            verdict = start.monitor.judge(start.draws(*parts), CHAINS, name)
+            is_spent = thinning >= _MOST_THINNING or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
+            if is_spent or not verdict.trouble:
+                return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count)
+            progress.total += count * thinning
+            if thinning in (4, 16):
+                chains.tune(kept)
+            more, thinning = chains.collect(lanes, length, thinning), 2 * thinning
+            kept = Segment(*(np.concatenate(pair, axis=1)[:, 1::2] for pair in zip(kept, more, strict=True)))
+
+
+def _flat(lanes: Array) -> Array:
+    return lanes.reshape(lanes.shape[0] * lanes.shape[1], lanes.shape[2])
+
+
+def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: Any) -> tuple[Chains, str]:
+    is_exact = start.likelihood is None or start.likelihood.n < _MANY_ROWS
+    chains = Chains(problem_for(start, is_exact), rng, backend, progress)
+    segment, name = chains.segment(), "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
+    for checks in () if is_exact else _CHECKS:
+        variance, passes = _importance_check(chains.problem, segment, checks)
+        if passes:
+            name = f"Laplace mixture (an approximation; importance check {math.exp(-variance):.1%} efficient)"
+            break
+        is_hopeful, problem = checks is _CHECKS[0] and variance < 20, chains.problem
+        chains.restart(problem.relinearised(*segment.pooled(200)) if is_hopeful else problem_for(problem.start, True))
+        segment = chains.segment()
+        if not is_hopeful:
+            break
+    chains.tune(segment)
+    return chains, name
+
+
+def _importance_check(problem: Problem, segment: Segment, checks: tuple[tuple[int, float], ...]) -> tuple[float, bool]:
+    for count, limit in checks:
+        log_weights = problem.log_weights(*segment.pooled(count))
+        if (variance := np.nan_to_num(log_weights, nan=-1e100, neginf=-1e100).var()) < limit:
+            break
+    return variance, variance < limit

@@ -1,0 +1,87 @@
+"""The likelihood of a family's shapes, such as σ and ν, as a quadratic about their posterior mode."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.newton import Differenced, minimise
+from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.families import Family
+from bayes_smooth.families.family import SIGMA
+from bayes_smooth.modes.likelihood import Likelihood
+
+
+class StandIn(NamedTuple):
+    """−log-likelihood is quadratic in log σ, and in the inverse of any other shape.
+
+    In log ν or log θ it would level off towards the normal or the Poisson limit. `mode` is in logs.
+    """
+
+    mode: Array
+    slope: Array
+    curvature: Array
+    is_inverse: Array
+
+    def misfit(self, shape: Array) -> Array:
+        """The logs of the shapes lie along the last axis."""
+        xp = namespace(shape)
+        step = xp.where(self.is_inverse, -xp.expm1(self.mode - shape), shape - self.mode)
+        return ((self.slope + step @ self.curvature / 2) * step).sum(-1)
+
+    @property
+    def variances(self) -> Array:
+        return np.linalg.inv(self.curvature).diagonal()
+
+    def log_marginal(self, at: int, values: Array) -> Array:
+        """Of one shape, up to a constant."""
+        own = slice(at, at + 1)
+        alone = StandIn(self.mode[own], self.slope[own], 1 / self.variances[own, None], self.is_inverse[own])
+        return -alone.misfit(values[:, None])
+
+
+@dataclass(frozen=True)
+class _Point:
+    """−log posterior of the shapes, with the derivatives of the likelihood's part."""
+
+    family: Family
+    position: Array
+    misfit: float
+    slope: Array
+    curvature: Array
+
+    @property
+    def _prior(self) -> Differenced:
+        return Differenced(self.family.log_shape_prior, self.position)
+
+    @property
+    def value(self) -> float:
+        return self.misfit - self._prior.value
+
+    def gradient(self) -> Array:
+        return self.slope - self._prior.gradient()
+
+    def hessian(self) -> Array:
+        return self.curvature - self._prior.hessian()
+
+
+def stand_in(likelihood: Likelihood, coefficients: Array, start: Array, edf: float) -> StandIn:
+    """With the coefficients held. Each step of the search takes one pass over the rows."""
+    family = likelihood.family
+
+    def at(shape: Array) -> _Point:
+        expansion = partial(_expansion, coefficients=coefficients, shape=shape, share=edf / likelihood.n)
+        return _Point(family, shape, *likelihood.summed(expansion))
+
+    is_inverse = np.array([one != SIGMA for one in family.shapes])
+    # No prior lets a shape go much further towards its limit than this.
+    start = np.where(is_inverse, np.minimum(start, np.log(10 * likelihood.n) / 2), start)
+    best = minimise(lambda _, shape: at(shape), at(start), *family.shape_limits, 0.05)[0]
+    values, vectors = np.linalg.eigh(best.curvature + np.diag(best.slope * is_inverse))
+    return StandIn(best.position, best.slope, vectors * np.maximum(abs(values), 0.04) @ vectors.T, is_inverse)
+
+
+def _expansion(rows: Likelihood, coefficients: Array, shape: Array, share: float) -> tuple[float, Array, Array]:
+    point = Differenced(partial(rows.shape_misfit, rows.predictor(coefficients), edf=share * rows.n), shape)
+    return point.value, point.gradient(), point.hessian()

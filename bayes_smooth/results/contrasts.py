@@ -1,0 +1,110 @@
+"""The difference between the linear predictors of two levels of a factor, with all else held equal."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.design import Design
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.results.parts import derivative_of, part_rows, term_rows
+from bayes_smooth.results.smoother import Part
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.parametric import Parametric
+
+
+class TwoLevels(NamedTuple):
+    """The rows `first` less the rows `second`, for a factor kept in blocks, where a `Design` has one level to a row.
+
+    It stands in for a dense `Design`. The dense columns of `second` are zero.
+    """
+
+    first: Design
+    second: Design
+
+    def dense(self) -> "TwoLevels":
+        return self
+
+    def rows(self, chosen: Any) -> "TwoLevels":
+        return TwoLevels(self.first.rows(chosen), self.second.rows(chosen))
+
+    def scaled(self, factors: Array, dtype: Any) -> "TwoLevels":
+        return TwoLevels(self.first.scaled(factors, dtype), self.second.scaled(factors, dtype))
+
+    def times(self, coefficients: Array) -> Array:
+        return self.first.times(coefficients) - self.second.times(coefficients)
+
+    def transposed_matrix(self) -> Array:
+        return self.first.transposed_matrix() - self.second.transposed_matrix()
+
+    def quadratic(self, covariance: Arrow) -> Array:
+        """Each row's variance at one λ, where two levels are independent given the dense coefficients.
+
+        The covariance of levels i and j, which an `Arrow` does not hold, is then border_i corner⁻¹ border_jᵀ.
+        """
+        first, second = (np.einsum("nq,nqk->nk", side.values, covariance.border[side.level]) for side in self)
+        sd = np.sqrt(covariance.corner.diagonal())
+        carried = np.linalg.solve(covariance.corner / sd / sd[:, None], (first / sd).T).T / sd
+        shared = ((self.first.raw + carried) * second).sum(1)
+        return self.first.quadratic(covariance) + self.second.quadratic(covariance) - 2 * shared
+
+
+def part_design(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> tuple[Any, Any]:
+    """The dense `Design` of any curve, or its `TwoLevels`; and its offset, which only a difference can have."""
+    if part.contrast is None:
+        return Design(part_rows(schema, layout, part, columns, n)), 0.0
+    key, *codes = part.contrast
+    (first, raised), (second, lowered) = (
+        _one_level(schema, layout, part, _at_level(schema, part, columns, n, key, code), n) for code in codes
+    )
+    first, second = first._replace(raw=first.raw - second.raw), second._replace(raw=np.zeros_like(second.raw))
+    if first.level is None:
+        return first, raised - lowered
+    # Two combinations of crossed factors that the fit did not see share one level.
+    shared = second.values * (first.level == second.level)[:, None]
+    return TwoLevels(*(side._replace(values=side.values - shared) for side in (first, second))), raised - lowered
+
+
+def _at_level(schema: Schema, part: Part, columns: Columns, n: int, key: str, code: int) -> Columns:
+    """The part's columns, with the factor at one level. Any other factor is at a level that the fit did not see."""
+    predictors, factor = schema.predictors, schema.predictors[key]
+    values = {other: len(one.kind.levels) for other, one in predictors.items() if one.kind.name == "factor"}
+    values[key] = code
+    if factor.name in predictors:
+        # The formula also reads the column as a number.
+        values[factor.name] = schema.read([factor.kind.levels[code]], (factor.name,)).columns[factor.name][0]
+    fixed = {other: np.full(n, float(value)) for other, value in values.items()}
+    return fixed | {other: columns[other] for other in part.columns}
+
+
+def _one_level(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> tuple[Design, Array]:
+    """The rows and the offset of all that reads the factor. The rest cancels."""
+    assert part.contrast is not None
+    name, derived = schema.predictors[part.contrast[0]].name, partial(derivative_of, schema, part, columns)
+
+    def reads(*variables: Expression | None) -> bool:
+        return any(variable is not None and name in variable.names for variable in variables)
+
+    raw, offset = np.zeros((n, layout.transform.shape[1])), np.zeros(n)
+    for term in layout.dense:
+        if isinstance(term.source, Parametric):
+            chosen = [at for at, product in enumerate(term.source.products) if reads(*dict(product))]
+            source = replace(term.source, products=tuple(term.source.products[at] for at in chosen))
+            plain = derived(lambda values: source.plain(values, n).T)  # noqa: B023
+            raw[:, layout.places[term.label]] = plain @ source.mixing[chosen] @ term.transform
+        elif reads(term.by, *term.source.variables) and (term.level is None or term.multiplier(columns).any()):
+            raw += term_rows(schema, layout, term, part, columns, n)
+    for variable in filter(reads, schema.formula.offsets):
+        offset += derived(lambda values: variable.evaluate(values)[:, None])[:, 0]  # noqa: B023
+
+    def grouped_values(term: Term) -> Array:
+        return derived(lambda at: term.entries(at, n).values) if reads(*term.source.variables) else np.zeros((n, 1))
+
+    if not (own := [term for term in layout.grouped if reads(*term.source.variables)]):
+        return Design(raw), offset
+    block, values = own[0].entries(columns, n), np.hstack([grouped_values(term) for term in layout.grouped])
+    return Design(raw, None, block.cell, values, np.arange(block.width)), offset

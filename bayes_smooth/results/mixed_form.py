@@ -1,0 +1,97 @@
+"""A fit written out as the mixed model that it is."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.splines.basis import truncated_powers
+from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.sources import Spline
+
+LARGEST_MATRIX = 10**8
+
+
+@dataclass(frozen=True)
+class MixedForm:
+    """η = Xβ + Zb over the rows used, where the b_k are independent with mean zero and the `variances` given.
+
+    `b` holds the BLUPs (for a Bayesian fit, the posterior means), and `blocks` says which belong to each term. Under
+    the ridge penalty Z holds the truncated powers (x − κ_k)₊ᵖ. Under the others its columns run from smooth to rough,
+    scaled so that the penalty is Σ b_k². `lam` = σ² / σ_b² and `sigma_b` are numbers if the model has one λ, and
+    otherwise dictionaries by label.
+    """
+
+    X: Array
+    Z: Array
+    beta: Array
+    b: Array
+    variances: Array
+    blocks: dict[str, slice]
+    sigma: float
+    sigma_b: Any
+    lam: Any
+
+
+def check_size(what: str, rows: int, columns: int, remedy: str) -> None:
+    if rows * columns > LARGEST_MATRIX:
+        raise SmoothError(
+            f"{what} would have {rows:,} × {columns:,} entries, past the limit of {LARGEST_MATRIX:,}. {remedy}"
+        )
+
+
+def mixed_form(smoother: SplineSmoother) -> MixedForm:
+    model, layout, mean, sigma = smoother.training.model, smoother.layout, smoother.posterior.mean, smoother.sigma
+    check_size("The mixed model's columns", len(model.frame.response), len(mean), "Inspect a fit to fewer rows.")
+    matrix = layout.design(model.frame.columns, model.n).transposed_matrix().T
+    precision = np.exp(smoother.posterior.log_lam) @ layout.penalties
+    parametric: Any = layout.dense[0].source
+    fixed, random, blocks, done = [parametric.plain(model.frame.columns, model.n).T], [], {}, 0
+    for term in layout.terms[1:]:
+        place = layout.places[term.label]
+        rough = term.penalties.any(0)
+        columns, b, variances = matrix[:, place][:, rough], mean[place][rough], sigma**2 / precision[place][rough]
+        if len(term.penalties) == 1:
+            root = np.sqrt(term.penalties[0, rough])
+            columns, b, variances = columns / root, b * root, variances * root**2
+        free = matrix[:, place][:, ~rough]
+        if isinstance(term.source, Spline) and term.by is None and term.profile is None:
+            x = term.source.variables[0].evaluate(model.frame.columns)
+            free, columns, b = _textbook(term, x, mean[place], free, columns, b)
+        fixed.append(free)
+        if len(b):
+            random.append((columns, b, variances))
+            blocks[term.label], done = slice(done, done + len(b)), done + len(b)
+    X = np.hstack(fixed)
+    Z, b, variances = (np.concatenate(part, -1) for part in zip(*random or [(matrix[:, :0], [], [])], strict=True))
+    sizes = np.linalg.norm(X, axis=0)
+    beta = np.linalg.lstsq(X / sizes, matrix @ mean - Z @ b)[0] / sizes
+    lam = dict(zip(layout.penalty_labels, smoother.lam.tolist(), strict=True))
+    sigma_b = {label: sigma / math.sqrt(value) if value else math.inf for label, value in lam.items()}
+    return MixedForm(
+        X,
+        Z,
+        beta,
+        b,
+        variances,
+        blocks,
+        sigma,
+        *(next(iter(by.values())) if len(by) == 1 else by for by in (sigma_b, lam)),
+    )
+
+
+def _textbook(term: Term, x: Array, coefficients: Array, free: Array, columns: Array, b: Array) -> Any:
+    """Plain powers of x for the unpenalized part, and truncated powers under a ridge penalty."""
+    basis = term.basis
+    style = basis.style
+    if style.penalty != "difference" and free.shape[1] == style.free_functions - 1:
+        free = x[:, None] ** np.arange(1, style.free_functions)
+        if style.penalty == "ridge" and style.basis in ("bspline", "truncated"):
+            penalty = basis.penalty()
+            b = math.sqrt(penalty.unit) * penalty.root @ (term.transform @ coefficients)
+            columns = truncated_powers(x, basis.knots, style.degree)
+    return free, columns, b

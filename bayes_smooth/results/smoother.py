@@ -1,0 +1,135 @@
+"""What an engine hands to a `Fit`. Splines and local fits each implement it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.posterior.marginals import Band
+
+
+@dataclass(frozen=True)
+class Part:
+    """One curve on the link scale, as a function of the `columns` named.
+
+    It is the centred `term`, or with no term the whole fit without its offsets and random effects. `contrast` is
+    (a factor's key, two level codes), and asks for the difference between those two groups' predictions, which has
+    every random effect and offset that reads the factor.
+    """
+
+    columns: tuple[str, ...]
+    term: str | None = None
+    derivative: int = 0
+    contrast: tuple[str, int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """A band for one `part`, or with None for the full prediction, offsets and all. The arguments of `predict`."""
+
+    part: Part | None = None
+    level: float = 0.95
+    band: str = "pointwise"
+    scale: str = "link"
+    bias: str = "allow"
+
+
+class Rows(Protocol):
+    """Complete rows of predictors, with their prior weights if those are known."""
+
+    @property
+    def columns(self) -> Mapping[str, Array]: ...
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def weights(self) -> Array | None: ...
+
+
+class Smoother(Protocol):
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def edf(self) -> float: ...
+
+    @property
+    def df_residual(self) -> float: ...
+
+    @property
+    def sigma(self) -> float: ...
+
+    @property
+    def deviance(self) -> float: ...
+
+    @property
+    def converged(self) -> bool: ...
+
+    @property
+    def sampling(self) -> Any:
+        """The sampler's diagnostics, or None."""
+
+    @property
+    def noise(self) -> Any:
+        """The fitted curve for uneven noise, or None."""
+
+    @property
+    def serial(self) -> Any:
+        """The fitted AR(1) correlation, or None."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences for the summary."""
+
+    @property
+    def shapes(self) -> Mapping[str, float]:
+        """The family's parameters other than σ, such as θ."""
+
+    @property
+    def curves(self) -> Mapping[str, tuple[str, ...]]:
+        """The columns that each smooth term depends on, by label."""
+
+    def terms(self) -> Mapping[str, Mapping[str, float]]:
+        """By label: "edf", and whichever of "lam", "sd", "span" and "bandwidth" apply."""
+
+    def coefficients(self, level: float) -> tuple[list[str], Band]: ...
+
+    def mean(self, rows: Rows) -> Array:
+        """The estimate on the response scale, without the cost of a band."""
+
+    def band(self, rows: Rows, request: Request) -> Band:
+        """Each row's result must not depend on the other rows."""
+
+    def draws(self, rows: Rows, part: Part) -> Array:
+        """Shape (draws, rows). The same draws of the curve at every call."""
+
+    @property
+    def draw_count(self) -> int:
+        """The most draws that `draws` gives."""
+
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        """The `draws`, a few whole curves at a time."""
+
+    def noise_variances(self, rows: Rows) -> Any:
+        """σ²(x) / σ², with a row for each draw if the noise curve was sampled."""
+
+    def grid(self, part: Part) -> Array:
+        """Increasing values across the data's range, close enough to resolve a curve of one predictor."""
+
+    def period(self, part: Part) -> float | None: ...
+
+    def leverage(self) -> Array:
+        """For each row used."""
+
+    def smoother_matrix(self, rows: Rows) -> Array:
+        """Shape (rows, rows used)."""
+
+    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+        """For Gaussian fits, with no n × n matrix: Σ l_i y_i at `rows`, and the variance over σ², Σ l_i² / w_i."""
+
+    def eigenvalues(self) -> Array:
+        """Of the smoother matrix, largest first. Those that are zero by construction may be left out."""
+
+    def path(self, term: str | None, along: str | None, values: Array | None) -> Mapping[str, Any]:
+        """The columns of `Fit.path`. `along` is "lam", "span" or "bandwidth" when `values` are given."""

@@ -1,0 +1,207 @@
+"""A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.design import Design
+from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.core.arrays import Array, joined
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.posterior.sampling.convergence import Convergence
+from bayes_smooth.posterior.types import Draws, Posterior, Sampled
+from bayes_smooth.results.parts import curve_columns, effect_rows, fixed_effects, grid_for, period_of, terms_table
+from bayes_smooth.results.smoother import Part, Request, Rows
+from bayes_smooth.results.spline_bands import SplineBands
+from bayes_smooth.results.training import Training
+from bayes_smooth.terms.layout import Layout
+
+_MOST_EIGENVALUES = 2500
+
+
+class Correlation(NamedTuple):
+    """Of AR(1) errors: the `number` that sets it, and ρ with its 95% interval, which is NaN for a point estimate."""
+
+    number: float
+    rho: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class SplineSmoother:
+    """Only `training` holds rows of data. `deviations` caches each simultaneous band's `largest_deviations`."""
+
+    schema: Schema
+    layout: Layout
+    posterior: Posterior
+    method: str
+    n: int
+    deviance: float
+    training: Training
+    converged: bool = True
+    sampling: Convergence | None = None
+    notes: tuple[str, ...] = ()
+    noise: NoiseCurve | None = None
+    serial: Correlation | None = None
+    deviations: dict[Part | None, Array] = field(default_factory=dict, compare=False)
+
+    @property
+    def edf(self) -> float:
+        return float(self.posterior.influence.edf.sum())
+
+    @property
+    def df_residual(self) -> float:
+        return max(self.n - 2 * self.edf + self.posterior.influence.trace_of_square, 0.0)
+
+    @property
+    def sigma(self) -> float:
+        shapes = self.posterior.draws.shape.T if isinstance(self.posterior, Sampled) else self.posterior.shape
+        return float(np.mean(np.sqrt(self.schema.family.dispersion(shapes))))
+
+    @property
+    def shapes(self) -> dict[str, float]:
+        found = self.schema.family.named(self.posterior.shape)
+        return found if self.serial is None else found | {"rho": self.serial.rho}
+
+    @property
+    def curves(self) -> dict[str, tuple[str, ...]]:
+        return curve_columns(self.layout)
+
+    @property
+    def lam(self) -> Array:
+        """For each penalty. One that the user set is reported as it was given."""
+        return self.layout.with_given(np.exp(self.posterior.log_lam))
+
+    def terms(self) -> dict[str, dict[str, float]]:
+        return terms_table(self.layout, self.posterior.influence.edf, self.lam, self.sigma)
+
+    def coefficients(self, level: float) -> tuple[list[str], Band]:
+        return fixed_effects(self.layout, lambda label: self.effects(label, level))
+
+    @one_thread
+    def effects(self, label: str, level: float) -> tuple[list[Any], Band]:
+        """The coefficients of the parametric terms, or of one factor, by name."""
+        names, rows = effect_rows(self.schema, self.layout, label)
+        each = (self.posterior.marginals(rows.rows(some)).band(level) for some in self._bands.steps(rows.n, 256))
+        return names, Band(*joined(each))
+
+    @one_thread
+    def mean(self, rows: Rows) -> Array:
+        return self._bands.mean(rows)
+
+    @one_thread
+    def band(self, rows: Rows, request: Request) -> Band:
+        deviations = self.largest_deviations(request.part) if request.band == "simultaneous" else None
+        return self._bands.band(rows, request, deviations)
+
+    @one_thread
+    def draws(self, rows: Rows, part: Part | None) -> Array:
+        coefficients = self.parameter_draws.coefficients
+        return np.hstack(self._bands.each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
+
+    @property
+    def draw_count(self) -> int:
+        return self._bands.draw_count
+
+    @property
+    def parameter_draws(self) -> Draws:
+        """The posterior's draws, or a refusal if they are too large to make."""
+        return self._bands.draws
+
+    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+        return self._bands.draw_batches(rows, part)
+
+    def noise_variances(self, rows: Rows) -> Any:
+        return self._bands.noise_variances(rows)
+
+    def grid(self, part: Part) -> Array:
+        return grid_for(self.schema, self.layout, part)
+
+    def period(self, part: Part) -> float | None:
+        return period_of(self.schema, self.layout, part)
+
+    @one_thread
+    def leverage(self) -> Array:
+        model, inverse, weights = self.training.model, self.posterior.influence.inverse, self._working_weights()
+        if (whitener := model.frame.whitener) is None:
+            return weights * model.design.quadratic(inverse)
+        # S = X H⁻¹ Mᵀ, where M = Lᵀ W L X, and 4 xᵀAm = (x + m)ᵀA(x + m) − (x − m)ᵀA(x − m).
+        from scipy.sparse import eye_array
+
+        plain, precision = self.layout.design(model.frame.columns, self.n), whitener.T * weights @ whitener
+        scale = precision.diagonal().mean()
+        more, less = (
+            plain.combined((eye_array(self.n) + sign / scale * precision).tocsr()).quadratic(inverse)
+            for sign in (1, -1)
+        )
+        return scale * (more - less) / 4
+
+    @one_thread
+    def smoother_matrix(self, rows: Rows) -> Array:
+        model = self.training.model
+        matrix = model.design.times(self._solved(rows)) * self._working_weights()
+        return matrix if model.frame.whitener is None else matrix @ model.frame.whitener
+
+    @one_thread
+    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+        model = self.training.model
+        y = y - self.schema.offset(model.frame.columns)
+        y = y if model.frame.whitener is None else model.frame.whitener @ y
+        cross = model.design.transpose_times(model.weights * y)
+
+        def response(batch: Points, _: Design, offset: Any) -> Array:
+            solved = self._solved(batch)
+            return np.array([solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)])
+
+        expected, variance = np.hstack(self._bands.each(rows, None, response))
+        return expected, variance
+
+    @one_thread
+    def eigenvalues(self) -> Array:
+        """S = X H⁻¹ XᵀW shares its non-zero eigenvalues with the small matrix H⁻¹ XᵀWX."""
+        if (size := len(self.posterior.mean)) > _MOST_EIGENVALUES:
+            raise SmoothError(
+                f"Eigenvalues are for models of up to {_MOST_EIGENVALUES:,} coefficients, not {size:,}. Use edf."
+            )
+        gram = self.training.model.design.gram(self._working_weights())
+        values = np.linalg.eigvals(self.posterior.solve(gram.times(np.eye(len(self.posterior.mean))))).real
+        return np.clip(np.sort(values)[::-1][: self.n], 0, 1)
+
+    @one_thread
+    def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
+        if along not in (None, "lam"):
+            raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
+        return self.training.path(term, values, self.posterior.log_lam)
+
+    def _working_weights(self) -> Array:
+        model = self.training.model
+        if model.family.is_least_squares:
+            return model.weights
+        return model.family.working_weights(model.predictor(self.posterior.mean), model.weights, self.posterior.shape)
+
+    def _solved(self, rows: Rows) -> Array:
+        return self.posterior.solve(self.layout.design(rows.columns, rows.count).transposed_matrix().T)
+
+    @one_thread
+    def largest_deviations(self, part: Part | None) -> Array:
+        """Over the range of a single predictor, and otherwise over the observed rows."""
+        if part not in self.deviations:
+            keys = tuple(self.schema.predictors) if part is None else part.columns
+            if len(keys) == 1 and self.schema.predictors[keys[0]].kind.name != "factor":
+                grid = self.grid(part or Part(keys))
+                rows = Points({keys[0]: grid}, len(grid))
+            else:
+                rows = self.training.model.frame.used
+            self.deviations[part] = self._bands.largest_deviations(rows, part)
+        return self.deviations[part]
+
+    @cached_property
+    def _bands(self) -> SplineBands:
+        return SplineBands(self.schema, self.layout, self.posterior, self.noise, self.n)

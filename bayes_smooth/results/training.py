@@ -1,0 +1,88 @@
+"""What a spline fit keeps of its training data, and the paths along λ that need it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError, unknown
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.path import solution_path, solutions_along, spectrum_path, usual_grid
+from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.solution import Solution
+from bayes_smooth.posterior import quadrature
+from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.sampling.transport import grid_around
+
+
+@dataclass(frozen=True)
+class NoRows:
+    """Stands for the `Training` and the `Frame` of a saved spline fit, so that whatever needs the rows is refused."""
+
+    priors: tuple[Prior, ...]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise SmoothError(
+            "This needs the training rows, which a saved spline model does not hold. "
+            "Pass new data to predict(), or fit the model again."
+        )
+
+
+@dataclass(frozen=True)
+class Training:
+    """`twin` is the model before any penalty was adapted to the data, on which tests are valid."""
+
+    pilot: Pilot
+    twin: Pilot
+    settings: Settings
+    priors: tuple[Prior, ...]
+    solution: Solution | None = None
+
+    @property
+    def model(self) -> Model:
+        return self.pilot.model
+
+    def path(self, term: str | None, lam: Array | None, fitted_log_lam: Array) -> dict[str, Array]:
+        """One λ varies, and the others keep their fitted values. `posterior` is the density of log λ given those."""
+        model, spectrum, penalty = self.model, self.pilot.spectrum, self._penalty(term)
+        prior, (low, high) = self.priors[penalty], (end[penalty] for end in model.log_lam_range)
+        centre = min(max(fitted_log_lam[penalty], low), high)
+        log_lam = (
+            usual_grid(model, penalty, centre, 201 if spectrum else 41)
+            if lam is None
+            else np.log(np.maximum(lam, 1e-300))
+        )
+        if spectrum is not None:
+            table = spectrum_path(model, spectrum, np.clip(log_lam, low - 10, high + 20))
+            grid = np.linspace(*quadrature.bulk(spectrum, prior), 400)
+            on_grid = quadrature.log_posterior(spectrum, prior, grid)
+        else:
+            assert self.solution is not None
+            fitted = self.solution.moved(
+                np.append(
+                    np.clip(fitted_log_lam, *model.log_lam_range), self.solution.point.position[len(fitted_log_lam) :]
+                )
+            )
+            fitted = fitted or self.solution
+            table = solution_path(self.pilot.solution, solutions_along(fitted, penalty, np.clip(log_lam, low, high)))
+            spread = min(0.5, 2 / np.sqrt(len(model.half_points(penalty))))
+            grid = grid_around(centre, spread, max(prior.support[0], low), max(prior.support[1], centre))[::5]
+            scores = [
+                one.score("reml") if one else np.inf for one in solutions_along(fitted, penalty, np.minimum(grid, high))
+            ]
+            on_grid = prior(grid) - model.n / 2 * np.array(scores)
+        total = np.trapezoid(np.exp(on_grid - on_grid.max()), grid)
+        posterior = np.exp(prior(np.minimum(log_lam, 700)) - model.n / 2 * table["reml"] - on_grid.max()) / total
+        return {"lam": np.exp(log_lam) if lam is None else lam, **table, "posterior": posterior}
+
+    def _penalty(self, term: str | None) -> int:
+        labels = self.model.layout.penalty_labels
+        if term in labels or (term is None and len(labels) == 1):
+            return labels.index(term) if term else 0
+        if term is not None:
+            raise unknown("λ for", term, labels)
+        raise SmoothError(f"This fit has {len(labels)} values of λ. Name the term to follow: {labels}.")
