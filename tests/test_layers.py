@@ -10,22 +10,24 @@ import bayes_smooth
 ROOT = Path(bayes_smooth.__file__).parent
 LAYERS = [
     {"core"},
-    {"splines", "families"},
-    {"curves", "plots"},
-    {"model"},
-    {"penalized"},
-    {"local", "posterior", "integrations"},
+    {"algebra", "families", "formula", "plots", "files"},
+    {"splines", "data"},
+    {"terms"},
+    {"modes"},
+    {"choose", "integrations"},
+    {"posterior"},
+    {"results"},
+    {"local"},
     {"inference"},
-    {"fitting"},
-    {"comparison", "many", "partitioned", "storage", "sklearn", "files"},
+    {"api"},
+    {"comparison", "many", "storage", "sklearn"},
     {"report"},
     {"cli", "__init__"},
     {"__main__"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 # These methods of Fit only hand the fit to a layer above, which they import when they are called.
-FORWARDED = {("fitting/fit.py", "storage"), ("fitting/fit.py", "report"), ("comparison/compare.py", "report")}
-FORWARDED |= {("fitting/api.py", "partitioned"), ("fitting/fit.py", "partitioned")}
+FORWARDED = {("api/fit.py", "storage"), ("api/fit.py", "report"), ("comparison/compare.py", "report")}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.rglob("*.py")), ids=lambda path: path.relative_to(ROOT).as_posix())

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.banded import Banded, Block
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks, namespace, sum_by
 
 
@@ -189,7 +190,7 @@ def transformed(gram: Arrow, transform: Array) -> Arrow:
 
 def assemble(entries: Callable[[slice], list[Block]], width: int, n: int) -> Array | Banded:
     """Terms' raw columns, side by side, `width` in all. `entries` gives the blocks for some rows."""
-    if n * width > 1 << 18 and n > 4096:
+    if n * width > thresholds.BANDED_ENTRIES and n > thresholds.BANDED_ROWS:
         return Banded.of(entries, n)
     matrix, row_starts, start = np.zeros((n, width)), np.arange(n) * width, 0
     for block in entries(slice(n)):

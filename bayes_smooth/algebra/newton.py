@@ -52,6 +52,10 @@ class Differenced:
             bends[a, b] = bends[b, a] = (both - bends[a, a] - bends[b, b]) / 2
         return bends / STEP**2
 
+    def derivatives(self) -> tuple[float, Array, Array]:
+        """The value, the gradient and the Hessian."""
+        return self.value, self.gradient(), self.hessian()
+
     @cached_property
     def _sides(self) -> Array:
         return np.array([self._either_side(step) for step in np.eye(len(self.position))]).reshape(-1, 2)

@@ -1,26 +1,26 @@
 """Splines or local regression, whichever the formula asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.fitting import fit_local
-from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.results.fitted_splines import fit_splines
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
-from bayes_smooth.results.splines import fit_splines
 
 
-def smoother_for(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Smoother:
-    """Calls on one frame may share `pilots`, as in `fit_splines`."""
+def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> Smoother:
+    """`earlier` are choices for the same rows by other methods, whose bases may serve."""
     with refusing_singular():
         is_local = any(call.kind == "lo" for call in frame.schema.formula.smooths)
-        smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, pilots)
+        smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, earlier)
     return smoother
 
 
@@ -38,5 +38,5 @@ def refusing_singular() -> Iterator[None]:
 def settings_of(smoother: Any) -> Settings:
     """Those that would fit it again."""
     if isinstance(smoother, SplineSmoother):
-        return smoother.training.settings
+        return smoother.training.choice.settings
     return Settings(smoother.method, "auto" if smoother.follows_noise else "constant", seed=smoother.seed)

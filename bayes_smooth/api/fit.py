@@ -15,7 +15,7 @@ from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.formula.expression import keys_of
-from bayes_smooth.inference.report import Checks, findings
+from bayes_smooth.inference.checks import Checks, findings
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results import draws, panels
@@ -37,7 +37,19 @@ class Fit:
     smoother: Smoother
     n: int
     dropped: int
-    frame: Frame
+    rows: Frame | NoRows
+
+    @property
+    def frame(self) -> Frame:
+        """The training rows, or a refusal that says why the fit does not have them."""
+        if isinstance(self.rows, NoRows):
+            raise SmoothError(self.rows.reason)
+        return self.rows
+
+    @property
+    def _input(self) -> Any:
+        """What `predict` is for by default."""
+        return self.frame.input if self.rows.input is None else self.rows.input
 
     # Predictions and curves
 
@@ -59,7 +71,7 @@ class Fit:
         asked = request(None, level, band, scale, bias)
         if band == "prediction" and scale == "link" and self.schema.family.link != "identity":
             raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
-        if is_partitioned(table := self.frame.input if new is None else new):
+        if is_partitioned(table := self._input if new is None else new):
             from bayes_smooth.api.partitioned_prediction import predict_lazily
 
             return predict_lazily(self, table, {"level": level, "band": band, "scale": scale, "bias": bias})
@@ -71,7 +83,7 @@ class Fit:
         """The noise's sd at unit weight, as `predict` gives the curve. It is constant unless `sigma` modelled it."""
         smoother = self._splines("noise()")
         keys = None if smoother.noise is None else keys_of(smoother.noise.formula.variables())
-        table = self.frame.input if new is None else new
+        table = self._input if new is None else new
         rows = table if isinstance(table, Points) else self.schema.read(table, keys)
         return band_table(draws.noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
 
@@ -251,7 +263,7 @@ class Fit:
     @property
     def serious_findings(self) -> tuple[str, ...]:
         """As sentences. A saved model without its rows has them among its notes instead."""
-        return () if isinstance(self.frame, NoRows) else tuple(str(one) for one in self.check() if one.serious)
+        return () if isinstance(self.rows, NoRows) else tuple(str(one) for one in self.check() if one.serious)
 
     @checks_keywords
     def coverage(self, repeats: int = 200, level: float = 0.95, seed: int = 0) -> Coverage:
@@ -263,7 +275,7 @@ class Fit:
         self, term: str | None = None, level: float = 0.95, band: str = "pointwise", scale: str | None = None
     ) -> list[Any]:
         """The numbers that `plot` draws: a `Panel` of tables for each picture."""
-        return panels.panels(self.frame, self.smoother, term, level, band, scale)
+        return panels.panels(self.rows, self.smoother, term, level, band, scale)
 
     @checks_keywords
     def plot(

@@ -1,12 +1,14 @@
 """The calls that fit a model."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.api.engines import smoother_for
 from bayes_smooth.api.fit import Fit
+from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import Bayes
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import BACKENDS
@@ -20,7 +22,6 @@ from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Expression, column
 from bayes_smooth.formula.parser import parse
 from bayes_smooth.local.request import LOCAL_KEYWORDS
-from bayes_smooth.modes.pilot import Pilot
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options
 from bayes_smooth.terms.planning import spline_basis
@@ -99,8 +100,8 @@ def _serial_columns(ar: Any) -> tuple[Expression, ...]:
     return column(time), *(Expression(name, "factor", (name,)) for name in re.split(r"[ `]*[:+][ `]*", groups) if name)
 
 
-def fit_frame(frame: Frame, settings: Settings, pilots: dict[float, Pilot] | None = None) -> Fit:
-    return Fit(frame.schema, smoother_for(frame, settings, pilots), frame.n, frame.dropped, frame)
+def fit_frame(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> Fit:
+    return Fit(frame.schema, smoother_for(frame, settings, earlier), frame.n, frame.dropped, frame)
 
 
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:

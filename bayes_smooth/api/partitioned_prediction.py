@@ -8,7 +8,7 @@ from bayes_smooth.api.fit import Fit
 from bayes_smooth.data.partitioned.passes import run, shipped
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.spline_smoother import SplineSmoother
-from bayes_smooth.results.training import NoRows
+from bayes_smooth.results.training import SAVED
 
 
 def predict_lazily(fit: Fit, data: Any, keywords: dict[str, Any]) -> Any:
@@ -17,9 +17,8 @@ def predict_lazily(fit: Fit, data: Any, keywords: dict[str, Any]) -> Any:
 
     fit.schema.read(data._meta, with_noise=keywords["band"] == "prediction")
     if isinstance(smoother := fit.smoother, SplineSmoother):
-        kept = {None: smoother.largest_deviations(None)} if keywords["band"] == "simultaneous" else {}
-        absent: Any = NoRows(())
-        fit = replace(fit, smoother=replace(smoother, training=absent, deviations=kept), frame=absent)  # type: ignore[arg-type]
+        kept: Any = {None: smoother.largest_deviations(None)} if keywords["band"] == "simultaneous" else {}
+        fit = replace(fit, smoother=replace(smoother, origin=SAVED, deviations=kept), rows=SAVED)
     known = [*fit.schema.predictors.values(), *fit.schema.extras.values()]
     names = {fit.schema.weights_name, *(predictor.name for predictor in known)}
     meta = pd.DataFrame(columns=list(Band._fields), index=data._meta.index, dtype=float)

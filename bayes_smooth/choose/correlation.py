@@ -1,7 +1,7 @@
 """ρ for AR(1) errors, learned together with λ."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,8 +11,9 @@ from bayes_smooth.algebra.design import Sums, stacked
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.series import Series, combination, innovation_variance, log_prior, series_of, whitened
-from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.best import best_mode
+from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.model import Batch, Model
 
 # With up to this many sizes of gap, three passes over the rows give the sums at every ρ.
 _FEW_GAPS = 12
@@ -25,8 +26,8 @@ class _Summary(Model):
     whole: Any = None
     whitening: float = 0.0
 
-    def summed(self, work: Callable[[Model], Any]) -> Any:
-        return work(self.whole())
+    def summed(self, work: Callable[[Batch], Any]) -> Any:
+        return work(self.whole().sample)
 
     def log_jacobian(self, restricted: bool) -> float:
         return super().log_jacobian(restricted) + self.whitening
@@ -50,11 +51,11 @@ class SerialFit:
         return float(min(self.misfits, key=self.misfits.__getitem__))
 
     def model_at(self, a: float) -> Model:
-        frame = whitened(self.plain.frame, self.series, a)
-        return self.plain.on(replace(frame, used=replace(frame.used, weights=self.weights)))
+        """The model with its rows whitened at this correlation."""
+        return self.plain.on(whitened(self.plain.frame, self.series, a).weighted(self.weights))
 
     def summary_at(self, a: float) -> Model:
-        """The same, for no more than its restricted likelihood and posterior."""
+        """A model with the sums of `model_at`, which is enough for its restricted likelihood and its posterior."""
         plain, (gaps, counts) = self.plain, self._gaps
         c = self.series.correlation(a, gaps)
         variances = innovation_variance(c)
@@ -64,8 +65,8 @@ class SerialFit:
             shares = np.array([c * (c + 1) / 2, 1 - c**2, c * (c - 1) / 2]) / variances
             sums = self._table.mapped(partial(np.tensordot, np.append(shares.T, 1), axes=1))
         whitening = ((0 if self.weights is None else np.log(self.weights).sum()) - counts @ np.log(variances)) / 2
-        parts = plain.frame, plain.layout, sums, plain.sizes, plain.positions
-        return _Summary(*parts, whole=partial(self.model_at, a), whitening=whitening)
+        whole = partial(self.model_at, a)
+        return _Summary(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
 
     @cached_property
     def _gaps(self) -> tuple[Array, Array]:
@@ -77,14 +78,14 @@ class SerialFit:
 
         Here they are for each size of gap at c = 1, 0 and −1, and then for the rows that begin a series.
         """
-        plain, series, root, found = self.plain, self.series, np.sqrt(self.plain.weights), []
-        residuals = plain.frame.response - plain.predictor(plain.sums.centre)
+        plain, series, root, found = self.plain, self.series, np.sqrt(self.plain.sample.weights), []
+        residuals = plain.sample.residuals(plain.sums.centre)
 
         def sums(rows: Array, before: Array, c: int) -> Sums:
             parts = ([rows, before], [root[rows], -c * root[before]]) if c else ([rows], [root[rows]])
             matrix = combination(plain.n, *parts)
             weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-            return plain.design.combined(matrix).sums(matrix @ residuals, weights, plain.sums.centre)
+            return plain.sample.design.combined(matrix).sums(matrix @ residuals, weights, plain.sums.centre)
 
         for gap in self._gaps[0]:
             chosen = series.gaps == gap
@@ -93,15 +94,17 @@ class SerialFit:
         return stacked([*found, sums(first, first, 0)])
 
 
-def with_correlation(pilot: Pilot, criterion: str) -> Pilot:
-    """At each ρ, λ is chosen afresh. A wiggly curve and a high ρ can both explain the data, so a grid goes first."""
+def fit_correlation(model: Model, earlier: SerialFit | None, criterion: str) -> tuple[Mode, SerialFit]:
+    """At each ρ, λ is chosen afresh. A wiggly curve and a high ρ can both explain the data, so a grid goes first.
+
+    After an `earlier` fit, the model is whitened already, and its weights are those of the innovations.
+    """
     from scipy.optimize import minimize_scalar
 
-    model = pilot.model
-    if pilot.serial is not None:
-        serial = SerialFit(pilot.serial.series, pilot.serial.plain, model.frame.used.weights)
+    if earlier is not None:
+        serial = SerialFit(earlier.series, earlier.plain, model.frame.used.weights)
     else:
-        serial, level = SerialFit(series_of(model.frame), model), model.design.level
+        serial, level = SerialFit(series_of(model.frame), model), model.sample.design.level
         if level is not None and (level[serial.series.earlier] != level[serial.series.later]).any():
             raise SmoothError(
                 f"Each AR(1) series must lie within one level of {model.layout.grouped[0].label}. "
@@ -109,24 +112,23 @@ def with_correlation(pilot: Pilot, criterion: str) -> Pilot:
             )
 
     def misfit(a: float) -> float:
-        serial.misfits[a] = pilot.with_model(serial.summary_at(a)).misfit(criterion)
+        serial.misfits[a] = best_mode(serial.summary_at(a)).misfit(criterion)
         return serial.misfits[a]
 
     grid = np.linspace(serial.series.limits[0], serial.series.limits[1], 16)
     best = int(np.argmin([misfit(a) for a in grid]))
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 1e-4})
-    return replace(pilot.with_model(serial.model_at(serial.estimate)), serial=serial)
+    return best_mode(serial.model_at(serial.estimate)), serial
 
 
-def correlation_nodes(pilot: Pilot) -> tuple[Array, list[Model]]:
+def correlation_nodes(serial: SerialFit) -> tuple[Array, list[Model]]:
     """Even steps of a across its posterior, no wider than about one sd, and the model at each."""
-    serial = pilot.serial
     misfits, sd, (low, high) = dict(serial.misfits), len(serial.series.gaps) ** -0.5, serial.series.limits
 
     def is_plausible(a: float) -> bool:
         if a not in misfits:
-            misfits[a] = pilot.with_model(serial.summary_at(a)).misfit()
+            misfits[a] = best_mode(serial.summary_at(a)).misfit()
         return bool(
             misfits[a] - 2 * log_prior(np.array(a))
             < min(m - 2 * log_prior(np.array(b)) for b, m in misfits.items()) + 20

@@ -14,14 +14,17 @@ from bayes_smooth.data.schema import Points
 from bayes_smooth.families import Gaussian
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Columns
+from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import model_from
+from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.pilot import Pilot
 from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.planning import plan
 
 # The most of the rows' degrees of freedom that a smooth for log σ may take.
 NOISE_SHARE = 0.5
+# The root mean square change in log σ at which its fit stops: for a posterior or a test, and for a reported estimate.
+ROUGH_TOLERANCE, FINE_TOLERANCE = 0.03, 0.001
 # The greatest σ(x) that the data can support, as a multiple of their largest residual.
 _LOUDEST = 3.0
 
@@ -64,30 +67,29 @@ class NoiseFit:
     even: Model
 
 
-def with_noise(pilot: Pilot, formula: Formula, tolerance: float) -> Pilot:
+def fit_noise_curve(mode: Mode, formula: Formula, tolerance: float) -> tuple[Mode, NoiseFit]:
     """Alternate between the mean, with the noise as weights, and Fisher scoring for log σ on the residuals.
 
     Allowing for each row's leverage makes the fixed point that of the restricted likelihood.
     """
-    even, model = pilot.model, _noise_model(pilot.model.frame, formula)
-    penalties, choose = model.layout.penalties, chooser_for(model, tolerance)
-    state, failures = Scoring(np.zeros(penalties.shape[1]), np.zeros(even.n)), 0
+    even, model = mode.model, noise_model(mode.model.frame, formula)
+    weights, choose, failures = even.sample.weights, chooser_for(model, tolerance), 0
+    state = Scoring(np.zeros(model.layout.penalty.size), np.zeros(even.n))
     for sweep in range(MOST_SWEEPS):
-        nu = math.exp(pilot.solution.shape[1]) if even.family.is_robust else None
-        rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - pilot.leverage, 0)
+        nu = math.exp(mode.shape[1]) if even.family.is_robust else None
+        rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - mode.leverage, 0)
         if not room.sum() > 1e-6:
             raise SmoothError(
                 "The curve passes through every row, which leaves nothing to model the noise from. "
                 'Add rows, lower k, or use sigma="constant".'
             )
-        state = noise_sweep(sweep, state, _squares(pilot), room, model.design, choose, rules)
-        weights = even.weights * np.exp(-2 * state.log_sd)
-        pilot = pilot.with_model(even.on(replace(even.frame, used=replace(even.frame.used, weights=weights))))
+        state = noise_sweep(sweep, state, _squares(mode), room, model.sample.design, choose, rules)
+        mode = best_mode(even.on(even.frame.weighted(weights * np.exp(-2 * state.log_sd))))
         # Each search for a Student mean that fails is slow, and after a few the sweeps will not settle.
-        failures += even.family.is_robust and not pilot.solution.converged
+        failures += even.family.is_robust and not mode.converged
         if (converged := bool(state.moved < tolerance)) or failures > 4:
             break
-    return replace(pilot, noise=noise_fit(model, state, even, converged))
+    return mode, noise_fit(model, state, even, converged)
 
 
 def has_run_away(log_sd: Array, even_residuals: Array, dispersion: Any) -> Any:
@@ -100,7 +102,7 @@ def has_run_away(log_sd: Array, even_residuals: Array, dispersion: Any) -> Any:
 
 
 def noise_fit(model: Model, state: Scoring, even: Model, converged: bool) -> NoiseFit:
-    precision = np.exp(state.log_lam) @ model.layout.penalties
+    precision = model.layout.penalty.precision(state.log_lam)
     spread = (
         model.sums.gram.scaled(state.strength.item()).plus_diagonal(precision).factor().colour(np.eye(len(precision)))
     )
@@ -109,23 +111,20 @@ def noise_fit(model: Model, state: Scoring, even: Model, converged: bool) -> Noi
     return NoiseFit(curve, model, state.log_lam, even)
 
 
-def with_noise_of(fitted: Pilot, pilot: Pilot) -> Pilot:
-    """`pilot`, under the noise that was fitted on another basis."""
-    return replace(pilot.with_model(pilot.model.on(fitted.model.frame)), noise=replace(fitted.noise, even=pilot.model))
-
-
-def _squares(pilot: Pilot) -> Array:
-    model = pilot.model
-    if model.family.is_least_squares:
-        return pilot.residuals**2 / pilot.dispersion
-    return model.weights * (model.frame.response - pilot.solution.eta) ** 2 / pilot.dispersion
+def _squares(mode: Mode) -> Array:
+    """Each row's squared error, over its variance."""
+    sample = mode.model.sample
+    if mode.model.family.is_least_squares:
+        return mode.residuals**2 / mode.dispersion()
+    return sample.weights * sample.residuals(mode.coefficients) ** 2 / mode.dispersion()
 
 
 def noise_knots(n: int) -> int:
     return min(int(n**0.4), 40)
 
 
-def _noise_model(frame: Frame, formula: Formula) -> Model:
+def noise_model(frame: Frame, formula: Formula) -> Model:
+    """The columns and penalties of log σ, at these rows."""
     if (
         not formula.intercept
         or formula.offsets

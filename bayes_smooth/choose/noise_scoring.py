@@ -10,7 +10,7 @@ from bayes_smooth.algebra.minima import global_minima, global_minimum
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.restricted import Restricted
-from bayes_smooth.modes.selection import search_range
+from bayes_smooth.modes.search import search_range
 
 # The least log(σ(x) / σ), which holds even where the data have no noise at all.
 _QUIETEST, _QUIETEST_UNASKED = -6.0, -3.5
@@ -96,14 +96,14 @@ def trust_in(second: Any, fourth: Any) -> Any:
 
 def chooser_for(model: Model, tolerance: float) -> Chooser:
     """λ by REML for the working problem."""
-    penalties, (low, high, middle) = model.layout.penalties, search_range(model)
+    penalty, (low, high, middle) = model.layout.penalty, search_range(model)
     if model.is_diagonal and model.layout.has_free_lam:
-        return on_diagonal(model.sums.gram.diagonal(), penalties[0], tolerance)
+        return on_diagonal(model.sums.gram.diagonal(), penalty.diagonals[0], tolerance)
 
     def choose(state: Scoring, cross: Array, sweep: int) -> Any:
         gram = model.sums.gram.scaled(state.strength.item())
         sums = Sums(gram, cross + gram.times(state.coefficients), 0.0, model.sums.centre)
-        point = Restricted.at(sums, penalties, None, middle if state.log_lam is None else state.log_lam)
+        point = Restricted.at(sums, penalty, None, middle if state.log_lam is None else state.log_lam)
         point = point.leap(low, high) if sweep < _GLOBAL_SWEEPS else point.descend(low, high, tolerance / 10)[0]
         return point.position, point.parts.sum(0), point.factor.solve
 

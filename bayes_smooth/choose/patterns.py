@@ -7,6 +7,8 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.rows import Rows
+from bayes_smooth.modes.mode import Mode
 from bayes_smooth.splines.bspline import BSplines
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.sources import Spline
@@ -19,6 +21,25 @@ def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     """
     scaled = residuals / (abs(residuals).max() + 1e-300)
     return pattern_score(*pattern_sums(frame, term, frame.n, scaled))
+
+
+def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Any]:
+    """Each term's `leftover_pattern` over all the rows, in one pass."""
+    if not terms:
+        return []
+    model, unit = mode.model, abs(mode.residuals).max() + 1e-300
+    n, ladders = model.n, [None if model.is_in_memory else _ladders(model.rows, term) for term in terms]
+
+    def sums(frame: Frame, residuals: Array) -> tuple[Any, ...]:
+        scaled = residuals / unit
+        return tuple(pattern_sums(frame, term, n, scaled, own) for term, own in zip(terms, ladders, strict=True))
+
+    return [pattern_score(*own) for own in mode.summed_over_residuals(sums)]
+
+
+def _ladders(rows: Rows, term: Term) -> list[Array]:
+    """Up to 4,096 of each variable's distinct values, at which rows in partitions are cut into cells."""
+    return [values[:: len(values) // 4096 + 1].copy() for values in map(rows.values, term.source.variables)]
 
 
 def cell_depth(n: int, width: int) -> int:

@@ -35,7 +35,7 @@ def fit(options: Namespace) -> int:
     method = _method(options)
     _check_outputs(options, options.save)
     if is_streamed := data_sets.is_streamed(options.data):
-        inputs.refuse_in_parts(options, "tests", "check", "report", "decimal", "date_order")
+        inputs.refuse_in_parts(options, "tests", "check", "report")
     with refusing_damage() if is_streamed else nullcontext():
         result = bs.fit(options.formula, inputs.training_data(options), method=method, **_model_keywords(options))
     if options.save:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.api.engines import settings_of, smoother_for
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import BAYESIAN
@@ -23,12 +23,12 @@ from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.local.likelihood import NotConverged
 from bayes_smooth.local.smoother import LocalSmoother
+from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.solution import Solution
+from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import score
-from bayes_smooth.posterior.blend import Blend
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.results.smoother import Request
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
@@ -73,7 +73,7 @@ def held_out(fit: Fit, band: Band) -> Array:
         eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
         eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
         eta = eta if fit.schema.family.is_least_squares else _with_refits(fit, band.estimate, eta)
-    elif isinstance(smoother.posterior, Mixture | Blend) and not is_serial:
+    elif isinstance(smoother.posterior, Mixture) and smoother.training.inferred.average and not is_serial:
         eta = by_quadrature(model, smoother.posterior)
     else:
         eta = by_draws(model, smoother.posterior.mean, smoother.posterior.draws)
@@ -129,7 +129,7 @@ def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float
 
 def _linearised(model: Model, eta: Array, shape: Array, variances: Array, *figures: float) -> Trial:
     """With the observed information, which for heavy tails is far from the expected. `variances` are η's, over σ²."""
-    _, slopes, curvatures = model.family.loss(model.frame.response, eta, model.weights, shape, 2)
+    _, slopes, curvatures = model.family.loss(model.frame.response, eta, model.sample.weights, shape, 2)
     curvatures = np.where(curvatures == 0, 1e-100, curvatures)
     weights = curvatures * model.family.dispersion(shape)
     return Trial(eta, -slopes / curvatures, weights, weights * variances, *figures)
@@ -137,27 +137,31 @@ def _linearised(model: Model, eta: Array, shape: Array, variances: Array, *figur
 
 def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
     """The fit itself, then one on each side of it for every λ that the data chose; None where there is no fit."""
-    model, spectrum, solution = smoother.training.model, smoother.training.pilot.spectrum, smoother.training.solution
+    model, mode = smoother.training.model, smoother.training.inferred.mode
     free = [at for at, term in enumerate(model.layout.owners) if term.is_free]
     likelihood = "ml" if smoother.method == "ml" else "reml"
-    if solution is None and spectrum is not None:
+    if isinstance(mode, SpectrumMode):
+        spectrum = mode.spectrum
         log_lam = smoother.posterior.log_lam + _LOG_LAM_STEP * np.array([0, -1, 1] if free else [0])
         variances = spectrum.variances(log_lam)
-        leverage = [model.design.quadratic(Arrow(inverse)) for inverse in spectrum.covariance(variances)]
-        etas = model.design.times(spectrum.coefficients(variances * spectrum.seen * spectrum.target)) + model.offset
+        leverage = [model.sample.design.quadratic(Arrow(inverse)) for inverse in spectrum.covariance(variances)]
+        etas = (
+            model.sample.design.times(spectrum.coefficients(variances * spectrum.seen * spectrum.target))
+            + model.sample.offset
+        )
         figures = spectrum.rss(spectrum.shrinkage(log_lam)), score(spectrum, log_lam, 1.0, likelihood)
         for eta, own, *rest in zip(etas, leverage, *figures, strict=True):
-            yield Trial(eta, model.frame.response - eta, model.weights, model.weights * own, *rest)
+            yield Trial(eta, model.frame.response - eta, model.sample.weights, model.sample.weights * own, *rest)
         return
 
-    def trial(one: Solution) -> Trial:
-        variances = model.design.quadratic(one.point.factor.inverse()) / model.family.dispersion(one.shape)
+    def trial(one: FactoredMode) -> Trial:
+        variances = model.sample.design.quadratic(one.point.factor.inverse()) / model.family.dispersion(one.shape)
         return _linearised(model, one.eta, one.shape, variances, one.deviance, one.score(likelihood))
 
-    assert solution is not None
-    yield trial(solution)
-    for step in _LOG_LAM_STEP * np.eye(len(solution.point.position))[free]:
-        for moved in map(solution.moved, (solution.point.position - step, solution.point.position + step)):
+    assert isinstance(mode, FactoredMode)
+    yield trial(mode)
+    for step in _LOG_LAM_STEP * np.eye(len(mode.point.position))[free]:
+        for moved in map(mode.moved, (mode.point.position - step, mode.point.position + step)):
             yield moved and trial(moved)
 
 

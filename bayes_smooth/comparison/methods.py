@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.api.fitting import fit_frame
+from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Gaussian
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.inference.twin import as_spline, with_smooths
-from bayes_smooth.modes.pilot import Pilot
 
 METHODS = ("bayes", "reml", "gcv", "cv", "loess")
 
@@ -27,7 +27,7 @@ class Fits(NamedTuple):
 
 def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = METHODS) -> Fits:
     """Each fit is the one that `fit` gives for that method. Only loess may be left out, if it has no such model."""
-    fits, seconds, notes, pilots = {}, dict[str, float](), [], dict[float, Pilot]()
+    fits, seconds, notes, choices = {}, dict[str, float](), [], list[Choice]()
     splines = with_smooths(frame, [_spline(frame, call) for call in frame.schema.formula.smooths])
     # Every spline method starts from the REML fit.
     for name in dict.fromkeys(["reml"] * bool(set(methods) - {"loess"}) + list(methods)):
@@ -37,7 +37,8 @@ def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = MET
                 sigma = "constant" if settings.sigma == "constant" else None
                 fits[name] = fit_frame(_local(frame), settings._replace(method=None, sigma=sigma))
             else:
-                fits[name] = fit_frame(splines, settings._replace(method=name), pilots)
+                fits[name] = fit_frame(splines, settings._replace(method=name), choices)
+                choices.append(fits[name].smoother.training.choice)  # type: ignore[attr-defined]
             seconds[name] = time.perf_counter() - start
         except SmoothError as refusal:
             if name != "loess":

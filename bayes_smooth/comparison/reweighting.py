@@ -11,9 +11,8 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Model
-from bayes_smooth.posterior.blend import Blend
-from bayes_smooth.posterior.quadrature import Mixture
-from bayes_smooth.posterior.types import Draws
+from bayes_smooth.posterior.interface import DrawTable
+from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.results.bands import normal, normal_moments
 
 # The draws of λ that are used. With many rows each costs more, and one row moves λ less.
@@ -30,14 +29,14 @@ class Quadratic(NamedTuple):
     weights: Array
 
 
-def by_quadrature(model: Model, posterior: Mixture | Blend) -> Array:
+def by_quadrature(model: Model, posterior: Mixture) -> Array:
     """η without each row, exactly: a node's weight is divided by its Student density for that row."""
-    variances = np.concatenate([part.scales for part in getattr(posterior, "parts", [posterior])]) ** 2
+    variances = posterior.scales**2
     found = np.empty(model.n)
     for rows in chunks(model.n, len(variances)):
-        y, weights = model.frame.response[rows, None], model.weights[rows, None]
-        offset = model.offset[rows] if np.ndim(model.offset) else 0.0
-        shares, centres, scales, dof, _ = posterior.marginals(model.design.rows(rows), offset)
+        y, weights = model.frame.response[rows, None], model.sample.weights[rows, None]
+        offset = model.sample.offset[rows] if np.ndim(model.sample.offset) else 0.0
+        shares, centres, scales, dof, _ = posterior.marginals(model.sample.design.rows(rows), offset)
         room = np.maximum(1 - weights * scales**2 / variances, 1e-12)
         errors = (y - centres) / room
         left = np.maximum(1 - weights * errors**2 * room / (dof * variances), 1e-12)
@@ -47,26 +46,26 @@ def by_quadrature(model: Model, posterior: Mixture | Blend) -> Array:
     return found
 
 
-def by_draws(model: Model, mean: Array, draws: Draws) -> Array:
+def by_draws(model: Model, mean: Array, draws: DrawTable) -> Array:
     """η of each row's mean response without that row, from a posterior's `mean` and `draws`.
 
     Only λ and the shapes are reweighted. The coefficients are integrated out, since their own importance weights have
     no finite variance at the rows that matter most.
     """
-    family, design, y = model.family, model.design, model.frame.response
+    family, design, y = model.family, model.sample.design, model.frame.response
     eta, slopes, weights = _expected_loss(model, mean, draws)
     gram, gradient = design.gram(weights), design.transpose_times(slopes)
     nodes = _spread(draws, int(np.clip(_ROWS_TIMES_NODES // model.n, _LEAST_NODES, _MOST_NODES)))
     fitted, most_room, moments = np.zeros(model.n), np.zeros(model.n), np.zeros((2, model.n))
     log_total = np.full(model.n, -np.inf)
     for log_lam, shape in zip(draws.log_lam[nodes], draws.shape[nodes], strict=True):
-        precision = np.exp(log_lam) @ model.layout.penalties
+        precision = model.layout.penalty.precision(log_lam)
         factor = gram.plus_diagonal(precision).factor()
         shift, variances = -design.times(factor.solve(gradient + precision * mean)), design.quadratic(factor.inverse())
         room, pull = np.maximum(1 - weights * variances, 1e-12), slopes + weights * shift
         misfit = shift * (slopes + pull) + variances * pull**2 / room
         log_share = (misfit / family.dispersion(shape) - np.log(room)) / 2
-        log_share -= family.log_density(y, eta, model.weights, shape)
+        log_share -= family.log_density(y, eta, model.sample.weights, shape)
         log_total = np.logaddexp(log_total, log_share)
         step = shift + variances * pull / room
         own = np.array([step, step**2 + family.dispersion(shape) * variances / room])
@@ -90,18 +89,18 @@ def _of_mean_response(family: Family, centre: Array, sd: Array) -> Array:
     return np.where(np.isfinite(found), found, centre)
 
 
-def _expected_loss(model: Model, mean: Array, draws: Draws) -> Quadratic:
+def _expected_loss(model: Model, mean: Array, draws: DrawTable) -> Quadratic:
     """The rows' own slopes and curvatures, averaged over the posterior. Fisher's weights would miss how a row pulls."""
-    family, y, eta = model.family, model.frame.response, model.predictor(mean)
+    family, y, eta = model.family, model.frame.response, model.sample.predictor(mean)
     if family.is_least_squares:
-        return Quadratic(eta, model.weights * (eta - y), model.weights)
+        return Quadratic(eta, model.sample.weights * (eta - y), model.sample.weights)
     some = slice(0, None, max(1, len(draws.shape) // _LOSS_DRAWS))
     coefficients, shape = draws.coefficients[some], draws.shape[some].T[..., None]
-    offset = model.offset + np.zeros(model.n)
+    offset = model.sample.offset + np.zeros(model.n)
 
     def averaged(rows: slice) -> list[Array]:
-        drawn = model.design.rows(rows).dense().times(coefficients) + offset[rows]
-        derivatives = family.loss(y[rows], drawn, model.weights[rows], shape, 2)[1:]
+        drawn = model.sample.design.rows(rows).dense().times(coefficients) + offset[rows]
+        derivatives = family.loss(y[rows], drawn, model.sample.weights[rows], shape, 2)[1:]
         return [np.mean(one * family.dispersion(shape), 0) for one in derivatives]
 
     slopes, weights = joined(map(averaged, chunks(model.n, len(coefficients))))
@@ -109,7 +108,7 @@ def _expected_loss(model: Model, mean: Array, draws: Draws) -> Quadratic:
     return Quadratic(eta, slopes, np.maximum(weights, 1e-6 * abs(weights)))
 
 
-def _spread(draws: Draws, count: int) -> Array:
+def _spread(draws: DrawTable, count: int) -> Array:
     """The places of `count` draws, at even ranks of the total log λ."""
     order = draws.log_lam.sum(1).argsort(kind="stable")
     return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]

@@ -32,10 +32,11 @@ def serial_errors(smoother: SplineSmoother, left_out: Array) -> Array:
 
     `left_out` predicts each whitened row from the others, and so carries the row's pull on λ.
     """
-    model, serial = smoother.training.model, smoother.training.pilot.serial
-    lam = np.exp(smoother.posterior.log_lam)
-    centre = _deletions(model, lam)
-    low, high = (_deletions(serial.model_at(serial.estimate + step), lam) for step in (-_STEP, _STEP))
+    model, serial = smoother.training.model, smoother.training.choice.serial
+    assert serial is not None
+    log_lam = smoother.posterior.log_lam
+    centre = _deletions(model, log_lam)
+    low, high = (_deletions(serial.model_at(serial.estimate + step), log_lam) for step in (-_STEP, _STEP))
     # One Newton step, counted in the steps of the differences.
     curvature, most = max(low.misfit - 2 * centre.misfit + high.misfit, 1e-12), _LONGEST_MOVE / _STEP
     moves = np.clip((high.losses - low.losses) / 2 / curvature, -most, most)
@@ -43,13 +44,13 @@ def serial_errors(smoother: SplineSmoother, left_out: Array) -> Array:
     return centre.errors + by_lam + moves * (high.errors - low.errors) / 2
 
 
-def _deletions(model: Model, lam: Array) -> Deletions:
+def _deletions(model: Model, log_lam: Array) -> Deletions:
     """Removing the combination c of the whitened rows moves η at x by −xᵀH⁻¹Xᵀc · cᵀr / (cᵀW⁻¹c − cᵀXH⁻¹Xᵀc)."""
     from scipy.sparse import diags_array, eye_array
 
-    whitener, weights, design = model.frame.whitener, model.weights, model.design
-    factor, whitened, rss = model.sums.penalized(lam @ model.layout.penalties)
-    residuals = model.frame.response - model.predictor(model.sums.centre + factor.colour(whitened))
+    whitener, weights, design = model.frame.whitener, model.sample.weights, model.sample.design
+    factor, whitened, rss = model.sums.penalized(model.layout.penalty.precision(log_lam))
+    residuals = model.frame.response - model.sample.predictor(model.sums.centre + factor.colour(whitened))
     inverse, diagonal, rss = factor.inverse(), whitener.diagonal(), np.maximum(rss, model.smallest_rss)
 
     combinations = (diags_array(1 / (diagonal * weights)) @ whitener.T @ diags_array(weights)).tocsr()

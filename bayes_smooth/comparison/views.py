@@ -104,7 +104,7 @@ def _paths(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -
         if not (is_chosen and isinstance(smoother, SplineSmoother) and label in smoother.layout.penalty_labels):
             continue
         # With one λ, fits of the same model have the same path.
-        key = id(smoother.training.pilot if len(smoother.lam) == 1 else smoother)
+        key = id(smoother.training.choice.model if len(smoother.lam) == 1 else smoother)
         path = known[key] = (known[key] if key in known else fit.path(label)).replace(np.inf, np.nan)
         score = path.get(fit.method, path["gcv"])
         if fit.method in ("gcv", "gcv_squared", "cv", "cp"):

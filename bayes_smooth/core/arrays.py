@@ -1,11 +1,12 @@
 """One numerical core for two array libraries.
 
 A kernel is a pure function of arrays and of named tuples of arrays. It finds its library with `namespace`, and `run`
-calls it eagerly on NumPy or compiled, in 64 bits, on JAX.
+calls it eagerly on NumPy or compiled, in 64 bits, on JAX, as the enclosing `using_backend` says.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -19,6 +20,7 @@ State = TypeVar("State")
 Result = TypeVar("Result")
 
 BACKENDS = ("auto", "numpy", "jax")
+_backend = ContextVar("backend", default="auto")
 # glibc hands freed memory back to the system until it has seen one large block freed. A loop over chunks of rows would
 # then spend most of its time on page faults. This block is never touched.
 np.empty(30_000_000, np.uint8)
@@ -74,14 +76,29 @@ def using_jax() -> Iterator[None]:
             yield
 
 
-def compiles(backend: str) -> bool:
+@contextmanager
+def using_backend(backend: str) -> Iterator[None]:
+    """Within the block, and in the work that it shares out to threads, kernels run on one of the `BACKENDS`."""
+    token = _backend.set(backend)
+    try:
+        yield
+    finally:
+        _backend.reset(token)
+
+
+def preferring_jax() -> AbstractContextManager[None]:
+    """For work that repays compiling. Here "auto" means JAX, and everywhere else it means NumPy."""
+    return using_backend("jax" if _backend.get() == "auto" else _backend.get())
+
+
+def is_compiling() -> bool:
     """Whether kernels run on JAX. NumPy stands in for it in a process whose fork has left JAX unusable."""
-    return backend == "jax" and jax_access.is_usable
+    return _backend.get() == "jax" and jax_access.is_usable
 
 
-def run(backend: str, kernel: Callable[..., Result], *arrays: Any, **static: Any) -> Result:
+def run(kernel: Callable[..., Result], *arrays: Any, **static: Any) -> Result:
     """Call `kernel`, and return NumPy arrays. JAX compiles it once for each set of shapes and `static` values."""
-    if not compiles(backend):
+    if not is_compiling():
         return kernel(*arrays, **static)
     with using_jax():
         import jax
@@ -89,12 +106,12 @@ def run(backend: str, kernel: Callable[..., Result], *arrays: Any, **static: Any
         return jax.tree.map(np.asarray, _compiled(kernel, tuple(static))(*arrays, **static))
 
 
-def run_stacked(backend: str, kernel: Callable[..., Result], ndim: int, *arrays: Any, **static: Any) -> Result:
+def run_stacked(kernel: Callable[..., Result], ndim: int, *arrays: Any, **static: Any) -> Result:
     """`run`, where arrays with at least `ndim` axes have a row for each of many problems, or one that all share.
 
     JAX gets a power of two of rows, so that it compiles for few shapes.
     """
-    if not compiles(backend):
+    if not is_compiling():
         return kernel(*arrays, **static)
     with jax_access.turn:
         import jax
@@ -102,7 +119,7 @@ def run_stacked(backend: str, kernel: Callable[..., Result], ndim: int, *arrays:
     count = max((len(leaf) for leaf in jax.tree.leaves(arrays) if np.ndim(leaf) >= ndim), default=1)
     rows = np.arange(max(1 << (count - 1).bit_length(), 32)) % count
     padded = jax.tree.map(lambda leaf: leaf[rows] if np.ndim(leaf) >= ndim and len(leaf) > 1 else leaf, arrays)
-    return jax.tree.map(lambda leaf: leaf[:count] if count > 1 else leaf, run(backend, kernel, *padded, **static))
+    return jax.tree.map(lambda leaf: leaf[:count] if count > 1 else leaf, run(kernel, *padded, **static))
 
 
 def scan(step: Callable[[State, Any], tuple[State, Any]], state: State, inputs: Any) -> tuple[State, Any]:

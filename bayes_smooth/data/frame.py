@@ -1,7 +1,7 @@
 """The rows that a model is fitted to."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from bayes_smooth.formula.expression import Columns, Expression, factor_key, key
 
 @dataclass(frozen=True)
 class Frame:
-    """The training data: the `used` rows with their `response`, and every row of the `input` that can be predicted.
+    """`Rows` in memory: the `used` rows with their `response`, and every row of the `input` that can be predicted.
 
     With a `whitener` L, the response is L (y − offset).
     """
@@ -47,9 +47,18 @@ class Frame:
         return np.ones(self.used.count) if self.used.weights is None else self.used.weights
 
     @property
-    def location(self) -> float:
-        """The fit of a constant."""
-        return self.schema.family.location(self.response, self.weights)
+    def sample(self) -> "Frame":
+        return self
+
+    def summed(self, work: Callable[["Frame"], Any], width: int) -> Any:
+        return work(self)
+
+    def weighted(self, weights: Array | None) -> "Frame":
+        """The same rows under other weights."""
+        return replace(self, used=replace(self.used, weights=weights))
+
+    def with_variances(self, variances: Callable[["Frame"], Array]) -> "Frame":
+        return self.weighted(self.weights / variances(self))
 
     def values(self, *variables: Expression) -> Array:
         """Those among which knots are placed, as points if there are several variables. Repeats do not matter."""

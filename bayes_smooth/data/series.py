@@ -77,7 +77,7 @@ def whitened(frame: Frame, series: Series, a: float) -> Frame:
     """The frame whose response has independent errors. A model built on it whitens its columns in the same way."""
     whitener = series.whitener(a, frame.weights)
     response = whitener @ (frame.response - frame.schema.offset(frame.columns))
-    return replace(frame, used=replace(frame.used, weights=None), response=response, whitener=whitener)
+    return replace(frame.weighted(None), response=response, whitener=whitener)
 
 
 def series_of(frame: Frame) -> Series:

@@ -158,3 +158,14 @@ class Family:
     def _require(self, holds: Array, y: Array, name: str, needs: str, remedy: str) -> None:
         if not holds.all():
             raise SmoothError(f"The {self.name} family needs {needs}, but {name} holds {y[~holds][0]:g}. {remedy}")
+
+
+def tally(y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The distinct responses, their weight and their counts; or if the weights differ, every row once.
+
+    A normaliser's log-gamma functions are slow, and most data repeat their arguments.
+    """
+    if (weights != weights[0]).any():
+        return y, weights, np.ones(len(y))
+    distinct, counts = np.unique(y, return_counts=True)
+    return distinct, weights[:1], counts

@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
-from bayes_smooth.choose.noise_curve import with_noise
+from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.noise_curve import ROUGH_TOLERANCE, fit_noise_curve
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.series import log_prior, whitened
 from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.modes.best import best_mode, factored_mode
 from bayes_smooth.modes.building import model_from
+from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.pilot import Pilot
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.parametric import INTERCEPT
 
@@ -29,7 +31,7 @@ _MOST_DIRECTIONS = 1500
 class Nested:
     """Tests within the larger model, `fitted`. Its noise curve and ρ are in doubt, and are not simply held."""
 
-    fitted: Pilot
+    fitted: Choice
 
     def adds(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
         """The p-value of the `added` terms, on a `frame` that is weighted and whitened as the larger model's is.
@@ -44,8 +46,8 @@ class Nested:
         held = self._averaged(frame, null, added)
         if (noise := self.fitted.noise) is None or math.isnan(held):
             return held
-        even = replace(frame, used=replace(frame.used, weights=noise.even.frame.used.weights))
-        frame = with_noise(Pilot.of(_model(even, null), "numpy"), noise.curve.formula, 0.03).model.frame
+        even = frame.weighted(noise.even.frame.used.weights)
+        frame = fit_noise_curve(best_mode(_model(even, null)), noise.curve.formula, ROUGH_TOLERANCE)[0].model.frame
         return min(self._averaged(frame, null, added), math.sqrt(held))
 
     def _averaged(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
@@ -62,14 +64,15 @@ class Nested:
     @cached_property
     def _correlations(self) -> list[tuple[float, float]]:
         """Quadrature over ρ: each node's share, largest first, and its number a. The steps grow outwards."""
-        fitted, serial, nodes = self.fitted, self.fitted.serial, []
+        serial, nodes = self.fitted.serial, []
+        assert serial is not None
         (low, high), unit = serial.series.limits, 3 / math.sqrt(len(serial.series.gaps))
         for places in (count(0, 0.5), count(-0.5, -0.5)):
             for place in places:
                 if not low <= (a := serial.estimate + unit * math.sinh(place)) <= high:
                     break
                 # Half the usual log prior is Jeffreys's, which is not flat in ρ, and does not discount a ρ near one.
-                misfit = fitted.with_model(serial.summary_at(a)).misfit() - log_prior(np.array(a))
+                misfit = best_mode(serial.summary_at(a)).misfit() - log_prior(np.array(a))
                 nodes.append((log_share := math.log(math.cosh(place)) - float(misfit) / 2, a))
                 if log_share < nodes[0][0] - 700:
                     break
@@ -79,30 +82,33 @@ class Nested:
 
 def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
     """It is exact for Gaussian noise when the `null` terms have no λ."""
-    pilot, joint = Pilot(_model(frame, null), None, "numpy"), _model(frame, [*null, *added])
-    solution, family, layout = pilot.solution, joint.family, joint.layout
-    if family.is_least_squares:
-        gram, scores = joint.sums.gram, joint.weights * (frame.response - solution.eta)
+    mode, joint = factored_mode(_model(frame, null)), _model(frame, [*null, *added])
+    family, layout = joint.family, joint.layout
+    if isinstance(mode, LaplaceMode):
+        slopes = mode.point.mode.sample.derivatives[0]
+        gram, scores = joint.sample.design.gram(mode.working_weights), -slopes * family.dispersion(mode.shape)
     else:
-        slopes = solution.point.likelihood.loss(solution.eta, solution.shape, 1)[1]
-        gram, scores = joint.design.gram(solution.working_weights), -slopes * family.dispersion(solution.shape)
-    total = solution.pearson @ solution.pearson + solution.precision @ solution.coefficients**2
+        gram, scores = joint.sums.gram, joint.sample.weights * (frame.response - mode.eta)
+    total = mode.residuals @ mode.residuals + mode.precision @ mode.coefficients**2
     if is_exact_fit(joint, total):
         return 1.0
 
-    lam = dict(zip(pilot.model.layout.penalty_labels, np.exp(solution.log_lam), strict=True))
+    lam = dict(zip(mode.model.layout.penalty_labels, np.exp(mode.log_lam), strict=True))
     # The added penalties share one λ. Each is first scaled by the λ at which it begins to bite.
     scales = [lam.get(label) or joint.half_points(at).max() for at, label in enumerate(layout.penalty_labels)]
     tested = np.zeros(len(layout.unpenalized), bool)
     for term in added:
         tested[layout.places[term.label]] = True
-    precision, scores = np.array(scales) @ layout.penalties, joint.design.transpose_times(scores) * tested
+    precision, scores = (
+        np.array(scales) @ layout.penalty.diagonals,
+        joint.sample.design.transpose_times(scores) * tested,
+    )
     half, energy = _directions(gram, scores, precision, tested)
-    if not family.is_least_squares and energy.any():
+    if isinstance(mode, LaplaceMode) and energy.any():
         eased = np.where(tested, precision / 10, precision) + 1e-9 * gram.diagonal()
         step = gram.plus_diagonal(eased).factor().solve(scores)
-        energy *= _realised(pilot, joint.design.times(step), scores @ step, eased @ step**2)
-    dof = joint.n - int(pilot.model.layout.unpenalized.sum()) if family.has_dispersion else None
+        energy *= _realised(mode, joint.sample.design.times(step), scores @ step, eased @ step**2)
+    dof = joint.n - int(mode.model.layout.unpenalized.sum()) if family.has_dispersion else None
     return p_value(Evidence(half, energy, total, dof))
 
 
@@ -111,7 +117,7 @@ def is_exact_fit(model: Model, total: float) -> bool:
     return total < (1e4 * model.smallest_rss if model.family.is_least_squares else 1e-20)
 
 
-def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> float:
+def _realised(null: LaplaceMode, shift: Array, promised: float, penalty: float) -> float:
     """The share of a scoring step's `promised` fall in deviance that the likelihood bears out.
 
     A score overstates the evidence of a few events where few are expected, and a likelihood ratio does not.
@@ -119,7 +125,7 @@ def _realised(null: Pilot, shift: Array, promised: float, penalty: float) -> flo
     """
     from scipy.optimize import minimize_scalar
 
-    likelihood, eta, shape = null.solution.point.likelihood, null.solution.eta, null.solution.shape
+    likelihood, eta, shape = null.likelihood.sample, null.eta, null.shape
     (before, slopes), unit = likelihood.loss(eta, shape, 1), 2 * likelihood.family.dispersion(shape)
 
     def rise(length: float) -> float:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.banded import Block
+from bayes_smooth.choose.choice import Choice
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.inference.nested import Nested, is_exact_fit
 from bayes_smooth.inference.ratio import Evidence, p_value
-from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.parametric import Parametric
 from bayes_smooth.terms.sources import Levels, Spline
@@ -35,7 +36,7 @@ class Line:
         moved = (variable.evaluate(columns) - mean for variable, mean in zip(self.variables, self.means, strict=True))
         return Block(np.column_stack([np.ones(n), *moved]), self.width)
 
-    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
         transform = np.eye(self.width)
         transform[0, 1:] = -gram[0, 1:] / gram[0, 0]
         return transform[:, int(centred) :], np.zeros((0, self.width - centred))
@@ -58,16 +59,16 @@ class Pinned:
     def entries(self, columns: Columns, n: int) -> Block:
         return self.term.source.entries(columns, n)
 
-    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
         return self.term.transform, self.term.penalties
 
 
 @one_thread
-def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
+def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
     """By label, the p-values of any effect and of more than a line. NaN marks a question that does not arise."""
-    model, spectrum = pilot.model, pilot.spectrum
+    model, spectrum = choice.model, choice.mode.spectrum if isinstance(choice.mode, SpectrumMode) else None
     frame, (plain, *terms) = model.frame, model.layout.terms
-    is_plain = not pilot.serial and not pilot.noise
+    is_plain = not choice.serial and not choice.noise
     if spectrum is not None and frame.schema.formula.is_lone_smooth and spectrum.free == 2 and is_plain:
         line, total = spectrum.seen[1] * spectrum.target[1] ** 2, spectrum.floor + spectrum.energy.sum()
         both = (
@@ -77,7 +78,7 @@ def term_tests(pilot: Pilot) -> dict[str, tuple[float, float]]:
         effect, nonlinear = (1.0 if is_exact_fit(model, one.total) else p_value(one) for one in both)
         return {terms[0].label: (effect, nonlinear)}
 
-    found, adds = {}, Nested(pilot).adds
+    found, adds = {}, Nested(choice).adds
     for term in terms:
         others = [plain, *(other for other in terms if other is not term)]
         effect = adds(frame, others, [term])

@@ -4,32 +4,32 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from bayes_smooth.choose.policy import treated
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.policy import choose
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Student
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.local.request import read_request
-from bayes_smooth.modes.pilot import Pilot
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
-def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None = None) -> Pilot:
+def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None = None) -> Choice:
     """A spline fit's own model; or a local fit's, with a spline of the same label in place of each `lo()`.
 
     Whether a term has an effect does not depend on how it was smoothed, and a spline's test is not upset by the choice
     of a span. A robust fit's twin has Student noise. `df` holds some local terms at a stated smoothness.
     """
     if isinstance(smoother, SplineSmoother):
-        return smoother.training.twin
+        return smoother.training.choice.unadapted
     local: Any = smoother
     frame = with_smooths(frame, [as_spline(frame, call, df) for call in frame.schema.formula.smooths])
     if local.fit.robustness is not None:
         frame = replace(frame, schema=replace(frame.schema, family=Student()))
     is_uneven = local.frame.schema.family.is_least_squares and local.follows_noise
-    return treated(frame, "reml", Settings(sigma="auto" if is_uneven else None), {})
+    return choose(frame, Settings("reml", sigma="auto" if is_uneven else None)).unadapted
 
 
 def as_spline(frame: Frame, call: SmoothCall, df: Mapping[str, float] | None = None) -> SmoothCall:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.algebra.diagonal import independent_columns
 from bayes_smooth.core.errors import SmoothError
@@ -94,7 +94,7 @@ class Additive:
         return np.column_stack([variable.evaluate(columns) for variable in variables])
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        return self.design.gram(weights).times(np.eye(self.layout.penalties.shape[1]))
+        return self.design.gram(weights).times(np.eye(self.layout.penalty.size))
 
     @cached_property
     def plain_gram(self) -> np.ndarray:

@@ -142,7 +142,7 @@ class Scoring:
 
 
 def _precision(model: Additive, lam: np.ndarray, gram: np.ndarray) -> np.ndarray:
-    return np.minimum(np.minimum(lam, 1e200) @ model.layout.penalties, 1e12 * gram.diagonal().max())
+    return np.minimum(np.minimum(lam, 1e200) @ model.layout.penalty.diagonals, 1e12 * gram.diagonal().max())
 
 
 def replaced(items: tuple[Item, ...], index: int, item: Item) -> tuple[Item, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families import FAMILIES, Family
+from bayes_smooth.families.family import tally
 from bayes_smooth.local.solve import coefficients, least_squares
 
 ITERATIONS = 80
@@ -45,13 +46,12 @@ class Likelihood:
         from scipy.optimize import minimize_scalar
 
         family, (shape,), held = self.family, self.family.shapes, eta.clip(*self.limits)
-        # The costly part does not depend on η, and counts take few values.
-        pairs, repeats = np.unique(y + 1j * weights, return_counts=True)
+        distinct, their_weights, repeats = tally(y, weights)
 
         def misfit(value: float) -> float:
             own = np.array([value])
             return family.loss(y, held, weights, own)[0].sum() + repeats @ family.normaliser(
-                pairs.real, pairs.imag, own
+                distinct, their_weights, own
             )
 
         best = minimize_scalar(misfit, bounds=(shape.low, shape.high), options={"xatol": 1e-3})

@@ -1,6 +1,6 @@
 """The posteriors of curves that were fitted together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,98 +10,85 @@ from bayes_smooth.many.noise import Noise
 from bayes_smooth.many.rows import pieces, take, times
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.modes.spectrum import Spectrum
-from bayes_smooth.posterior.blend import Blend
-from bayes_smooth.posterior.exact import blend_of, pivot_of, pivot_within
-from bayes_smooth.posterior.priors import HalfStudent
-from bayes_smooth.posterior.quadrature import Mixture, log_posterior
-from bayes_smooth.posterior.types import log_mean_scale
+from bayes_smooth.posterior.mixture import Mixture, log_mean_scale, weighted_quantiles
+from bayes_smooth.posterior.one_lam import Average, pivot_of, pivot_within
+from bayes_smooth.posterior.quadrature import Integral
+
+# The curves whose nodes are held at one time.
+_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Arrays have a row for each of `curves`, or one that all share. `shares` has a column for each of the `parts`."""
+    """Arrays have a row for each of `curves`, or one that all share. Each curve has `count` draws from the `seed`."""
 
     curves: Array
     space: Space
-    parts: tuple[Mixture, ...]
-    shares: Array
+    average: Average
     noise: Noise | None
+    count: int
+    seed: int
+
+    @property
+    def is_penalized(self) -> Array:
+        return self.space.roughness[0] > 0
 
     def edf(self) -> Array:
-        return self._average([part.spectrum.edf(part.spectrum.shrinkage(part.nodes)) for part in self.parts])
+        return self._mean_of([one.spectrum.edf(one.spectrum.shrinkage(one.log_lam)) for one in self.average.integrals])
 
     def sigma(self) -> Array:
-        first = self.parts[0]
-        inflation = 1 if first.plug_in else np.exp([log_mean_scale(dof) for dof in first.dof[:, 0]])
-        return self._average([part.scales for part in self.parts]) * inflation
+        average = self.average
+        inflation = np.exp([log_mean_scale(dof) for dof in average.dof[:, 0]]) if average.plug_in_dof is None else 1
+        return self._mean_of([one.scales for one in average.integrals]) * inflation
 
     def lam(self) -> Array:
         """The posterior median, with each order of penalty in the units that the curve's own pivot sets."""
-        usual = self.parts[0]
-        if usual.prior is None:
-            return np.exp(usual.nodes[:, 0])
-        shifts = [_shift(usual, part.spectrum) for part in self.parts]
-        nodes = np.hstack([part.nodes + shift for part, shift in zip(self.parts, shifts, strict=True)])
-        weights = np.hstack([part.weights * self.shares[:, [at]] for at, part in enumerate(self.parts)])
-        order = np.where(weights > 0, nodes, np.inf).argsort()
-        nodes, weights = (np.take_along_axis(values, order, 1) for values in (nodes, weights))
-        found = _halfway(nodes, weights.cumsum(1) - weights / 2)
-        for part, shift, is_only in zip(self.parts, shifts, self.shares.T == 1, strict=True):
-            for rows in pieces(is_only.nonzero()[0], 64):
-                found[rows] = _median_log_lam(part, rows) + shift[rows, 0]
-        return np.exp(found)
+        integrals, shares = self.average.integrals, self.average.shares
+        if integrals[0].prior is None:
+            return np.exp(integrals[0].log_lam[:, 0])
+        log_lam = np.hstack([one.log_lam + _shift(integrals[0], one.spectrum) for one in integrals])
+        weights = np.hstack([one.weights * shares[:, [at]] for at, one in enumerate(integrals)])
+        each = zip(log_lam, weights, weights > 0, strict=True)
+        return np.exp([weighted_quantiles(values[kept], own[kept], 0.5) for values, own, kept in each])
 
     def mean(self, x: Array) -> Array:
-        """At a row of x for each curve, or one for all."""
-        # A copy of each part takes its large cached arrays away with it.
-        coefficients = np.einsum("cp,pck->ck", self.shares, [replace(part).mean for part in self.parts])
+        """Each curve's estimate, at a row of x for each or one for all."""
+        some = (take(self.average, rows) for rows in pieces(np.arange(len(self.curves)), _AT_ONCE))
+        coefficients = np.vstack([one.mixture(self.is_penalized, self.count, self.seed).mean for one in some])
         return times(coefficients, self.space.columns(x).mT)
 
     def counts(self) -> Array:
-        """Of each curve's nodes that have weight, with a column for each part."""
-        return np.array([(part.weights > 0).cumsum(1).argmax(1) + 1 for part in self.parts]).T * (self.shares > 0)
+        """The number of each curve's nodes that have weight, with a column for each integral."""
+        counts = [(one.weights > 0).cumsum(1).argmax(1) + 1 for one in self.average.integrals]
+        return np.array(counts).T * (self.average.shares > 0)
 
-    def posterior(self, row: int) -> Mixture | Blend:
-        """One curve's, as `smooth` has it, but for the units of λ."""
-        return blend_of([_one(part, row) for part in self.parts], self.shares[row])
+    def posterior(self, row: int) -> Mixture:
+        """One curve's posterior, as `smooth` has it, but for the units of λ."""
+        shares, dof = self.average.shares[row], self.average.plug_in_dof
+        integrals = tuple(_one(self.average.integrals[at], row) for at in shares.nonzero()[0])
+        own = Average(integrals, shares[shares > 0], plug_in_dof=None if dof is None else _own(dof, row).item())
+        return own.mixture(self.is_penalized, self.count, self.seed)
 
-    def _average(self, values: list[Array]) -> Array:
-        each = [np.vecdot(part.weights, own) for part, own in zip(self.parts, values, strict=True)]
-        return (self.shares.T * each).sum(0)
+    def _mean_of(self, values: list[Array]) -> Array:
+        each = [np.vecdot(one.weights, own) for one, own in zip(self.average.integrals, values, strict=True)]
+        return (self.average.shares.T * each).sum(0)
 
 
-def _shift(usual: Mixture, other: Spectrum) -> Array:
+def _shift(usual: Integral, other: Spectrum) -> Array:
     at = pivot_within(pivot_of(usual), usual.spectrum, other)[:, None]
     return np.log(np.take_along_axis(usual.spectrum.half, at, 1) / np.take_along_axis(other.half, at, 1))
 
 
-def _median_log_lam(part: Mixture, rows: Array) -> Array:
-    """A mixture alone is resolved on a finer grid than its nodes, as in `Mixture.log_lam`."""
-    nodes, prior = part.nodes[rows], part.prior
-    assert prior is not None
-    last, margin = np.where(part.weights[rows] > 0, nodes, -np.inf).max(1), (nodes[:, 1] - nodes[:, 0]) / 2
-    grid = np.linspace(nodes[:, 0] - margin, last + margin, 12 * nodes.shape[1], axis=1)
-    prior = replace(prior, centre=take(prior.centre, rows)) if isinstance(prior, HalfStudent) else prior
-    values = log_posterior(take(part.spectrum, rows), prior, grid)
-    density = np.exp(values - values.max(1, keepdims=True))
-    total = density.cumsum(1) - (density + density[:, :1]) / 2
-    return _halfway(grid, total / total[:, -1:])
+def _own(values: Any, row: int) -> Any:
+    return values[row % len(values)] if isinstance(values, np.ndarray) else values
 
 
-def _halfway(places: Array, probabilities: Array) -> Array:
-    return np.array([np.interp(0.5, *pair) for pair in zip(probabilities, places, strict=True)])
-
-
-def _one(part: Mixture, row: int) -> Mixture:
-    def own(values: Any) -> Any:
-        return values[row % len(values)] if isinstance(values, np.ndarray) else values
-
-    spectrum, prior, count = Spectrum(*map(own, part.spectrum)), part.prior, part.weights[row].nonzero()[0][-1] + 1
-    return replace(
-        part,
-        spectrum=spectrum._replace(floor=spectrum.floor.item(), n=spectrum.n.item()),
-        penalty=own(part.penalty),
-        dof=own(part.dof).item(),
-        prior=replace(prior, centre=own(prior.centre).item()) if isinstance(prior, HalfStudent) else prior,
-        **{name: getattr(part, name)[row, :count] for name in ("nodes", "weights", "scales")},
+def _one(integral: Integral, row: int) -> Integral:
+    spectrum, count = (
+        Spectrum(*(_own(part, row) for part in integral.spectrum)),
+        integral.weights[row].nonzero()[0][-1] + 1,
+    )
+    return integral._replace(
+        spectrum=spectrum._replace(n=spectrum.n.item()),
+        **{name: getattr(integral, name)[row, :count] for name in ("log_lam", "weights", "scales")},
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.api.fitting import FIT_KEYWORDS, smooth
-from bayes_smooth.core.arrays import BACKENDS, Array
+from bayes_smooth.core.arrays import BACKENDS, Array, using_backend
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.many.bands import fill_bands
@@ -43,8 +43,9 @@ def smooth_many(x: Any, y: Any, groups: Any = None, data: Any = None, **keywords
     # The first curve that `smooth` accepts has checked the keywords for all.
     example = next(filter(None, map(fits._add_alone, range(len(curves)))), None)
     rest = np.arange(len(fits._alone) + len(fits._refused), len(curves))
-    if example and (plan := plan_from(example, backend)):
-        fits._batches.extend(batches(curves, rest, plan))
+    if example and (plan := plan_from(example)):
+        with using_backend(backend):
+            fits._batches.extend(batches(curves, rest, plan))
     for curve in np.setdiff1d(rest, np.concatenate([rest[:0], *(batch.curves for batch in fits._batches)])).tolist():
         fits._add_alone(curve)
     if fits.failures:
@@ -87,7 +88,8 @@ class Fits:
         for curve, fit in self._alone.items():
             found[:, curve] = fit.smoother.band(points, asked)
 
-        fill_bands(found, self._batches, self._curves, points.columns["x"], asked, self._backend)
+        with using_backend(self._backend):
+            fill_bands(found, self._batches, self._curves, points.columns["x"], asked)
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
 
     @property

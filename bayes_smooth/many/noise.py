@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import each_times
+from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.choose.noise_curve import NOISE_SHARE, has_run_away, noise_knots
 from bayes_smooth.choose.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
-from bayes_smooth.choose.policy import noise_tolerance
-from bayes_smooth.choose.uneven import FEWEST_ROWS, is_tied, noise_tests
+from bayes_smooth.choose.noise_test import is_tied, noise_tests
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import positions_by, take
@@ -49,7 +49,7 @@ def is_uneven(stack: Stack, plan: Plan) -> Array:
     rows, residuals, found = stack.rows, stack.residuals, np.zeros(len(stack.log_lam), bool)
     rises = np.diff(rows.x) > 0
     for (n, _), own in positions_by(zip(rows.n[:, 0].tolist(), map(np.ndarray.tobytes, rises), strict=True)).items():
-        if n >= FEWEST_ROWS:
+        if n >= thresholds.FEWEST_ROWS_FOR_NOISE:
             curves = own if len(rises) > 1 else slice(None)
             for _, verdicts in noise_tests(plan.schema.formula, {"x": rows.x[own[0], :n]}, residuals[curves, :n]):
                 found[curves] = verdicts
@@ -59,13 +59,13 @@ def is_uneven(stack: Stack, plan: Plan) -> Array:
 
 
 def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, Noise]]:
-    """As `noise.with_noise`. A curve is left out if that does not converge or runs away, or if its basis must then grow."""
+    """A curve is left out if its noise curve does not converge or runs away, or if its basis must then grow."""
 
     def size_for(n: int, distinct: int) -> Size:
         return open_size(_CUBIC, {}, n, distinct, noise_knots(n), NOISE_SHARE, is_alone=True)
 
     unweighted = even.rows._replace(weights=np.sign(even.rows.weights))
-    for own, space, columns in spaces(unweighted, _CUBIC, size_for, plan.backend):
+    for own, space, columns in spaces(unweighted, _CUBIC, size_for):
         # The scoring takes the first column for ones.
         stack = take(even, own)
         units = np.where(np.arange(columns.shape[-1]) == 0, np.sqrt(stack.rows.n), 1)
@@ -85,7 +85,7 @@ def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, Noise]]:
 
 def _scored(even: Stack, space: Space, columns: Array, plan: Plan) -> Array:
     """Each curve's coefficients for log σ, or NaN. It leaves the stack as soon as it has converged."""
-    rules, curves = Rules(noise_tolerance(plan.method == "bayes"), is_cautious=True), np.arange(len(even.log_lam))
+    rules, curves = Rules(plan.settings.noise_tolerance, is_cautious=True), np.arange(len(even.log_lam))
     found = np.full((len(curves), columns.shape[-1]), np.nan)
     stack, state = even, Scoring(np.zeros(found.shape), np.zeros(even.rows.y.shape))
     for sweep in range(MOST_SWEEPS):

@@ -9,8 +9,9 @@ import numpy as np
 
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import BAYESIAN, Bayes
-from bayes_smooth.choose.policy import share_for, tests_noise
-from bayes_smooth.choose.sharp import is_left_open
+from bayes_smooth.choose.profiles import is_pinned
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.terms.options import SplineOptions, spline_options
@@ -28,10 +29,9 @@ class Plan:
     df: float | None
     method: str
     bayes: Bayes
-    seed: int
+    settings: Settings
     is_open: bool
     tests_noise: bool
-    backend: str
 
     @property
     def has_free_lam(self) -> bool:
@@ -42,11 +42,11 @@ class Plan:
         if (fixed := self.options.knots) is not None:
             count = len(fixed) if isinstance(fixed, np.ndarray) else fixed
             return lambda n, distinct: Size(count, 0)
-        size = partial(open_size, self.options, self.given, size=knots, share=share_for(self.method), is_alone=True)
+        size = partial(open_size, self.options, self.given, size=knots, share=self.settings.share, is_alone=True)
         return size if self.df is None else lambda n, distinct: size(n, distinct)._replace(most=0)
 
 
-def plan_from(example: Fit, backend: str) -> Plan | None:
+def plan_from(example: Fit) -> Plan | None:
     """None if curves with this one's keywords cannot be fitted together."""
     schema, smoother, (call,) = example.schema, example.smoother, example.schema.formula.smooths
     assert isinstance(smoother, SplineSmoother)
@@ -54,17 +54,17 @@ def plan_from(example: Fit, backend: str) -> Plan | None:
     is_plain = schema.family.is_least_squares and not (schema.noise or schema.serial or given.get("adaptive"))
     if not is_plain or isinstance(given.get("knots"), str) or example.method == "nuts":
         return None
-    settings, (term,) = smoother.training.settings, smoother.layout.owners
+    choice, (term,) = smoother.training.choice, smoother.layout.owners
+    settings, is_open = choice.settings, not is_pinned(choice.model, term, choice.settings.priors)
     return Plan(
-        schema,
-        given,
-        spline_options(call.label, given, schema.predictors["x"].kind),
-        term.lam[0] if term.lam else None,
-        term.df,
-        example.method,
-        settings.method if isinstance(settings.method, Bayes) else BAYESIAN["bayes"],
-        settings.seed,
-        is_left_open(smoother.training.model, term),
-        tests_noise(example.frame, example.method == "bayes", settings),
-        backend,
+        schema=schema,
+        given=given,
+        options=spline_options(call.label, given, schema.predictors["x"].kind),
+        lam=term.lam[0] if term.lam else None,
+        df=term.df,
+        method=example.method,
+        bayes=settings.method if settings.is_bayes else BAYESIAN["bayes"],
+        settings=settings,
+        is_open=is_open,
+        tests_noise=UnevenNoise().is_open(schema, settings),
     )

@@ -1,11 +1,11 @@
 """From a stack's REML fits to the method that was asked for."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.methods import check_draws
 from bayes_smooth.core.columns import Column
 from bayes_smooth.data.frame import read_frame
 from bayes_smooth.many.batch import Batch
@@ -14,11 +14,10 @@ from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import pieces, take
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.modes.building import build_model
-from bayes_smooth.modes.spectrum import spectrum_from, variance_at
-from bayes_smooth.posterior import exact
-from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.modes.spectrum import spectrum_from
+from bayes_smooth.posterior.one_lam import Average, can_be_stiffer, over_orders, stiffer_root
 from bayes_smooth.posterior.priors import Prior, priors_for, size_against_noise, sized_prior
-from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.posterior.quadrature import integrate
 
 # The curves in one quadrature.
 _INTEGRATED = 400
@@ -30,49 +29,39 @@ def finished(stack: Stack, noise: Noise | None, plan: Plan) -> Iterator[Batch]:
         log_lam = stack.log_lam if plan.method == "reml" else stack.chosen(plan.method, plan)
         is_kept = (stack.spectrum.edf(stack.spectrum.shrinkage(log_lam)) <= stack.rows.n - 1)[:, 0]
         for kept in stack._replace(log_lam=log_lam).some(is_kept):
-            yield _batch(kept, take(noise, is_kept), _at_one_lam(kept, plan))
+            yield _batch(kept, take(noise, is_kept), Average.plug_in(kept.spectrum, kept.log_lam, plan.method), plan)
         return
-    may_adapt = plan.is_open and not plan.bayes.priors
+    check_draws(plan.bayes.draws, stack.columns.shape[-1])
+    may_adapt = plan.is_open and "adaptive" not in plan.given
     curves = (~stack.may_be_sharp()).nonzero()[0] if may_adapt else np.arange(len(stack.log_lam))
     # Curves of like smoothness need like numbers of nodes.
     for some in pieces(curves[stack.edf[curves].argsort()], _INTEGRATED):
         own = take(stack._replace(columns=stack.columns[:1]), some)
-        yield _batch(own, take(noise, some), _integrated(own, plan))
+        yield _batch(own, take(noise, some), _integrated(own, plan), plan)
 
 
-def _batch(stack: Stack, noise: Noise | None, posterior: Mixture | Blend) -> Batch:
-    curves = stack.rows.curves
-    if isinstance(posterior, Blend):
-        return Batch(curves, stack.space, posterior.parts, posterior.shares.T, noise)
-    return Batch(curves, stack.space, (posterior,), np.ones((len(curves), 1)), noise)
+def _batch(stack: Stack, noise: Noise | None, average: Average, plan: Plan) -> Batch:
+    return Batch(stack.rows.curves, stack.space, average, noise, plan.bayes.draws, plan.settings.seed)
 
 
-def _at_one_lam(stack: Stack, plan: Plan) -> Mixture:
-    variance, dof = variance_at(stack.spectrum, stack.log_lam, plan.method)
-    rest = np.ones(variance.shape), np.sqrt(variance), np.maximum(dof, 1), None, True, plan.bayes.draws, plan.seed
-    return Mixture(stack.spectrum, stack.space.roughness, stack.log_lam, *rest)
-
-
-def _integrated(stack: Stack, plan: Plan) -> Mixture | Blend:
-    space, sums, own = stack.space, stack.sums, stack.spectrum
-    part = partial(
-        exact.mixture_of, penalty=space.roughness, backend=plan.backend, count=plan.bayes.draws, seed=plan.seed
-    )
+def _integrated(stack: Stack, plan: Plan) -> Average:
+    space, sums, own, whole = stack.space, stack.sums, stack.spectrum, np.ones(stack.log_lam.shape)
     if not plan.has_free_lam:
-        return part(own, stack.log_lam[:, 0])[0]
+        return Average((integrate(own, stack.log_lam),), whole)
     if plan.bayes.priors:
-        return part(own, _users_prior(stack, plan), is_rough=False)[0]
+        return Average((integrate(own, _users_prior(stack, plan), is_rough=False),), whole)
+
     rough, basis = slice(own.free, None), space.basis
     gram = sums.gram if own.rotation is not None else sums.gram[..., None] * np.eye(sums.gram.shape[1])
     halves = gram.diagonal(0, 1, 2)[:, rough] / space.roughness[:, rough]
     prior = sized_prior(halves, own.n, size_against_noise(own.n - own.free))
     if not plan.is_open:
-        return part(own, prior, is_rough=False)[0]
+        return Average((integrate(own, prior, is_rough=False),), whole)
     stiffer = None
-    if exact.can_be_stiffer(basis).all():
-        root = exact.stiffer_root(basis, space.transform[..., rough], space.roughness[:, rough])
-        stiffer = spectrum_from(sums._replace(gram=gram), space.roughness, own.n, plan.backend, root)
-    return exact.over_orders(part, own, stiffer, prior)
+    if can_be_stiffer(basis).all():
+        root = stiffer_root(basis, space.transform[..., rough], space.roughness[:, rough])
+        stiffer = spectrum_from(sums._replace(gram=gram), space.roughness, own.n, root)
+    return over_orders(own, stiffer, prior)
 
 
 def _users_prior(stack: Stack, plan: Plan) -> Prior:

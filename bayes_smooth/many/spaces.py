@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.rows import Rows, positions_by
-from bayes_smooth.posterior.exact import can_be_stiffer
+from bayes_smooth.posterior.one_lam import has_like_knots
 from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
 from bayes_smooth.terms.options import SplineOptions
 from bayes_smooth.terms.planning import Size
@@ -34,7 +34,7 @@ class Space(NamedTuple):
 
 
 def spaces(
-    rows: Rows, chosen: SplineOptions, size_for: Callable[[int, int], Size], backend: str
+    rows: Rows, chosen: SplineOptions, size_for: Callable[[int, int], Size]
 ) -> Iterator[tuple[Array, Space, Array]]:
     """The positions of curves with one number of knots, their space, and its columns at their x.
 
@@ -57,11 +57,11 @@ def spaces(
         is_plain = np.diff(breaks).min(1) > 1e-12 * np.ptp(breaks, axis=1)
         if is_plain.any():
             basis = make_basis(breaks[is_plain], style)
-            is_plain[is_plain] = basis.splines.are_even() & (len(x) == 1 or can_be_stiffer(basis))
+            is_plain[is_plain] = basis.splines.are_even() & (len(x) == 1 or has_like_knots(basis))
         if not len(own := own[is_plain]):
             continue
         basis = basis if is_plain.all() else make_basis(breaks[is_plain], style)
         raw = basis.splines.evaluate(rows.x[own])
-        rotated = rotate(basis.penalty(), raw.mT @ (raw * rows.weights[own, :, None]), backend)
+        rotated = rotate(basis.penalty(), raw.mT @ (raw * rows.weights[own, :, None]))
         space = Space(style, basis.splines.breaks, *rotated, knots < most[own])
         yield own if len(x) > 1 else np.arange(len(rows.curves)), space, raw @ space.transform

@@ -1,4 +1,4 @@
-"""Curves with bases of one size, and their REML fits: the counterpart of a `Pilot`."""
+"""Curves with bases of one size, and their REML fits: the counterpart of a `SpectrumMode`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,8 +9,8 @@ import numpy as np
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import global_minima
 from bayes_smooth.choose import patterns
-from bayes_smooth.choose import size as sizing
-from bayes_smooth.choose.sharp import LEAST_EDF, is_promising, local_rows
+from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
+from bayes_smooth.choose.steps import size as sizing
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import Rows, pieces, take, times
@@ -52,7 +52,7 @@ class Stack(NamedTuple):
             cross[:, 0] = 0
         gram: Any = space.seen if is_diagonal else columns.mT @ (columns * rows.weights[..., None])
         sums = Sums(gram, cross, total, centre)
-        spectrum = spectrum_from(sums, space.roughness, rows.n, plan.backend)
+        spectrum = spectrum_from(sums, space.roughness, rows.n)
         if spectrum is None or not spectrum.half[:, 0].all():
             raise np.linalg.LinAlgError("The data of some curve say nothing about its shape.")
         # A closer fit than this would cancel out of the sums.
@@ -69,7 +69,7 @@ class Stack(NamedTuple):
             yield self if is_chosen.all() else take(self, is_chosen)
 
     def chosen(self, criterion: str, plan: Plan) -> Array:
-        """A column of log λ, as in `Pilot.log_lam`. It is NaN where it would hang on the end of the range searched."""
+        """Each curve's log λ, as a column. It is NaN where it would hang on the end of the range searched."""
         spectrum, grid = self.spectrum, self.spectrum.grid()
         bottom, top = grid[:, :1] - 10, grid[:, -1:]
         if plan.lam is not None:
@@ -77,13 +77,13 @@ class Stack(NamedTuple):
         elif plan.df is not None:
             found = _log_lam_for_df(spectrum, plan.df, bottom, top)
         else:
-            found = top + global_minima(self._objective(criterion, top, plan.backend), grid[0] - top[0])[:, None]
+            found = top + global_minima(self._objective(criterion, top), grid[0] - top[0])[:, None]
         # A tiny λ that the user gave changes nothing if the data see every column.
         is_harmless = plan.lam is not None and spectrum.seen.all(1, keepdims=True)
         is_settled = is_harmless | (found > np.log(spectrum.least_half)[:, None] - 15)
         return np.where(is_settled, found, np.full(self.log_lam.shape, np.nan))
 
-    def _objective(self, criterion: str, top: Array, backend: str) -> Callable[[Any, Array], Array]:
+    def _objective(self, criterion: str, top: Array) -> Callable[[Any, Array], Array]:
         dispersion = variance_at(self.spectrum, self.log_lam, "cp")[0] if criterion == "cp" else 1.0
         lean = self.spectrum._replace(rotation=None)
 
@@ -91,8 +91,8 @@ class Stack(NamedTuple):
             log_lam = take(top, curves) + shifts
             if criterion != "cv":
                 # The search near each valley takes a few curves at a time, which is not worth compiling.
-                own_backend = backend if isinstance(curves, slice) else "numpy"
-                return scores(take(lean, curves), log_lam, take(dispersion, curves), criterion, own_backend)
+                judge = scores if isinstance(curves, slice) else score
+                return judge(take(lean, curves), log_lam, take(dispersion, curves), criterion)
             own, *data = take((self.spectrum, self.columns, self.rows.y, self.rows.weights), curves)
             return left_out_squares(own, log_lam, *data)
 
@@ -163,7 +163,7 @@ def sized(rows: Rows, plan: Plan) -> Iterator[Stack]:
         curves, knots = waiting.pop()
         some, before = take(rows, curves) if knots else rows, best[curves]
         best[curves] = -1
-        for own, space, columns in spaces(some, plan.options, plan.sizer(knots), plan.backend):
+        for own, space, columns in spaces(some, plan.options, plan.sizer(knots)):
             stack, at = Stack.of(take(some, own), space, columns, plan), curves[own]
             misfit = (stack.rows.n * score(stack.spectrum, stack.log_lam, 1.0, "reml"))[:, 0]
             is_better, is_plain = misfit < least[at] - 2, np.isfinite(misfit)

@@ -2,48 +2,63 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
-from bayes_smooth.algebra.design import Sums, transformed
+from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.design import Design, Sums, transformed
 from bayes_smooth.algebra.diagonal import independent_columns
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.modes.model import Model
-from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.data.rows import Rows
+from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.parametric import INTERCEPT
 from bayes_smooth.terms.planning import plan
 from bayes_smooth.terms.sources import Spline, rotate
 
 
-def build_model(frame: Frame, sizes: Mapping[int, int], share: float = 1.0, backend: str = "numpy") -> Model:
-    """One pass over the data. The arguments after `frame` are those of `terms.plan` and `arrays.run`."""
-    layout, open_sizes, positions = plan(frame, sizes, share)
-    model = model_from(frame, layout, backend)
-    return replace(model, sizes=open_sizes, positions=positions)
+def build_model(rows: Rows, sizes: Mapping[int, int], share: float = 1.0) -> Model:
+    """The model that the formula asks for. `sizes` and `share` are as in `plan`."""
+    layout, open_sizes, positions = plan(rows, sizes, share)
+    return replace(model_from(rows, layout), sizes=open_sizes, positions=positions)
 
 
-def model_from(frame: Frame, layout: Layout, backend: str = "numpy") -> Model:
+def model_from(rows: Rows, layout: Layout) -> Model:
     """The model with these terms, each of which is given its change of basis here."""
+    frame, has_intercept = rows.sample, rows.schema.formula.intercept
     if frame.whitener is not None:
-        return model_from(replace(frame, whitener=None, response=0 * frame.response), layout, backend).on(frame)
-    formula, weights = frame.schema.formula, frame.used.weights
-    y = frame.response - frame.schema.offset(frame.columns) if formula.offsets else frame.response
-    mean = 0.0 if not formula.intercept else y.sum() / len(y) if weights is None else weights @ y / weights.sum()
-    design = None
-    if is_lone := _suits_power_sums(layout):
-        layout, gram, cross, total = _lone_spline(layout, frame, y - mean, backend)
-    else:
+        return model_from(replace(frame, whitener=None, response=0 * frame.response), layout).on(frame)
+    # Taken about the mean, the sums stay small however far y is from zero.
+    y, weights = _less_offsets(frame), frame.used.weights
+    mean = 0.0 if not has_intercept else y.sum() / len(y) if weights is None else weights @ y / weights.sum()
+    if _suits_power_sums(layout):
+        return _lone_spline(rows, layout, mean)
+
+    if rows is frame:
         design = layout.raw_design(frame.columns, frame.n)
-        layout, gram = rotated(layout, design.gram(frame.weights), formula.intercept, backend)
-        design, weighted = design._replace(transform=layout.transform), frame.weights * (y - mean)
-        cross, total = design.transpose_times(weighted), float(weighted @ (y - mean))
-    centre = np.zeros(len(cross))
-    centre[0] = mean
-    return Model(frame, layout, Sums(gram, cross, total, centre), {}, {}, design, is_lone)
+        raw_gram, raw_cross, total = _raw_sums(layout, mean, frame, design)
+    else:
+        design, width = None, layout.entries_per_row(frame.columns)
+        raw_gram, raw_cross, total = rows.summed(partial(_raw_sums, layout, mean), width)
+    layout, gram = rotated(layout, raw_gram, has_intercept)
+    transform = layout.transform
+    cross = np.append(raw_cross[: len(transform)] @ transform, raw_cross[len(transform) :])
+    sample = Batch(frame, layout, design and design._replace(transform=transform))
+    return Model(rows, sample, Sums(gram, cross, total, mean * (np.arange(len(cross)) == 0)))
+
+
+def _less_offsets(frame: Frame) -> Array:
+    return frame.response - frame.schema.offset(frame.columns) if frame.schema.formula.offsets else frame.response
+
+
+def _raw_sums(layout: Layout, mean: float, frame: Frame, design: Design | None = None) -> tuple[Arrow, Array, float]:
+    """XᵀWX, XᵀWy and yᵀWy before any change of basis, with y less its `mean`."""
+    design, weights = design or layout.raw_design(frame.columns, frame.n), frame.weights
+    y = _less_offsets(frame) - mean
+    return design.gram(weights), design.transpose_times(weights * y), float(weights * y @ y)
 
 
 def _suits_power_sums(layout: Layout) -> bool:
@@ -52,31 +67,36 @@ def _suits_power_sums(layout: Layout) -> bool:
     return isinstance(source := layout.terms[1].source, Spline) and bool(source.basis.splines.are_even())
 
 
-def _lone_spline(layout: Layout, frame: Frame, y: Array, backend: str) -> tuple[Layout, Arrow, Array, float]:
+def _lone_spline(rows: Rows, layout: Layout, mean: float) -> Model:
     """Power sums give the normal equations with no design matrix, and the term's rotation makes them diagonal."""
     intercept, term = layout.dense
-    source: Any = term.source
-    splines = source.basis.splines
-    sums = splines.power_sums(source.variables[0].evaluate(frame.columns), y, frame.used.weights)
-    gram, cross = splines.normal_equations(sums)
-    transform, seen, roughness = rotate(source.basis.penalty(), gram, backend)
-    cross, seen = cross @ transform, seen.copy()
-    # y is centred. Rounding error would give the intercept's draws a sign that changes with the units.
-    cross[0], seen[0] = 0, sums[0].sum()
+    (variable,), splines = term.source.variables, term.basis.splines
+
+    def power_sums(frame: Frame) -> Array:
+        return splines.power_sums(variable.evaluate(frame.columns), _less_offsets(frame) - mean, frame.used.weights)
+
+    sums = rows.summed(power_sums, splines.degree + 1)
+    gram, raw_cross = splines.normal_equations(sums)
+    transform, seen, roughness = rotate(term.basis.penalty(), gram)
+    cross, seen, centre = raw_cross @ transform, seen.copy(), np.zeros(len(seen))
+    # The mean is moved into the centre, since rounding error would give the intercept's draws an arbitrary sign.
+    weight, rest = sums[0].sum(), raw_cross.sum()
+    cross[0], seen[0], centre[0] = 0, weight, mean + rest / weight
     terms = (
-        Term(intercept.label, intercept.source, transform=np.ones((1, 1)), penalties=np.zeros((0, 1))),
-        Term(term.label, source, None, None, term.lam, term.df, transform[:, 1:], roughness[None, 1:]),
+        replace(intercept, transform=np.ones((1, 1)), penalties=np.zeros((0, 1))),
+        replace(term, transform=transform[:, 1:], penalties=roughness[None, 1:]),
     )
-    return Layout(terms), Arrow(np.diag(seen)), cross, sums[-1].sum()
+    diagonal = Sums(Arrow(np.diag(seen)), cross, sums[-1].sum() - rest**2 / weight, centre)
+    return Model(rows, Batch(rows.sample, Layout(terms)), diagonal, is_diagonal=True)
 
 
-def rotated(layout: Layout, raw_gram: Arrow, intercept: bool, backend: str) -> tuple[Layout, Arrow]:
+def rotated(layout: Layout, raw_gram: Arrow, intercept: bool) -> tuple[Layout, Arrow]:
     """Give each term its own change of basis, and drop unpenalized columns that earlier terms already hold."""
     dense, start = [], 0
     for term in layout.dense:
         own, start = slice(start, start + term.source.width), start + term.source.width
         centred = term.level is not None or (intercept and term.by is None)
-        transform, penalties = term.source.rotation(raw_gram.corner[own, own], centred, backend)
+        transform, penalties = term.source.rotation(raw_gram.corner[own, own], centred)
         dense.append(replace(term, transform=transform, penalties=penalties))
     grouped = tuple(replace(term, penalties=term.source.penalties()) for term in layout.grouped)  # type: ignore[attr-defined]
     layout = Layout(tuple(dense), grouped)

@@ -7,39 +7,30 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES
-from bayes_smooth.modes.laplace import Laplace
-from bayes_smooth.modes.selection import held_bounds, with_fixed_df
-from bayes_smooth.modes.solution import Solution
+from bayes_smooth.modes.search import Movable, held_bounds, with_fixed_df
 
 METHODS = ("reml", "ml", "cv", "gcv_squared", *CRITERIA)
 
 
-def by_criterion(start: Solution, criterion: str) -> Solution:
-    """Continue from the REML solution to the optimum of another criterion."""
-    if criterion == "reml":
-        return start
-    dispersion = start.dispersion("cp")
-    if isinstance(point := start.point, Laplace) and point.likelihood.is_large:
-        # The criterion is differenced, which a rough mode would drown.
-        precise = replace(point, likelihood=replace(point.likelihood, is_precise=True))
-        start = replace(start, point=precise.moved(point.position) or precise)
+def by_criterion(start: Movable, criterion: str, dispersion: float) -> Movable:
+    """Continue from the mode by REML to the optimum of another criterion. `dispersion` is the σ² of Cp."""
 
-    def score(trial: Solution) -> float:
+    def score(trial: Movable) -> float:
         """On the scale of a log-likelihood, whatever the units of y."""
         value = trial.score(criterion, dispersion)
         return trial.model.n * (np.log(value) if criterion in IN_SQUARES else value)
 
-    def optimise(solution: Solution, low: Array, high: Array) -> Solution:
+    def optimise(mode: Movable, low: Array, high: Array) -> Movable:
         if criterion != "ml":
             # These criteria cannot judge a shape, so it keeps its REML value.
-            shapes = slice(len(solution.log_lam), None)
-            low[shapes] = high[shapes] = solution.point.position[shapes]
-        return _search(solution, score, low, high)
+            shapes = slice(len(mode.log_lam), None)
+            low[shapes] = high[shapes] = mode.point.position[shapes]
+        return _search(mode, score, low, high)
 
-    return with_fixed_df(optimise(start, *held_bounds(start)), optimise)
+    return with_fixed_df(optimise(start, *held_bounds(start.model, start.log_lam)), optimise)
 
 
-def _search(start: Solution, score: Callable[[Solution], float], low: Array, high: Array) -> Solution:
+def _search(start: Movable, score: Callable[[Movable], float], low: Array, high: Array) -> Movable:
     """Quasi-Newton descents, each restarted from the best place on a coarse scan of every λ in turn."""
     from scipy.optimize import minimize
 

@@ -1,184 +1,231 @@
-"""A family's likelihood over a model's rows, and its penalized mode."""
+"""A likelihood as a function of the coefficients, with its gradient, its Hessian and its penalized mode."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow, Factor
-from bayes_smooth.algebra.design import Design, Sums
-from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
+from bayes_smooth.algebra.design import Sums
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.rows import Total
 from bayes_smooth.families import Family
+from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.modes.observations import Observations
 
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Overflow, or η outside the link's domain, gives losses that are not finite, which every search rejects.
+    """Sums of a family's loss over all the rows. `sample` has those in memory.
 
-    If it `is_precise`, a mode is found to within rounding however many rows there are.
+    They are all the rows, unless there is a `partitioned` model. If the likelihood `is_precise`, a mode is found to
+    within rounding however many rows there are.
     """
 
-    family: Family
-    design: Design
-    y: Array
-    weights: Array
-    offset: Any
+    sample: Observations
+    partitioned: Model | None = None
     is_precise: bool = False
 
     @property
-    def n(self) -> int:
-        return len(self.y)
+    def family(self) -> Family:
+        return self.sample.family
 
     @property
-    def is_large(self) -> bool:
-        """Whether a pass over the rows is dear. Searches then stop at a hundredth of a standard error."""
-        return self.n > 30_000
+    def n(self) -> int:
+        return (self.partitioned or self.sample).n
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether a pass over the rows costs so much that searches stop at a hundredth of a standard error."""
+        return self.n > thresholds.DEAR_PASS or self.partitioned is not None
 
     def has_plenty(self, coefficients: Array) -> bool:
         """Whether there are so many rows for each coefficient that the weights barely move with λ."""
-        return self.n > max(500, 20 * len(coefficients))
+        enough = max(thresholds.PLENTY, thresholds.PLENTY_PER_COEFFICIENT * len(coefficients))
+        return self.n > enough or self.partitioned is not None
 
-    def summed(self, work: Callable[["Likelihood"], Any]) -> Any:
-        """As `Model.summed`."""
-        return work(self)
+    def summed(self, work: Callable[[Observations], Total]) -> Total:
+        """The total over all the rows of `work`, which gives sums over some of them."""
+        return work(self.sample) if self.partitioned is None else self.partitioned.summed(partial(_observed, work))
 
-    def rows(self, chosen: slice) -> "Likelihood":
-        offset = self.offset[chosen] if np.ndim(self.offset) else self.offset
-        return Likelihood(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
+    def at(self, coefficients: Array, shape: Array) -> "Expansion":
+        return Expansion(self, coefficients, shape)
 
-    def predictor(self, coefficients: Array) -> Array:
-        return self.design.times(coefficients) + self.offset
-
-    @np.errstate(all="ignore")
-    def total(self, work: Callable[[slice], Any]) -> Any:
-        """The sum of `work` on slices of the rows."""
-        return sum(in_parallel(work, chunks(self.n))) if self.is_large else work(slice(None))
-
-    @np.errstate(all="ignore")
-    def rowwise(self, work: Callable[[slice], list[Array]], count: int) -> list[Array]:
-        """The `count` columns that `work` gives for slices of the rows."""
-        if not self.is_large:
-            return work(slice(None))
-        found = [np.empty(self.n) for _ in range(count)]
-
-        def fill(rows: slice) -> None:
-            for column, part in zip(found, work(rows), strict=True):
-                column[rows] = part
-
-        list(in_parallel(fill, chunks(self.n)))
-        return found
-
-    def loss(self, eta: Array, shape: Array, order: int = 0) -> list[Array]:
-        return self.rowwise(lambda rows: self.loss_at(rows, eta, shape, order), order + 1)
-
-    def loss_at(self, rows: slice, eta: Array, shape: Array, order: int = 0) -> list[Array]:
-        return self.family.loss(self.y[rows], eta[rows], self.weights[rows], shape, order)
-
-    def total_loss(self, eta: Array, shape: Array) -> float:
-        return self.total(lambda rows: self.loss_at(rows, eta, shape)[0].sum())
-
-    def normaliser(self, shape: Array) -> Any:
-        """The rest of −log-likelihood. Each shape may be a column of draws."""
-        y, weights, counts = self._tally
-        return sum(
-            (self.family.normaliser(y[rows], weights[rows] if len(weights) > 1 else weights, shape) * counts[rows]).sum(
-                -1
-            )
-            for rows in chunks(len(y), np.size(shape))
-        )
-
-    def shape_misfit(self, eta: Array, shape: Array, edf: float) -> float:
-        """−log-likelihood of the shapes at a fitted η. For REML's log |H|, it takes `edf` times the log curvature."""
-        loss, _, curvature = self.total(lambda rows: np.array([one.sum() for one in self.loss_at(rows, eta, shape, 2)]))
-        return loss + self.normaliser(shape) + edf / 2 * np.log(max(curvature, 1e-300))
-
-    @cached_property
-    def _tally(self) -> tuple[Array, Array, Array]:
-        """Log-gamma functions are slow, and most data repeat their arguments."""
-        if (self.weights != self.weights[0]).any():
-            return self.y, self.weights, np.ones(self.n)
-        distinct, counts = np.unique(self.y, return_counts=True)
-        return distinct, self.weights[:1], counts
-
-    def gram(self, weights: Array) -> Arrow:
-        """XᵀWX. Under some families W is always a multiple of the prior weights, and one pass serves every step."""
-        ratio = weights[0] / self.weights[0]
-        if weights[-1] == ratio * self.weights[-1] and abs(weights / self.weights - ratio).max() < 1e-14 * ratio:
-            return self._prior_gram.scaled(ratio)
-        return self.design.gram(weights)
-
-    @cached_property
-    def _prior_gram(self) -> Arrow:
-        return self.design.gram(self.weights)
-
-    def least_squares(self, eta: Array, shape: Array) -> Sums:
-        """Fisher scoring's weighted least-squares problem at η, in the units of the deviance."""
-        family, free = self.family, eta - self.offset
-
-        def working(rows: slice) -> list[Array]:
-            weights = family.working_weights(eta[rows], self.weights[rows], shape)
-            return [weights, weights * free[rows] - self.loss_at(rows, eta, shape, 1)[1] * family.dispersion(shape)]
-
-        weights, pulls = self.rowwise(working, 2)
-        cross = self.design.transpose_times(pulls)
-        total = pulls / (weights + 1e-300) @ pulls if family.has_dispersion else 0.0
-        return Sums(self.gram(weights), cross, total, np.zeros(len(cross)))
-
-    def improve(self, coefficients: Array, step: Array, value: float, precision: Array, shape: Array) -> Any:
-        """The longest of step, step / 2, ... that keeps the penalized loss down: (coefficients, η, loss) or None."""
+    def improve(self, start: "Expansion", step: Array, value: float, precision: Array) -> "Expansion | None":
+        """After the longest of step, step / 2, ... that keeps the penalized loss down to `value`, if any does."""
         for _ in range(40):
-            trial = coefficients + step
-            eta = self.predictor(trial)
-            new = self.total_loss(eta, shape) + precision @ trial**2 / 2
-            if new < np.inf and new <= value + 1e-13 * abs(value):
-                return trial, eta, new
+            trial = self.at(start.coefficients + step, start.shape)
+            if (new := trial.penalized(precision)) < np.inf and new <= value + 1e-13 * abs(value):
+                return trial
             step = step / 2
         return None
 
     @np.errstate(over="ignore", invalid="ignore")
-    def mode(self, precision: Array, shape: Array, coefficients: Array, near: Factor | None = None) -> Any:
-        """Newton's method: (coefficients, η, penalized loss, factor of the Hessian), or None if it fails.
+    def mode(self, precision: Array, here: "Expansion", near: Factor | None) -> "tuple[Expansion, Factor] | None":
+        """Newton's method from `here`: the mode and the factor of the penalized Hessian there, or None if it fails.
 
         `near` is the factor from a nearby problem. It serves for as long as its steps shrink fast.
         """
-        eta, factor, gain = self.predictor(coefficients), near, np.inf
-        enough = 1e-5 if self.is_large and not self.is_precise else 1e-13
-        loss, slope, curvature = self.loss(eta, shape, 2)
-        value = loss.sum() + precision @ coefficients**2 / 2
-        gradient = self.design.transpose_times(slope) + precision * coefficients
-        for _ in range(200 if np.isfinite(value) else 0):
-            is_fresh = factor is None or not enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
-            if is_fresh or factor is None:
-                factor = self._hessian(eta, slope, curvature, precision, shape)
+        enough = 1e-5 if self.is_dear and not self.is_precise else 1e-13
+        # A pass over partitions brings its own Hessian.
+        factor, gain, may_keep = near, np.inf, self.partitioned is None
+        for _ in range(200 if np.isfinite(here.penalized(precision)) else 0):
+            value, gradient = here.penalized(precision), here.gradient + precision * here.coefficients
+            is_kept = may_keep and factor is not None and enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
+            if factor is None or not is_kept:
+                factor = here.factor(precision)
             whitened = factor.whiten(gradient)
             gain = float(whitened @ whitened)
-            is_done = gain < enough or (is_fresh and gain < 1e-13 * abs(value))
-            moved = None if is_done else self.improve(coefficients, -factor.colour(whitened), value, precision, shape)
+            is_done = gain < enough or (not is_kept and gain < 1e-13 * abs(value))
+            moved = None if is_done else self.improve(here, -factor.colour(whitened), value, precision)
             # A step that lowers nothing has met the rounding error of the loss.
-            if moved is not None and moved[2] < value:
-                coefficients, eta, value = moved
-                _, slope, curvature = self.loss(eta, shape, 2)
-                gradient = self.design.transpose_times(slope) + precision * coefficients
-            elif is_fresh:
-                return (coefficients, eta, value, factor) if gain < max(enough, 1e-6) else None
+            if moved is not None and moved.penalized(precision) < value:
+                here = moved
+            elif not is_kept:
+                return (here, factor) if gain < max(enough, 1e-6) else None
             else:
                 factor = None
         return None
 
-    def _hessian(self, eta: Array, slope: Array, curvature: Array, precision: Array, shape: Array) -> Factor:
-        try:
-            return self.design.gram(curvature).plus_diagonal(precision).factor()
-        except np.linalg.LinAlgError:
-            # Away from the mode the observed information can be indefinite. The expected one never is.
-            if not self.family.is_robust:
-                return self.expected_hessian(eta, precision, shape)
-        # It would creep towards a group of far rows, though. The slope of the chord to each row reaches them at once.
-        chords = np.divide(slope, eta - self.y, out=curvature.copy(), where=eta != self.y)
-        return self.design.gram(chords).plus_diagonal(precision).factor()
 
-    def expected_hessian(self, eta: Array, precision: Array, shape: Array) -> Factor:
-        weights = self.family.working_weights(eta, self.weights, shape) / self.family.dispersion(shape)
-        return self.gram(weights).plus_diagonal(precision).factor()
+@dataclass(frozen=True)
+class RowLosses:
+    """Some observations at one value of the coefficients and shapes. Each result is worked out once."""
+
+    observations: Observations
+    coefficients: Array
+    shape: Array
+    _variances: list[tuple[Arrow, Array]] = field(default_factory=list, init=False)
+
+    @cached_property
+    def eta(self) -> Array:
+        return self.observations.predictor(self.coefficients)
+
+    @cached_property
+    def loss(self) -> float:
+        return self.observations.total_loss(self.eta, self.shape)
+
+    @cached_property
+    def derivatives(self) -> list[Array]:
+        """Each row's slope and curvature in η."""
+        return self.observations.loss(self.eta, self.shape, 2)[1:]
+
+    @cached_property
+    def working_weights(self) -> Array:
+        """Each row's expected information, times the dispersion."""
+        return self.observations.family.working_weights(self.eta, self.observations.weights, self.shape)
+
+    @property
+    def gradient(self) -> Array:
+        return self.observations.design.transpose_times(self.derivatives[0])
+
+    @property
+    def hessian(self) -> Arrow:
+        return self.observations.design.gram(self.derivatives[1])
+
+    @property
+    def gram(self) -> Arrow:
+        return self.observations.gram(self.working_weights)
+
+    @property
+    def chord_gram(self) -> Arrow:
+        """XᵀWX, where each weight is the slope of the chord from the row's perfect fit."""
+        (slope, curvature), miss = self.derivatives, self.eta - self.observations.y
+        return self.observations.design.gram(np.divide(slope, miss, out=curvature.copy(), where=miss != 0))
+
+    def variances(self, inverse: Arrow) -> Array:
+        """The variance of each row's η, if the coefficients have the covariance `inverse`."""
+        if not self._variances or self._variances[0][0] is not inverse:
+            self._variances[:] = [(inverse, self.observations.design.quadratic(inverse))]
+        return self._variances[0][1]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The loss at some coefficients and shapes, with its derivatives in the coefficients.
+
+    In memory each is computed when it is needed. One pass over partitions gives the loss, gradient and Hessian.
+    """
+
+    likelihood: Likelihood
+    coefficients: Array
+    shape: Array
+
+    @cached_property
+    def sample(self) -> RowLosses:
+        return RowLosses(self.likelihood.sample, self.coefficients, self.shape)
+
+    def with_shape(self, shape: Array) -> "Expansion":
+        """At the same coefficients, whose η is not worked out again."""
+        moved = Expansion(self.likelihood, self.coefficients, shape)
+        if self.likelihood.partitioned is None:
+            vars(moved.sample)["eta"] = self.sample.eta
+        return moved
+
+    def summed(self, work: Callable[[RowLosses], Total]) -> Total:
+        """The total of `work` over all the rows."""
+        if self.likelihood.partitioned is None:
+            return work(self.sample)
+        return self.likelihood.summed(partial(_expanded, work, self.coefficients, self.shape))
+
+    @cached_property
+    def _sums(self) -> Any:
+        if self.likelihood.partitioned is None:
+            return self.sample
+        return _Totals(*self.summed(attrgetter("loss", "gradient", "hessian")))
+
+    def penalized(self, precision: Array) -> float:
+        """The loss plus ½ βᵀPβ."""
+        return self._sums.loss + precision @ self.coefficients**2 / 2
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self._sums.gradient
+
+    @cached_property
+    def hessian(self) -> Arrow:
+        """The observed information."""
+        return self._sums.hessian
+
+    @cached_property
+    def gram(self) -> Arrow:
+        """XᵀWX: the expected information, times the dispersion."""
+        return self.hessian if self.likelihood.family.is_canonical else self.summed(attrgetter("gram"))
+
+    def quadratic(self) -> Sums:
+        """Twice the loss to second order, less its value here, as a least-squares problem."""
+        return Sums(self.hessian, -self.gradient, 0.0, self.coefficients)
+
+    def factor(self, precision: Array) -> Factor:
+        """The factor of the penalized Hessian, or where that is indefinite, of a matrix that gives a step downhill."""
+        try:
+            return self.hessian.plus_diagonal(precision).factor()
+        except np.linalg.LinAlgError:
+            if not self.likelihood.family.is_robust:
+                return self.expected_factor(precision)
+        # Under heavy tails the expected information would creep towards a group of far rows. Chords reach them at once.
+        return self.summed(attrgetter("chord_gram")).plus_diagonal(precision).factor()
+
+    def expected_factor(self, precision: Array) -> Factor:
+        """The factor of the penalized expected information, which is never indefinite."""
+        return self.gram.scaled(1 / self.likelihood.family.dispersion(self.shape)).plus_diagonal(precision).factor()
+
+
+@dataclass(frozen=True)
+class _Totals:
+    loss: float
+    gradient: Array
+    hessian: Arrow
+
+
+def _observed(work: Callable[[Observations], Total], batch: Batch) -> Total:
+    return work(Observations.of(batch))
+
+
+def _expanded(work: Callable[[RowLosses], Total], coefficients: Array, shape: Array, some: Observations) -> Total:
+    with np.errstate(all="ignore"):
+        return work(RowLosses(some, coefficients, shape))

@@ -1,44 +1,35 @@
 """The mixed model: unpenalized columns, and penalized ones whose coefficients are independent random effects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design, Sums
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.rows import Rows, Total
 from bayes_smooth.families import Family
-from bayes_smooth.terms.layout import Layout
+from bayes_smooth.formula.calls import SmoothCall
+from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.planning import Size
 
 
 @dataclass(frozen=True)
-class Model:
-    """`sums` are those of least squares at the prior weights. For a lone spline their Gram matrix is diagonal.
-
-    `sizes` are the smooths whose size is left to the data, and `positions` their terms' places in the formula.
-    """
+class Batch:
+    """Some rows in memory, under a model's columns. The design is built when it is first needed."""
 
     frame: Frame
     layout: Layout
-    sums: Sums
-    sizes: dict[int, Size]
-    positions: dict[str, int]
     built_design: Design | None = None
-    is_diagonal: bool = False
 
-    @property
-    def family(self) -> Family:
-        return self.frame.schema.family
-
-    @property
-    def n(self) -> int:
-        return self.frame.n
+    @cached_property
+    def design(self) -> Design:
+        return self.built_design or self.layout.design(self.frame.columns, self.frame.n)
 
     @cached_property
     def weights(self) -> Array:
@@ -48,31 +39,110 @@ class Model:
     def offset(self) -> Any:
         return self.frame.schema.offset(self.frame.columns) if self.frame.whitener is None else 0.0
 
-    @cached_property
-    def design(self) -> Design:
-        return self.built_design or self.layout.design(self.frame.columns, self.n)
-
-    def summed(self, work: Callable[["Model"], Any]) -> Any:
-        """`work` gives sums over a model's rows. If those lie in partitions, its results for each are added."""
-        return work(self)
-
     def predictor(self, coefficients: Array) -> Array:
-        """η at the training rows."""
-        if self.built_design is None and self.family.is_least_squares:
-            return self.layout.times(self.frame.columns, self.n, coefficients) + self.offset
+        """η at each row."""
+        if self.built_design is None and self.frame.schema.family.is_least_squares:
+            return self.layout.times(self.frame.columns, self.frame.n, coefficients) + self.offset
         return self.design.times(coefficients) + self.offset
+
+    def residuals(self, coefficients: Array) -> Array:
+        """The response less η, which is the residual of least squares."""
+        return self.frame.response - self.predictor(coefficients)
+
+    def pearson(self, coefficients: Array, shape: Array) -> Array:
+        """Pearson's residuals, whose variance is the dispersion."""
+        frame, family = self.frame, self.frame.schema.family
+        if not family.is_least_squares:
+            return family.pearson(frame.response, self.predictor(coefficients), self.weights, shape)
+        return self.residuals(coefficients) * (1 if frame.used.weights is None else np.sqrt(self.weights))
+
+    def gram_and_deviance(self, coefficients: Array, shape: Array) -> tuple[Arrow, float]:
+        """XᵀWX with the expected information, and the deviance."""
+        family, eta = self.frame.schema.family, self.predictor(coefficients)
+        gram = self.design.gram(family.working_weights(eta, self.weights, shape))
+        return gram, float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
+
+
+@dataclass(frozen=True)
+class Model:
+    """`sums` are those of least squares over all the `rows`, at their prior weights.
+
+    `sample` has the rows that are in memory, which are all of them unless they lie in partitions. For a lone spline
+    the Gram matrix `is_diagonal`. `sizes` are those of the smooths whose size is left to the data, by their place in
+    the formula, and `positions` gives that place for each smooth term's label.
+    """
+
+    rows: Rows
+    sample: Batch
+    sums: Sums
+    sizes: dict[int, Size] = field(default_factory=dict)
+    positions: dict[str, int] = field(default_factory=dict)
+    is_diagonal: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return self.sample.layout
+
+    @property
+    def frame(self) -> Frame:
+        """The sample's rows."""
+        return self.sample.frame
+
+    @property
+    def family(self) -> Family:
+        return self.rows.schema.family
+
+    @property
+    def n(self) -> int:
+        return self.rows.n
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.rows is self.frame
+
+    def call_of(self, term: Term) -> SmoothCall:
+        """The `s()` or `te()` that a smooth term came from."""
+        return self.rows.schema.formula.smooths[self.positions[term.label]]
+
+    def summed(self, work: Callable[[Batch], Total]) -> Total:
+        """The total over all the rows of `work`, which gives sums over a batch of them."""
+        if self.is_in_memory:
+            return work(self.sample)
+        return self.rows.summed(partial(_on_batch, work, self.layout), self.layout.entries_per_row(self.frame.columns))
+
+    @property
+    def residual_dof(self) -> int:
+        """The rows less the unpenalized coefficients."""
+        free = int(self.layout.unpenalized.sum())
+        if self.n <= free and self.family.has_dispersion:
+            raise SmoothError(
+                f"The model has {free} unpenalized coefficients and only {self.n} rows, so nothing is left to estimate "
+                "the noise from. Use fewer terms, or more rows."
+            )
+        return self.n - free
+
+    @property
+    def typical_response(self) -> float:
+        """The mean response, kept off the edge of the family's support."""
+        family, total = self.family, self.n * self.rows.schema.mean_weight
+        mean = family.location(self.frame.response, self.sample.weights)
+        if family.support[0] == 0 and not family.has_dispersion:
+            return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
+        if mean <= 0 and family.link != "identity":
+            raise SmoothError(f"The {family.link} link needs a response with a positive mean. Choose another link.")
+        return float(mean)
 
     @cached_property
     def information(self) -> Array:
         """What the data say about each coefficient alone, in the units of λ, when the mean is constant."""
         if self.family.is_least_squares:
             return self.sums.gram.diagonal()
-        eta = self.family.predictor(np.array([typical_response(self.frame)]))
+        eta = self.family.predictor(np.array([self.typical_response]))
         return self.sums.gram.diagonal() * self.family.working_weights(eta, 1.0, np.zeros(len(self.family.shapes)))
 
     def half_points(self, penalty: int) -> Array:
         """For each coefficient that the data inform, the λ at which this penalty alone would halve it."""
-        row = self.layout.penalties[penalty]
+        row = self.layout.penalty.diagonals[penalty]
         information = self.information[row > 0]
         if not information.any():
             raise SmoothError(
@@ -98,54 +168,44 @@ class Model:
         return float(1e-31 * size + 1e-250)
 
     def log_jacobian(self, restricted: bool) -> float:
-        """What the weights and the whitening add to the log-likelihood."""
-        frame = self.frame
-        total = (
-            0.0
-            if frame.used.weights is None or not self.family.is_least_squares
-            else np.log(frame.used.weights).sum() / 2
-        )
-        total += 0.0 if frame.whitener is None else np.log(frame.whitener.diagonal()).sum()
+        """What the weights and the whitening add to the log-likelihood. The sample stands for rows in partitions."""
+        frame, total = self.frame, 0.0
+        if frame.used.weights is not None and self.family.is_least_squares:
+            total += np.log(frame.used.weights).sum() / 2 * (self.n / frame.n)
+        if frame.whitener is not None:
+            total += np.log(frame.whitener.diagonal()).sum()
         return float(total - (log_determinant(self.sums.gram, self.layout.unpenalized) / 2 if restricted else 0))
 
-    def gram_and_deviance(self, coefficients: Array, shape: Array) -> tuple[Arrow, float]:
-        """XᵀWX has the expected information."""
-        family, eta = self.family, self.predictor(coefficients)
-        gram = self.design.gram(family.working_weights(eta, self.weights, shape))
-        return gram, float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
-
-    def on(self, frame: Frame) -> "Model":
+    def on(self, rows: Rows) -> "Model":
         """The same columns and centre, for the same rows under other weights, or whitened."""
-        design = self.design
+        frame, design = rows.sample, self.sample.design
         if frame.whitener is not self.frame.whitener:
             design = design.combined(frame.whitener)
-        moved, centre = replace(self, frame=frame, built_design=design, is_diagonal=False), self.sums.centre
-        return replace(moved, sums=design.sums(frame.response - moved.predictor(centre), frame.weights, centre))
+        moved = replace(self, rows=rows, sample=Batch(frame, self.layout, design), is_diagonal=False)
+        return replace(moved, sums=moved.summed(partial(_sums_about, self.sums.centre)))
 
     def centred_on(self, coefficients: Array) -> "Model":
         """The same model with its sums taken about a close fit, so that a tiny residual does not cancel away."""
 
-        def about(rows: Model) -> tuple[Array, float]:
-            residuals = rows.frame.response - rows.predictor(coefficients)
-            weighted = rows.weights * residuals
-            return rows.design.transpose_times(weighted), weighted @ residuals
+        def about(batch: Batch) -> tuple[Array, float]:
+            residuals = batch.residuals(coefficients)
+            weighted = batch.weights * residuals
+            return batch.design.transpose_times(weighted), weighted @ residuals
 
         cross, total = self.summed(about)
         return replace(self, sums=Sums(self.sums.gram, cross, total + self.smallest_rss, coefficients))
 
 
+def _on_batch(work: Callable[[Batch], Total], layout: Layout, frame: Frame) -> Total:
+    return work(Batch(frame, layout))
+
+
+def _sums_about(centre: Array, batch: Batch) -> Sums:
+    return batch.design.sums(batch.residuals(centre), batch.weights, centre)
+
+
 def log_determinant(gram: Arrow, chosen: Array) -> float:
-    """Of the `chosen` rows and columns."""
+    """The log determinant of the `chosen` rows and columns of a Gram matrix."""
     own = gram.select(chosen)
     blocks = 0.0 if own.blocks is None else np.log(own.blocks).sum()
     return float(np.linalg.slogdet(own.without_blocks())[1] + blocks)
-
-
-def typical_response(frame: Frame) -> float:
-    """The mean response, kept off the edge of the family's support."""
-    family, total, mean = frame.schema.family, frame.n * frame.schema.mean_weight, frame.location
-    if family.support[0] == 0 and not family.has_dispersion:
-        return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
-    if mean <= 0 and family.link != "identity":
-        raise SmoothError(f"The {family.link} link needs a response with a positive mean. Choose another link.")
-    return float(mean)

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA
+from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.solution import Solution
 from bayes_smooth.modes.spectrum import Spectrum, along
 
 _SCORES = ("cv", *CRITERIA, "reml", "ml")
@@ -30,22 +30,22 @@ def spectrum_path(model: Model, spectrum: Spectrum, log_lam: Array) -> dict[str,
     return sizes | {name: along(model, spectrum, name)(log_lam) for name in _SCORES}
 
 
-def solutions_along(solution: Solution, penalty: int, log_lam: Array) -> list[Solution | None]:
+def modes_along(mode: FactoredMode, penalty: int, log_lam: Array) -> list[FactoredMode | None]:
     """The other λ and the shapes are held. Each fit starts from its smoother neighbour's."""
-    found: list[Solution | None] = [None] * len(log_lam)
+    found: list[FactoredMode | None] = [None] * len(log_lam)
     for at in np.argsort(-log_lam):
-        position = solution.point.position.copy()
+        position = mode.point.position.copy()
         position[penalty] = log_lam[at]
-        found[at] = solution.moved(position)
-        solution = found[at] or solution
+        found[at] = mode.moved(position)
+        mode = found[at] or mode
     return found
 
 
-def solution_path(reml: Solution, solutions: list[Solution | None]) -> dict[str, Array]:
+def factored_path(reml: FactoredMode, modes: list[FactoredMode | None]) -> dict[str, Array]:
     """NaN marks a λ at which no fit could be found."""
     is_least_squares, dispersion = reml.model.family.is_least_squares, reml.dispersion("cp")
     sizes = ("edf", "df_residual", "rss") + (() if is_least_squares else ("deviance",))
-    table = {name: [getattr(one, name, np.nan) for one in solutions] for name in sizes}
+    table = {name: [getattr(one, name, np.nan) for one in modes] for name in sizes}
     for name in _SCORES + (() if is_least_squares else ("gcv_squared",)):
-        table[name] = [one.score(name, dispersion) if one else np.nan for one in solutions]
+        table[name] = [one.score(name, dispersion) if one else np.nan for one in modes]
     return {name: np.array(values) for name, values in table.items()}

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.algebra.newton import minimise
 from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.terms.penalty import Penalty
 
 
 def misfit(rss: Any, dof: Any) -> Any:
@@ -20,21 +21,13 @@ def misfit(rss: Any, dof: Any) -> Any:
 
 def log_det_ratio(factor: Factor, precision: Array) -> Array:
     """½ log |H| − ½ log |P|₊: the price of integrating the coefficients out."""
-    xp = namespace(precision)
-    return (factor.log_determinant() - xp.log(xp.where(precision > 0, precision, 1)).sum(-1)) / 2
-
-
-def prior_derivatives(parts: Array) -> tuple[Array, Array]:
-    """The gradient and Hessian of −½ log |P|₊ in log λ, where P is the sum of the diagonal `parts`."""
-    shares = parts / (parts.sum(0) + 1e-300)
-    return -shares.sum(1) / 2, (shares @ shares.T - np.diag(shares.sum(1))) / 2
+    return (factor.log_determinant() - Penalty.log_determinant(precision)) / 2
 
 
 def log_det_ratio_hessian(parts: Array, factor: Factor, inverse: Arrow) -> Array:
-    """Of `log_det_ratio` in log λ, if the weights stay as they are."""
-    return (np.diag(parts @ inverse.diagonal()) - factor.diagonal_traces(inverse, parts)) / 2 + prior_derivatives(
-        parts
-    )[1]
+    """The Hessian of `log_det_ratio` in log λ, if the weights stay as they are. `parts` are the derivatives of P."""
+    own = np.diag(parts @ inverse.diagonal()) - factor.diagonal_traces(inverse, parts)
+    return (own - Penalty.log_determinant_derivatives(parts)[1]) / 2
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Restricted:
     """V = misfit(Q) + ½ log |G + P| − ½ log |P|₊ at log λ = `position`, where Q is the least penalized RSS."""
 
     sums: Sums
-    penalties: Array
+    penalty: Penalty
     dof: float | None
     position: Array
     factor: Factor
@@ -51,23 +44,23 @@ class Restricted:
     value: float
 
     @classmethod
-    def at(cls, sums: Sums, penalties: Array, dof: float | None, log_lam: Array) -> "Restricted":
-        precision = np.exp(log_lam) @ penalties
+    def at(cls, sums: Sums, penalty: Penalty, dof: float | None, log_lam: Array) -> "Restricted":
+        precision = penalty.precision(log_lam)
         factor, whitened, rss = sums.penalized(precision)
         rss = np.maximum(rss, 1e-14 * sums.total + 1e-250) if dof is not None else rss
         value = float(misfit(rss, dof) + log_det_ratio(factor, precision))
-        return cls(sums, penalties, dof, log_lam, factor, sums.centre + factor.colour(whitened), float(rss), value)
+        return cls(sums, penalty, dof, log_lam, factor, sums.centre + factor.colour(whitened), float(rss), value)
 
     def moved(self, log_lam: Array) -> "Restricted | None":
         try:
-            return Restricted.at(self.sums, self.penalties, self.dof, log_lam)
+            return Restricted.at(self.sums, self.penalty, self.dof, log_lam)
         except np.linalg.LinAlgError:
             return None
 
     @cached_property
     def parts(self) -> Array:
         """The diagonal of each λ_j S_j."""
-        return np.exp(self.position)[:, None] * self.penalties
+        return self.penalty.derivatives(self.position)
 
     @cached_property
     def inverse(self) -> Arrow:
@@ -79,7 +72,7 @@ class Restricted:
 
     def gradient(self) -> Array:
         spread = self.noise_precision * self.coefficients**2 + self.inverse.diagonal()
-        return self.parts @ spread / 2 + prior_derivatives(self.parts)[0]
+        return (self.parts @ spread - Penalty.log_determinant_derivatives(self.parts)[0]) / 2
 
     def hessian(self) -> Array:
         standard = self.coefficients * self.noise_precision**0.5
@@ -87,25 +80,25 @@ class Restricted:
         hessian = np.diag(sizes) / 2 - pulls @ pulls.T + log_det_ratio_hessian(self.parts, self.factor, self.inverse)
         return hessian if self.dof is None else hessian - np.outer(sizes, sizes) / (2 * self.dof)
 
-    def profile(self, penalty: int, log_lam: Array) -> Array:
+    def profile(self, which: int, log_lam: Array) -> Array:
         """The change in V if one λ alone moved to each of `log_lam`.
 
         The move is a low-rank update of H, so one small eigenproblem gives the whole curve. It is exact, except for
         the blocked factor, whose levels are taken as uncorrelated.
         """
-        own = np.flatnonzero(self.penalties[penalty])
-        root = np.sqrt(self.parts[penalty, own])
+        own = np.flatnonzero(self.penalty.diagonals[which])
+        root = np.sqrt(self.parts[which, own])
         pulls = root * self.coefficients[own]
         if own[0] < len(self.inverse.corner):
             shrinkage, vectors = np.linalg.eigh(root[:, None] * self.inverse.corner[own][:, own] * root)
             pulls = pulls @ vectors
         else:
             shrinkage = root**2 * self.inverse.diagonal()[own]
-        ratio = np.exp(log_lam - self.position[penalty])[:, None]
+        ratio = np.exp(log_lam - self.position[which])[:, None]
         shrinkage = np.clip(shrinkage, 0, 1 - 1e-15)
         growth = 1 - shrinkage + ratio * shrinkage
         rss = self.rss + ((ratio - 1) / growth) @ pulls**2
-        others = np.delete(self.parts, penalty, 0)[:, own].sum(0)
+        others = np.delete(self.parts, which, 0)[:, own].sum(0)
         prior_growth = (others + ratio * root**2) / (others + root**2)
         rss = rss if self.dof is None else np.maximum(rss, 1e-8 * self.rss)
         return misfit(rss, self.dof) - misfit(self.rss, self.dof) + np.log(growth / prior_growth).sum(1) / 2
@@ -113,25 +106,25 @@ class Restricted:
     def descend(self, low: Array, high: Array, precision: float) -> tuple["Restricted", bool]:
         return minimise(Restricted.moved, self, low, high, precision)
 
-    def scan(self, penalty: int, low: Array, high: Array) -> tuple[Array, Array]:
+    def scan(self, which: int, low: Array, high: Array) -> tuple[Array, Array]:
         """A grid of one log λ, from the top down, and the profile on it."""
-        bottom = max(low[penalty], self.position[penalty] - 28)
-        grid = np.append(np.arange(high[penalty], bottom, -0.5), bottom)
-        return grid, self.profile(penalty, grid)
+        bottom = max(low[which], self.position[which] - 28)
+        grid = np.append(np.arange(high[which], bottom, -0.5), bottom)
+        return grid, self.profile(which, grid)
 
     def leap(self, low: Array, high: Array) -> "Restricted":
         """Every free λ moved to the bottom of its own profile, if that helps."""
         position = self.position.copy()
-        for penalty in np.flatnonzero(low < high).tolist():
-            grid, values = self.scan(penalty, low, high)
-            position[penalty] = grid[np.argmax(values < values.min() + 1e-5)]
+        for which in np.flatnonzero(low < high).tolist():
+            grid, values = self.scan(which, low, high)
+            position[which] = grid[np.argmax(values < values.min() + 1e-5)]
         trial = self.moved(position)
         return trial if trial is not None and trial.value < self.value else self
 
-    def other_valleys(self, penalty: int, low: Array, high: Array) -> list[float]:
+    def other_valleys(self, which: int, low: Array, high: Array) -> list[float]:
         """Those of one profile that are nearly as deep, and lie beyond a ridge that is more than rounding error."""
-        grid, values = self.scan(penalty, low, high)
-        found = [int(abs(grid - self.position[penalty]).argmin())]
+        grid, values = self.scan(which, low, high)
+        found = [int(abs(grid - self.position[which]).argmin())]
         for at in valleys(values):
             ridges = [values[min(at, other) : max(at, other) + 1].max() - values[at] for other in found]
             if values[at] < 2 and min(ridges) > 1e-3:
@@ -149,13 +142,13 @@ class Restricted:
         found = [self.descend(low, high, precision)]
         for _ in range(5):
             best, starts = found[0][0], []
-            for penalty in np.flatnonzero(low < high).tolist():
-                starts += [(penalty, place, False) for place in best.other_valleys(penalty, low, high)]
-                if best._is_shared(penalty):
-                    is_line = best.position[penalty] > high[penalty] - 14
-                    starts.append((penalty, middle[penalty] if is_line else high[penalty], True))
-            for penalty, place, settle in starts:
-                held = np.arange(len(low)) == penalty
+            for which in np.flatnonzero(low < high).tolist():
+                starts += [(which, place, False) for place in best.other_valleys(which, low, high)]
+                if best._is_shared(which):
+                    is_line = best.position[which] > high[which] - 14
+                    starts.append((which, middle[which] if is_line else high[which], True))
+            for which, place, settle in starts:
+                held = np.arange(len(low)) == which
                 if (trial := best.moved(np.where(held, place, best.position))) is not None:
                     if settle:
                         trial = trial.leap(np.where(held, place, low), np.where(held, place, high)).leap(low, high)
@@ -167,9 +160,9 @@ class Restricted:
                 break
         return [point for point, _ in found], found[0][1]
 
-    def _is_shared(self, penalty: int) -> bool:
+    def _is_shared(self, which: int) -> bool:
         """Whether other penalized columns could stand in for this term's smoothest ones."""
-        gram, penalized = self.sums.gram.corner, self.penalties[:, : len(self.sums.gram.corner)] > 0
-        own, others = np.flatnonzero(penalized[penalty])[:3], np.flatnonzero(penalized.any(0) & ~penalized[penalty])
+        gram, penalized = self.sums.gram.corner, self.penalty.diagonals[:, : len(self.sums.gram.corner)] > 0
+        own, others = np.flatnonzero(penalized[which])[:3], np.flatnonzero(penalized.any(0) & ~penalized[which])
         sizes = np.sqrt(gram.diagonal()) + 1e-300
         return bool((abs(gram[own][:, others]) > 0.3 * np.outer(sizes[own], sizes[others])).any())

@@ -7,67 +7,93 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.newton import Differenced, minimise
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.modes.likelihood import Likelihood
-from bayes_smooth.modes.model import Model, typical_response
+from bayes_smooth.modes.likelihood import Expansion, Likelihood
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.restricted import Restricted
 
-# With more rows than this for each coefficient, a sixteenth of them take the first steps.
-_SAMPLED = 1000
+# The rows that take the first steps of a large fit.
+_SOME = slice(0, None, 16)
 
 
 class Scored(NamedTuple):
-    """`working` is the last least-squares problem."""
+    """The last least-squares problem, and the likelihood at the coefficients and shapes that were reached."""
 
     working: Restricted
-    coefficients: Array
-    shape: Array
+    fit: Expansion
 
 
-def scored(model: Model, likelihood: Likelihood, dof: int | None, low: Array, high: Array, middle: Array) -> Scored:
-    family, penalties, y, typical = model.family, model.layout.penalties, likelihood.y, typical_response(model.frame)
-    # The start must be a member of the model, so that every step can be shortened towards it.
-    coefficients = np.zeros(penalties.shape[1])
-    if model.frame.schema.formula.intercept:
-        coefficients[0] = family.predictor(np.float64(typical)) - np.mean(model.offset)
-    eta = expansion = likelihood.predictor(coefficients)
-    log_lam, is_near = middle, False
-    if len(y) > _SAMPLED * len(coefficients):
+def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:
+    """Each log λ starts at `middle`, and stays from `low` to `high`."""
+    if likelihood.partitioned is not None:
+        return _from_sample(model, likelihood, low, high, middle)
+    rows, family, penalty, typical = likelihood.sample, model.family, model.layout.penalty, model.typical_response
+    y, dof = rows.y, model.residual_dof - model.n + rows.n if family.has_dispersion else None
+
+    start = None
+    if rows.n > thresholds.SAMPLED_START_PER_COEFFICIENT * penalty.size:
         with suppress(np.linalg.LinAlgError):
-            some = likelihood.rows(slice(0, None, 16))
-            found = scored(model, some, dof and dof - len(y) + len(some.y), low, high, middle)
-            if is_near := _suits_all(likelihood, everywhere := likelihood.predictor(found.coefficients), found.shape):
-                log_lam, coefficients, shape = found.working.position, found.coefficients, found.shape
-                eta = expansion = everywhere
-    if not is_near:
-        shape = family.starting_shape(y, eta, likelihood.weights)
+            start = scored(model, Likelihood(rows.rows(_SOME)), low, high, middle)
+            fit = likelihood.at(start.fit.coefficients, start.fit.shape)
+            start = start if _suits_all(rows, fit.sample.eta, fit.shape) else None
+    if is_near := start is not None:
+        log_lam, eta = start.working.position, fit.sample.eta
+    else:
+        # The start must be a member of the model, so that every step can be shortened towards it.
+        log_lam, constant = middle, np.zeros(penalty.size)
+        if model.frame.schema.formula.intercept:
+            constant[0] = family.predictor(np.float64(typical)) - np.mean(model.sample.offset)
+        fit = likelihood.at(constant, family.starting_shape(y, eta := rows.predictor(constant), rows.weights))
         if not family.is_robust:
-            expansion = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
+            eta = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
+
     for attempt in range(is_near, 30 if family.is_robust else 12):
-        working = Restricted.at(likelihood.least_squares(expansion, shape), penalties, dof, log_lam)
+        working = Restricted.at(rows.least_squares(eta, fit.shape), penalty, dof, log_lam)
         if attempt:
             working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
-        log_lam, precision = working.position, np.exp(working.position) @ penalties / family.dispersion(shape)
-        value = np.nan_to_num(likelihood.total_loss(eta, shape) + precision @ coefficients**2 / 2, nan=np.inf)
-        moved = likelihood.improve(coefficients, working.coefficients - coefficients, value, precision, shape)
-        if moved is None:
+        log_lam, precision = working.position, penalty.precision(working.position) / family.dispersion(fit.shape)
+        value = np.nan_to_num(fit.penalized(precision), nan=np.inf)
+        if (moved := likelihood.improve(fit, working.coefficients - fit.coefficients, value, precision)) is None:
             break
-        coefficients, eta, expansion = moved[0], moved[1], moved[1]
-        shape = shape if is_near else family.starting_shape(y, eta, likelihood.weights)
+        fit, eta = moved, moved.sample.eta
+        if family.shapes and not is_near:
+            fit = fit.with_shape(family.starting_shape(y, eta, rows.weights))
         # From a sample's fit, η moves so little that one step leaves next to nothing.
-        if attempt and value - moved[2] < max(2, (1e-2 if is_near else 1e-5) * len(y)):
+        if attempt and value - moved.penalized(precision) < max(2, (1e-2 if is_near else 1e-5) * len(y)):
             break
-    if len(shape) and likelihood.has_plenty(coefficients):
+    if family.shapes and likelihood.has_plenty(fit.coefficients):
         # This is close to REML's choice of the shapes, at a small part of the cost.
-        edf = len(coefficients) - working.parts.sum(0) @ working.inverse.diagonal()
-        start = Differenced(partial(likelihood.shape_misfit, eta, edf=edf), shape)
-        shape = minimise(Differenced.moved, start, *family.shape_limits, 1e-5)[0].position
-    return Scored(working, coefficients, shape)
+        edf = penalty.size - working.parts.sum(0) @ working.inverse.diagonal()
+        misfit = Differenced(partial(rows.shape_misfit, fit.sample.eta, edf=edf), fit.shape)
+        fit = fit.with_shape(minimise(Differenced.moved, misfit, *family.shape_limits, 1e-5)[0].position)
+    return Scored(working, fit)
 
 
-def _suits_all(likelihood: Likelihood, eta: Array, shape: Array) -> bool:
-    """Whether the sample's fit serves the other rows. It can be wild at a rare level, or at every second row."""
-    (losses,) = likelihood.loss(eta, shape)
-    moved, own = eta - likelihood.offset, slice(0, None, 16)
-    is_tame = np.ptp(moved) < 2 * np.ptp(moved[own]) + 1e-300
-    return bool(is_tame and losses.mean() < losses[own].mean() + 6 * losses[own].std() / np.sqrt(len(eta) / 16))
+def _from_sample(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:
+    """The sample's fit, then Newton's steps on all the rows, one pass each, until a step is short."""
+    working, own = scored(model, Likelihood(likelihood.sample), low, high, middle)
+    fit, dispersion = likelihood.at(own.coefficients, own.shape), model.family.dispersion(own.shape)
+    for _ in range(12):
+        if not np.isfinite(fit.gradient).all():
+            break
+        # In the units of the deviance, as λ is. The sample has settled the dispersion closely enough to choose λ by.
+        sums = fit.quadratic().mapped(lambda part: part * dispersion)
+        sums = sums._replace(total=dispersion * model.n)
+        working = Restricted.at(sums, working.penalty, working.dof and model.residual_dof, working.position)
+        working = working.leap(low, high).descend(low, high, 1e-4)[0]
+        precision = working.parts.sum(0) / dispersion
+        value = fit.penalized(precision)
+        fit = likelihood.improve(fit, working.coefficients - fit.coefficients, value, precision) or fit
+        if value - fit.penalized(precision) < 1:
+            break
+    return Scored(working, fit)
+
+
+def _suits_all(rows: Observations, eta: Array, shape: Array) -> bool:
+    """Whether the fit to some rows serves the others. It can be wild at a rare level, or at every second row."""
+    (losses,) = rows.loss(eta, shape)
+    moved, own = eta - rows.offset, losses[_SOME]
+    is_tame = np.ptp(moved) < 2 * np.ptp(moved[_SOME]) + 1e-300
+    return bool(is_tame and losses.mean() < own.mean() + 6 * own.std() / np.sqrt(len(own)))

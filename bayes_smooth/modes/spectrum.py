@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import each_times
+from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.minima import global_minimum
-from bayes_smooth.core.arrays import Array, chunks, namespace, run_stacked
+from bayes_smooth.core.arrays import Array, chunks, is_compiling, namespace, run_stacked
 from bayes_smooth.core.criteria import CRITERIA, Evidence
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.modes.model import Model
@@ -102,34 +102,32 @@ def has_spectrum(model: Model) -> bool:
     return model.family.is_least_squares and len(model.layout.owners) == 1 and not model.layout.grouped
 
 
-def spectrum_of(model: Model, backend: str, root: Array | None = None) -> Spectrum | None:
+def spectrum_of(model: Model, root: Array | None = None) -> Spectrum | None:
     """None unless the model is Gaussian with one λ, and the data say something about the penalized columns.
 
     A `root` R replaces the penalty on those columns by RᵀR.
     """
     if not has_spectrum(model):
         return None
-    sums, roughness = model.sums, model.layout.penalties[0]
+    sums, roughness = model.sums, model.layout.penalty.diagonals[0]
     gram = sums.gram.corner.diagonal() if root is None and model.is_diagonal else sums.gram.corner
-    spectrum = spectrum_from((gram, *sums[1:]), roughness, model.n, backend, root)
+    spectrum = spectrum_from((gram, *sums[1:]), roughness, model.n, root)
     if spectrum is None or spectrum.floor > CLOSEST_FIT * sums.total:
         return spectrum
     # The fit is so close that the subtraction above is mostly rounding error.
     closest = spectrum.coefficients(spectrum.target)
-    floor = model.summed(lambda rows: rows.weights @ (rows.frame.response - rows.predictor(closest)) ** 2)
+    floor = model.summed(lambda batch: batch.weights @ batch.residuals(closest) ** 2)
     return spectrum._replace(floor=floor + model.smallest_rss)
 
 
-def spectrum_from(sums: Any, roughness: Array, n: Any, backend: str, root: Array | None = None) -> Spectrum | None:
+def spectrum_from(sums: Any, roughness: Array, n: Any, root: Array | None = None) -> Spectrum | None:
     """From `Sums` whose Gram matrix is a plain array, or just its diagonal, and a diagonal penalty or else a `root`."""
     (seen, cross, total, centre), rotation = sums, None
     rough = roughness.reshape(-1, roughness.shape[-1])[0] > 0
     if seen.ndim > cross.ndim:
         columns = np.eye(len(rough))
         root = columns[rough] * np.sqrt(roughness[..., None, :]) if root is None else root @ columns[rough]
-        rotation, seen, roughness = run_stacked(
-            backend, diagonalise, 3, seen, root, columns[:, ~rough], columns[:, rough]
-        )
+        rotation, seen, roughness = run_stacked(diagonalise, 3, seen, root, columns[:, ~rough], columns[:, rough])
         cross, seen = each_times(cross, rotation), np.where(seen > 1e-11, seen, 0)
     free, rank = len(rough) - int(rough.sum()), int((seen > 0).sum(-1).max())
     if rank == free:
@@ -150,13 +148,13 @@ def score(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -
     return CRITERIA[criterion](Evidence(spectrum.rss(shrinkage), spectrum.edf(shrinkage), spectrum.n, dispersion))
 
 
-def scores(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str, backend: str) -> Array:
+def scores(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -> Array:
     """`score`, on either backend. JAX gets a multiple of 64 values of λ, so that it compiles for few shapes."""
-    if backend != "jax":
+    if not is_compiling():
         return score(spectrum, log_lam, dispersion, criterion)
     count, lean = log_lam.shape[-1], spectrum._replace(rotation=None)
     padded = log_lam.take(np.arange(count + -count % 64), -1, mode="clip")
-    return run_stacked(backend, score, 2, lean, padded, dispersion, criterion=criterion)[..., :count]
+    return run_stacked(score, 2, lean, padded, dispersion, criterion=criterion)[..., :count]
 
 
 def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Array, Array]:
@@ -170,7 +168,7 @@ def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Arr
 
 def leave_one_out(model: Model, spectrum: Spectrum, log_lam: Array) -> Array:
     """mean(w (r / (1 − S_ii))²) along λ, which is exactly what n refits would give."""
-    y, design, weights = model.frame.response - model.offset, model.design, model.weights
+    y, design, weights = model.frame.response - model.sample.offset, model.sample.design, model.sample.weights
 
     def squares(rows: slice) -> Array:
         return left_out_squares(spectrum, log_lam, design.rows(rows).dense().raw, y[rows], weights[rows])
@@ -190,15 +188,13 @@ def left_out_squares(spectrum: Spectrum, log_lam: Array, columns: Array, y: Arra
     return np.where(((room < 1e-12) & counts[..., None]).any(-2), np.inf, each_times(weights * counts, errors**2))
 
 
-def along(model: Model, spectrum: Spectrum, criterion: str, backend: str = "numpy") -> Any:
+def along(model: Model, spectrum: Spectrum, criterion: str) -> Any:
     """A criterion as a function of log λ."""
     if criterion == "cv":
         return lambda log_lam: leave_one_out(model, spectrum, log_lam)
     dispersion: Any = 1.0
     if criterion == "cp":
-        dispersion = variance_at(spectrum, np.array([best_log_lam(model, spectrum, "reml", backend)]), "cp")[0][0]
-    return lambda log_lam: scores(spectrum, log_lam, dispersion, criterion, backend)
-
-
-def best_log_lam(model: Model, spectrum: Spectrum, criterion: str, backend: str = "numpy") -> float:
-    return global_minimum(along(model, spectrum, criterion, backend), spectrum.grid())
+        dispersion = variance_at(
+            spectrum, np.array([global_minimum(along(model, spectrum, "reml"), spectrum.grid())]), "cp"
+        )[0][0]
+    return lambda log_lam: scores(spectrum, log_lam, dispersion, criterion)

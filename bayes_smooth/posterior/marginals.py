@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import each_times
+from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.core.arrays import Array, finish, namespace, special
 
 

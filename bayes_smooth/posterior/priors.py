@@ -73,7 +73,7 @@ def priors_for(model: Model, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
     layout = model.layout
     if not chosen:
         return tuple(default_prior(model, at) for at in range(len(layout.owners)))
-    calls = {label: model.frame.schema.formula.smooths[at].label for label, at in model.positions.items()}
+    calls = {label: model.call_of(layout.term(label)).label for label in model.positions}
     names = [
         (own, term.label, calls.get(term.label, own))
         for own, term in zip(layout.penalty_labels, layout.owners, strict=True)
@@ -134,7 +134,7 @@ def _tabulated(model: Model, penalty: int, name: str, given: Any) -> Tabulated:
         raise SmoothError(
             f"The prior for {name} must be a continuous NumPyro distribution of one number, not {given!r}."
         )
-    row = model.layout.penalties[penalty]
+    row = model.layout.penalty.diagonals[penalty]
     halves = model.half_points(penalty)
     free = model.layout.owners[penalty].penalties.shape[1] - np.count_nonzero(row)
     # A blocked factor has thousands of half-points, which their quantiles summarise.

@@ -42,7 +42,7 @@ def methods_paragraph(fit: Fit) -> str:
     if fit.schema.serial:
         sentences.append(f"The errors were AR(1) in {fit.schema.serial[0]}, with ρ = {fit.shapes['rho']:.2f}.")
     if isinstance(smoother, SplineSmoother) and fit.method in BAYESIAN:
-        is_default = all(isinstance(prior, HalfStudent) for prior in smoother.training.priors)
+        is_default = all(isinstance(prior, HalfStudent) for prior in smoother.priors)
         priors = "half-Student priors on the size of each penalized part" if is_default else "priors of our choosing"
         how = "by quadrature" if smoother.sampling is None else "by Markov chain Monte Carlo"
         sentences += [f"The smoothing parameters were integrated out {how}, under {priors}."] * is_open

@@ -8,9 +8,9 @@ from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.errors import SmoothError, whole_number
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
+from bayes_smooth.posterior.interface import CHAINS
 from bayes_smooth.posterior.marginals import Band, student_quantile
 from bayes_smooth.posterior.priors import draw_log_lam
-from bayes_smooth.posterior.types import CHAINS
 from bayes_smooth.results.curve import Curve, given_count
 from bayes_smooth.results.mixed_form import check_size
 from bayes_smooth.results.parts import effect_rows, part_rows
@@ -37,10 +37,10 @@ def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, see
     check_size("The curves", count, given_count(rows), "Ask for fewer curves or points.")
     check_size("The curves' coefficients", count, width, "Ask for fewer curves.")
     log_lam = np.tile(smoother.posterior.log_lam, (count, 1))
-    for at, (term, prior) in enumerate(zip(layout.owners, smoother.training.priors, strict=True)):
+    for at, (term, prior) in enumerate(zip(layout.owners, smoother.priors, strict=True)):
         if term.is_free:
             log_lam[:, at] = draw_log_lam(prior, count, rng)
-    precision = np.exp(log_lam) @ layout.penalties[:, :width]
+    precision = np.exp(log_lam) @ layout.penalty.diagonals[:, :width]
     coefficients = rng.standard_normal(precision.shape) / np.sqrt(np.where(precision > 0, precision, np.inf))
     matrices = (
         part_rows(smoother.schema, layout, curve.part, some.columns, some.count) for some in rows.batches(width)
@@ -108,4 +108,5 @@ def noise_band(smoother: SplineSmoother, rows: Points, level: float) -> Band:
 def _shapes(smoother: SplineSmoother) -> dict[str, Array]:
     draws = smoother.posterior.draws
     found = {shape.name: np.exp(row) for shape, row in zip(smoother.schema.family.shapes, draws.shape.T, strict=True)}
-    return found if draws.serial is None else found | {"rho": smoother.training.pilot.serial.series.rho(draws.serial)}
+    serial = None if draws.serial is None else smoother.training.choice.serial
+    return found if serial is None else found | {"rho": serial.series.rho(draws.serial)}

@@ -48,7 +48,7 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
     model, layout, mean, sigma = smoother.training.model, smoother.layout, smoother.posterior.mean, smoother.sigma
     check_size("The mixed model's columns", len(model.frame.response), len(mean), "Inspect a fit to fewer rows.")
     matrix = layout.design(model.frame.columns, model.n).transposed_matrix().T
-    precision = np.exp(smoother.posterior.log_lam) @ layout.penalties
+    precision = layout.penalty.precision(smoother.posterior.log_lam)
     parametric: Any = layout.dense[0].source
     fixed, random, blocks, done = [parametric.plain(model.frame.columns, model.n).T], [], {}, 0
     for term in layout.terms[1:]:

@@ -22,7 +22,7 @@ _SURFACE_SIDE, _MOST_GROUPS = 50, 7
 
 
 def panels(
-    frame: Frame, smoother: Smoother, term: str | None, level: float, band: str, scale: str | None
+    frame: Frame | NoRows, smoother: Smoother, term: str | None, level: float, band: str, scale: str | None
 ) -> list[Panel]:
     """The whole fit if it is one curve, or one for each of a few groups. Otherwise, each term."""
     if isinstance(frame, NoRows):

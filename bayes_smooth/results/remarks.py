@@ -1,32 +1,37 @@
 """What a spline fit's summary says in words, and what it warns of."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import BAYESIAN
-from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.choose.profiles import is_pinned
+from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
-def remarks(smoother: SplineSmoother, was_noise_asked: bool) -> tuple[str, ...]:
-    said, pilot, noise = [], smoother.training.pilot, smoother.noise
+def remarks(smoother: SplineSmoother) -> tuple[str, ...]:
+    """How the fit was made, what was left to the data, and what they called for."""
+    choice, average, noise = smoother.training.choice, smoother.training.inferred.average, smoother.noise
+    said, was_noise_asked = [], smoother.schema.noise is not None
     if smoother.sampling is not None:
         said.append(str(smoother.sampling))
     elif smoother.method == "bayes":
-        is_blend = isinstance(smoother.posterior, Blend) and smoother.serial is None
-        orders = is_blend and all(term.profile is None for term in smoother.layout.dense)
-        said.append(f"The posterior is averaged over λ{' and the order of the penalty' * orders}, with no sampling.")
+        over = ["λ"] * smoother.layout.has_free_lam + ([average.over] if average and average.over else [])
+        said += [f"The posterior is averaged over {' and '.join(over)}, with no sampling."] * bool(over)
     elif smoother.layout.owners:
         said.append("The bands take λ as known, so they are somewhat too narrow.")
+    said += _left_to_the_data(choice)
     if noise is not None:
-        low, high = (smoother.sigma * math.exp(end) for end in pilot.noise.curve.limits)
+        low, high = (smoother.sigma * math.exp(end) for end in (choice.noise.curve if choice.noise else noise).limits)
         lead = "The noise is modelled" if was_noise_asked else "The noise is uneven, so it is modelled"
         held = " The bands take that fit as known." * (smoother.method in BAYESIAN and not noise.is_sampled)
         said.append(f"{lead} as log σ {noise.formula.text}: its sd runs from {low:.3g} to {high:.3g}.{held}")
-    if (serial := smoother.serial) is not None:
-        time, series = smoother.schema.serial[0], pilot.serial.series
+    if (serial := smoother.serial) is not None and choice.serial is not None:
+        time, series = smoother.schema.serial[0], choice.serial.series
         interval = "" if np.isnan(serial.lower) else f" (95% interval {serial.lower:.3g} to {serial.upper:.3g})"
         within = f", within {' and '.join(_name(smoother, key) for key in series.groups)}" if series.groups else ""
         said.append(f"The errors are AR(1) in {time}{within}, with ρ = {serial.rho:.3g}{interval}.")
@@ -38,7 +43,7 @@ def remarks(smoother: SplineSmoother, was_noise_asked: bool) -> tuple[str, ...]:
             )
     for term in smoother.layout.dense:
         if term.profile is not None:
-            is_averaged = isinstance(smoother.posterior, Blend) and serial is None
+            is_averaged = average is not None and len(average.integrals) > 1 and serial is None
             said.append(
                 f"{term.label} is adaptive: its penalty varies {math.exp(np.ptp(term.profile)):,.0f}-fold along the "
                 f"curve. The bands {'average over that profile' if is_averaged else 'take that profile as known'}."
@@ -46,8 +51,22 @@ def remarks(smoother: SplineSmoother, was_noise_asked: bool) -> tuple[str, ...]:
     return tuple(said)
 
 
+def _left_to_the_data(choice: Choice) -> list[str]:
+    """One sentence on what the call did not settle about each smooth."""
+    model, settings, alike = choice.model, choice.settings, defaultdict[str, dict[str, None]](dict)
+    for term in map(model.layout.term, model.positions):
+        call = model.call_of(term)
+        is_open = settings.is_bayes and not is_pinned(model, term, settings.priors)
+        left = ["λ"] * term.is_free + ["the size of the basis"] * (model.positions[term.label] in model.sizes)
+        left += ["whether the penalty varies"] * (is_open and call.options.get("adaptive") is None)
+        alike[", ".join(left) or "nothing"][call.label] = None
+    each = [f"in {', '.join(labels)}: {left}" for left, labels in alike.items()]
+    return [f"Left to the data {'; '.join(each)}."] * bool(each)
+
+
 def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
-    found, pilot = [], smoother.training.pilot
+    """What the fit warns of."""
+    found, mode = [], smoother.training.choice.mode
     if smoother.sampling is not None and smoother.sampling.trouble:
         found.append(
             f"The sampler did not converge: {smoother.sampling.trouble}. The data may say little about that term. "
@@ -57,12 +76,12 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
         found.append('The model for the noise did not converge. Give it a smaller k, or use sigma="constant".')
     elif not smoother.converged:
         found.append(f'The search for λ by {smoother.method} did not converge. Use fewer terms, or method="bayes".')
-    if separated := pilot.likelihood[1]:
+    if isinstance(mode, LaplaceMode) and (separated := mode.separated):
         found.append(
             f"The unpenalized terms predict {separated:,} rows perfectly (separation), so a weak prior keeps their "
             "coefficients finite. Those coefficients' sizes reflect that prior: only their direction is evidence."
         )
-    elif pilot.likelihood[0] and pilot.solution.point.likelihood is not pilot.likelihood[0]:
+    elif isinstance(mode, LaplaceMode) and mode.is_softened:
         found.append(
             "The curves predict every outcome perfectly (separation), so a weak prior keeps them finite. Their height "
             "reflects that prior: only their sign is evidence."

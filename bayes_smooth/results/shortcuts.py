@@ -9,12 +9,14 @@ from bayes_smooth.choose.methods import USUAL_DRAWS
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.posterior.interface import Posterior
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.posterior.types import Posterior
 from bayes_smooth.terms.layout import Layout, Term
 
 # In standard errors: about what the search for a mixture's quantile leaves.
 _TOLERANCE = 1e-4
+# In each interval. Every other one fixes a polynomial of degree six, which is that of a cubic spline's variance.
+_NODES = 13
 # A skewness of 0.07 moves a 95% bound by 0.03 standard errors. Chance moves a quantile of 4,000 draws by 0.04.
 _PROBES, _SKEWNESS, _KURTOSIS = 256, 0.07, 0.25
 
@@ -37,7 +39,7 @@ class Table(NamedTuple):
     @np.errstate(invalid="ignore", divide="ignore")
     def of(cls, term: Term, exact: Callable[[Points], Band]) -> "Table":
         # Every other node fixes the polynomials, and those between check them.
-        breaks, count = term.basis.splines.breaks, 4 * term.basis.splines.degree + 1
+        breaks, count = term.basis.splines.breaks, _NODES
         t = -np.cos(np.pi * (np.arange(count) + 0.5) / count)
         x = (breaks[:-1] + np.diff(breaks) * (t[:, None] + 1) / 2).ravel()
         estimate, se, lower, upper = np.reshape(exact(Points({term.names[0]: x}, len(x))), (4, count, -1))

@@ -10,19 +10,18 @@ import numpy as np
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.choose.methods import check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.threads import in_parallel, one_thread
 from bayes_smooth.data.schema import Points, Schema
-from bayes_smooth.posterior.blend import Blend
+from bayes_smooth.posterior.draws import Draws
+from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band, Sample, central
-from bayes_smooth.posterior.types import Draws, Posterior, Sampled
 from bayes_smooth.results import bands, shortcuts
 from bayes_smooth.results.contrasts import TwoLevels, part_design
 from bayes_smooth.results.smoother import Part, Request, Rows
 from bayes_smooth.terms.layout import Layout
 
-# A fit to more rows than this takes the `shortcuts`, however many rows it is asked about.
-_LARGE_FIT = 5000
 _MOST_TABLES = 16
 # The most values of a curve's draws in one step, whatever the numbers of draws and of rows.
 _STEP_ENTRIES = 1 << 21
@@ -40,20 +39,14 @@ class SplineBands:
     _tables: dict[Request, shortcuts.Table] = field(default_factory=dict, init=False)
 
     @property
-    def draw_count(self) -> int:
-        """Known without making the draws."""
-        posterior: Any = self.posterior.parts[0] if isinstance(self.posterior, Blend) else self.posterior
-        return len(posterior.draws.shape) if isinstance(posterior, Sampled) else posterior.count
-
-    @property
-    def draws(self) -> Draws:
-        if not isinstance(self.posterior, Sampled):
-            check_draws(self.draw_count, len(self.posterior.mean))
+    def draws(self) -> DrawTable:
+        if not isinstance(self.posterior, Draws):
+            check_draws(self.posterior.count, len(self.posterior.mean))
         return self.posterior.draws
 
     def steps(self, count: int, most: int) -> Iterator[slice]:
         """Slices of `count` rows: `most` at a time, or fewer if there are very many draws at each."""
-        return chunks(count, _STEP_ENTRIES, least=min(most, max(_STEP_ENTRIES // self.draw_count, 2)))
+        return chunks(count, _STEP_ENTRIES, least=min(most, max(_STEP_ENTRIES // self.posterior.count, 2)))
 
     def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
         coefficients = self.draws.coefficients
@@ -63,7 +56,7 @@ class SplineBands:
 
     def mean(self, rows: Rows) -> Array:
         family, posterior = self.schema.family, self.posterior
-        if family.is_least_squares or family.is_robust or not isinstance(posterior, Sampled):
+        if family.is_least_squares or family.is_robust or not isinstance(posterior, Draws):
             eta = self.layout.times(rows.columns, rows.count, posterior.mean)
             return family.mean(eta + self.schema.offset(rows.columns))
 
@@ -84,13 +77,13 @@ class SplineBands:
             if not is_bent or family.is_robust:
                 return band
             found = bands.on_response_scale(band, family)
-            if not isinstance(self.posterior, Sampled):
+            if not isinstance(self.posterior, Draws):
                 return found
             estimate, se = moments or bands.normal_moments(band, family)
             return found._replace(estimate=estimate, se=se).holding_estimate()
 
         def of_mean(design: Design, offset: Any) -> Band:
-            if not (is_bent and isinstance(self.posterior, Sampled)):
+            if not (is_bent and isinstance(self.posterior, Draws)):
                 return finished(self.posterior.marginals(design, offset).band(request.level))
             ordered = _ordered(self.posterior, design, offset)
             band = Band(*Sample(ordered).moments(), *central(ordered, request.level)).holding_estimate()
@@ -111,7 +104,7 @@ class SplineBands:
         def batch(points: Points) -> list[Any]:
             design, offset = self._design(points, part)
             design, offsets = design.dense(), np.broadcast_to(offset, points.count)
-            each = self.steps(points.count, 32) if isinstance(self.posterior, Sampled) else [slice(None)]
+            each = self.steps(points.count, 32) if isinstance(self.posterior, Draws) else [slice(None)]
             return [work(points.at(some), design.rows(some), offsets[some]) for some in each]
 
         batches = Points(rows.columns, rows.count, weights=rows.weights).batches(64)
@@ -145,7 +138,7 @@ class SplineBands:
 
     def _sd(self, design: Design | TwoLevels, count: int) -> Array:
         posterior, rows = self.posterior, cast(Design, design)
-        if not isinstance(posterior, Sampled):
+        if not isinstance(posterior, Draws):
             return posterior.marginals(rows).moments()[1]
         if isinstance(design, Design):
             return posterior.sd(design)
@@ -155,7 +148,7 @@ class SplineBands:
     def _with_normal_noise(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
         noise = self.noise_variances(rows) / self.schema.weights_at(rows)
         band = self.posterior.marginals(design, offset, noise).band(level)._replace(estimate=self.mean(rows))
-        if isinstance(self.posterior, Sampled):
+        if isinstance(self.posterior, Draws):
             # The mixture is over some of the draws, whose spread may by chance be less than that of all.
             band = band._replace(se=np.maximum(band.se, self.posterior.sd(design)))
         return band.holding_estimate()
@@ -179,11 +172,15 @@ class SplineBands:
     def _shortcut(self, request: Request, rows: Points) -> Callable[[Points], Band] | None:
         """It gives the pointwise or the prediction band on the link scale, and NaN at the rows that it cannot serve."""
         is_new = request.band == "prediction"
-        if self.n <= _LARGE_FIT or request.part is not None or (is_new and not self.schema.family.is_least_squares):
+        if (
+            self.n <= thresholds.ROWS_FOR_QUICK_BANDS
+            or request.part is not None
+            or (is_new and not self.schema.family.is_least_squares)
+        ):
             return None
         if is_new and self.noise is not None:
             return None
-        if isinstance(self.posterior, Sampled):
+        if isinstance(self.posterior, Draws):
             return partial(self._as_normal, level=request.level, is_new=is_new) if self._normal_below else None
         formula, term = self.schema.formula, self.layout.dense[-1]
         if not (formula.is_lone_smooth and shortcuts.Table.suits(term)) or formula.offsets:
@@ -209,7 +206,7 @@ class SplineBands:
         return shortcuts.normal_below(self.schema, self.layout, self.posterior)
 
 
-def _ordered(posterior: Sampled, design: Design, offset: Any) -> Array:
+def _ordered(posterior: Draws, design: Design, offset: Any) -> Array:
     """The draws of η, sorted at each row: shape (rows, draws)."""
     values = np.ascontiguousarray(posterior.values(design, offset).T)
     values.sort(axis=1)

@@ -13,13 +13,15 @@ from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.posterior.draws import Draws
+from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.convergence import Convergence
-from bayes_smooth.posterior.types import Draws, Posterior, Sampled
 from bayes_smooth.results.parts import curve_columns, effect_rows, fixed_effects, grid_for, period_of, terms_table
 from bayes_smooth.results.smoother import Part, Request, Rows
 from bayes_smooth.results.spline_bands import SplineBands
-from bayes_smooth.results.training import Training
+from bayes_smooth.results.training import NoRows, Training
 from bayes_smooth.terms.layout import Layout
 
 _MOST_EIGENVALUES = 2500
@@ -36,7 +38,10 @@ class Correlation(NamedTuple):
 
 @dataclass(frozen=True)
 class SplineSmoother:
-    """Only `training` holds rows of data. `deviations` caches each simultaneous band's `largest_deviations`."""
+    """Only `origin` may hold rows of data. `priors` are those on each λ.
+
+    `deviations` caches each simultaneous band's `largest_deviations`.
+    """
 
     schema: Schema
     layout: Layout
@@ -44,13 +49,20 @@ class SplineSmoother:
     method: str
     n: int
     deviance: float
-    training: Training
+    priors: tuple[Prior, ...]
+    origin: Training | NoRows
     converged: bool = True
     sampling: Convergence | None = None
     notes: tuple[str, ...] = ()
     noise: NoiseCurve | None = None
     serial: Correlation | None = None
     deviations: dict[Part | None, Array] = field(default_factory=dict, compare=False)
+
+    @property
+    def training(self) -> Training:
+        if isinstance(self.origin, NoRows):
+            raise SmoothError(self.origin.reason)
+        return self.origin
 
     @property
     def edf(self) -> float:
@@ -62,7 +74,7 @@ class SplineSmoother:
 
     @property
     def sigma(self) -> float:
-        shapes = self.posterior.draws.shape.T if isinstance(self.posterior, Sampled) else self.posterior.shape
+        shapes = self.posterior.draws.shape.T if isinstance(self.posterior, Draws) else self.posterior.shape
         return float(np.mean(np.sqrt(self.schema.family.dispersion(shapes))))
 
     @property
@@ -108,10 +120,10 @@ class SplineSmoother:
 
     @property
     def draw_count(self) -> int:
-        return self._bands.draw_count
+        return self.posterior.count
 
     @property
-    def parameter_draws(self) -> Draws:
+    def parameter_draws(self) -> DrawTable:
         """The posterior's draws, or a refusal if they are too large to make."""
         return self._bands.draws
 
@@ -131,7 +143,7 @@ class SplineSmoother:
     def leverage(self) -> Array:
         model, inverse, weights = self.training.model, self.posterior.influence.inverse, self._working_weights()
         if (whitener := model.frame.whitener) is None:
-            return weights * model.design.quadratic(inverse)
+            return weights * model.sample.design.quadratic(inverse)
         # S = X H⁻¹ Mᵀ, where M = Lᵀ W L X, and 4 xᵀAm = (x + m)ᵀA(x + m) − (x − m)ᵀA(x − m).
         from scipy.sparse import eye_array
 
@@ -146,7 +158,7 @@ class SplineSmoother:
     @one_thread
     def smoother_matrix(self, rows: Rows) -> Array:
         model = self.training.model
-        matrix = model.design.times(self._solved(rows)) * self._working_weights()
+        matrix = model.sample.design.times(self._solved(rows)) * self._working_weights()
         return matrix if model.frame.whitener is None else matrix @ model.frame.whitener
 
     @one_thread
@@ -154,7 +166,7 @@ class SplineSmoother:
         model = self.training.model
         y = y - self.schema.offset(model.frame.columns)
         y = y if model.frame.whitener is None else model.frame.whitener @ y
-        cross = model.design.transpose_times(model.weights * y)
+        cross = model.sample.design.transpose_times(model.sample.weights * y)
 
         def response(batch: Points, _: Design, offset: Any) -> Array:
             solved = self._solved(batch)
@@ -170,7 +182,7 @@ class SplineSmoother:
             raise SmoothError(
                 f"Eigenvalues are for models of up to {_MOST_EIGENVALUES:,} coefficients, not {size:,}. Use edf."
             )
-        gram = self.training.model.design.gram(self._working_weights())
+        gram = self.training.model.sample.design.gram(self._working_weights())
         values = np.linalg.eigvals(self.posterior.solve(gram.times(np.eye(len(self.posterior.mean))))).real
         return np.clip(np.sort(values)[::-1][: self.n], 0, 1)
 
@@ -183,8 +195,10 @@ class SplineSmoother:
     def _working_weights(self) -> Array:
         model = self.training.model
         if model.family.is_least_squares:
-            return model.weights
-        return model.family.working_weights(model.predictor(self.posterior.mean), model.weights, self.posterior.shape)
+            return model.sample.weights
+        return model.family.working_weights(
+            model.sample.predictor(self.posterior.mean), model.sample.weights, self.posterior.shape
+        )
 
     def _solved(self, rows: Rows) -> Array:
         return self.posterior.solve(self.layout.design(rows.columns, rows.count).transposed_matrix().T)
@@ -198,7 +212,7 @@ class SplineSmoother:
                 grid = self.grid(part or Part(keys))
                 rows = Points({keys[0]: grid}, len(grid))
             else:
-                rows = self.training.model.frame.used
+                rows = (isinstance(self.origin, NoRows) and self.origin.sample) or self.training.model.frame.used
             self.deviations[part] = self._bands.largest_deviations(rows, part)
         return self.deviations[part]
 

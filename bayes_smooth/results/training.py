@@ -1,55 +1,54 @@
 """What a spline fit keeps of its training data, and the paths along λ that need it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.choice import Choice
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, unknown
+from bayes_smooth.data.schema import Points
+from bayes_smooth.modes.best import as_factored
+from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.path import solution_path, solutions_along, spectrum_path, usual_grid
-from bayes_smooth.modes.pilot import Pilot
-from bayes_smooth.modes.solution import Solution
+from bayes_smooth.modes.one_lam import SpectrumMode
+from bayes_smooth.modes.path import factored_path, modes_along, spectrum_path, usual_grid
 from bayes_smooth.posterior import quadrature
-from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.routes import Inferred
 from bayes_smooth.posterior.sampling.transport import grid_around
 
 
-@dataclass(frozen=True)
-class NoRows:
-    """Stands for the `Training` and the `Frame` of a saved spline fit, so that whatever needs the rows is refused."""
+class NoRows(NamedTuple):
+    """Why a fit does not have its rows. One to a Dask frame keeps that frame as its `input`, and a `sample` of it."""
 
-    priors: tuple[Prior, ...]
+    reason: str
+    input: Any = None
+    sample: Points | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise SmoothError(
-            "This needs the training rows, which a saved spline model does not hold. "
-            "Pass new data to predict(), or fit the model again."
-        )
+
+SAVED = NoRows(
+    "This needs the training rows, which a saved spline model does not hold. "
+    "Pass new data to predict(), or fit the model again."
+)
 
 
 @dataclass(frozen=True)
 class Training:
-    """`twin` is the model before any penalty was adapted to the data, on which tests are valid."""
+    """The model that was chosen for the rows, and what was inferred from it."""
 
-    pilot: Pilot
-    twin: Pilot
-    settings: Settings
-    priors: tuple[Prior, ...]
-    solution: Solution | None = None
+    choice: Choice
+    inferred: Inferred
 
     @property
     def model(self) -> Model:
-        return self.pilot.model
+        return self.choice.model
 
     def path(self, term: str | None, lam: Array | None, fitted_log_lam: Array) -> dict[str, Array]:
         """One λ varies, and the others keep their fitted values. `posterior` is the density of log λ given those."""
-        model, spectrum, penalty = self.model, self.pilot.spectrum, self._penalty(term)
-        prior, (low, high) = self.priors[penalty], (end[penalty] for end in model.log_lam_range)
+        model, mode, penalty = self.model, self.inferred.mode, self._penalty(term)
+        spectrum = self.choice.mode.spectrum if isinstance(self.choice.mode, SpectrumMode) else None
+        prior, (low, high) = self.inferred.priors[penalty], (end[penalty] for end in model.log_lam_range)
         centre = min(max(fitted_log_lam[penalty], low), high)
         log_lam = (
             usual_grid(model, penalty, centre, 201 if spectrum else 41)
@@ -61,18 +60,16 @@ class Training:
             grid = np.linspace(*quadrature.bulk(spectrum, prior), 400)
             on_grid = quadrature.log_posterior(spectrum, prior, grid)
         else:
-            assert self.solution is not None
-            fitted = self.solution.moved(
-                np.append(
-                    np.clip(fitted_log_lam, *model.log_lam_range), self.solution.point.position[len(fitted_log_lam) :]
-                )
+            assert isinstance(mode, FactoredMode)
+            log_lams, shapes = np.clip(fitted_log_lam, *model.log_lam_range), mode.point.position[len(fitted_log_lam) :]
+            fitted = mode.moved(np.append(log_lams, shapes)) or mode
+            table = factored_path(
+                as_factored(self.choice.mode), modes_along(fitted, penalty, np.clip(log_lam, low, high))
             )
-            fitted = fitted or self.solution
-            table = solution_path(self.pilot.solution, solutions_along(fitted, penalty, np.clip(log_lam, low, high)))
             spread = min(0.5, 2 / np.sqrt(len(model.half_points(penalty))))
             grid = grid_around(centre, spread, max(prior.support[0], low), max(prior.support[1], centre))[::5]
             scores = [
-                one.score("reml") if one else np.inf for one in solutions_along(fitted, penalty, np.minimum(grid, high))
+                one.score("reml") if one else np.inf for one in modes_along(fitted, penalty, np.minimum(grid, high))
             ]
             on_grid = prior(grid) - model.n / 2 * np.array(scores)
         total = np.trapezoid(np.exp(on_grid - on_grid.max()), grid)

@@ -7,7 +7,7 @@ MIGRATIONS, and run tests/storage/keep.py. The files of earlier versions stay in
 from collections.abc import Callable
 from typing import Any
 
-from bayes_smooth.algebra.arrow import Arrow, Factor
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.core.columns import Kind
@@ -19,23 +19,25 @@ from bayes_smooth.local import additive, backfitting, likelihood, polynomial, re
 from bayes_smooth.local.additive_smoother import AdditiveSmoother
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.lone_smoother import LoneSmoother
-from bayes_smooth.modes.solution import Influence
+from bayes_smooth.modes.factored import Influence
 from bayes_smooth.modes.spectrum import Spectrum
-from bayes_smooth.posterior import blend, priors, quadrature, types
+from bayes_smooth.posterior import draws, interface, mixture, nodes, priors
 from bayes_smooth.posterior.sampling import convergence
 from bayes_smooth.results.smoother import Part
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.results.training import NoRows
 from bayes_smooth.splines import basis, bspline, surfaces
+from bayes_smooth.storage.version_1 import FirstMixture, from_version_1
 from bayes_smooth.terms import layout, parametric, sources
+from bayes_smooth.terms.penalty import Penalty
 
-VERSION = 1
+VERSION = 2
 
 # MIGRATIONS[v] takes a record's name and fields in version v to those in version v + 1.
-MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]]] = {}
+MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]]] = {1: from_version_1}
 
 RECORDS: dict[str, tuple[type, str]] = {
-    "fit": (Fit, "schema smoother n dropped frame"),
+    "fit": (Fit, "schema smoother n dropped rows"),
     "schema": (schema.Schema, "formula family predictors weights_name mean_weight noise serial extras"),
     "formula": (formula.Formula, "text response smooths parametric random offsets intercept"),
     "expression": (expression.Expression, "label operation operands"),
@@ -59,17 +61,19 @@ RECORDS: dict[str, tuple[type, str]] = {
     # Spline fits.
     "spline_fit": (
         SplineSmoother,
-        "schema layout posterior method n deviance training converged sampling notes noise serial deviations",
+        "schema layout posterior method n deviance priors origin converged sampling notes noise serial deviations",
     ),
     "noise_curve": (NoiseCurve, "formula layout mean spread limits is_sampled converged"),
     "correlation": (Correlation, "number rho lower upper"),
-    "no_rows": (NoRows, "priors"),
+    "no_rows": (NoRows, "reason input sample"),
     "curve": (Part, "columns term derivative contrast"),
-    "normal_posterior": (types.Normal, "mean factor influence log_lam shape scale dof plug_in count seed"),
-    "mixture_posterior": (quadrature.Mixture, "spectrum penalty nodes weights scales dof prior plug_in count seed"),
-    "blended_posterior": (blend.Blend, "parts shares serial"),
-    "sampled_posterior": (types.Sampled, "draws gram penalties seed"),
-    "draws": (types.Draws, "coefficients log_lam shape serial"),
+    "mixture": (mixture.Mixture, "parts shares dof plug_in count seed known_shape serial"),
+    "first_mixture": (FirstMixture, "parts shares dof plug_in count seed known_shape serial sources"),
+    "diagonal_nodes": (nodes.DiagonalNodes, " ".join(nodes.DiagonalNodes._fields)),
+    "factored_node": (nodes.FactoredNode, "mean factor influence log_lam scale"),
+    "sampled_posterior": (draws.Draws, "draws gram penalty seed"),
+    "penalty": (Penalty, "diagonals"),
+    "draws": (interface.DrawTable, "coefficients log_lam shape serial"),
     "convergence": (convergence.Convergence, "sampler chains draws r_hat curve_ess lam_ess trouble"),
     "spectrum": (Spectrum, "seen roughness target half energy floor n free centre rotation"),
     "influence": (Influence, "inverse edf trace_of_square"),

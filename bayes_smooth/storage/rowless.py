@@ -7,7 +7,7 @@ from bayes_smooth.api.fit import Fit
 from bayes_smooth.results.curve import crossed_keys, difference_part, with_keys
 from bayes_smooth.results.smoother import Part
 from bayes_smooth.results.spline_smoother import SplineSmoother
-from bayes_smooth.results.training import NoRows
+from bayes_smooth.results.training import SAVED
 
 MOST_CONTRASTED = 10
 
@@ -28,6 +28,5 @@ def without_rows(fit: Fit) -> Fit:
             for keys in ([], crossed_keys(schema, part)):
                 if len((wider := with_keys(part, keys)).columns) > 1:
                     deviations[wider] = deviations[with_keys(mirrored, keys)] = smoother.largest_deviations(wider)
-    absent = NoRows(smoother.training.priors)
-    kept = replace(smoother, training=absent, deviations=deviations, notes=smoother.notes + fit.serious_findings)  # type: ignore[arg-type]
-    return replace(fit, smoother=kept, frame=absent)  # type: ignore[arg-type]
+    kept = replace(smoother, origin=SAVED, deviations=deviations, notes=smoother.notes + fit.serious_findings)
+    return replace(fit, smoother=kept, rows=SAVED)

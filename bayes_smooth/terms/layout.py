@@ -13,6 +13,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
+from bayes_smooth.terms.penalty import Penalty
 from bayes_smooth.terms.sources import Source, Spline, Tensor
 
 PARAMETRIC = "parametric"
@@ -94,22 +95,26 @@ class Layout:
         return tuple(term for term in self.terms for _ in term.penalties)
 
     @cached_property
-    def penalties(self) -> Array:
-        """A row for each penalty, so that the coefficients' precision is λ @ penalties, in units of 1 / σ²."""
+    def penalty(self) -> Penalty:
+        """The terms' penalties, over all the coefficients."""
         matrix, row = np.zeros((len(self.owners), sum(term.penalties.shape[1] for term in self.terms))), 0
         for term in self.terms:
             matrix[row : row + len(term.penalties), self.places[term.label]] = term.penalties
             row += len(term.penalties)
-        return matrix
+        return Penalty(matrix)
 
     @cached_property
     def unpenalized(self) -> Array:
-        return self.penalties.sum(0) == 0
+        return self.penalty.unpenalized
+
+    @property
+    def given_lam(self) -> Array:
+        """Each λ that the user has set, and NaN for the others."""
+        return np.array([value for term in self.terms for value in term.lam or [np.nan] * len(term.penalties)])
 
     def with_given(self, lam: Any) -> Array:
         """`lam` for each penalty, except where the user has set one."""
-        given = [value for term in self.terms for value in term.lam or [np.nan] * len(term.penalties)]
-        return np.where(np.isnan(given), lam, given)
+        return np.where(np.isnan(given := self.given_lam), lam, given)
 
     @property
     def has_free_lam(self) -> bool:
@@ -136,6 +141,10 @@ class Layout:
 
     def term(self, label: str) -> Term:
         return next(term for term in self.terms if term.label == label)
+
+    def entries_per_row(self, columns: Columns) -> int:
+        """The number of a row's raw entries that are kept, which is far less than the number of columns."""
+        return sum(term.entries(*some_rows(columns, 1, slice(1))).values.shape[1] for term in self.terms)
 
     def raw_design(self, columns: Columns, n: int) -> Design:
         width = sum(term.source.width for term in self.dense)

@@ -46,7 +46,7 @@ class Parametric:
     def entries(self, columns: Columns, n: int) -> Block:
         return Block(self.plain(columns, n).T @ self.mixing, self.width)
 
-    def rotation(self, gram: Any, centred: bool, backend: str) -> tuple[Array, Array]:
+    def rotation(self, gram: Any, centred: bool) -> tuple[Array, Array]:
         return np.eye(self.width), np.zeros((0, self.width))
 
 

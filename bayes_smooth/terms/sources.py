@@ -25,18 +25,18 @@ class Source(Protocol):
     def entries(self, columns: Columns, n: int) -> Block:
         """The entries of n rows that are not zero."""
 
-    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
         """From the raw columns' Gram matrix: a transform, and the diagonal of each penalty after it."""
 
 
-def rotate(penalty: Roughness, gram: Array, backend: str = "numpy") -> tuple[Array, Array, Array]:
+def rotate(penalty: Roughness, gram: Array) -> tuple[Array, Array, Array]:
     """`diagonalise`, with the penalty in the user's units. The first new column is constant, and the rest centred."""
-    transform, seen, roughness = run_stacked(backend, diagonalise, 3, gram, penalty.root, penalty.free, penalty.rest)
+    transform, seen, roughness = run_stacked(diagonalise, 3, gram, penalty.root, penalty.free, penalty.rest)
     return transform, seen, np.asarray(penalty.unit)[..., None] * roughness
 
 
-def _one_penalty(penalty: Roughness, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
-    transform, _, roughness = rotate(penalty, gram, backend)
+def _one_penalty(penalty: Roughness, gram: Array, centred: bool) -> tuple[Array, Array]:
+    transform, _, roughness = rotate(penalty, gram)
     return transform[:, int(centred) :], roughness[None, int(centred) :]
 
 
@@ -53,8 +53,8 @@ class Spline:
         first, values = self.basis.splines.local(self.variables[0].evaluate(columns), derivative)
         return Block(values, self.width, first, np.arange(values.shape[1]))
 
-    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
-        return _one_penalty(self.basis.penalty(), gram, centred, backend)
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
+        return _one_penalty(self.basis.penalty(), gram, centred)
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Plate:
         points = np.column_stack([variable.evaluate(columns) for variable in self.variables])
         return Block(self.plate.evaluate(points), self.width)
 
-    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
-        return _one_penalty(self.plate.penalty(), gram, centred, backend)
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
+        return _one_penalty(self.plate.penalty(), gram, centred)
 
 
 @dataclass(frozen=True)
@@ -89,12 +89,10 @@ class Tensor:
         margins = zip(self.variables, self.bases, strict=True)
         return reduce(Block.crossed, (Spline((variable,), basis).entries(columns, n) for variable, basis in margins))
 
-    def rotation(self, gram: Array, centred: bool, backend: str) -> tuple[Array, Array]:
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
         # Margins that are orthogonal under the integral, and diagonal in their penalty, make every penalty diagonal.
         roots = [basis.integral_root(0) for basis in self.bases]
-        margins = [
-            rotate(basis.penalty(), root.T @ root, backend) for basis, root in zip(self.bases, roots, strict=True)
-        ]
+        margins = [rotate(basis.penalty(), root.T @ root) for basis, root in zip(self.bases, roots, strict=True)]
         sizes = [seen * np.ptp(basis.splines.breaks) for basis, (_, seen, _) in zip(self.bases, margins, strict=True)]
         transform = reduce(np.kron, [margin[0] for margin in margins])
         penalties = np.array(
@@ -139,7 +137,7 @@ class Levels:
             level, values = np.maximum(level - 1, 0), values * (level > 0)
         return Block(values[:, None], self.width, level, np.arange(1))
 
-    def rotation(self, gram: Any, centred: bool, backend: str) -> tuple[Array, Array]:
+    def rotation(self, gram: Any, centred: bool) -> tuple[Array, Array]:
         return np.eye(self.width), self.penalties()
 
     def penalties(self) -> Array:

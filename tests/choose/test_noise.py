@@ -170,7 +170,7 @@ def test_adaptive_terms_work_beside_others_and_in_other_families():
 def test_the_sums_at_any_correlation_equal_those_of_the_whitened_rows(formula, gaps):
     data, rng = table(300), np.random.default_rng(0)
     data |= {"g": np.arange(300) // 10, "time": rng.choice(gaps, 300).cumsum(), "w": rng.uniform(0.5, 2, 300)}
-    serial = bs.fit(formula, data, method="reml", ar="time", weights="w").smoother.training.pilot.serial
+    serial = bs.fit(formula, data, method="reml", ar="time", weights="w").smoother.training.choice.serial
     for one in (serial, replace(serial, weights=rng.uniform(0.5, 2, 300))):
         for a in (-1.5, 0.0, 0.4, 4.0):
             quick, whole = one.summary_at(a), one.model_at(a)

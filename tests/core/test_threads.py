@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayes_smooth as bs
-from bayes_smooth.core.arrays import run
+from bayes_smooth.core.arrays import run, using_backend
 from bayes_smooth.core.threads import one_thread
 from tests.simulated import table
 
@@ -35,7 +35,7 @@ def test_jax_calls_from_several_threads_take_turns():
 
     inside = []
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda size: run("jax", kernel, np.zeros(size)), range(1, 5)))
+        found = list(pool.map(using_backend("jax")(lambda size: run(kernel, np.zeros(size))), range(1, 5)))
     assert [values.sum() for values in found] == [1, 2, 3, 4]
 
 

@@ -20,7 +20,7 @@ N = 3000
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     """So that a few thousand rows are more than are ever brought together."""
-    monkeypatch.setattr(survey, "SAMPLED_ROWS", 1000)
+    monkeypatch.setattr("bayes_smooth.core.thresholds.SAMPLED_ROWS", 1000)
     with dask.config.set(scheduler="synchronous"):
         yield
 

@@ -19,11 +19,16 @@ FORMULA = "y ~ s(a, k=7) + te(b, z, k=4) + f + (1|g)"
     ids=lambda family: family.name,
 )
 def test_newtons_derivatives_equal_autodiffs(family):
-    solution = bs.fit(FORMULA, table(150, family=family.name), family, "reml").smoother.training.solution
+    solution = bs.fit(FORMULA, table(150, family=family.name), family, "reml").smoother.training.inferred.mode
     model, count = solution.model, len(solution.log_lam)
     position = np.append(model.log_lam_range[1] - 18, solution.point.position[count:] + 0.2)
-    point, X = solution.point.moved(position), model.design.transposed_matrix().T
-    y, w, penalties, rough = model.frame.response, model.weights, model.layout.penalties, ~model.layout.unpenalized
+    point, X = solution.point.moved(position), model.sample.design.transposed_matrix().T
+    y, w, penalties, rough = (
+        model.frame.response,
+        model.sample.weights,
+        model.layout.penalty.diagonals,
+        ~model.layout.unpenalized,
+    )
 
     def criterion(position):
         """The definition, with dense matrices. Two Newton steps from the mode carry its first two derivatives."""
@@ -81,7 +86,7 @@ def test_a_factor_in_blocks_equals_dense_columns(formula, family, monkeypatch):
 def test_a_sparse_design_equals_a_dense_one():
     data = table(40_000, groups=3000)
     fit = bs.fit("y ~ s(a, k=40) + s(b, k=20) + f + (1|g)", data, method="reml")
-    assert not isinstance(fit.smoother.training.model.design.raw, np.ndarray)
+    assert not isinstance(fit.smoother.training.model.sample.design.raw, np.ndarray)
     assert_allclose(
         fit.predict({name: values[:9] for name, values in data.items()}).se ** 2, fit.leverage[:9] * fit.sigma**2
     )
@@ -98,7 +103,7 @@ def test_the_best_of_several_optima_is_found(seed):
         "c": c,
         "y": np.sin(7 * a) + 0.3 * np.sin(20 * c) + rng.normal(0, 0.5, 70),
     }
-    solution = bs.fit("y ~ s(a, k=12) + s(b, k=12) + s(c, k=12)", data, method="reml").smoother.training.solution
+    solution = bs.fit("y ~ s(a, k=12) + s(b, k=12) + s(c, k=12)", data, method="reml").smoother.training.inferred.mode
     low, high = solution.model.log_lam_range
     restarts = [
         solution.point.moved(high - rng.uniform(10, 28, 3)).descend(low, high, 1e-8)[0].value for _ in range(12)
@@ -206,9 +211,9 @@ class TestHardCases:
 def test_the_route_for_many_rows_ends_at_the_same_fit(family, monkeypatch):
     data, formula = table(32_000, family=family), "y ~ s(a, k=8) + s(b, k=8)"
     quick = bs.fit(formula, data, family, "reml")
-    monkeypatch.setattr("bayes_smooth.modes.likelihood.Likelihood.is_large", False)
+    monkeypatch.setattr("bayes_smooth.modes.likelihood.Likelihood.is_dear", False)
     monkeypatch.setattr("bayes_smooth.modes.likelihood.Likelihood.has_plenty", lambda *_: False)
-    monkeypatch.setattr("bayes_smooth.modes.scoring._SAMPLED", np.inf)
+    monkeypatch.setattr("bayes_smooth.core.thresholds.SAMPLED_START_PER_COEFFICIENT", np.inf)
     full, new = bs.fit(formula, data, family, "reml"), {name: values[:100] for name, values in data.items()}
     assert quick.converged
     assert (abs(quick.predict(new) - full.predict(new)).max(axis=1) / full.predict(new)["se"]).max() < 0.02

@@ -179,5 +179,5 @@ def test_directions_that_three_doses_cannot_see_stay_unseen_beside_other_terms(t
     data = {"x": dose, "z": np.tile([-1.0, 1], 45), "y": np.sin(1.5 * dose) + rng.normal(0, 0.5, 90)}
     new = {"x": [0.5], "z": [0.0]}
     alone, beside = (bs.fit(f"y ~ {term}{more}", data, sigma="constant") for more in ("", " + z"))
-    assert len(beside.smoother.training.pilot.spectrum.half) == 1
+    assert len(beside.smoother.training.choice.mode.spectrum.half) == 1
     assert_allclose(beside.predict(new)[["lower", "upper"]], alone.predict(new)[["lower", "upper"]], rtol=0.1)

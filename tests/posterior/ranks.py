@@ -49,7 +49,7 @@ def ranks(case, repeats, draws):
     rng, n, family, options = np.random.default_rng(0), case.n, as_family(case.family), dict(case.options)
     data = {"a": rng.uniform(size=n), "b": rng.uniform(size=n), "g": np.arange(n) % 30, "t": np.arange(n)}
     model = bs.fit(case.formula, data | {"y": rng.normal(size=n)}, method="reml").smoother.training.model
-    layout, X = model.layout, model.design.transposed_matrix().T
+    layout, X = model.layout, model.sample.design.transposed_matrix().T
     centres = np.log([model.half_points(at).sum() / n / 0.5 for at in range(len(layout.owners))])
     priors = {label: LogNormal(centre, 1.0) for label, centre in zip(layout.penalty_labels, centres, strict=True)}
     method = bs.NUTS(draws, priors, chains=1) if case.nuts else bs.Bayes(draws, priors)
@@ -58,7 +58,7 @@ def ranks(case, repeats, draws):
     found, warned = [], 0
     for seed in range(repeats):
         log_lam, shape, rho, tilt = rng.normal(centres), _shape(family, rng), rng.uniform(-1, 1), rng.normal(0, 1.5)
-        variances = family.dispersion(shape) / np.where(free, 1, np.exp(log_lam) @ layout.penalties)
+        variances = family.dispersion(shape) / np.where(free, 1, layout.penalty.precision(log_lam))
         eta = X @ rng.normal(0, np.where(free, spreads, np.sqrt(variances))) + (
             case.family in ("poisson", "negative_binomial")
         )

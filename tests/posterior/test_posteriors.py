@@ -196,7 +196,7 @@ def test_the_stand_in_for_the_shapes_gives_the_exact_samplers_posterior(noise, f
     data = table(2100, family=noise, groups=1)
     quick = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family)
     assert "Laplace mixture" in quick.summary()
-    monkeypatch.setattr(sampler, "_MANY_ROWS", np.inf)
+    monkeypatch.setattr("bayes_smooth.core.thresholds.ROWS_FOR_QUADRATIC", np.inf)
     exact = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family)
     ours, theirs = (np.quantile(fit.smoother.posterior.draws.shape, [0.1, 0.5, 0.7], axis=0) for fit in (quick, exact))
     assert abs((ours - theirs) / exact.smoother.posterior.draws.shape.std(0)).max() < 0.2

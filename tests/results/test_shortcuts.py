@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
-from bayes_smooth.results import shortcuts, spline_bands
+from bayes_smooth.results import shortcuts
 from tests.simulated import table, wave
 
 TWO = "y ~ s(a, k=10) + s(b, k=10)"
@@ -15,7 +15,7 @@ def gaps(fit, new, monkeypatch, **keywords):
     """In standard errors, for each column."""
     quick = fit.predict(new, **keywords)
     with monkeypatch.context() as patch:
-        patch.setattr(spline_bands, "_LARGE_FIT", np.inf)
+        patch.setattr("bayes_smooth.core.thresholds.ROWS_FOR_QUICK_BANDS", np.inf)
         full = fit.predict(new, **keywords)
     return abs(quick - full).div(full["se"], axis=0)
 

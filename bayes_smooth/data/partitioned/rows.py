@@ -1,50 +1,25 @@
-"""A frame and a model whose rows stay in their partitions."""
+"""The rows of a Dask frame, which stay in their partitions."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, NoReturn
+from typing import Any
 
-import numpy as np
-
-from bayes_smooth.algebra.design import Sums, transformed
-from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.data.frame import Frame, evaluated
+from bayes_smooth.core.tables import read_table
+from bayes_smooth.data.frame import Frame, evaluated, read_frame
 from bayes_smooth.data.partitioned.passes import added, folded
 from bayes_smooth.data.partitioned.survey import Surveyor
+from bayes_smooth.data.rows import Rows, Total
 from bayes_smooth.data.schema import Schema
-from bayes_smooth.formula.expression import Expression, some_rows
-from bayes_smooth.modes.building import rotated
-from bayes_smooth.modes.model import Model
-from bayes_smooth.results.training import NoRows
-from bayes_smooth.terms.layout import Layout
-from bayes_smooth.terms.planning import plan
+from bayes_smooth.families import Family
+from bayes_smooth.formula.calls import Formula
+from bayes_smooth.formula.expression import Expression
 
-# A partition is worked through in slices whose design has about this many entries.
+# A partition is worked through in slices that need about this many numbers.
 _ENTRIES = 1 << 22
-
-
-def refuse(*_: Any) -> NoReturn:
-    raise SmoothError(
-        "This needs all the training rows at once, and they are in partitions. "
-        "Fit a part that fits in memory, such as data.sample(frac=0.01).compute()."
-    )
-
-
-@dataclass(frozen=True)
-class Elsewhere(NoRows):
-    """Stands for whatever has a value in every row. `input` is the Dask frame, which can still be predicted."""
-
-    input: Any
-
-    __array__ = __len__ = __getitem__ = refuse
-
-    def __getattr__(self, name: str) -> Any:
-        return object.__getattribute__(self, name) if name.startswith("_") else refuse()
 
 
 @dataclass(frozen=True)
@@ -54,9 +29,10 @@ class Reader:
     surveyor: Surveyor
     schema: Schema
     labels: Kind | None
-    noise: NoiseCurve | None = None
+    variances: Callable[[Frame], Array] | None = None
 
     def summed(self, work: Callable[[Frame], Any], size: int, table: Any, _: int) -> tuple[int, Any]:
+        """The number of usable rows in one partition, and the sum of `work` on `size` of them at a time."""
         given, kept = self.surveyor.usable(table)
         n = int(kept.sum())
         slices = (
@@ -66,89 +42,60 @@ class Reader:
         return n, reduce(added, (work(self._frame(some)) for some in slices), None)
 
     def _frame(self, given: dict[str, Column]) -> Frame:
-        schema, rows = self.schema, self.schema.read(given)
-        response: Any = schema.formula.response
+        schema, points = self.schema, self.schema.read(given)
+        response = schema.formula.response
+        assert response is not None
         target, name = evaluated(response, given), response.label
-        y = target.like(self.labels, name) if self.labels else schema.family.read(target, name, rows.weights)
-        return Frame(schema, rows, y, rows)
+        y = target.like(self.labels, name) if self.labels else schema.family.read(target, name, points.weights)
+        frame = Frame(schema, points, y, points)
+        return frame if self.variances is None else frame.with_variances(self.variances)
 
 
-def with_noise(frame: Frame, noise: NoiseCurve | None) -> Frame:
-    if noise is None:
-        return frame
-    return replace(frame, used=replace(frame.used, weights=frame.weights / noise.variances(frame.columns, frame.n)))
+@dataclass(frozen=True)
+class Partitions:
+    """`Rows` in the delayed `parts` of a Dask frame. `passes` gains an entry each time that they are read."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class PartitionedFrame(Frame):
-    """`n` counts all the rows, but the `columns` are only the `sample`'s, and there is no `response` to be had.
-
-    `mean` is the response's, once a model has been built. The next of `passes` is the number made so far.
-    """
-
+    schema: Schema
+    n: int
     sample: Frame
     parts: list[Any]
     reader: Reader
-    count: int
     distinct: dict[tuple[Expression, ...], Array]
-    mean: float = np.nan
-    passes: Iterator[int] = field(default_factory=lambda: iter(range(1, sys.maxsize)))
-
-    @property
-    def n(self) -> int:
-        return self.count
-
-    @property
-    def location(self) -> float:
-        return self.mean
+    passes: list[int] = field(default_factory=list)
 
     def values(self, *variables: Expression) -> Array:
         return self.distinct[variables] if variables in self.distinct else self.sample.values(*variables)
 
-    def summed(self, work: Callable[[Frame], Any], layout: Layout) -> Any:
-        """One pass."""
-        width = sum(term.entries(*some_rows(self.columns, 1, slice(1))).values.shape[1] for term in layout.terms)
+    def summed(self, work: Callable[[Frame], Total], width: int) -> Total:
         n, total = folded(self.parts, partial(self.reader.summed, work, _ENTRIES // (width + 8)), added)
         if n != self.n:
             raise SmoothError(
                 f"The data had {self.n:,} usable rows in one pass and {n:,} in another. "
                 "Write them to Parquet or persist() them, and leave them unchanged during the fit."
             )
-        next(self.passes)
+        self.passes.append(n)
         return total
 
-
-class PartitionedModel(Model):
-    frame: PartitionedFrame
-    weights = offset = design = property(refuse)  # type: ignore[assignment]
-    predictor = refuse  # type: ignore[assignment]
-
-    def summed(self, work: Callable[[Model], Any]) -> Any:
-        layout, noise = self.layout, self.frame.reader.noise
-        return self.frame.summed(lambda rows: work(on_rows(with_noise(rows, noise), layout, None)), layout)
+    def with_variances(self, variances: Callable[[Frame], Array]) -> "Partitions":
+        reader = replace(self.reader, variances=variances)
+        return replace(self, sample=self.sample.with_variances(variances), reader=reader)
 
 
-def on_rows(frame: Frame, layout: Layout, sums: Any) -> Model:
-    return Model(frame, layout, sums, {}, {})
-
-
-def build_model(frame: PartitionedFrame, sizes: dict[int, int], share: float, backend: str) -> PartitionedModel:
-    """As `building.build_model`, in one pass. Terms are centred under the prior weights, whatever the noise."""
-    layout, open_sizes, positions = plan(frame, sizes, share)
-    schema, sample, noise = frame.schema, frame.sample, frame.reader.noise
-    level = np.average(sample.response - schema.offset(sample.columns), weights=sample.weights)
-    level *= schema.formula.intercept
-
-    def raw_sums(rows: Frame) -> tuple[Any, ...]:
-        design, weights = layout.raw_design(rows.columns, rows.n), with_noise(rows, noise).weights
-        y, even = rows.response - schema.offset(rows.columns) - level, design.gram(rows.weights)
-        gram = even if noise is None else design.gram(weights)
-        return even, gram, design.transpose_times(weights * y), weights @ y**2, rows.weights @ rows.response
-
-    even, gram, cross, total, response = frame.summed(raw_sums, layout)
-    turned, _ = rotated(layout, even, schema.formula.intercept, backend)
-    transform = turned.transform
-    cross = np.append(cross[: len(transform)] @ transform, cross[len(transform) :])
-    sums = Sums(transformed(gram, transform), cross, total, level * (np.arange(len(cross)) == 0))
-    frame = replace(frame, mean=response / (frame.n * schema.mean_weight))
-    return PartitionedModel(frame, turned, sums, open_sizes, positions)
+def read_partitions(formula: Formula, data: Any, family: Family, weights: str | None, seed: int) -> tuple[Rows, int]:
+    """The usable rows, after one pass, and the number dropped. If the sample has them all, it is returned itself."""
+    surveyor = Surveyor(formula, weights, seed)
+    read_table(data._meta, surveyor.names)
+    parts = data[[key for key in data.columns if str(key) in surveyor.names]].to_delayed()
+    found = folded(parts, surveyor.survey, surveyor.merged)
+    if not found.n:
+        raise SmoothError("The data have no row without a missing value or a zero weight. Check the columns.")
+    sample, dropped = read_frame(formula, found.sample, family, weights), found.rows - found.n
+    if found.n == sample.n:
+        return sample, dropped
+    schema = replace(sample.schema, mean_weight=found.weight / found.n)
+    assert schema.formula.response is not None
+    response = evaluated(schema.formula.response, surveyor.usable(found.sample)[0])
+    is_text = any(isinstance(level, str) for level in response.kind.levels)
+    reader = Reader(surveyor, schema, response.as_factor().kind if is_text else None)
+    distinct = {variable: one.values() for variable, one in found.distinct.items()}
+    return Partitions(schema, found.n, replace(sample, schema=schema), parts, reader, distinct, [found.n]), dropped

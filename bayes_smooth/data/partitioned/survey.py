@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError
@@ -14,7 +15,7 @@ from bayes_smooth.data.partitioned.distinct import SCRAMBLE, Distinct
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Expression
 
-SAMPLED_ROWS, MOST_LEVELS, _ROWS_PER_LEVEL = 100_000, 100_000, 5
+MOST_LEVELS, _ROWS_PER_LEVEL = 100_000, 5
 
 
 class Survey(NamedTuple):
@@ -75,7 +76,7 @@ class Surveyor:
         """The rows with the least lots, the extremes of columns and plain terms, and a few in each cell of factors."""
         import pandas as pd
 
-        formula, last = self.formula, min(SAMPLED_ROWS, len(lots)) - 1
+        formula, last = self.formula, min(thresholds.SAMPLED_ROWS, len(lots)) - 1
         chosen = lots <= np.partition(lots, last)[last]
 
         def is_factor(one: Expression | None) -> bool:

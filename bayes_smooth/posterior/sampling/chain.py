@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Factor
+from bayes_smooth.algebra.arrowhead import Factor
 from bayes_smooth.algebra.design import Design, Sums
 from bayes_smooth.core.arrays import Array, namespace, repeat, scan
 from bayes_smooth.families import Family
 from bayes_smooth.modes.restricted import log_det_ratio, misfit
 from bayes_smooth.posterior.sampling.transport import Transport
+from bayes_smooth.terms.penalty import Penalty
 
 
-class Rows(NamedTuple):
+class PaddedRows(NamedTuple):
     """The data. Rows with `counted` zero are padding, which lets JAX reuse its compiled code."""
 
     design: Design
@@ -29,7 +30,7 @@ class Rows(NamedTuple):
     counted: Array
 
 
-class Stack(NamedTuple):
+class SerialSums(NamedTuple):
     """Least squares at even steps of the last coordinate, with what whitening adds to each log-likelihood."""
 
     nodes: Array
@@ -55,7 +56,7 @@ class Target(NamedTuple):
 
     sums: Sums
     dof: Any
-    penalties: Array
+    penalty: Penalty
     low: Array
     high: Array
     scaled: Array
@@ -86,7 +87,7 @@ class State(NamedTuple):
     slope: Array
 
 
-class Noise(NamedTuple):
+class Randomness(NamedTuple):
     """One iteration's random numbers. A coordinate of the normal position retains the share `keep` of itself."""
 
     z: Array
@@ -99,11 +100,11 @@ class Noise(NamedTuple):
 
 def condition(target: Target, family: Family, position: Array) -> tuple[Factor, Array, Array, Array]:
     """K, the whitened mean, the penalized RSS and the log marginal likelihood, at each log λ and shape."""
-    xp, count = namespace(position), len(target.penalties)
+    xp, count = namespace(position), target.penalty.lam_count
     log_lam = xp.minimum(xp.maximum(position[..., :count], target.low), target.high)
     if family.has_dispersion and not family.is_least_squares:
         log_lam = log_lam - 2 * target.scaled * position[..., count, None]
-    precision = xp.exp(log_lam) @ target.penalties
+    precision = target.penalty.precision(log_lam)
     sums, log_jacobian = (target.sums, 0.0) if target.stack is None else target.stack.at(position[..., -1])
     factor, whitened, rss = sums.penalized(precision)
     if target.dof is not None:
@@ -134,11 +135,13 @@ def _state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
     return _with_z(target, family, given, z) if target.rows is not None else State(given, z, z, 0 * rss, z)
 
 
-def advance(target: Target, normal: Array, z: Array, noise: Noise, steps: Array, family: Family) -> tuple[Array, ...]:
+def advance(
+    target: Target, normal: Array, z: Array, noise: Randomness, steps: Array, family: Family
+) -> tuple[Array, ...]:
     """Iterate once for each row of `noise`: the last `normal` and z, then a `sampler.Segment`'s first five."""
     xp = namespace(noise.z)
 
-    def iterate(state: State, noise: Noise) -> tuple[State, tuple[Array, ...]]:
+    def iterate(state: State, noise: Randomness) -> tuple[State, tuple[Array, ...]]:
         # This proposal keeps the standard normal distribution, so only the weights enter the ratio.
         normal = noise.keep * state.given.normal + xp.sqrt(1 - noise.keep**2) * noise.normal
         trial = _state_at(target, family, normal, state.z)
@@ -185,7 +188,7 @@ def _trajectory(
 
 
 def _shape(target: Target, position: Array) -> Array:
-    return position[..., len(target.penalties) :].T[..., None]
+    return position[..., target.penalty.lam_count :].T[..., None]
 
 
 def _choose(first: Array, one: Any, other: Any) -> Any:

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
+from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.sampling.diagnostics import health
-from bayes_smooth.posterior.types import Draws
 
 MOST_R_HAT, CURVE_ESS, LAM_ESS = 1.01, 1000, 400
 
@@ -44,22 +44,21 @@ class Monitor:
     levels: Array
     hyper_names: list[str]
 
-    def judge(self, draws: Draws, chains: int, sampler: str) -> Convergence:
+    def judge(self, draws: DrawTable, chains: int, sampler: str) -> Convergence:
         """With few draws, a quarter and a tenth of them must be effective."""
         hyper = np.column_stack([part for part in draws[1:] if part is not None])
+        varying = np.flatnonzero(np.ptp(hyper, axis=0) > 0)
         curves = self.rows @ draws.coefficients[:, : self.rows.shape[1]].T
-        values = np.vstack([curves, draws.coefficients[:, self.levels].T, hyper.T])
-        # A fixed λ is constant, and so is a curve at a point where its columns vanish.
-        varying = np.flatnonzero(np.ptp(values, axis=1) > 0)
-        values, count, split = values[varying], values.shape[1], int((varying < len(self.names)).sum())
+        values = np.vstack([curves, draws.coefficients[:, self.levels].T, hyper.T[varying]])
+        count, split = values.shape[1], len(self.names)
         found = health(values.reshape(len(values), chains, -1))
         ess = np.minimum(found.bulk, found.tail)
         needed = np.where(np.arange(len(ess)) < split, min(CURVE_ESS, count / 4), min(LAM_ESS, count / 10))
         # In short chains R-hat exceeds 1.01 by chance alone.
         shortfall = np.maximum(needed / ess, (found.r_hat - 1) / max(MOST_R_HAT - 1, 30 / count))
-        worst, names = int(shortfall.argmax()), [(self.names + self.hyper_names)[at] for at in varying]
+        worst, names = int(shortfall.argmax()), self.names + [self.hyper_names[at] for at in varying]
         trouble = f"{names[worst]} has R-hat {found.r_hat[worst]:.3f} and {ess[worst]:,.0f} effective draws"
-        least = float(ess[:split].min(initial=np.inf)), float(ess[split:].min(initial=np.inf))
+        least = float(ess[:split].min()), float(ess[split:].min(initial=np.inf))
         return Convergence(
             sampler, chains, count, float(found.r_hat.max()), *least, "" if shortfall[worst] <= 1 else trouble
         )
@@ -76,11 +75,13 @@ def monitor_for(model: Model) -> Monitor:
         own = own[:: len(own) // 5000 + 1]
         x = term.source.variables[0].evaluate(frame.columns)[own]
         chosen = own[[abs(x - value).argmin() for value in np.linspace(x.min(), x.max(), 7)]]
-        rows.append(layout.part(term, {key: values[chosen] for key, values in frame.columns.items()}, len(chosen)))
-        names += [term.label] * len(chosen)
+        points = layout.part(term, {key: values[chosen] for key, values in frame.columns.items()}, len(chosen))
+        # Where a term's columns vanish, as a random slope's do at zero, it is the same in every draw.
+        rows.append(points[points.any(1)])
+        names += [term.label] * len(rows[-1])
     levels = np.zeros(0, int)
     if layout.grouped:
-        levels = np.linspace(width, layout.penalties.shape[1] - 1, 8).astype(int)
+        levels = np.linspace(width, layout.penalty.size - 1, 8).astype(int)
         names += [layout.grouped[0].label] * len(levels)
     hyper_names = [f"λ of {label}" for label in layout.penalty_labels] + [shape.name for shape in model.family.shapes]
     return Monitor(names, np.vstack(rows), levels, [*hyper_names, "ρ"])

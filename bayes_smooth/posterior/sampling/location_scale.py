@@ -9,31 +9,33 @@ from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.data.series import combination
 from bayes_smooth.families.location_scale import LocationScale
+from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.likelihood import Likelihood
-from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.observations import Observations
+from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.priors import LOG_SIGMA, Prior, default_prior
 from bayes_smooth.posterior.sampling.convergence import Monitor, monitor_for
 from bayes_smooth.posterior.sampling.start import Start, smoothness_of
-from bayes_smooth.posterior.types import Draws
+from bayes_smooth.terms.penalty import Penalty
 
 _ROWS = 2000
 
 
-def joint_start(pilot: Pilot, priors: tuple[Prior, ...]) -> Start:
+def joint_start(mode: FactoredMode, noise: NoiseFit, priors: tuple[Prior, ...]) -> Start:
     """The noise's coefficients follow the mean's dense ones. Its intercept is left out, since σ plays that part."""
-    noise: NoiseFit = pilot.noise
-    solution, model, own = pilot.solution, pilot.model, noise.model
-    scale, rows = own.design, np.arange(model.n).repeat(2)
+    model, own = mode.model, noise.model
+    scale, twice = own.sample.design, np.arange(model.n).repeat(2)
     scale = scale._replace(transform=scale.transform[:, 1:])
-    width, added = model.design.width, scale.width
+    width, added = model.sample.design.width, scale.width
     mean, scale = (
-        design.combined(combination(model.n, [rows], [np.tile(turn, model.n)]))
-        for design, turn in ((model.design, [1.0, 0.0]), (scale, [0.0, 1.0]))
+        design.combined(combination(model.n, [twice], [np.tile(turn, model.n)]))
+        for design, turn in ((model.sample.design, [1.0, 0.0]), (scale, [0.0, 1.0]))
     )
-    offset = np.column_stack([model.offset + np.zeros(model.n), np.full(model.n, noise.curve.mean[0])]).ravel()
+    offset = np.column_stack([model.sample.offset + np.zeros(model.n), np.full(model.n, noise.curve.mean[0])]).ravel()
     family = LocationScale(base=model.family)
-    likelihood = Likelihood(
-        family, mean.beside(scale), model.frame.response.repeat(2), noise.even.weights.repeat(2), offset
+    rows = Observations(
+        family, mean.beside(scale), model.frame.response.repeat(2), noise.even.sample.weights.repeat(2), offset
     )
 
     def widened(rows: Array, values: Array | float = 0.0) -> Array:
@@ -43,9 +45,9 @@ def joint_start(pilot: Pilot, priors: tuple[Prior, ...]) -> Start:
         return np.pad(rows[:, 1:], ((0, 0), (width, size - width)))
 
     own_priors = tuple(default_prior(own, at, LOG_SIGMA) for at in range(len(noise.log_lam)))
-    smoothness = smoothness_of(model, solution.log_lam, priors, True)
+    smoothness = smoothness_of(model, mode.log_lam, priors, True)
     smoothness += smoothness_of(own, noise.log_lam, own_priors, False)
-    penalties = np.vstack([widened(model.layout.penalties), placed(own.layout.penalties, len(solution.coefficients))])
+    penalties = [widened(model.layout.penalty.diagonals), placed(own.layout.penalty.diagonals, len(mode.coefficients))]
     first, second = monitor_for(model), monitor_for(own)
     monitor = Monitor(
         [f"the noise's {name}" for name in second.names[1:]] + first.names,
@@ -53,15 +55,16 @@ def joint_start(pilot: Pilot, priors: tuple[Prior, ...]) -> Start:
         first.levels + added,
         [*first.hyper_names[: len(priors)], *["λ of the noise"] * len(own_priors), *first.hyper_names[len(priors) :]],
     )
-    coefficients = widened(solution.coefficients, noise.curve.mean[1:])
-    shape = np.append(math.log(pilot.dispersion) / 2, solution.shape[1:])
-    return Start.linearised(likelihood, coefficients, shape, solution.edf, penalties, smoothness, monitor)
+    coefficients = widened(mode.coefficients, noise.curve.mean[1:])
+    shape = np.append(math.log(mode.dispersion()) / 2, mode.shape[1:])
+    return Start.linearised(
+        Likelihood(rows).at(coefficients, shape), mode.edf, Penalty(np.vstack(penalties)), smoothness, monitor
+    )
 
 
-def separated(pilot: Pilot, draws: Draws) -> tuple[Draws, NoiseCurve]:
+def separated(model: Model, noise: NoiseFit, draws: DrawTable) -> tuple[DrawTable, NoiseCurve]:
     """The mean's draws, with σ as the noise's root mean square, and the noise curve relative to it."""
-    noise: NoiseFit = pilot.noise
-    width, count, design = pilot.model.layout.transform.shape[1], len(draws.shape), noise.model.design
+    width, count, design = model.layout.transform.shape[1], len(draws.shape), noise.model.sample.design
     own = slice(width, width + len(noise.curve.mean) - 1)
     coefficients = np.column_stack([np.full(count, noise.curve.mean[0]), draws.coefficients[:, own]])
     # A draw's level is the mean curve's times a ratio, for which rows at even ranks of that curve stand for all.
@@ -84,6 +87,6 @@ def separated(pilot: Pilot, draws: Draws) -> tuple[Draws, NoiseCurve]:
         is_sampled=True,
         converged=True,
     )
-    return Draws(
-        np.delete(draws.coefficients, own, axis=1), draws.log_lam[:, : len(pilot.model.layout.owners)], shape
+    return DrawTable(
+        np.delete(draws.coefficients, own, axis=1), draws.log_lam[:, : len(model.layout.owners)], shape
     ), curve

@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Sums
-from bayes_smooth.core.arrays import Array, namespace, run, special
+from bayes_smooth.core.arrays import Array, namespace, run, special, using_backend
 from bayes_smooth.core.forks import jax_access
 from bayes_smooth.families import Family, Gaussian
 from bayes_smooth.modes.restricted import misfit
 from bayes_smooth.modes.spectrum import Spectrum
-from bayes_smooth.posterior.blend import Blend
-from bayes_smooth.posterior.quadrature import Mixture
+from bayes_smooth.posterior.interface import DrawTable
+from bayes_smooth.posterior.one_lam import Average
 from bayes_smooth.posterior.sampling.chain import Target, condition, remainder
 from bayes_smooth.posterior.sampling.convergence import Convergence, Monitor
 from bayes_smooth.posterior.sampling.problem import Problem, problem_for
 from bayes_smooth.posterior.sampling.start import Smoothness, Start
-from bayes_smooth.posterior.types import Draws
+from bayes_smooth.terms.penalty import Penalty
 
 _WARM_UP, _SEGMENT, _MOST_THINNING = 500, 125, 8
 
 
-def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Convergence]:
+def sample(start: Start, count: int, chains: int, seed: int) -> tuple[DrawTable, Convergence]:
     """`count` draws. The run is repeated with smaller steps if it diverges, and for longer if it has not mixed."""
     from tqdm import tqdm
 
@@ -52,21 +52,22 @@ def sample(start: Start, count: int, chains: int, seed: int) -> tuple[Draws, Con
 
 
 def sample_parts(
-    posterior: Mixture | Blend, usual: Spectrum, monitor: Monitor, chains: int
-) -> tuple[Draws, Convergence]:
+    average: Average, usual: Spectrum, monitor: Monitor, count: int, chains: int, seed: int
+) -> tuple[DrawTable, Convergence]:
     """NUTS cannot move between penalties, so it samples under each in turn, for that penalty's share of the draws.
 
     Each λ is reported as the one that gives the `usual` penalty the same edf.
     """
-    parts, shares = (posterior.parts, posterior.shares) if isinstance(posterior, Blend) else ((posterior,), np.ones(1))
-    count, rng, found, troubles = parts[0].count, np.random.default_rng(posterior.seed), [], []
+    parts, shares, rng, found, troubles = average.integrals, average.shares, np.random.default_rng(seed), [], []
     lengths = np.diff(np.round(shares.cumsum() * -(-count // chains)), prepend=0).astype(int)
     for part, length in (pair for pair in zip(parts, lengths, strict=True) if pair[1]):
         spectrum, (low, high) = part.spectrum, part.spectrum.grid()[[0, -1]]
         sums = Sums(Arrow(np.diag(spectrum.seen)), 0 * spectrum.seen, np.float64(spectrum.floor), spectrum.target)
-        smoothness = Smoothness(float(part.weights @ part.nodes), part.prior, low - 10, high, len(spectrum.half), False)
+        smoothness = Smoothness(
+            float(part.weights @ part.log_lam), part.prior, low - 10, high, len(spectrum.half), False
+        )
         own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
-        start = Start(Gaussian(), None, sums, part.dof, spectrum.roughness[None], (smoothness,), own)
+        start = Start(Gaussian(), None, sums, average.dof, Penalty(spectrum.roughness[None]), (smoothness,), own)
         draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))
         log_lam = draws.log_lam[:, 0]
         if spectrum is not usual:
@@ -78,10 +79,11 @@ def sample_parts(
     # The parts take turns at random, and each keeps the order of its own draws.
     order = rng.permutation(np.arange(len(lengths)).repeat(lengths)).argsort(kind="stable").argsort()
     pooled = [np.concatenate(np.concatenate(column, axis=1)[:, order]) for column in zip(*found, strict=True)]
-    verdict = replace(monitor.judge(Draws(*pooled), chains, "NUTS"), draws=count, trouble=max(troubles, key=len))
-    return Draws(*(column[:count] for column in pooled)), verdict
+    verdict = replace(monitor.judge(DrawTable(*pooled), chains, "NUTS"), draws=count, trouble=max(troubles, key=len))
+    return DrawTable(*(column[:count] for column in pooled)), verdict
 
 
+@using_backend("jax")
 def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:
     guess = problem.guess
     grids = np.array([np.linspace(grid[0], grid[-1], 8001) for grid in guess.grids]).reshape(-1, 8001)
@@ -96,10 +98,10 @@ def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Gene
     if problem.start.family.is_least_squares:
         initial["noise"] = rng.uniform(-1, 1, ())
     arguments, options = (problem.target, ranges, np.float64(acceptance)), {"family": problem.start.family}
-    state = run("jax", _begin, *arguments, initial, rng.integers(2**31, size=2, dtype=np.uint32), **options)
+    state = run(_begin, *arguments, initial, rng.integers(2**31, size=2, dtype=np.uint32), **options)
     parts = []
     for _ in range(math.ceil((_WARM_UP + length) / _SEGMENT)):
-        state, output = run("jax", _advance, *arguments, state, **options)
+        state, output = run(_advance, *arguments, state, **options)
         parts.append(output)
         progress.update(_SEGMENT)
     return [np.concatenate(column)[_WARM_UP : _WARM_UP + length] for column in zip(*parts, strict=True)]

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.modes.likelihood import Likelihood
+from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.restricted import Restricted
-from bayes_smooth.posterior.sampling.chain import Rows, Target
+from bayes_smooth.posterior.sampling.chain import PaddedRows, Target
 from bayes_smooth.posterior.sampling.quadratic import linearise, over_rows
 from bayes_smooth.posterior.sampling.start import Start
 from bayes_smooth.posterior.sampling.transport import Guess, defended, grid_around, normalised
@@ -31,7 +33,7 @@ class Problem:
         dof = None if start.dof is None else np.float64(start.dof)
         low, high, scaled = _limits(start)
         parts = self.guess.transport, rows, None if self.exact else start.stand_in, start.stack
-        return Target(start.sums, dof, start.penalties, low, high, scaled, *parts)
+        return Target(start.sums, dof, start.penalty, low, high, scaled, *parts)
 
     def relinearised(self, coefficients: Array, positions: Array) -> "Problem":
         """With the quadratic that suits these draws on average. It fits a skewed posterior better than the mode's."""
@@ -47,10 +49,10 @@ class Problem:
         likelihood, shapes = self.start.likelihood, positions[:, len(self.start.smoothness) :].T
         assert likelihood is not None
 
-        def loss(some: Likelihood, eta: Array) -> Array:
+        def loss(some: Observations, eta: Array) -> Array:
             return some.family.loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
 
-        def total(rows: Likelihood) -> Any:
+        def total(rows: Observations) -> Any:
             return sum(over_rows(rows, coefficients, loss)) + (rows.normaliser(shapes[..., None]) if len(shapes) else 0)
 
         with np.errstate(all="ignore"):
@@ -67,7 +69,7 @@ def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Probl
     guesses: dict[int, tuple[Any, Any, Any]] = {}
     for _ in range(3):
         # A λ on the plateau would leave nothing of the data in the profile's low-rank update.
-        here = Restricted.at(start.sums, start.penalties, start.dof, np.clip(position[:count], low, high - 8) - shifts)
+        here = Restricted.at(start.sums, start.penalty, start.dof, np.clip(position[:count], low, high - 8) - shifts)
         for at, (_, prior, _, _, size, _) in enumerate(start.smoothness):
             if prior is not None:
                 bottom, top = max(prior.support[0], low[at] - 15), prior.support[1]
@@ -90,11 +92,16 @@ def _limits(start: Start) -> Array:
     return np.array([(one.low, one.high, one.is_over_dispersion) for one in start.smoothness]).reshape(-1, 3).T
 
 
-def _padded(likelihood: Likelihood) -> Rows:
+def _padded(likelihood: Likelihood) -> PaddedRows:
     """Row counts are rounded up to four sizes in each doubling."""
-    n = len(likelihood.y)
+    if likelihood.partitioned is not None:
+        raise SmoothError(
+            "The posterior is too far from normal to be sampled from sums, as when groups have few rows or events. "
+            'Use method="reml", or fit a part that fits in memory.'
+        )
+    sample, n = likelihood.sample, likelihood.n
     step = max(32, 2 ** (n.bit_length() - 3))
     rows = np.arange(-(-n // step) * step)
-    chosen, offset = rows % n, np.broadcast_to(likelihood.offset, n)
-    design = likelihood.design.dense().rows(chosen)
-    return Rows(design, likelihood.y[chosen], likelihood.weights[chosen], offset[chosen], (rows < n).astype(float))
+    chosen, offset = rows % n, np.broadcast_to(sample.offset, n)
+    design = sample.design.dense().rows(chosen)
+    return PaddedRows(design, sample.y[chosen], sample.weights[chosen], offset[chosen], (rows < n).astype(float))

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.modes.likelihood import Likelihood
+from bayes_smooth.modes.observations import Observations
 
 
 def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float = 1) -> Sums:
@@ -21,8 +22,8 @@ def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power:
     return likelihood.summed(partial(_linearised, coefficients=coefficients, shapes=shapes, power=power))
 
 
-def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float) -> Sums:
-    def expansion(some: Likelihood, eta: Array) -> Array:
+def _linearised(observations: Observations, coefficients: Array, shapes: Array, power: float) -> Sums:
+    def expansion(some: Observations, eta: Array) -> Array:
         with np.errstate(all="ignore"):
             _, slope, curvature = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
         if np.isinf(curvature).any():
@@ -36,7 +37,10 @@ def _linearised(likelihood: Likelihood, coefficients: Array, shapes: Array, powe
         safe = np.maximum(observed, slope**2 / 2 if some.family.is_robust else 0)
         return np.array([observed, safe, eta.mean(0) - some.offset, slope])
 
-    design, (observed, safe, eta, slope) = likelihood.design, np.hstack(over_rows(likelihood, coefficients, expansion))
+    design, (observed, safe, eta, slope) = (
+        observations.design,
+        np.hstack(over_rows(observations, coefficients, expansion)),
+    )
     # Among many rows, those that curve the wrong way are outweighed, and belong in the Hessian as they are.
     is_outweighed = design.n > 50 * coefficients.shape[1] and (observed < safe).any()
     weights = observed if is_outweighed and _is_definite(design.gram(observed - safe / 4)) else safe
@@ -56,11 +60,11 @@ def _is_definite(gram: Arrow) -> bool:
         return False
 
 
-def over_rows(likelihood: Likelihood, coefficients: Array, work: Callable[[Likelihood, Array], Any]) -> list[Any]:
+def over_rows(observations: Observations, coefficients: Array, work: Callable[[Observations, Array], Any]) -> list[Any]:
     """`work` on each slice of the rows, given their η for each draw."""
 
     def one(rows: slice) -> Any:
-        some = likelihood.rows(rows)
+        some = observations.rows(rows)
         return work(some, np.ascontiguousarray(some.predictor(coefficients)))
 
-    return list(in_parallel(one, chunks(len(likelihood.y), len(coefficients) // 4)))
+    return list(in_parallel(one, chunks(len(observations.y), len(coefficients) // 4)))

@@ -1,23 +1,25 @@
 """Runs the collapsed sampler: tunes it, then draws until the diagnostics pass."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, compiles, run
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array, is_compiling, preferring_jax, run
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.posterior.sampling.chain import Noise, advance
+from bayes_smooth.posterior.interface import CHAINS, DrawTable
+from bayes_smooth.posterior.sampling.chain import Randomness, advance
 from bayes_smooth.posterior.sampling.convergence import Convergence
 from bayes_smooth.posterior.sampling.problem import Problem, problem_for
 from bayes_smooth.posterior.sampling.start import Start
-from bayes_smooth.posterior.types import CHAINS, Draws
 
-# From this many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
+# With many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
 # over so many draws is below the limit. That is an effective share of exp(−variance). The mode's quadratic must pass
 # easily, and the more so on few draws. One that has been fitted to the draws gets a longer check.
-_MANY_ROWS, _CHECKS = 2000, (((16, 0.004), (48, 0.02)), ((128, 0.1),))
+_CHECKS = (((16, 0.004), (48, 0.02)), ((128, 0.1),))
 _MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
 _SEGMENT, _BATCH_ENTRIES = 125, 2**17
 
@@ -50,8 +52,8 @@ class Chains:
     start and do not mix leave their chain apart from the others, so R-hat still shows it (Margossian et al. 2024).
     """
 
-    def __init__(self, problem: Problem, rng: np.random.Generator, backend: str, progress: Any) -> None:
-        self.rng, self.backend, self.progress = rng, backend, progress
+    def __init__(self, problem: Problem, rng: np.random.Generator, progress: Any) -> None:
+        self.rng, self.progress = rng, progress
         self.steps, self.fresh_share = 3, 0.8
         self.restart(problem)
 
@@ -96,20 +98,19 @@ class Chains:
             angle,
             rng.chisquare(target.dof or 1, shape),
         )
-        backend = self.backend if self.backend != "auto" else "numpy" if target.rows is None else "jax"
-        # JAX would compile again for another number of lanes.
-        width, generators = CHAINS if compiles(backend) else self.batch, rng.spawn(lanes)
+        generators = rng.spawn(lanes)
 
         @np.errstate(all="ignore")
-        def advanced(first: int) -> tuple[Array, ...]:
-            own = slice(first, first + width)
+        def advanced(own: slice) -> tuple[Array, ...]:
             z = np.stack([one.standard_normal((shape[0], size)) for one in generators[own]], axis=1)
-            noise, family = Noise(z, *(part[:, own] for part in shared)), self.problem.start.family
-            return run(
-                backend, advance, target, self.normal[own], self.z[own], noise, np.int64(self.steps), family=family
-            )
+            noise, family = Randomness(z, *(part[:, own] for part in shared)), self.problem.start.family
+            return run(advance, target, self.normal[own], self.z[own], noise, np.int64(self.steps), family=family)
 
-        normal, z, *emitted = zip(*in_parallel(advanced, range(0, lanes, width)), strict=True)
+        with nullcontext() if target.rows is None else preferring_jax():
+            # JAX would compile again for another number of lanes.
+            width = CHAINS if is_compiling() else self.batch
+            batches = (slice(first, first + width) for first in range(0, lanes, width))
+            normal, z, *emitted = zip(*in_parallel(advanced, batches), strict=True)
         self.normal, self.z = np.concatenate(normal), np.concatenate(z)
         self.progress.update(math.prod(shape))
         columns = (np.concatenate([part.swapaxes(0, 1) for part in column]) for column in emitted)
@@ -154,12 +155,12 @@ class Chains:
         return kept
 
 
-def sample(start: Start, count: int, seed: int, backend: str) -> tuple[Draws, Convergence]:
+def sample(start: Start, count: int, seed: int) -> tuple[DrawTable, Convergence]:
     """`count` draws, thinned from a longer run if the diagnostics ask for one."""
     from tqdm import tqdm
 
     with tqdm(desc="Sampling", unit=" draws", disable=None, delay=2, leave=False) as progress:
-        chains, name = _warmed_up(start, np.random.default_rng(seed), backend, progress)
+        chains, name = _warmed_up(start, np.random.default_rng(seed), progress)
         # Successive draws of HMC are correlated. In a small model, skipping every other costs little.
         thinning = 2 if chains.problem.target.rows is not None and chains.work < _SMALL_WORK else 1
         lanes = CHAINS * int(np.clip(count // (CHAINS * _SEGMENT), 1, min(8, max(1, chains.batch // 2))))
@@ -182,9 +183,9 @@ def _flat(lanes: Array) -> Array:
     return lanes.reshape(lanes.shape[0] * lanes.shape[1], lanes.shape[2])
 
 
-def _warmed_up(start: Start, rng: np.random.Generator, backend: str, progress: Any) -> tuple[Chains, str]:
-    is_exact = start.likelihood is None or start.likelihood.n < _MANY_ROWS
-    chains = Chains(problem_for(start, is_exact), rng, backend, progress)
+def _warmed_up(start: Start, rng: np.random.Generator, progress: Any) -> tuple[Chains, str]:
+    is_exact = start.likelihood is None or start.likelihood.n < thresholds.ROWS_FOR_QUADRATIC
+    chains = Chains(problem_for(start, is_exact), rng, progress)
     segment, name = chains.segment(), "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
     for checks in () if is_exact else _CHECKS:
         variance, passes = _importance_check(chains.problem, segment, checks)

@@ -11,6 +11,7 @@ from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.families import Family
 from bayes_smooth.families.family import SIGMA
 from bayes_smooth.modes.likelihood import Likelihood
+from bayes_smooth.modes.observations import Observations
 
 
 class StandIn(NamedTuple):
@@ -82,6 +83,6 @@ def stand_in(likelihood: Likelihood, coefficients: Array, start: Array, edf: flo
     return StandIn(best.position, best.slope, vectors * np.maximum(abs(values), 0.04) @ vectors.T, is_inverse)
 
 
-def _expansion(rows: Likelihood, coefficients: Array, shape: Array, share: float) -> tuple[float, Array, Array]:
+def _expansion(rows: Observations, coefficients: Array, shape: Array, share: float) -> tuple[float, Array, Array]:
     point = Differenced(partial(rows.shape_misfit, rows.predictor(coefficients), edf=share * rows.n), shape)
     return point.value, point.gradient(), point.hessian()

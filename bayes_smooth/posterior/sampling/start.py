@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,17 @@ from bayes_smooth.algebra.design import Sums, stacked
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data import series as serial
 from bayes_smooth.families import Family
+from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.laplace import Laplace
-from bayes_smooth.modes.likelihood import Likelihood
+from bayes_smooth.modes.likelihood import Expansion, Likelihood
 from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.solution import Solution
+from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.priors import Prior
-from bayes_smooth.posterior.sampling.chain import Stack
+from bayes_smooth.posterior.sampling.chain import SerialSums
 from bayes_smooth.posterior.sampling.convergence import Monitor, monitor_for
 from bayes_smooth.posterior.sampling.quadratic import linearise
 from bayes_smooth.posterior.sampling.shapes import StandIn, stand_in
-from bayes_smooth.posterior.types import Draws
+from bayes_smooth.terms.penalty import Penalty
 
 
 class Smoothness(NamedTuple):
@@ -53,27 +54,29 @@ class Start:
     likelihood: Likelihood | None
     sums: Sums
     dof: float | None
-    penalties: Array
+    penalty: Penalty
     smoothness: tuple[Smoothness, ...]
     monitor: Monitor
     extras: tuple[Extra, ...] = ()
     stand_in: StandIn | None = None
-    stack: Stack | None = None
+    stack: SerialSums | None = None
 
     @classmethod
-    def linearised(cls, likelihood: Likelihood, coefficients: Array, shape: Array, edf: float, *rest: Any) -> "Start":
-        """About a fit. `rest` are the penalties, the smoothness and the monitor."""
-        family = likelihood.family
-        found = stand_in(likelihood, coefficients, shape, edf) if family.shapes else None
-        sums = linearise(likelihood, coefficients[None], (shape if found is None else found.mode)[None])
-        extras = () if found is None else tuple(_shape(family, found, at) for at in range(len(shape)))
-        return cls(family, likelihood, sums, None, *rest, extras=extras, stand_in=found)  # type: ignore[misc]
+    def linearised(
+        cls, fit: Expansion, edf: float, penalty: Penalty, smoothness: tuple[Smoothness, ...], monitor: Monitor
+    ) -> "Start":
+        """With the likelihood replaced by its quadratic about a fit that has `edf` degrees of freedom."""
+        likelihood, family = fit.likelihood, fit.likelihood.family
+        found = stand_in(likelihood, fit.coefficients, fit.shape, edf) if family.shapes else None
+        sums = linearise(likelihood, fit.coefficients[None], (fit.shape if found is None else found.mode)[None])
+        extras = () if found is None else tuple(_shape(family, found, at) for at in range(len(fit.shape)))
+        return cls(family, likelihood, sums, None, penalty, smoothness, monitor, extras=extras, stand_in=found)
 
-    def draws(self, coefficients: Array, positions: Array, log_sigma: Array) -> Draws:
+    def draws(self, coefficients: Array, positions: Array, log_sigma: Array) -> DrawTable:
         log_lam, extras = np.split(positions, [len(self.smoothness)], axis=1)
         if self.likelihood is not None:
-            return Draws(coefficients, log_lam, extras)
-        return Draws(coefficients, log_lam, log_sigma[:, None], extras[:, 0] if self.stack else None)
+            return DrawTable(coefficients, log_lam, extras)
+        return DrawTable(coefficients, log_lam, log_sigma[:, None], extras[:, 0] if self.stack else None)
 
 
 def smoothness_of(model: Model, log_lam: Array, priors: tuple[Prior, ...], scaled: bool) -> tuple[Smoothness, ...]:
@@ -85,20 +88,20 @@ def smoothness_of(model: Model, log_lam: Array, priors: tuple[Prior, ...], scale
     )
 
 
-def start_from(solution: Solution, priors: tuple[Prior, ...]) -> Start:
-    model, point, family = solution.model, solution.point, solution.model.family
-    smoothness = smoothness_of(model, solution.log_lam, priors, family.has_dispersion and not family.is_least_squares)
-    common = model.layout.penalties, smoothness, monitor_for(model)
+def start_from(mode: FactoredMode, priors: tuple[Prior, ...]) -> Start:
+    model, point, family = mode.model, mode.point, mode.model.family
+    smoothness = smoothness_of(model, mode.log_lam, priors, family.has_dispersion and not family.is_least_squares)
+    common = model.layout.penalty, smoothness, monitor_for(model)
     if not isinstance(point, Laplace):
         return Start(family, None, point.sums, point.dof, *common)
-    edf = solution.edf if family.shapes else 0.0
-    return Start.linearised(point.likelihood, point.coefficients, point.shape, edf, *common)
+    edf = mode.edf if family.shapes else 0.0
+    return Start.linearised(point.mode, edf, *common)
 
 
 def with_correlation(start: Start, estimate: float, nodes: Array, models: list[Model]) -> Start:
     """The number that sets the AR(1) correlation becomes one more coordinate."""
     jacobians = np.array([model.log_jacobian(restricted=False) for model in models])
-    stack = Stack(nodes, stacked([model.sums for model in models]), jacobians)
+    stack = SerialSums(nodes, stacked([model.sums for model in models]), jacobians)
     mode, spread = np.clip(estimate, nodes[0], nodes[-1]), np.ptp(nodes) / 10
     extra = Extra(mode, spread, nodes[0], nodes[-1], serial.log_prior, lambda a: -(((a - mode) / spread) ** 2) / 2)
     return replace(start, sums=models[len(models) // 2].sums, extras=(extra,), stack=stack)

@@ -9,34 +9,8 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
-from bayes_smooth.modes.pilot import Pilot
 
-_CELLS, FEWEST_ROWS, _SCREENED_ROWS = 32, 20, 40_000
-
-
-def formula_if_uneven(pilot: Pilot) -> Formula | None:
-    """A formula for log σ in the predictors along which the noise clearly changes, or None if there are none."""
-    model, frame = pilot.model, pilot.model.frame
-    if frame.n < FEWEST_ROWS or pilot.dispersion * frame.n < 1e4 * model.smallest_rss:
-        return None
-    if frame.n > 2 * _SCREENED_ROWS:
-        # Any unevenness that matters is plain in a sample, and most data have none.
-        rows = np.random.default_rng(0).integers(frame.n, size=_SCREENED_ROWS)
-        columns = {key: values[rows] for key, values in frame.columns.items()}
-        residuals = pilot.residuals[rows] if frame.whitener is not None else _residuals_at(pilot, rows, columns)
-        if not uneven_along(frame.schema.formula, columns, residuals, least=0.025):
-            return None
-    residuals = (
-        pilot.residuals if model.is_diagonal else pilot.residuals / np.sqrt(np.maximum(1 - pilot.leverage, 0.01))
-    )
-    variables = uneven_along(frame.schema.formula, frame.columns, residuals)
-    return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
-
-
-def _residuals_at(pilot: Pilot, rows: Array, columns: Columns) -> Array:
-    frame = pilot.model.frame
-    fitted = pilot.model.layout.times(columns, len(rows), pilot.coefficients) + frame.schema.offset(columns)
-    return (frame.response[rows] - fitted) * (1 if frame.used.weights is None else np.sqrt(frame.used.weights[rows]))
+_CELLS = 32
 
 
 def is_tied(y: Array) -> bool:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.minima import global_minimum
-from bayes_smooth.core.arrays import run
+from bayes_smooth.core.arrays import run, using_backend
 
 
 def design(seed, levels, per_level):
@@ -46,7 +46,8 @@ def test_a_batch_on_jax_equals_one_at_a_time_on_numpy(per_level):
     gram, (diagonals, vectors) = made.gram(np.ones(40)), rng.uniform(1, 2, (2, 3, X.shape[1]))
     each = [solved(gram, *pair) for pair in zip(diagonals, vectors, strict=True)]
     for backend in ("numpy", "jax"):
-        assert_allclose(run(backend, solved, gram, diagonals, vectors), each, atol=1e-12)
+        with using_backend(backend):
+            assert_allclose(run(solved, gram, diagonals, vectors), each, atol=1e-12)
 
 
 @given(st.integers(0, 99), st.integers(3, 30))

@@ -5,34 +5,37 @@ The spline's penalty is a sum of squares Σ b_k² of coordinates that each belon
 """
 
 import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrow import each_times
+from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.algebra.design import Sums, transformed
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.newton import minimise
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.modes.model import Model
-from bayes_smooth.modes.pilot import Pilot
+from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.modes.restricted import Restricted
-from bayes_smooth.modes.selection import residual_dof
 from bayes_smooth.splines.basis import Roughness
 from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.penalty import Penalty
 from bayes_smooth.terms.sources import Spline
 
 # The profile's prior: its sd, the share of the knots over which it changes, and its number of components.
 _PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15
 # The sd of the overall log λ about its REML value, which is all but flat.
 _LEVEL_SD = 10.0
-# By default a profile is fitted if a first-order estimate of its log Bayes factor exceeds the first of these, and used
-# if Laplace's exceeds the second. On weaker evidence it costs time and gains nothing.
-_WORTH_FITTING, _WORTH_USING = 1.5, 2.0
+# A profile is worth fitting if a first-order estimate of its log Bayes factor exceeds this.
+_WORTH_FITTING = 1.5
 # A curve with a smaller edf has no sharp feature.
 LEAST_EDF = 4
+# Each of these options states a penalty, or the functions that it acts on.
+_PINNING = ("knots", "k", "penalty", "order", "lam", "df")
 
 
 @dataclass(frozen=True)
@@ -54,29 +57,19 @@ class Profile:
         return np.exp((profile - profile.mean()) / 2)[:, None] * self.local
 
 
-def is_left_open(model: Model, term: Term) -> bool:
-    """Whether the term is a spline of which the user has said nothing, except perhaps that it is cyclic."""
+def is_pinned(model: Model, term: Term, priors: Collection[str]) -> bool:
+    """Whether the user has settled the term's penalty. That of any other spline is open to doubt."""
     if not isinstance(term.source, Spline):
-        return False
-    options = model.frame.schema.formula.smooths[model.positions[term.label]].options
-    given = {name for name, value in options.items() if value is not None}
-    return not given or (given == {"basis", "period"} and options["basis"] == "cyclic")
+        return True
+    call = model.call_of(term)
+    return term.label in priors or call.label in priors or any(call.options.get(name) is not None for name in _PINNING)
 
 
-def with_profiles(pilot: Pilot, by_default: bool) -> tuple[Pilot, dict[str, Profile]]:
-    """Adapt each term that asks for it. `by_default` also adapts those left open, if the data call for it."""
-    profiles = {}
-    for label, position in pilot.model.positions.items():
-        model, term = pilot.model, pilot.model.layout.term(label)
-        is_asked = bool(model.frame.schema.formula.smooths[position].options.get("adaptive"))
-        profile = _fitted(pilot, term, is_asked) if is_asked or (by_default and is_left_open(model, term)) else None
-        if profile is not None and (is_asked or profile.log_bayes_factor > _WORTH_USING):
-            layout, rotation = _reshaped(model, term, profile)
-            relaid = partial(_relaid, layout=layout, own=_places(model, term), rotation=rotation)
-            serial = pilot.serial and replace(pilot.serial, plain=relaid(pilot.serial.plain))
-            pilot = replace(pilot.with_model(relaid(model)), serial=serial)
-            profiles[label] = replace(profile, local=profile.local @ rotation)
-    return pilot, profiles
+def with_profile(model: Model, term: Term, profile: Profile) -> tuple[Profile, Callable[[Model], Model]]:
+    """The profile in the term's new coordinates, and the function that gives a model its most probable penalty."""
+    layout, rotation = _reshaped(model, term, profile)
+    relaid = partial(_relaid, layout=layout, own=_places(model, term), rotation=rotation)
+    return replace(profile, local=profile.local @ rotation), relaid
 
 
 @lru_cache(maxsize=64)
@@ -92,23 +85,22 @@ def _places(model: Model, term: Term) -> Array:
     return model.layout.places[term.label].start + term.penalties[0].nonzero()[0]
 
 
-def _fitted(pilot: Pilot, term: Term, is_asked: bool) -> Profile | None:
-    model, own = pilot.model, _places(pilot.model, term)
-    if len(own) < 4 or not (is_asked or _may_be_sharp(pilot, term)):
+def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
+    """The posterior of a spline's profile, with the other λ held as in `fit`; or None if it cannot be computed."""
+    model, own = fit.model, _places(fit.model, term)
+    if len(own) < 4:
         return None
-    log_lam, (penalty, sizes, rows) = pilot.reml_log_lam, _penalty_rows(model, term)
+    log_lam, (penalty, sizes, rows) = fit.log_lam, _penalty_rows(model, term)
     # The eigenvectors of position are the most local orthonormal coordinates there are.
     turn = np.linalg.eigh(rows.T * np.arange(len(rows)) @ rows)[1]
-    if model.family.is_least_squares:
-        sums = model.sums if pilot.spectrum is not None else pilot.solution.point.sums
-    else:
-        fitted, shape = pilot.coefficients, pilot.solution.shape
-        sums = pilot.solution.point.likelihood.summed(lambda some: some.least_squares(some.predictor(fitted), shape))
-    others = np.exp(log_lam) @ model.layout.penalties
+    sums = model.sums
+    if isinstance(fit, LaplaceMode):
+        sums = fit.point.mode.summed(lambda some: some.observations.least_squares(some.eta, some.shape))
+    others = model.layout.penalty.precision(log_lam)
     others[own] = 0
-    penalties = np.vstack([own[:, None] == np.arange(len(others)), others])
+    penalties = Penalty(np.vstack([own[:, None] == np.arange(len(others)), others]))
     level = min(log_lam[penalty], model.log_lam_range[1][penalty] - 17)
-    dof = residual_dof(model) if model.family.has_dispersion else None
+    dof = model.residual_dof if model.family.has_dispersion else None
     try:
         flat = Restricted.at(
             _turned(sums, own, turn / sizes[:, None]), penalties, dof, np.append(np.full(len(own), level), 0)
@@ -139,13 +131,14 @@ def local_rows(penalty: Roughness, transform: Array, sizes: Array) -> Array:
     return penalty.root @ (transform * (np.sqrt(penalty.unit)[..., None] / sizes)[..., None, :])
 
 
-def _may_be_sharp(pilot: Pilot, term: Term) -> bool:
-    if pilot.edf(term) < LEAST_EDF:
+def may_be_sharp(fit: Mode, term: Term) -> bool:
+    """Whether a spline's profile is worth fitting."""
+    if fit.term_edf(term) < LEAST_EDF or np.count_nonzero(term.penalties) < 4:
         return False
-    own, (penalty, sizes, rows) = _places(pilot.model, term), _penalty_rows(pilot.model, term)
-    units = sizes * math.exp(pilot.reml_log_lam[penalty] / 2)
-    left = pilot.inverse.corner[own[:, None], own] * units[:, None] * units
-    return is_promising(rows, left, units * pilot.coefficients[own] / math.sqrt(pilot.dispersion))
+    own, (penalty, sizes, rows) = _places(fit.model, term), _penalty_rows(fit.model, term)
+    units = sizes * math.exp(fit.log_lam[penalty] / 2)
+    left = fit.inverse.corner[own[:, None], own] * units[:, None] * units
+    return is_promising(rows, left, units * fit.coefficients[own] / math.sqrt(fit.dispersion()))
 
 
 def is_promising(rows: Array, left: Array, coefficients: Array) -> Any:
@@ -215,7 +208,6 @@ def _reshaped(model: Model, term: Term, profile: Profile) -> tuple[Layout, Array
 
 
 def _relaid(model: Model, layout: Layout, own: Array, rotation: Array) -> Model:
-    design = model.built_design and model.built_design._replace(transform=layout.transform)
-    return replace(
-        model, layout=layout, sums=_turned(model.sums, own, rotation), built_design=design, is_diagonal=False
-    )
+    design = model.sample.built_design and model.sample.built_design._replace(transform=layout.transform)
+    sample, sums = Batch(model.frame, layout, design), _turned(model.sums, own, rotation)
+    return replace(model, sample=sample, sums=sums, is_diagonal=False)

@@ -1,0 +1,58 @@
+"""A model as the data have amended it so far, with its fit by REML."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.noise_curve import NoiseFit
+from bayes_smooth.choose.profiles import Profile
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.data.rows import Rows
+from bayes_smooth.modes.best import best_mode
+from bayes_smooth.modes.building import build_model
+from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.model import Model
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The `mode`'s rows are weighted by the `noise` curve and whitened for the `serial` errors, where those exist.
+
+    `rows` are as the user gave them. `fitters` are the steps that have fitted the noise, and that fit it again to a
+    new basis. `profiles` are the adaptive penalties by label, and `before_profiles` is the choice without them.
+    """
+
+    rows: Rows
+    settings: Settings
+    mode: Mode
+    noise: NoiseFit | None = None
+    serial: SerialFit | None = None
+    fitters: tuple[Callable[["Choice"], "Choice"], ...] = ()
+    is_sized: bool = False
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    before_profiles: "Choice | None" = None
+
+    @classmethod
+    def first(cls, rows: Rows, settings: Settings, sizes: dict[int, int]) -> "Choice":
+        """With plain noise. `sizes` are those of the smooths, by position in the formula; the others start small."""
+        return cls(rows, settings, best_mode(build_model(rows, sizes, settings.share)))
+
+    @property
+    def model(self) -> Model:
+        return self.mode.model
+
+    @property
+    def unadapted(self) -> "Choice":
+        """Before any penalty was shaped to the data, which is where tests of the terms are valid."""
+        return self.before_profiles or self
+
+    def fitted_by(self, *fitters: Callable[["Choice"], "Choice"]) -> "Choice":
+        """After each of these has fitted its part of the noise."""
+        choice = self
+        for fitter in fitters:
+            choice = fitter(choice)
+        return replace(choice, fitters=self.fitters + fitters)
+
+    def resized(self, sizes: dict[int, int]) -> "Choice":
+        """On bases of other sizes, under the same model for the noise."""
+        return Choice.first(self.rows, self.settings, sizes).fitted_by(*self.fitters)

@@ -1,0 +1,122 @@
+"""Bases that are too small for their curves, which are doubled until they no longer limit the fit."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.patterns import leftover_pattern, leftover_patterns
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.step import Finding, Residuals, Step
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.model import Model
+from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.sources import Spline, Tensor
+
+# A spline is limited by its basis if its edf is this share of its columns, or its residuals' pattern has this z-score.
+CROWDED, PATTERNED = 0.5, 3.0
+
+
+class BasisSize(Step):
+    """Each smooth that has neither `k` nor `knots` is free to grow."""
+
+    def is_open(self, schema: Schema, settings: Settings) -> bool:
+        return bool(schema.formula.smooths)
+
+    def detect(self, choice: Choice) -> bool:
+        """Whether any basis can still grow. `grown` then judges each doubling by the residuals of the last."""
+        return not choice.is_sized and any(size.now < size.most for size in choice.model.sizes.values())
+
+    def amend(self, choice: Choice, evidence: bool) -> Choice:
+        return grown(choice)
+
+    def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
+        model, is_noisier = residuals.model, "autocorrelation" in found or "overdispersion" in found
+        for label, position in model.positions.items() if model else ():
+            # A basis that was free to grow is not to blame for following noise that the family does not expect.
+            if model and not (is_noisier and position in model.sizes):
+                term = model.layout.term(label)
+                yield from _too_small(residuals.frame, term, residuals.clipped, residuals.term_edf[label])
+
+
+def grown(best: Choice) -> Choice:
+    """The choice on the bases with the best restricted likelihood, among those that are tried."""
+    for position in [position for position, size in best.model.sizes.items() if size.myopic]:
+        # Ruppert (2002): double the knots until GCV falls by less than 2%, and keep the better of the last two.
+        while (size := best.model.sizes[position]).now < size.most:
+            larger = best.resized(_now(best.model) | {position: 2 * size.now})
+            ratio = larger.mode.by("gcv").score("gcv") / best.mode.by("gcv").score("gcv")
+            best = larger if ratio < 1 else best
+            if ratio > 0.98:
+                break
+
+    # A basis that is far too small can stay useless for several doublings, so the search outlasts a failed one.
+    latest = best
+    while growing := _limited(latest.mode):
+        try:
+            latest = latest.resized(_now(latest.model) | growing)
+        except (SmoothError, np.linalg.LinAlgError):
+            # That basis is past a limit, or its knots are too close. It matters only if growth was still paying.
+            if latest is best:
+                raise
+            break
+        if latest.mode.misfit() < best.mode.misfit() - 2:
+            best = latest
+    return replace(best, is_sized=True)
+
+
+def _now(model: Model) -> dict[int, int]:
+    return {position: size.now for position, size in model.sizes.items()}
+
+
+def _limited(mode: Mode) -> dict[int, int]:
+    """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
+    growing = list(_next_sizes(mode.model))
+    roomy = [term for term, _, _ in growing if not _is_crowded(mode, term)]
+    clear = {term.label for term, z in zip(roomy, leftover_patterns(mode, roomy), strict=True) if z <= PATTERNED}
+    return {position: size for term, position, size in growing if term.label not in clear}
+
+
+def _next_sizes(model: Model) -> Iterator[tuple[Term, int, int]]:
+    """Each term that is free to grow, with its position in the formula and the size to try."""
+    for term in model.layout.dense if model.sizes else ():
+        position = model.positions.get(term.label, -1)
+        size = model.sizes.get(position)
+        if size is not None and size.now < size.most and not size.myopic and term.df is None:
+            is_tensor = isinstance(term.source, Tensor)
+            yield term, position, min(size.most, math.ceil(1.4 * size.now) + 2 if is_tensor else 2 * size.now)
+
+
+def _is_crowded(mode: Mode, term: Term) -> bool:
+    if (
+        isinstance(mode, LaplaceMode)
+        and not mode.model.family.shapes
+        and mode.deviance > 1.5 * (mode.model.n - mode.edf)
+    ):
+        # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
+        return False
+    return mode.term_edf(term) > (CROWDED if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
+
+
+def _too_small(frame: Frame, term: Term, residuals: Array, edf: float) -> Iterator[Finding]:
+    """A term whose smoothness is the user's is told so, since a larger basis would not help it."""
+    size, pattern = term.penalties.shape[1] + 1, leftover_pattern(frame, term, residuals)
+    is_fixed = not term.is_free
+    distinct = len(np.unique(term.source.variables[0].evaluate(frame.columns)[:10_000]))
+    is_crowded = not is_fixed and edf > 0.85 * (size - 1) and edf > 2
+    if (pattern > 3.3 or is_crowded) and (is_fixed or size < distinct or not isinstance(term.source, Spline)):
+        k: object = 2 * size + 4
+        if isinstance(term.source, Tensor):
+            k = tuple(basis.splines.size * 3 // 2 for basis in term.source.bases)
+        used = f"uses {edf:.1f} of its {size - 1} degrees of freedom"
+        found = "leaves a pattern in the residuals" if pattern > 3.3 else used
+        statement = f"{term.label} {found}, so the curve may be too stiff, and its band misses what it cannot follow."
+        remedy = f"leave lam and df out of {term.label}" if is_fixed else f"k={k} in {term.label}"
+        yield Finding("basis size", pattern > 5, statement, remedy)

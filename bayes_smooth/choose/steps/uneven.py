@@ -1,0 +1,99 @@
+"""Noise whose size changes with a predictor, which calls for a curve for log σ."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit, has_run_away
+from bayes_smooth.choose.noise_of_all_rows import fit_noise_curve_by_sums
+from bayes_smooth.choose.noise_test import is_tied, noise_formula, uneven_along
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.stated import with_noise_curve
+from bayes_smooth.choose.step import Finding, Residuals, Step
+from bayes_smooth.choose.steps.size import grown
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.formula.calls import Formula
+from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.modes.best import best_mode
+from bayes_smooth.modes.mode import Mode
+
+
+class UnevenNoise(Step):
+    def is_open(self, schema: Schema, settings: Settings) -> bool:
+        is_default = settings.sigma is None and settings.is_bayes and schema.family.is_least_squares
+        return is_default or settings.sigma == "auto"
+
+    def detect(self, choice: Choice) -> Formula | None:
+        """A formula for log σ in the predictors along which the noise clearly changes."""
+        mode, model, frame = choice.mode, choice.model, choice.model.frame
+        if frame.n < thresholds.FEWEST_ROWS_FOR_NOISE or mode.dispersion() * model.n < 1e4 * model.smallest_rss:
+            return None
+        if frame.n > 2 * thresholds.SCREENED_ROWS:
+            rows = np.random.default_rng(0).integers(frame.n, size=thresholds.SCREENED_ROWS)
+            columns = {key: values[rows] for key, values in frame.columns.items()}
+            residuals = mode.residuals[rows] if frame.whitener is not None else _residuals_at(mode, rows, columns)
+            if not uneven_along(frame.schema.formula, columns, residuals, least=0.025):
+                return None
+        room = 1 if model.is_diagonal else np.maximum(1 - mode.leverage, 0.01)
+        variables = uneven_along(frame.schema.formula, frame.columns, mode.residuals / np.sqrt(room))
+        return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
+
+    def amend(self, choice: Choice, evidence: Formula) -> Choice:
+        """The bases may then grow. With independent errors the curve is held while they do."""
+        if choice.model.is_in_memory:
+            uneven = with_noise_curve(choice, evidence)
+        else:
+            uneven = _held(fit_noise_curve_by_sums(choice.mode, evidence, choice.settings.noise_tolerance), choice)
+        assert uneven.noise is not None
+        if has_run_away(np.array(uneven.noise.curve.limits), choice.mode.residuals, uneven.mode.dispersion()):
+            return choice
+        if choice.serial is None:
+            uneven = replace(uneven, fitters=(*choice.fitters, partial(_held, uneven.noise)))
+        return grown(uneven)
+
+    def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
+        frame, family = residuals.frame, residuals.frame.schema.family
+        if residuals.follows_uneven_noise or not (family.is_least_squares or family.is_robust):
+            return
+        variables = is_plainly_uneven(residuals)
+        if formula := noise_formula(variables, frame.columns):
+            x = variables[0].evaluate(frame.columns)
+            is_factor = variables[0].operation == "factor"
+            cells = x.astype(int) if is_factor else np.quantile(x, [0.2, 0.4, 0.6, 0.8]).searchsorted(x)
+            counts = np.bincount(cells)
+            sizes = np.bincount(cells, abs(residuals.values))[counts > 0] / counts[counts > 0]
+            ratio = sizes.max() / max(sizes.min(), 1e-3 * sizes.max())
+            statement = (
+                f"The noise changes about {ratio:.2g}-fold with {variables[0].label}, so the band is too narrow "
+                "where the noise is high, and too wide where it is low."
+            )
+            remedy = 'sigma="auto"' if residuals.model is None else f'sigma="{formula.text}"'
+            yield Finding("uneven noise", ratio > 1.5, statement, remedy)
+
+
+def is_plainly_uneven(residuals: Residuals) -> list[Expression]:
+    """The predictors along which a finished fit's noise changes by enough to be worth a word."""
+    frame = residuals.frame
+    return uneven_along(frame.schema.formula, frame.columns, residuals.values, least=0.1, doubt=1.5)
+
+
+def _held(noise: NoiseFit, choice: Choice) -> Choice:
+    """Under a noise curve that has already been fitted."""
+    mode = best_mode(choice.model.on(choice.model.rows.with_variances(partial(_variances, noise.curve))))
+    return replace(choice, mode=mode, noise=replace(noise, even=choice.model))
+
+
+def _variances(curve: NoiseCurve, frame: Frame) -> Array:
+    return curve.variances(frame.columns, frame.n)
+
+
+def _residuals_at(mode: Mode, rows: Array, columns: Columns) -> Array:
+    frame = mode.model.frame
+    fitted = mode.model.layout.times(columns, len(rows), mode.coefficients) + frame.schema.offset(columns)
+    return (frame.response[rows] - fitted) * (1 if frame.used.weights is None else np.sqrt(frame.used.weights[rows]))

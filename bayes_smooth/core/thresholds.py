@@ -1,0 +1,44 @@
+"""Every number of rows at which a fit changes its method, with the reason.
+
+Those that change a result say by how much. The others choose between two ways to the same numbers.
+"""
+
+# ---- What the data are allowed to decide
+
+# Fewer rows cannot show uneven noise, so it is not tested for.
+FEWEST_ROWS_FOR_NOISE = 20
+# With fewer residual degrees of freedom, check() does not judge the residuals.
+FEWEST_ROWS_FOR_CHECKS = 12
+# Any unevenness that matters is plain in a sample of this size. With twice as many rows, such a sample is tested first.
+SCREENED_ROWS = 40_000
+# From here, a spline beside other terms starts with 16 knots and not 12, which usually saves one doubling.
+ROWS_FOR_MORE_KNOTS = 2000
+
+# ---- The search for λ outside least squares
+
+# Beyond this a pass over the rows is dear, so it is shared among the cores, and a search stops at a hundredth of a
+# standard error.
+DEAR_PASS = 30_000
+# With more rows than both of these, in all and for each coefficient, the weights barely move with λ. Newton's method
+# then leaves that movement out of its Hessian, and ends at the same optimum.
+PLENTY, PLENTY_PER_COEFFICIENT = 500, 20
+# With more rows than this for each coefficient, a sixteenth of them take the first steps.
+SAMPLED_START_PER_COEFFICIENT = 1000
+# Beyond this, separation is first looked for in a quarter as many rows. If they have none, neither have the rest.
+SEPARATION_SCREEN = 40_000
+
+# ---- Posteriors and bands
+
+# From here, a quadratic may stand for a likelihood, if it passes an importance check.
+ROWS_FOR_QUADRATIC = 2000
+# A fit to more rows tabulates its band, or takes its draws as normal, wherever a check allows that.
+ROWS_FOR_QUICK_BANDS = 5000
+
+# ---- How rows are held
+
+# Beyond this many rows, and this many entries, a design keeps only the entries that are not zero.
+BANDED_ROWS, BANDED_ENTRIES = 4096, 1 << 18
+# Sorting a predictor takes so long beyond this that the terms' knots are placed in threads.
+PARALLEL_KNOTS = 100_000
+# The sample that stands for a Dask frame wherever a sum will not do. A frame with no more rows is fitted in memory.
+SAMPLED_ROWS = 100_000

@@ -1,0 +1,142 @@
+"""The mode of a model of any family, by Laplace's approximation to the restricted likelihood."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_smooth.algebra.arrowhead import Factor
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.modes import separation
+from bayes_smooth.modes.factored import FactoredMode, finite_deviance
+from bayes_smooth.modes.laplace import Laplace
+from bayes_smooth.modes.likelihood import Likelihood
+from bayes_smooth.modes.model import Batch, Model, log_determinant
+from bayes_smooth.modes.scoring import scored
+from bayes_smooth.modes.search import search_range, with_fixed_df, with_shapes
+
+
+@dataclass(frozen=True)
+class LaplaceMode(FactoredMode[Laplace]):
+    """A weak prior keeps the fit finite if the unpenalized terms predict some rows perfectly, which are counted in
+    `separated`, or if the curves sort every outcome perfectly, in which case it `is_softened`.
+    """
+
+    separated: int = 0
+    is_softened: bool = False
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.point.mode.likelihood
+
+    @property
+    def search_precision(self) -> float:
+        return 1e-4 if self.likelihood.is_dear else 1e-7
+
+    @property
+    def shape(self) -> Array:
+        return self.point.mode.shape
+
+    @cached_property
+    def eta(self) -> Array:
+        return self.point.mode.sample.eta
+
+    @property
+    def working_weights(self) -> Array:
+        return self.point.mode.sample.working_weights
+
+    @cached_property
+    def factor(self) -> Factor:
+        if self.model.family.is_canonical:
+            return self.point.factor
+        return self.point.mode.gram.plus_diagonal(self.precision).factor()
+
+    @cached_property
+    def deviance(self) -> float:
+        family, coefficients, shape = self.model.family, self.coefficients, self.shape
+
+        @np.errstate(all="ignore")
+        def total(batch: Batch, eta: Array | None = None) -> float:
+            eta = batch.predictor(coefficients) if eta is None else eta
+            return family.deviance(batch.frame.response, eta, batch.weights, shape).sum()
+
+        return finite_deviance(
+            total(self.model.sample, self.eta) if self.model.is_in_memory else self.model.summed(total)
+        )
+
+    def dispersion(self, criterion: str = "reml") -> float:
+        """Pearson's estimate, unless outliers are expected."""
+        family = self.model.family
+        if not family.has_dispersion or family.is_robust:
+            return float(family.dispersion(self.shape))
+        return self._pearson_statistic / max(self.model.n - self.edf, 1e-8)
+
+    @cached_property
+    def _pearson_statistic(self) -> float:
+        return float(self.summed_over_residuals(lambda _, residuals: residuals @ residuals))
+
+    def negative_log_likelihood(self, criterion: str) -> float:
+        model, value, shape = self.model, self.point.value, self.shape
+        if not model.family.shapes:
+            value += self.likelihood.summed(lambda some: some.normaliser(shape))
+        # ML does not integrate over the unpenalized coefficients. For REML this only fixes their units.
+        gram = self.point.mode.hessian if criterion == "ml" else model.sums.gram
+        return float(value - log_determinant(gram, model.layout.unpenalized) / 2)
+
+    def made_precise(self) -> "LaplaceMode":
+        if not self.likelihood.is_dear:
+            return self
+        start = replace(self.likelihood, is_precise=True).at(self.coefficients, self.shape)
+        precise = replace(self, point=replace(self.point, mode=start))
+        return precise.moved(self.point.position) or precise
+
+
+def laplace_mode(model: Model) -> LaplaceMode:
+    """The best optimum of Laplace's REML."""
+    observations, separated = separation.observations_of(model)
+    if not model.is_in_memory:
+        mode = _best(model, Likelihood(observations, model))
+        separation.refuse_if_running_away(mode.point.mode, mode.point.factor, mode.precision, model.layout.unpenalized)
+        return mode
+    mode = _best(model, Likelihood(observations))
+    if (weaker := separation.softened(observations, mode.eta)) is not None:
+        mode = _best(model, Likelihood(weaker))
+    return replace(mode, separated=separated, is_softened=weaker is not None)
+
+
+def _best(model: Model, likelihood: Likelihood) -> LaplaceMode:
+    """The last working problem shows where the optima lie. Newton's method on the exact criterion does the rest."""
+    family, penalty, (low, high, middle) = model.family, model.layout.penalty, search_range(model)
+    start = scored(model, likelihood, low, high, middle)
+    working, shape = start.working, start.fit.shape
+    near = working.sums.gram.plus_diagonal(working.parts.sum(0)).scaled(1 / family.dispersion(shape)).factor()
+
+    def polished(places: list[Array]) -> list[LaplaceMode]:
+        points = [Laplace.at(start.fit, penalty, np.append(log_lam, shape), near) for log_lam in places]
+        return [LaplaceMode(model, point).descended(*with_shapes(model, low, high)) for point in points if point]
+
+    rivals = working.optima(low, high, middle, 1e-4)[0]
+    # The more rows there are for each coefficient, the better the working problem ranks them.
+    margin = min(2, 100 * penalty.size / model.n)
+    found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
+    if not any(mode.converged for mode in found):
+        found += polished([middle, high])
+    if not found and not family.is_robust:
+        raise SmoothError(
+            f"No fit was found with the {family.link} link, which must keep the mean inside its range. "
+            f"Use the {family.links[0]} link, or fewer terms."
+        )
+    best = min(found, key=lambda mode: mode.point.value, default=None)
+    if best is None or (family.is_robust and _has_collapsed(best)):
+        raise SmoothError(
+            "No Student fit was found. Its scale shrinks to zero if many rows can be fitted exactly, being tied or "
+            "few. Use the gaussian family, or a count family. If the response is merely tiny, rescale it."
+        )
+    return with_fixed_df(best, LaplaceMode.descended)
+
+
+def _has_collapsed(mode: LaplaceMode) -> bool:
+    """With heavy tails, the likelihood grows without end as σ shrinks onto rows that can be fitted exactly."""
+    rows = mode.likelihood.sample
+    return bool(np.exp(mode.shape[0]) < 1e-15 * np.mean(abs(rows.y) * np.sqrt(rows.weights)) + 1e-70)

@@ -1,0 +1,117 @@
+"""A family's loss at each of some rows in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.families import Family
+from bayes_smooth.families.family import tally
+from bayes_smooth.modes.model import Batch
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The loss is −log-likelihood, less the `normaliser`, which does not depend on η.
+
+    Overflow, or η outside the link's domain, gives losses that are not finite, which every search rejects.
+    """
+
+    family: Family
+    design: Design
+    y: Array
+    weights: Array
+    offset: Any
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Observations":
+        return cls(batch.frame.schema.family, batch.design, batch.frame.response, batch.weights, batch.offset)
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    def rows(self, chosen: slice) -> "Observations":
+        offset = self.offset[chosen] if np.ndim(self.offset) else self.offset
+        return Observations(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
+
+    def predictor(self, coefficients: Array) -> Array:
+        return self.design.times(coefficients) + self.offset
+
+    @np.errstate(all="ignore")
+    def total(self, work: Callable[[slice], Any]) -> Any:
+        """The sum of `work` on slices of the rows."""
+        return sum(in_parallel(work, chunks(self.n))) if self.n > thresholds.DEAR_PASS else work(slice(None))
+
+    @np.errstate(all="ignore")
+    def rowwise(self, work: Callable[[slice], list[Array]], count: int) -> list[Array]:
+        """The `count` columns that `work` gives for slices of the rows."""
+        if self.n <= thresholds.DEAR_PASS:
+            return work(slice(None))
+        found = [np.empty(self.n) for _ in range(count)]
+
+        def fill(rows: slice) -> None:
+            for column, part in zip(found, work(rows), strict=True):
+                column[rows] = part
+
+        list(in_parallel(fill, chunks(self.n)))
+        return found
+
+    def loss(self, eta: Array, shape: Array, order: int = 0) -> list[Array]:
+        """Each row's loss, and its first `order` derivatives in η."""
+        return self.rowwise(lambda rows: self.loss_at(rows, eta, shape, order), order + 1)
+
+    def loss_at(self, rows: slice, eta: Array, shape: Array, order: int = 0) -> list[Array]:
+        return self.family.loss(self.y[rows], eta[rows], self.weights[rows], shape, order)
+
+    def total_loss(self, eta: Array, shape: Array) -> float:
+        return self.total(lambda rows: self.loss_at(rows, eta, shape)[0].sum())
+
+    def normaliser(self, shape: Array) -> Any:
+        """The rest of −log-likelihood. Each shape may be a column of draws."""
+        y, weights, counts = self._tally
+        each = (
+            self.family.normaliser(y[rows], weights[rows] if len(weights) > 1 else weights, shape) * counts[rows]
+            for rows in chunks(len(y), np.size(shape))
+        )
+        return sum(values.sum(-1) for values in each)
+
+    def shape_misfit(self, eta: Array, shape: Array, edf: float) -> float:
+        """−log-likelihood of the shapes at a fitted η. For REML's log |H|, it takes `edf` times the log curvature."""
+        loss, _, curvature = self.total(lambda rows: np.array([one.sum() for one in self.loss_at(rows, eta, shape, 2)]))
+        return loss + self.normaliser(shape) + edf / 2 * np.log(max(curvature, 1e-300))
+
+    @cached_property
+    def _tally(self) -> tuple[Array, Array, Array]:
+        return tally(self.y, self.weights)
+
+    def gram(self, weights: Array) -> Arrow:
+        """XᵀWX. Under some families W is always a multiple of the prior weights, and one pass serves every step."""
+        ratio = weights[0] / self.weights[0]
+        if weights[-1] == ratio * self.weights[-1] and abs(weights / self.weights - ratio).max() < 1e-14 * ratio:
+            return self._prior_gram.scaled(ratio)
+        return self.design.gram(weights)
+
+    @cached_property
+    def _prior_gram(self) -> Arrow:
+        return self.design.gram(self.weights)
+
+    def least_squares(self, eta: Array, shape: Array) -> Sums:
+        """Fisher scoring's weighted least-squares problem at η, in the units of the deviance."""
+        family, free = self.family, eta - self.offset
+
+        def working(rows: slice) -> list[Array]:
+            weights = family.working_weights(eta[rows], self.weights[rows], shape)
+            return [weights, weights * free[rows] - self.loss_at(rows, eta, shape, 1)[1] * family.dispersion(shape)]
+
+        weights, pulls = self.rowwise(working, 2)
+        cross = self.design.transpose_times(pulls)
+        total = pulls / (weights + 1e-300) @ pulls if family.has_dispersion else 0.0
+        return Sums(self.gram(weights), cross, total, np.zeros(len(cross)))

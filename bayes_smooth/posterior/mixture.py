@@ -1,0 +1,140 @@
+"""A posterior in closed form: weighted nodes over λ and whatever else is unknown, with Student's t at each."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.design import Design
+from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.modes.factored import Influence
+from bayes_smooth.posterior.interface import DrawTable, mean_influence
+from bayes_smooth.posterior.marginals import StudentMixture
+from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """`parts[j]` has probability `shares[j]`. At each node, σ² is its scale² times `dof` over a χ² on `dof` degrees.
+
+    A fit by a criterion is a mixture of one node, and is a `plug_in` estimate. Its family may have a `known_shape`,
+    which holds the logs of all the shapes, with σ first if there is one. With AR(1) errors, `serial[j]` sets the
+    correlation in part j. `count` draws follow from the `seed`.
+    """
+
+    parts: tuple[DiagonalNodes | FactoredNode, ...]
+    shares: Array
+    dof: Any
+    plug_in: bool
+    count: int
+    seed: int
+    known_shape: Array = field(default_factory=lambda: np.zeros(1))
+    serial: Array | None = None
+
+    @cached_property
+    def weights(self) -> Array:
+        """The probability of every node of every part."""
+        each = [self.shares[..., at, None] * part.weights for at, part in enumerate(self.parts)]
+        return namespace(self.shares).concatenate(each, -1)
+
+    @cached_property
+    def scales(self) -> Array:
+        return namespace(self.shares).concatenate([part.scales for part in self.parts], -1)
+
+    @cached_property
+    def mean(self) -> Array:
+        return sum(self.shares[..., at, None] * part.mean for at, part in enumerate(self.parts))  # type: ignore[return-value]
+
+    @cached_property
+    def shape(self) -> Array:
+        if math.isinf(self.dof):
+            return self.known_shape
+        log_sigma = math.log(self.weights @ self.scales + 1e-300) + (0 if self.plug_in else log_mean_scale(self.dof))
+        return np.append(log_sigma, self.known_shape[1:])
+
+    @cached_property
+    def log_lam(self) -> Array:
+        values = np.vstack([part.log_lam.reshape(len(part.weights), -1) for part in self.parts])
+        return (
+            values[0]
+            if len(values) == 1
+            else np.array([weighted_quantiles(one, self.weights, 0.5) for one in values.T])
+        )
+
+    @cached_property
+    def influence(self) -> Influence:
+        if len(self.parts) == 1:
+            return self.parts[0].influence
+        return mean_influence((part.influence for part in self.parts), self.shares)
+
+    def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture:
+        if len(self.parts) == 1:
+            centres, variances = self.parts[0].moments(rows)
+        else:
+            rows = rows.dense()
+            moments = zip(*(part.moments(rows) for part in self.parts), strict=True)
+            centres, variances = (namespace(self.shares).concatenate(column, -2) for column in moments)
+        scales = self.scales[..., None] * (variances if noise is None else variances + noise) ** 0.5
+        return StudentMixture(self.weights, (centres + offset).mT, scales.mT, self.dof, self.plug_in)
+
+    def solve(self, vectors: Array) -> Array:
+        return sum(share * part.solve(vectors) for share, part in zip(self.shares, self.parts, strict=True))  # type: ignore[return-value]
+
+    def edf_draws(self) -> Array:
+        edf = np.empty((self.count, len(self.mean)))
+        for part, places, _ in self._strata():
+            edf[places] = part.edf_at(self.draws.log_lam[places])
+        return edf
+
+    @cached_property
+    def draws(self) -> DrawTable:
+        """Independent, but with the nodes stratified, so that each has close to its own share of them."""
+        rng, count = np.random.default_rng(self.seed), self.count
+        sigma = scale_ratios(self.dof, count, rng)
+        if len(self.weights) == 1:
+            (part,), nodes = self.parts, np.zeros(count, int)
+            sigma *= self.scales[0]
+            return self._table(part.drawn(nodes, sigma, rng), part.log_lam_at(nodes), sigma, nodes)
+        coefficients, log_lam = np.empty((count, len(self.mean))), np.empty((count, len(self.log_lam)))
+        owners = np.empty(count, int)
+        for at, (part, places, probabilities) in enumerate(self._strata()):
+            nodes = np.minimum(part.weights.cumsum().searchsorted(probabilities), len(part.weights) - 1)
+            sigma[places] *= part.scales[nodes]
+            coefficients[places] = part.drawn(nodes, sigma[places], rng)
+            log_lam[places], owners[places] = part.log_lam_at(probabilities), at
+        return self._table(coefficients, log_lam, sigma, owners)
+
+    def _table(self, coefficients: Array, log_lam: Array, sigma: Array, owners: Array) -> DrawTable:
+        """`owners` are the parts that the draws came from."""
+        shape = np.tile(self.known_shape, (self.count, 1))
+        if not math.isinf(self.dof):
+            shape[:, 0] = np.log(np.maximum(sigma, 1e-100))
+        return DrawTable(coefficients, log_lam, shape, None if self.serial is None else self.serial[owners])
+
+    def _strata(self) -> list[tuple[DiagonalNodes | FactoredNode, Array, Array]]:
+        """Each part, with the places of its draws, and an evenly spread probability for each of those."""
+        rng = np.random.default_rng([self.seed, 2])
+        ends = np.round(self.shares.cumsum()[:-1] * self.count).astype(int)
+        each = zip(self.parts, np.split(rng.permutation(self.count), ends), strict=True)
+        return [
+            (part, own, (np.arange(len(own)) + rng.uniform(size=len(own))) / max(len(own), 1)) for part, own in each
+        ]
+
+
+def weighted_quantiles(values: Array, weights: Array, probabilities: Any) -> Any:
+    """Quantiles of a smooth distribution from weighted points, each of which stands at the middle of its weight."""
+    order = values.argsort()
+    weights = weights[order] / weights.sum()
+    return np.interp(probabilities, weights.cumsum() - weights / 2, values[order])
+
+
+def log_mean_scale(dof: float) -> float:
+    """log E(σ) / s, where σ² = dof · s² / χ²."""
+    return math.log(dof / 2) / 2 + math.lgamma((dof - 1) / 2) - math.lgamma(dof / 2)
+
+
+def scale_ratios(dof: float, count: int, rng: np.random.Generator) -> Array:
+    """Draws of σ / s. Below one degree of freedom they would overflow."""
+    return np.ones(count) if math.isinf(dof) else np.sqrt(max(dof, 1) / rng.chisquare(max(dof, 1), count))

@@ -1,0 +1,168 @@
+"""The posterior of a Gaussian model with one λ: an integral over λ, and a sum over whatever else is unknown."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.correlation import SerialFit, correlation_nodes
+from bayes_smooth.choose.profiles import Profile, is_pinned
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data import series
+from bayes_smooth.modes.one_lam import SpectrumMode
+from bayes_smooth.modes.spectrum import Spectrum, spectrum_of, variance_at
+from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.posterior.priors import Prior, rescaled, sized_prior
+from bayes_smooth.posterior.quadrature import Integral, integrate
+from bayes_smooth.splines.basis import Basis
+
+# The stiffer penalty adds ∫f‴² over this share of the range, and the looser one has this power of the usual spectrum,
+# which makes its order 1.3. Each has log prior odds against the usual one.
+STIFFER_LENGTH, STIFFER_LOG_ODDS = 0.3, -0.25
+LOOSER_POWER, LOOSER_LOG_ODDS = 0.65, -2.6
+# The looser penalty is there for a feature that the data barely resolve, so its prior keeps clear of a straight line.
+LOOSER_SCALE, LOOSER_RISE = 1.2, 5.0
+
+
+class Average(NamedTuple):
+    """Integrals over λ under rival assumptions, with their posterior `shares` along the last axis.
+
+    `over` says in words what the rivals differ in. With AR(1) errors, `serial` sets the correlation of each.
+    """
+
+    integrals: tuple[Integral, ...]
+    shares: Array
+    over: str = ""
+    serial: Array | None = None
+    plug_in_dof: Any = None
+
+    @classmethod
+    def of(cls, integrals: list[Integral], log_weights: list[Any], over: str = "") -> "Average":
+        """Rivals with next to no share are left out, unless there are many curves."""
+        shares = _shares(np.array(log_weights).T)
+        shares = shares * (shares > 1e-5)
+        kept = shares.nonzero()[0] if shares.ndim == 1 else np.arange(len(integrals))
+        return cls(tuple(integrals[at] for at in kept), (shares / shares.sum(-1, keepdims=True))[..., kept], over)
+
+    @classmethod
+    def plug_in(cls, spectrum: Spectrum, log_lam: Array, criterion: str) -> "Average":
+        """All the weight on the λ that a criterion chose, with σ by that criterion's rule."""
+        variance, dof = variance_at(spectrum, log_lam, criterion)
+        only = Integral(spectrum, None, log_lam, np.ones(variance.shape), np.sqrt(variance), 0.0)
+        return cls((only,), only.weights, plug_in_dof=np.maximum(dof if dof.ndim > 1 else dof.item(), 1))
+
+    @property
+    def dof(self) -> Any:
+        """The degrees of freedom on which σ is estimated."""
+        spectrum = self.integrals[0].spectrum
+        return 1.0 * (spectrum.n - spectrum.free) if self.plug_in_dof is None else self.plug_in_dof
+
+    def mixture(self, is_penalized: Array, count: int, seed: int) -> Mixture:
+        """The posterior, which keeps none of the data's sums."""
+        parts, is_plug_in = tuple(one.nodes(is_penalized) for one in self.integrals), self.plug_in_dof is not None
+        return Mixture(parts, self.shares, self.dof, plug_in=is_plug_in, count=count, seed=seed, serial=self.serial)
+
+
+def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
+    """Over the correlation if the errors have one; or else over an adaptive penalty's profile; or else, unless the
+    spline is pinned, over the order of its penalty.
+    """
+    model, (term,) = mode.model, mode.model.layout.owners
+    over_lam = prior if term.is_free else mode.log_lam
+    if choice.serial is not None:
+        return _over_correlations(choice.serial, over_lam)
+    if term.label in choice.profiles and term.is_free:
+        return _over_profiles(mode, prior, choice.profiles[term.label])
+    if is_pinned(model, term, choice.settings.priors):
+        return Average((integrate(mode.spectrum, over_lam, is_rough=False),), np.ones(1))
+    rough, stiffer = term.penalties[0] > 0, None
+    if can_be_stiffer(term.basis):
+        stiffer = spectrum_of(model, stiffer_root(term.basis, term.transform[:, rough], term.penalties[0, rough]))
+    return over_orders(mode.spectrum, stiffer, prior)
+
+
+def _over_correlations(serial: SerialFit, over_lam: Prior | Array) -> Average:
+    values, models = correlation_nodes(serial)
+    integrals = tuple(integrate(spectrum, over_lam) for one in models if (spectrum := spectrum_of(one)))
+    each = zip(integrals, models, strict=True)
+    log_weights = [integral.log_evidence + model.log_jacobian(restricted=True) for integral, model in each]
+    return Average(integrals, _shares(log_weights + series.log_prior(values)), "ρ", values)
+
+
+def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Average:
+    own = mode.spectrum
+
+    def under(values: Array) -> Integral:
+        spectrum = spectrum_of(mode.model, profile.root(values)) or own
+        return integrate(spectrum, rescaled(prior, own.half, spectrum.half))
+
+    integrals = [under(values) for values in profile.points]
+    log_weights = [integrate(own, prior).log_evidence + profile.log_integral - math.log(len(integrals))] * len(
+        integrals
+    )
+    if not profile.is_asked:
+        # The even penalty is just as likely beforehand.
+        integrals.append(under(np.zeros(len(profile.mode))))
+        log_weights.append(integrals[-1].log_evidence)
+    return Average.of(integrals, log_weights, "the profile of the penalty")
+
+
+def over_orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior) -> Average:
+    """The usual penalty, a looser one and a `stiffer` one.
+
+    The others are scaled so that a λ near the usual one's posterior means about the same edf.
+    """
+    usual = integrate(own, prior, is_rough=False)
+    # This only sets the units of λ, so many curves can share the first one's.
+    pivot = pivot_of(usual).flat[0]
+    looser = _matched(own, LOOSER_POWER, own, pivot)
+    integrals = [usual, integrate(looser, sized_prior(looser.half, own.n, (LOOSER_SCALE, 1.0, LOOSER_RISE)))]
+    if stiffer is not None:
+        stiffer = _matched(stiffer, 1.0, own, pivot)
+        integrals.append(integrate(stiffer, rescaled(prior, own.half, stiffer.half)))
+    odds = zip(integrals, (0.0, LOOSER_LOG_ODDS, STIFFER_LOG_ODDS), strict=False)
+    return Average.of(integrals, [one.log_evidence + log_odds for one, log_odds in odds], "the order of the penalty")
+
+
+def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: int) -> Spectrum:
+    """With half-points in proportion to a `power` of the present ones, and equal to those of `own` at the `pivot`."""
+    free, at = spectrum.free, pivot_within(pivot, spectrum, own).min()
+    half = np.maximum(spectrum.seen[..., free:] / spectrum.roughness[..., free:], spectrum.least_half[..., None])
+    change = half ** (1 - power) * (half[..., at, None] ** power / own.half[..., at, None])
+    roughness = np.concatenate([spectrum.roughness[..., :free], spectrum.roughness[..., free:] * change], -1)
+    return spectrum._replace(half=spectrum.half / change[..., : spectrum.rank - free], roughness=roughness)
+
+
+def pivot_of(usual: Integral) -> Array:
+    """The number of penalized columns that a typical λ shrinks by less than half."""
+    return (usual.spectrum.half > np.exp(np.vecdot(usual.weights, usual.log_lam))[..., None]).sum(-1)
+
+
+def pivot_within(pivot: Any, first: Spectrum, second: Spectrum) -> Any:
+    """At most the last column that the data see in both."""
+    return np.minimum(pivot, np.minimum((first.half > 0).sum(-1), (second.half > 0).sum(-1)) - 1)
+
+
+def can_be_stiffer(basis: Basis) -> Any:
+    """Whether a third derivative can join the second in the penalty."""
+    style = basis.style
+    return (style.degree >= 3 and (style.penalty, style.order) == ("derivative", 2)) & has_like_knots(basis)
+
+
+def has_like_knots(basis: Basis) -> Any:
+    """Between knots that are more uneven than this, third derivatives would swamp everything else."""
+    widths = basis.splines.half_widths()
+    return widths.max(-1) <= 1e4 * widths.min(-1)
+
+
+def stiffer_root(basis: Basis, transform: Array, roughness: Array) -> Array:
+    """The root of the stiffer penalty on the penalized columns, which have this `transform` and this usual penalty."""
+    span = np.ptp(basis.splines.breaks, axis=-1)[..., None, None]
+    third = basis.integral_root(3) @ transform * (STIFFER_LENGTH * span**-1.5)
+    return np.concatenate([np.eye(roughness.shape[-1]) * np.sqrt(roughness)[..., None], third], -2)
+
+
+def _shares(log_weights: Array) -> Array:
+    weights = np.exp(log_weights - log_weights.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)

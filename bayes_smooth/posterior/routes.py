@@ -1,0 +1,155 @@
+"""From a choice of model to the posterior of its coefficients, by the route that the method and the model allow."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.correlation import correlation_nodes
+from bayes_smooth.choose.methods import NUTS, USUAL_DRAWS, Bayes, check_draws
+from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.threads import one_thread
+from bayes_smooth.modes.best import as_factored
+from bayes_smooth.modes.factored import FactoredMode
+from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.one_lam import SpectrumMode
+from bayes_smooth.posterior.draws import Draws
+from bayes_smooth.posterior.interface import DrawTable, Posterior
+from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.posterior.nodes import FactoredNode
+from bayes_smooth.posterior.one_lam import Average, averaged
+from bayes_smooth.posterior.priors import Prior, priors_for
+from bayes_smooth.posterior.sampling import location_scale, nuts, sampler
+from bayes_smooth.posterior.sampling.convergence import Convergence, monitor_for
+from bayes_smooth.posterior.sampling.start import start_from, with_correlation
+
+
+@dataclass(frozen=True)
+class Inferred:
+    """A `posterior`, with the deviance at its mean, the `priors` on λ, and the `mode` that it is or set out from.
+
+    `sampling` is a sampler's verdict. `average` is the quadrature behind a mixture over one λ. `noise` is the curve for
+    log σ, if that was sampled along with the coefficients.
+    """
+
+    posterior: Posterior
+    deviance: float
+    mode: Mode
+    priors: tuple[Prior, ...]
+    sampling: Convergence | None = None
+    average: Average | None = None
+    noise: NoiseCurve | None = None
+
+    @property
+    def converged(self) -> bool:
+        return self.mode.converged if self.sampling is None else not self.sampling.trouble
+
+
+@one_thread
+def infer(choice: Choice) -> Inferred:
+    """A criterion takes one λ as known. A Bayesian method integrates over λ, in closed form where it can."""
+    method, model = choice.settings.method, choice.model
+    # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
+    priors = priors_for(model if choice.serial is None else choice.serial.plain, choice.settings.priors)
+    if not isinstance(method, Bayes):
+        return _plug_in(choice.mode.by(method), method, priors, choice.settings.seed)
+    check_draws(method.draws, model.layout.penalty.size)
+    if model.family.has_dispersion and (dof := model.residual_dof) < 3:
+        raise SmoothError(
+            f"{model.n} rows are too few for a posterior with a finite spread: this model needs at least "
+            f'{model.n - dof + 3}. Add rows, or use method="reml".'
+        )
+    if isinstance(method, NUTS):
+        return _by_nuts(choice, method, priors)
+    if _has_one_lam_alone(choice):
+        return _by_quadrature(choice, method, priors)
+    if model.family.is_least_squares and not (model.layout.has_free_lam or choice.serial or _samples_noise(choice)):
+        return _at_known_lam(choice, method, priors)
+    return _by_sampling(choice, method, priors)
+
+
+def _samples_noise(choice: Choice) -> bool:
+    """A stated formula for σ has a joint posterior with the curve, unless the errors are also correlated."""
+    return choice.rows.schema.noise is not None and choice.serial is None
+
+
+def _has_one_lam_alone(choice: Choice) -> bool:
+    return isinstance(choice.mode, SpectrumMode) and not _samples_noise(choice)
+
+
+def _plug_in(mode: Mode, criterion: str, priors: tuple[Prior, ...], seed: int) -> Inferred:
+    if isinstance(mode, SpectrumMode):
+        spectrum, is_penalized = mode.spectrum, ~mode.model.layout.unpenalized
+        posterior = Average.plug_in(spectrum, mode.log_lam, criterion).mixture(is_penalized, USUAL_DRAWS, seed)
+        return Inferred(posterior, float(spectrum.rss(spectrum.shrinkage(mode.log_lam))[0]), mode, priors)
+    assert isinstance(mode, FactoredMode)
+    dof = max(mode.df_residual, 1) if mode.model.family.has_dispersion else math.inf
+    parts = (_node(mode, criterion),)
+    posterior = Mixture(parts, np.ones(1), dof, plug_in=True, count=USUAL_DRAWS, seed=seed, known_shape=mode.shape)
+    return Inferred(posterior, mode.deviance, mode, priors)
+
+
+def _node(mode: FactoredMode, criterion: str) -> FactoredNode:
+    return FactoredNode(
+        mode.coefficients, mode.factor, mode.influence, mode.log_lam, math.sqrt(mode.dispersion(criterion))
+    )
+
+
+def _at_known_lam(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
+    """With every λ given, the posterior of least squares is Student's t."""
+    mode, dof = as_factored(choice.mode), choice.model.residual_dof
+    posterior = Mixture(
+        (_node(mode, "reml"),), np.ones(1), dof, plug_in=False, count=method.draws, seed=choice.settings.seed
+    )
+    return Inferred(posterior, mode.deviance, mode, priors)
+
+
+def _by_quadrature(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
+    mode = choice.mode
+    assert isinstance(mode, SpectrumMode)
+    average = averaged(choice, mode, priors[0])
+    posterior = average.mixture(~mode.model.layout.unpenalized, method.draws, choice.settings.seed)
+    return Inferred(posterior, mode.spectrum.rss_at(posterior.mean), mode, priors, average=average)
+
+
+def _by_nuts(choice: Choice, method: NUTS, priors: tuple[Prior, ...]) -> Inferred:
+    if not _has_one_lam_alone(choice) or choice.serial is not None:
+        return _by_sampling(choice, method, priors)
+    mode = choice.mode
+    assert isinstance(mode, SpectrumMode)
+    model, average, seed = mode.model, averaged(choice, mode, priors[0]), choice.settings.seed
+    table, verdict = nuts.sample_parts(average, mode.spectrum, monitor_for(model), method.draws, method.chains, seed)
+    posterior = Draws(table, model.sums.gram, model.layout.penalty, seed)
+    return Inferred(posterior, mode.spectrum.rss_at(posterior.mean), mode, priors, sampling=verdict)
+
+
+def _by_sampling(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
+    mode, seed, noise = as_factored(choice.mode), choice.settings.seed, choice.noise if _samples_noise(choice) else None
+    start = start_from(mode, priors) if noise is None else location_scale.joint_start(mode, noise, priors)
+    if choice.serial is not None:
+        start = with_correlation(start, choice.serial.estimate, *correlation_nodes(choice.serial))
+    if isinstance(method, NUTS):
+        table, verdict = nuts.sample(start, method.draws, method.chains, seed)
+    else:
+        table, verdict = sampler.sample(start, method.draws, seed)
+    if noise is None:
+        return _from_draws(table, verdict, mode, priors, seed)
+    table, curve = location_scale.separated(mode.model, noise, table)
+    return replace(_from_draws(table, verdict, mode, priors, seed), noise=curve)
+
+
+def _from_draws(
+    table: DrawTable, verdict: Convergence, mode: FactoredMode, priors: tuple[Prior, ...], seed: int
+) -> Inferred:
+    model, mean, shape = mode.model, table.coefficients.mean(0), np.median(table.shape, axis=0)
+    if model.family.is_least_squares:
+        gram, deviance = model.sums.gram, max(float(model.sums.at(mean)), model.smallest_rss)
+    else:
+        gram, deviance = model.summed(lambda batch: batch.gram_and_deviance(mean, shape))
+        is_flat = not gram.diagonal().max() > 1e-30 * model.information.max()
+        if is_flat or deviance > 1e9 * (mode.deviance + model.n):
+            raise np.linalg.LinAlgError("The draws have run off to where the likelihood is flat, or all but zero.")
+    table = table._replace(log_lam=np.clip(table.log_lam, model.log_lam_range[0], None))
+    return Inferred(Draws(table, gram, model.layout.penalty, seed), deviance, mode, priors, sampling=verdict)

@@ -1,0 +1,56 @@
+"""A spline fit from start to end: choose the model, infer its coefficients, and put the result into words."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.policy import choose
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.core.arrays import using_backend
+from bayes_smooth.core.errors import warn
+from bayes_smooth.data.rows import Rows
+from bayes_smooth.posterior.draws import Draws
+from bayes_smooth.posterior.interface import Posterior
+from bayes_smooth.posterior.mixture import Mixture, weighted_quantiles
+from bayes_smooth.posterior.routes import infer
+from bayes_smooth.results.remarks import doubts, remarks
+from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
+from bayes_smooth.results.training import Training
+
+
+def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) -> SplineSmoother:
+    """`earlier` are choices for the same rows by other methods, as in `choose`."""
+    settings = settings.for_splines(rows.schema.family)
+    with using_backend(settings.backend):
+        choice = choose(rows, settings, earlier)
+        inferred = infer(choice)
+    noise = inferred.noise or (None if choice.noise is None else choice.noise.curve)
+    smoother = SplineSmoother(
+        schema=rows.schema,
+        layout=choice.model.layout,
+        posterior=inferred.posterior,
+        method=getattr(settings.method, "name", settings.method),
+        n=rows.n,
+        deviance=inferred.deviance,
+        priors=inferred.priors,
+        origin=Training(choice, inferred),
+        converged=inferred.converged and (noise is None or noise.converged),
+        sampling=inferred.sampling,
+        noise=noise,
+        serial=None if choice.serial is None else _correlation(choice.serial, inferred.posterior),
+    )
+    for doubt in (found := doubts(smoother)):
+        warn(doubt)
+    return replace(smoother, notes=remarks(smoother) + found)
+
+
+def _correlation(serial: SerialFit, posterior: Posterior) -> Correlation:
+    middle, ends, levels = serial.estimate, [np.nan, np.nan], [0.5, 0.025, 0.975]
+    if isinstance(posterior, Draws):
+        middle, *ends = np.quantile(posterior.draws.serial, levels)
+    elif isinstance(posterior, Mixture) and posterior.serial is not None:
+        middle, *ends = weighted_quantiles(posterior.serial, posterior.shares, levels)
+    return Correlation(float(middle), *(float(serial.series.rho(value)) for value in (middle, *ends)))
