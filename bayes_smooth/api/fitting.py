@@ -20,11 +20,11 @@ from bayes_smooth.data.frame import Frame, read_frame
 from bayes_smooth.families import Family, as_family
 from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Expression, column
-from bayes_smooth.formula.parser import parse
 from bayes_smooth.local.request import LOCAL_KEYWORDS
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options
-from bayes_smooth.terms.planning import spline_basis
+from bayes_smooth.terms.parser import parse
+from bayes_smooth.terms.spline import spline_basis
 
 FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
 _X, _Y, _BY = column("x"), column("y"), column("by")

@@ -76,7 +76,7 @@ def fit_noise_curve(mode: Mode, formula: Formula, tolerance: float) -> tuple[Mod
     weights, choose, failures = even.sample.weights, chooser_for(model, tolerance), 0
     state = Scoring(np.zeros(model.layout.penalty.size), np.zeros(even.n))
     for sweep in range(MOST_SWEEPS):
-        nu = math.exp(mode.shape[1]) if even.family.is_robust else None
+        nu = math.exp(mode.shape[1]) if even.family.has_heavy_tails else None
         rules, room = Rules(tolerance, even.frame.schema.noise is None, nu), np.maximum(1 - mode.leverage, 0)
         if not room.sum() > 1e-6:
             raise SmoothError(
@@ -86,7 +86,7 @@ def fit_noise_curve(mode: Mode, formula: Formula, tolerance: float) -> tuple[Mod
         state = noise_sweep(sweep, state, _squares(mode), room, model.sample.design, choose, rules)
         mode = best_mode(even.on(even.frame.weighted(weights * np.exp(-2 * state.log_sd))))
         # Each search for a Student mean that fails is slow, and after a few the sweeps will not settle.
-        failures += even.family.is_robust and not mode.converged
+        failures += even.family.has_heavy_tails and not mode.converged
         if (converged := bool(state.moved < tolerance)) or failures > 4:
             break
     return mode, noise_fit(model, state, even, converged)

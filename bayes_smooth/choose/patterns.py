@@ -11,7 +11,7 @@ from bayes_smooth.data.rows import Rows
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.splines.bspline import BSplines
 from bayes_smooth.terms.layout import Term
-from bayes_smooth.terms.sources import Spline
+from bayes_smooth.terms.spline import Spline
 
 
 def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:

@@ -24,7 +24,7 @@ from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.splines.basis import Roughness
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.penalty import Penalty
-from bayes_smooth.terms.sources import Spline
+from bayes_smooth.terms.spline import Spline
 
 # The profile's prior: its sd, the share of the knots over which it changes, and its number of components.
 _PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15

@@ -15,7 +15,7 @@ from bayes_smooth.formula.calls import Formula
 def with_stated_noise(rows: Rows, settings: Settings) -> Choice:
     """The first choice, with its rows weighted and whitened as the call asks."""
     schema, family = rows.schema, rows.schema.family
-    if (settings.sigma == "auto" or schema.noise) and not (family.is_least_squares or family.is_robust):
+    if (settings.sigma == "auto" or schema.noise) and not (family.is_least_squares or family.has_heavy_tails):
         raise SmoothError(
             f"sigma is for Gaussian or Student noise, not {family.name} with the {family.link} link. Leave it out."
         )

@@ -12,7 +12,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import LABELS, OPEN, Spelling
 from bayes_smooth.files.reading import read_file
-from bayes_smooth.formula.parser import parse
+from bayes_smooth.terms.parser import parse
 
 
 def training_data(options: Namespace) -> Any:

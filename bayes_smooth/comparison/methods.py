@@ -58,7 +58,7 @@ def _spline(frame: Frame, call: SmoothCall) -> SmoothCall:
 def _local(frame: Frame) -> Frame:
     """A term with `by` stays a spline. Student noise becomes a robust fit."""
     schema, smooths = frame.schema, frame.schema.formula.smooths
-    options = {"robust": True} if schema.family.is_robust else {}
+    options = {"robust": True} if schema.family.has_heavy_tails else {}
     calls = [call if call.by or call.kind == "lo" else SmoothCall("lo", call.variables, options) for call in smooths]
     if schema.serial or not any(call.kind == "lo" for call in calls):
         raise SmoothError("It takes neither ar nor by, and needs a smooth term.")

@@ -38,7 +38,7 @@ class Family:
     shapes: ClassVar[tuple[Shape, ...]] = ()
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     # Whether gross outliers are expected, so that moments of y are no guide.
-    is_robust: ClassVar[bool] = False
+    has_heavy_tails: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of(f"{self.name} link", self.link or self.links[0], self.links))

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayes_smooth.core.arrays import Array, namespace
-from bayes_smooth.families.continuous import Gaussian
 from bayes_smooth.families.family import Family
+from bayes_smooth.families.gaussian import Gaussian
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class LocationScale(Family):
         return self.base.shapes
 
     @property
-    def is_robust(self) -> bool:  # type: ignore[override]
-        return self.base.is_robust
+    def has_heavy_tails(self) -> bool:  # type: ignore[override]
+        return self.base.has_heavy_tails
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         xp, y, mean, log_sd = namespace(t), y[::2], t[..., ::2], t[..., 1::2]

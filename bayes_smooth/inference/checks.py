@@ -70,7 +70,7 @@ def standardised(frame: Frame, smoother: Smoother) -> Array:
     else:
         eta = family.predictor(np.clip(smoother.mean(frame.used), *np.add(family.support, [1e-12, -1e-12])))
     shapes = {"sigma": 1.0, **smoother.shapes}
-    if family.is_robust:
+    if family.has_heavy_tails:
         return (frame.response - eta) * np.sqrt(frame.weights) / smoother.sigma
     shape = np.log([shapes[one.name] for one in family.shapes])
     return family.pearson(frame.response, eta, frame.weights, shape) / (smoother.sigma + 1e-300)

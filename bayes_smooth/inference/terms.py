@@ -17,8 +17,9 @@ from bayes_smooth.inference.nested import Nested, is_exact_fit
 from bayes_smooth.inference.ratio import Evidence, p_value
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.parametric import Parametric
-from bayes_smooth.terms.sources import Levels, Spline
+from bayes_smooth.terms.spline import Spline
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Line:
     @property
     def width(self) -> int:
         return len(self.variables) + 1
+
+    @property
+    def penalty_names(self) -> tuple[str, ...]:
+        return ()
 
     def entries(self, columns: Columns, n: int) -> Block:
         moved = (variable.evaluate(columns) - mean for variable, mean in zip(self.variables, self.means, strict=True))
@@ -55,6 +60,10 @@ class Pinned:
     @property
     def width(self) -> int:
         return self.term.source.width
+
+    @property
+    def penalty_names(self) -> tuple[str, ...]:
+        return self.term.source.penalty_names
 
     def entries(self, columns: Columns, n: int) -> Block:
         return self.term.source.entries(columns, n)

@@ -24,7 +24,8 @@ from bayes_smooth.modes.model import Model
 from bayes_smooth.splines.basis import Style, make_basis
 from bayes_smooth.splines.surfaces import thin_plate
 from bayes_smooth.terms.layout import Layout, Term
-from bayes_smooth.terms.sources import Plate, Spline
+from bayes_smooth.terms.plate import Plate
+from bayes_smooth.terms.spline import Spline
 
 MOST_COEFFICIENTS, MOST_CENTRES = 3000, 400
 

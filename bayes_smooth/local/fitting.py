@@ -28,7 +28,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     method = one_of(
         "method for a model with lo()", getattr(settings.method, "name", settings.method) or "aicc", METHODS
     )
-    if family.is_robust:
+    if family.has_heavy_tails:
         raise SmoothError(f"lo() has no {family.name} family. Against outliers, use lo(x, robust=True), or use s().")
     if settings.ar is not None or settings.sigma not in (None, "constant", "auto"):
         raise SmoothError("lo() takes neither ar nor a formula for sigma. Leave them out, or use s().")

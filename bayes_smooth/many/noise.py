@@ -17,7 +17,8 @@ from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.splines.basis import Style
 from bayes_smooth.terms.options import SplineOptions
-from bayes_smooth.terms.planning import Size, open_size
+from bayes_smooth.terms.source import Size
+from bayes_smooth.terms.spline import open_size
 
 _CUBIC = SplineOptions(Style())
 

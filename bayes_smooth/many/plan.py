@@ -15,7 +15,8 @@ from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.terms.options import SplineOptions, spline_options
-from bayes_smooth.terms.planning import Size, open_size
+from bayes_smooth.terms.source import Size
+from bayes_smooth.terms.spline import open_size
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Plan:
         """From the numbers of rows and of distinct x to the size of a basis that should have `knots`, if not zero."""
         if (fixed := self.options.knots) is not None:
             count = len(fixed) if isinstance(fixed, np.ndarray) else fixed
-            return lambda n, distinct: Size(count, 0)
+            return lambda n, distinct: Size(count, most=0, larger=count, crowded=1.0)
         size = partial(open_size, self.options, self.given, size=knots, share=self.settings.share, is_alone=True)
         return size if self.df is None else lambda n, distinct: size(n, distinct)._replace(most=0)
 

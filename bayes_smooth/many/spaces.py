@@ -11,8 +11,7 @@ from bayes_smooth.many.rows import Rows, positions_by
 from bayes_smooth.posterior.one_lam import has_like_knots
 from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
 from bayes_smooth.terms.options import SplineOptions
-from bayes_smooth.terms.planning import Size
-from bayes_smooth.terms.sources import rotate
+from bayes_smooth.terms.source import Size, rotate
 
 
 class Space(NamedTuple):
@@ -45,7 +44,7 @@ def spaces(
     x = rows.x if period is None else np.sort(period[0] + (rows.x - period[0]) % (period[1] - period[0]))
     is_new = np.diff(x, prepend=-np.inf) > 0
     distinct, counts = np.sort(np.where(is_new, x, np.inf)), is_new.sum(1)
-    now, most, _ = np.array(list(map(cache(size_for), rows.n[:, 0].tolist(), counts.tolist()))).T
+    now, most = np.array([size[:2] for size in map(cache(size_for), rows.n[:, 0].tolist(), counts.tolist())]).T
     span = x[:, -1] - x[:, 0]
     is_usable = (counts >= max(3, style.free_functions + 1)) & (rows.n[:, 0] >= style.free_functions + 3)
     for knots, own in positions_by(np.where(is_usable & (span > 1e-20) & (span < 1e20), now, -1).tolist()).items():

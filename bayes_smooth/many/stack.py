@@ -24,6 +24,7 @@ from bayes_smooth.modes.spectrum import (
     spectrum_from,
     variance_at,
 )
+from bayes_smooth.terms.spline import CROWDED
 
 
 class Stack(NamedTuple):
@@ -131,7 +132,7 @@ class Stack(NamedTuple):
             return np.zeros(len(self.log_lam), bool)
         residuals, width, splines = self.residuals, self.columns.shape[-1], self.space.basis.splines
         residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
-        is_crowded = self.edf > sizing.CROWDED * (width - 1)
+        is_crowded = self.edf > CROWDED * (width - 1)
         depths = np.array([patterns.cell_depth(n, splines.size) for n in self.rows.n[:, 0].tolist()])
         for depth in np.unique(depths).tolist():
             cells = patterns.spline_cells(splines, self.rows.x, depth)

@@ -17,7 +17,8 @@ from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.parametric import INTERCEPT
 from bayes_smooth.terms.planning import plan
-from bayes_smooth.terms.sources import Spline, rotate
+from bayes_smooth.terms.source import rotate
+from bayes_smooth.terms.spline import Spline
 
 
 def build_model(rows: Rows, sizes: Mapping[int, int], share: float = 1.0) -> Model:

@@ -68,7 +68,7 @@ class LaplaceMode(FactoredMode[Laplace]):
     def dispersion(self, criterion: str = "reml") -> float:
         """Pearson's estimate, unless outliers are expected."""
         family = self.model.family
-        if not family.has_dispersion or family.is_robust:
+        if not family.has_dispersion or family.has_heavy_tails:
             return float(family.dispersion(self.shape))
         return self._pearson_statistic / max(self.model.n - self.edf, 1e-8)
 
@@ -122,13 +122,13 @@ def _best(model: Model, likelihood: Likelihood) -> LaplaceMode:
     found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
     if not any(mode.converged for mode in found):
         found += polished([middle, high])
-    if not found and not family.is_robust:
+    if not found and not family.has_heavy_tails:
         raise SmoothError(
             f"No fit was found with the {family.link} link, which must keep the mean inside its range. "
             f"Use the {family.links[0]} link, or fewer terms."
         )
     best = min(found, key=lambda mode: mode.point.value, default=None)
-    if best is None or (family.is_robust and _has_collapsed(best)):
+    if best is None or (family.has_heavy_tails and _has_collapsed(best)):
         raise SmoothError(
             "No Student fit was found. Its scale shrinks to zero if many rows can be fitted exactly, being tied or "
             "few. Use the gaussian family, or a count family. If the response is merely tiny, rescale it."

@@ -45,7 +45,7 @@ class Laplace:
         except np.linalg.LinAlgError:
             return None
         mode, factor = found
-        volume = mode.expected_factor(precision) if likelihood.family.is_robust else factor
+        volume = mode.expected_factor(precision) if likelihood.family.has_heavy_tails else factor
         value = mode.penalized(precision) + log_det_ratio(volume, precision)
         if len(shape):
             value += likelihood.summed(lambda some: some.normaliser(shape))
@@ -169,7 +169,7 @@ def _rows_by_shape(rows: RowLosses) -> Array:
 def _losses(rows: RowLosses, shape: Array, order: int, some: slice = slice(None)) -> list[Array]:
     """Each row's loss and slope, then its weight in the determinant, and the derivatives of that."""
     observations, eta = rows.observations, rows.eta
-    if not (family := observations.family).is_robust:
+    if not (family := observations.family).has_heavy_tails:
         return observations.loss_at(some, eta, shape, order)
     weights = family.working_weights(eta[some], observations.weights[some], shape) / family.dispersion(shape)
     return [*observations.loss_at(some, eta, shape, 1), weights, *[0 * weights] * (order - 2)]

@@ -205,7 +205,7 @@ class Expansion:
         try:
             return self.hessian.plus_diagonal(precision).factor()
         except np.linalg.LinAlgError:
-            if not self.likelihood.family.is_robust:
+            if not self.likelihood.family.has_heavy_tails:
                 return self.expected_factor(precision)
         # Under heavy tails the expected information would creep towards a group of far rows. Chords reach them at once.
         return self.summed(attrgetter("chord_gram")).plus_diagonal(precision).factor()

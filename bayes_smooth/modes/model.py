@@ -16,7 +16,7 @@ from bayes_smooth.data.rows import Rows, Total
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.terms.layout import Layout, Term
-from bayes_smooth.terms.planning import Size
+from bayes_smooth.terms.source import Size
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,10 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
         if model.frame.schema.formula.intercept:
             constant[0] = family.predictor(np.float64(typical)) - np.mean(model.sample.offset)
         fit = likelihood.at(constant, family.starting_shape(y, eta := rows.predictor(constant), rows.weights))
-        if not family.is_robust:
+        if not family.has_heavy_tails:
             eta = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
 
-    for attempt in range(is_near, 30 if family.is_robust else 12):
+    for attempt in range(is_near, 30 if family.has_heavy_tails else 12):
         working = Restricted.at(rows.least_squares(eta, fit.shape), penalty, dof, log_lam)
         if attempt:
             working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]

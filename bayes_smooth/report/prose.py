@@ -8,7 +8,9 @@ from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.posterior.priors import HalfStudent
 from bayes_smooth.results.spline_smoother import SplineSmoother
-from bayes_smooth.terms.sources import Levels, Plate, Spline
+from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.plate import Plate
+from bayes_smooth.terms.spline import Spline
 
 _CRITERIA = {
     "reml": "restricted maximum likelihood (REML)",

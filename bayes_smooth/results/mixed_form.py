@@ -11,7 +11,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.splines.basis import truncated_powers
 from bayes_smooth.terms.layout import Term
-from bayes_smooth.terms.sources import Spline
+from bayes_smooth.terms.spline import Spline
 
 LARGEST_MATRIX = 10**8
 

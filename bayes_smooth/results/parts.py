@@ -13,7 +13,8 @@ from bayes_smooth.formula.expression import Columns
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.smoother import Part
 from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
-from bayes_smooth.terms.sources import Levels, Spline
+from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.spline import Spline
 
 
 def curve_columns(layout: Layout) -> dict[str, tuple[str, ...]]:

@@ -56,7 +56,7 @@ class SplineBands:
 
     def mean(self, rows: Rows) -> Array:
         family, posterior = self.schema.family, self.posterior
-        if family.is_least_squares or family.is_robust or not isinstance(posterior, Draws):
+        if family.is_least_squares or family.has_heavy_tails or not isinstance(posterior, Draws):
             eta = self.layout.times(rows.columns, rows.count, posterior.mean)
             return family.mean(eta + self.schema.offset(rows.columns))
 
@@ -74,7 +74,7 @@ class SplineBands:
         def finished(band: Band, moments: Any = None) -> Band:
             if request.band == "simultaneous":
                 band = bands.simultaneous(band, deviations, request.level)
-            if not is_bent or family.is_robust:
+            if not is_bent or family.has_heavy_tails:
                 return band
             found = bands.on_response_scale(band, family)
             if not isinstance(self.posterior, Draws):

@@ -36,7 +36,7 @@ def summary(schema: Schema, smoother: Smoother, n: int, dropped: int, findings: 
 
 def heading(schema: Schema, smoother: Smoother, n: int, dropped: int) -> list[str]:
     family = schema.family
-    link = "" if family.is_least_squares or family.is_robust else f" ({family.link} link)"
+    link = "" if family.is_least_squares or family.has_heavy_tails else f" ({family.link} link)"
     rows = f"{n:,} rows" + (f" ({dropped:,} dropped for a missing value or a zero weight)" if dropped else "")
     figures = {"edf": smoother.edf, "residual df": smoother.df_residual}
     figures |= {"sigma": smoother.sigma} if family.has_dispersion else {}

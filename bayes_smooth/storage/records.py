@@ -28,8 +28,12 @@ from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.results.training import NoRows
 from bayes_smooth.splines import basis, bspline, surfaces
 from bayes_smooth.storage.version_1 import FirstMixture, from_version_1
-from bayes_smooth.terms import layout, parametric, sources
+from bayes_smooth.terms import layout, parametric
+from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.penalty import Penalty
+from bayes_smooth.terms.plate import Plate
+from bayes_smooth.terms.spline import Spline
+from bayes_smooth.terms.tensor import Tensor
 
 VERSION = 2
 
@@ -50,10 +54,10 @@ RECORDS: dict[str, tuple[type, str]] = {
     "layout": (layout.Layout, "dense grouped"),
     "term": (layout.Term, "label source by level lam df transform penalties profile"),
     "parametric": (parametric.Parametric, "names products mixing"),
-    "levels": (sources.Levels, "factors counts seen slope random"),
-    "spline": (sources.Spline, "variables basis"),
-    "tensor": (sources.Tensor, "variables bases"),
-    "surface": (sources.Plate, "variables plate"),
+    "levels": (Levels, "factors counts seen slope random"),
+    "spline": (Spline, "variables basis"),
+    "tensor": (Tensor, "variables bases"),
+    "surface": (Plate, "variables plate"),
     "thin_plate": (surfaces.ThinPlate, "origin length centres"),
     "basis": (basis.Basis, "style splines"),
     "basis_style": (basis.Style, "basis degree penalty order"),

@@ -14,7 +14,9 @@ from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.terms.penalty import Penalty
-from bayes_smooth.terms.sources import Source, Spline, Tensor
+from bayes_smooth.terms.source import Source
+from bayes_smooth.terms.spline import Spline
+from bayes_smooth.terms.tensor import Tensor
 
 PARAMETRIC = "parametric"
 
@@ -122,9 +124,9 @@ class Layout:
 
     @property
     def penalty_labels(self) -> list[str]:
-        """A term's label, with the margin in brackets if it has several penalties."""
+        """A term's label, with the penalty's name in brackets if it has several."""
         return [
-            term.label if len(term.penalties) == 1 else f"{term.label}[{term.source.variables[at].label}]"
+            term.label if len(term.penalties) == 1 else f"{term.label}[{term.source.penalty_names[at]}]"
             for term in self.terms
             for at in range(len(term.penalties))
         ]

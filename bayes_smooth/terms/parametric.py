@@ -35,6 +35,10 @@ class Parametric:
     def width(self) -> int:
         return len(self.products)
 
+    @property
+    def penalty_names(self) -> tuple[str, ...]:
+        return ()
+
     def plain(self, columns: Columns, n: int) -> Array:
         values = {variable: variable.evaluate(columns) for variable in self.variables}
         rows = np.ones((self.width, n))

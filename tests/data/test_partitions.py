@@ -12,7 +12,7 @@ import bayes_smooth as bs
 from bayes_smooth.cli.main import run
 from bayes_smooth.data.partitioned import survey
 from bayes_smooth.files import data_sets
-from bayes_smooth.formula.parser import parse
+from bayes_smooth.terms.parser import parse
 
 N = 3000
 

@@ -73,7 +73,7 @@ def test_many_draws_are_taken_in_batches(ask):
 
 def test_a_plate_on_many_rows_is_refused_or_stops_growing_at_its_limit(monkeypatch):
     rough = DATA | {"y": np.sin(25 * x) * np.sin(25 * z) + noise}
-    monkeypatch.setattr("bayes_smooth.terms.planning.MOST_PLATE_ENTRIES", 70 * ROWS)
+    monkeypatch.setattr("bayes_smooth.terms.plate.MOST_PLATE_ENTRIES", 70 * ROWS)
     with pytest.raises(bs.SmoothError, match="70 centres"):
         bs.fit("y ~ s(x, z, k=71)", rough)
     fit = bs.fit("y ~ s(x, z)", rough, method="reml")

@@ -38,7 +38,7 @@ def test_newtons_derivatives_equal_autodiffs(family):
             loss, slope, curvature = family.loss(y, jnp.asarray(X) @ beta, w, shape, 2)
             hessian, penalized = X.T * curvature @ X + jnp.diag(precision), loss.sum() + precision @ beta**2 / 2
             beta = beta - jnp.linalg.solve(hessian, slope @ X + precision * beta)
-        if family.is_robust:
+        if family.has_heavy_tails:
             expected = family.working_weights(jnp.asarray(X) @ beta, w, shape) / family.dispersion(shape)
             hessian = X.T * expected @ X + jnp.diag(precision)
         log_det_ratio = (jnp.linalg.slogdet(hessian)[1] - jnp.log(precision[rough]).sum()) / 2

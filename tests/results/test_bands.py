@@ -41,7 +41,7 @@ def test_bands_at_one_lam(family):
     assert_sound(bs.fit("y ~ s(x, k=8)", rising(family), family, "reml"))
 
 
-@pytest.mark.parametrize("family", [one for one in LINKED if not one.is_robust], ids=str)
+@pytest.mark.parametrize("family", [one for one in LINKED if not one.has_heavy_tails], ids=str)
 def test_local_bands(family):
     assert_sound(bs.fit("y ~ lo(x, span=0.8, degree=1)", rising(family), family))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from bayes_smooth.choose.step import Finding, Residuals, Step
-from bayes_smooth.terms.sources import Levels
+from bayes_smooth.terms.levels import Levels
 
 
 class Concurvity(Step):

@@ -1,6 +1,5 @@
 """Bases that are too small for their curves, which are doubled until they no longer limit the fit."""
 
-import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -18,10 +17,12 @@ from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.terms.layout import Term
-from bayes_smooth.terms.sources import Spline, Tensor
+from bayes_smooth.terms.source import Size
+from bayes_smooth.terms.spline import Spline
+from bayes_smooth.terms.tensor import Tensor
 
-# A spline is limited by its basis if its edf is this share of its columns, or its residuals' pattern has this z-score.
-CROWDED, PATTERNED = 0.5, 3.0
+# A pattern in the residuals with this z-score shows that a basis limits its curve.
+PATTERNED = 3.0
 
 
 class BasisSize(Step):
@@ -78,23 +79,19 @@ def _now(model: Model) -> dict[int, int]:
 
 def _limited(mode: Mode) -> dict[int, int]:
     """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
-    growing = list(_next_sizes(mode.model))
-    roomy = [term for term, _, _ in growing if not _is_crowded(mode, term)]
+    model = mode.model
+    growing = [
+        (term, position, size)
+        for label, position in model.positions.items()
+        if (size := model.sizes.get(position)) and size.now < size.most and not size.myopic
+        if (term := model.layout.term(label)).df is None
+    ]
+    roomy = [term for term, _, size in growing if not _is_crowded(mode, term, size)]
     clear = {term.label for term, z in zip(roomy, leftover_patterns(mode, roomy), strict=True) if z <= PATTERNED}
-    return {position: size for term, position, size in growing if term.label not in clear}
+    return {position: size.larger for term, position, size in growing if term.label not in clear}
 
 
-def _next_sizes(model: Model) -> Iterator[tuple[Term, int, int]]:
-    """Each term that is free to grow, with its position in the formula and the size to try."""
-    for term in model.layout.dense if model.sizes else ():
-        position = model.positions.get(term.label, -1)
-        size = model.sizes.get(position)
-        if size is not None and size.now < size.most and not size.myopic and term.df is None:
-            is_tensor = isinstance(term.source, Tensor)
-            yield term, position, min(size.most, math.ceil(1.4 * size.now) + 2 if is_tensor else 2 * size.now)
-
-
-def _is_crowded(mode: Mode, term: Term) -> bool:
+def _is_crowded(mode: Mode, term: Term, size: Size) -> bool:
     if (
         isinstance(mode, LaplaceMode)
         and not mode.model.family.shapes
@@ -102,7 +99,7 @@ def _is_crowded(mode: Mode, term: Term) -> bool:
     ):
         # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
         return False
-    return mode.term_edf(term) > (CROWDED if isinstance(term.source, Spline) else 0.4) * term.penalties.shape[1]
+    return mode.term_edf(term) > size.crowded * term.penalties.shape[1]
 
 
 def _too_small(frame: Frame, term: Term, residuals: Array, edf: float) -> Iterator[Finding]:

@@ -59,7 +59,7 @@ class UnevenNoise(Step):
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         frame, family = residuals.frame, residuals.frame.schema.family
-        if residuals.follows_uneven_noise or not (family.is_least_squares or family.is_robust):
+        if residuals.follows_uneven_noise or not (family.is_least_squares or family.has_heavy_tails):
             return
         variables = is_plainly_uneven(residuals)
         if formula := noise_formula(variables, frame.columns):

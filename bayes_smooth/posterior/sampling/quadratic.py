@@ -34,7 +34,7 @@ def _linearised(observations: Observations, coefficients: Array, shapes: Array, 
             softer = (curvature.clip(0) ** power).mean(0) ** (1 / power)
             slope, observed = slope * np.divide(softer, observed, out=np.ones(some.n), where=observed > softer), softer
         # A row with a slope and no curvature would promise the quadratic an endless gain as λ falls.
-        safe = np.maximum(observed, slope**2 / 2 if some.family.is_robust else 0)
+        safe = np.maximum(observed, slope**2 / 2 if some.family.has_heavy_tails else 0)
         return np.array([observed, safe, eta.mean(0) - some.offset, slope])
 
     design, (observed, safe, eta, slope) = (

@@ -1,7 +1,7 @@
 import pytest
 
 import bayes_smooth as bs
-from bayes_smooth.formula.parser import DEEPEST_NESTING, LONGEST_FORMULA, MOST_TERMS, parse
+from bayes_smooth.terms.parser import DEEPEST_NESTING, LONGEST_FORMULA, MOST_TERMS, parse
 
 
 def parametric(text):

@@ -10,9 +10,10 @@ from typing import Any
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.formula.calls import Formula, RandomEffect, SmoothCall
 from bayes_smooth.formula.expression import FUNCTIONS, OPERATORS, Expression, column
+from bayes_smooth.terms.planning import SMOOTH_KINDS
 
 LONGEST_FORMULA, DEEPEST_NESTING, MOST_TERMS, MOST_OPERANDS = 50_000, 30, 200, 150
-SMOOTHS = ("s", "te", "lo")
+SMOOTHS = (*dict.fromkeys(kind.name for kind in SMOOTH_KINDS), "lo")
 _CONSTANTS = {"True": "True", "TRUE": "True", "False": "False", "FALSE": "False", "None": "None"}
 _TOKEN = re.compile(
     r"""(?P<kept>'[^'\\]*'|"[^"\\]*"|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)"""

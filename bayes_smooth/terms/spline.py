@@ -1,0 +1,101 @@
+"""A curve in one predictor: `s(x)`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.banded import Block
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.columns import NUMBER
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.rows import Rows
+from bayes_smooth.formula.calls import SmoothCall
+from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.splines.basis import Basis, make_basis, spaced_breaks
+from bayes_smooth.terms import options
+from bayes_smooth.terms.source import Size, SmoothKind, Source, diagonal_penalty
+
+# A spline whose edf is this share of its columns is limited by its basis.
+CROWDED = 0.5
+
+
+@dataclass(frozen=True)
+class Spline:
+    """The B-splines of a `basis`, in one variable."""
+
+    variables: tuple[Expression]
+    basis: Basis
+
+    @property
+    def width(self) -> int:
+        return self.basis.splines.size
+
+    @property
+    def penalty_names(self) -> tuple[str, ...]:
+        return ("",)
+
+    def entries(self, columns: Columns, n: int, derivative: int = 0) -> Block:
+        first, values = self.basis.splines.local(self.variables[0].evaluate(columns), derivative)
+        return Block(values, self.width, first, np.arange(values.shape[1]))
+
+    def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
+        return diagonal_penalty(self.basis.penalty(), gram, centred)
+
+
+def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions, count: Any) -> Basis:
+    """A basis for x. `count` gives the number of knots from the number of distinct x, unless they are listed."""
+    style, period = chosen.style, chosen.period
+    distinct = np.sort(x if period is None else period[0] + (x - period[0]) % (period[1] - period[0]))
+    if not (rises := distinct[1:] > distinct[:-1]).all():
+        distinct = distinct[np.concatenate([[True], rises])]
+    if len(distinct) < (needed := max(3, style.free_functions + 1)):
+        raise SmoothError(
+            f"{label} needs at least {needed} distinct values, and {name} has {len(distinct)}. "
+            f'Use it as a plain term: "y ~ {name}".'
+        )
+    low, high = (distinct[0], distinct[-1]) if period is None else period
+    if isinstance(chosen.knots, np.ndarray):
+        if len(chosen.knots) and not (low < chosen.knots[0] and chosen.knots[-1] < high):
+            raise SmoothError(
+                f"The knots of {label} must lie strictly between {low:g} and {high:g}, the ends of {name}. "
+                "List only interior knots."
+            )
+        return make_basis(np.concatenate([[low], chosen.knots, [high]]), style, name)
+    return make_basis(spaced_breaks(distinct, len(distinct), count(len(distinct)), style, period), style, name)
+
+
+def open_size(
+    chosen: options.SplineOptions, given: Any, n: int, distinct: int, size: int | None, share: float, is_alone: bool
+) -> Size:
+    """The knots of a spline that was told neither their number nor their places: `size`, if the rows allow it."""
+    room = min(distinct - 2, int(share * n) - 2 - chosen.style.extra_functions)
+    usual = min(max(24, 16 + n // 20), 40) if is_alone else 12 if n < thresholds.ROWS_FOR_MORE_KNOTS else 16
+    usual = 5 if chosen.knots == "myopic" else max(usual, 2 * math.ceil(min(_fixed_df(given), 900)))
+    most = min(room, 120 if chosen.knots else max(usual, min(n // 3, 640 if is_alone else 320)))
+    now = max(min(size or usual, most), chosen.style.least_knots)
+    return Size(now, most, larger=min(2 * now, most), crowded=CROWDED, myopic=chosen.knots == "myopic")
+
+
+def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
+    (variable,) = call.variables
+    kind = rows.schema.predictors[variable.key].kind if variable.key else NUMBER
+    chosen, found = options.spline_options(call.label, given, kind), None
+
+    def count(distinct: int) -> int:
+        nonlocal found
+        if isinstance(chosen.knots, int):
+            return chosen.knots
+        found = open_size(chosen, given, rows.n, distinct, size, share, rows.schema.formula.is_lone_smooth)
+        return found.now
+
+    return Spline((variable,), spline_basis(rows.values(variable), call.label, variable.label, chosen, count)), found
+
+
+def _fixed_df(given: Any) -> float:
+    return options.fixed_smoothness("s()", {"df": given["df"]}, 1)[1] or 0.0 if "df" in given else 0.0
+
+
+SPLINE = SmoothKind("s", range(1, 2), options.SPLINE_KEYWORDS, _build)
