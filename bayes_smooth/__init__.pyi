@@ -1,13 +1,14 @@
+from .api.comparison import Comparison as Comparison
+from .api.comparison import anova as anova
+from .api.comparison import compare as compare
 from .api.fit import Fit as Fit
 from .api.fitting import basis as basis
 from .api.fitting import fit as fit
 from .api.fitting import loess as loess
 from .api.fitting import smooth as smooth
+from .api.loading import load as load
 from .choose.methods import NUTS as NUTS
 from .choose.methods import Bayes as Bayes
-from .comparison.anova import anova as anova
-from .comparison.compare import Comparison as Comparison
-from .comparison.compare import compare as compare
 from .core.errors import SmoothError as SmoothError
 from .core.errors import SmoothWarning as SmoothWarning
 from .families import Binomial as Binomial
@@ -21,4 +22,3 @@ from .many.fits import Fits as Fits
 from .many.fits import smooth_many as smooth_many
 from .posterior.priors import EdfPrior as EdfPrior
 from .results.curve import Curve as Curve
-from .storage.archive import load as load

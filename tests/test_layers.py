@@ -1,6 +1,9 @@
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -18,27 +21,59 @@ LAYERS = [
     {"posterior"},
     {"results"},
     {"local"},
+    {"engines"},
     {"inference"},
-    {"api"},
-    {"comparison", "many", "storage", "sklearn"},
+    {"comparison", "storage"},
     {"report"},
-    {"cli", "__init__"},
+    {"api"},
+    {"many", "sklearn"},
+    {"__init__"},
+    {"cli"},
     {"__main__"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
-# These methods of Fit only hand the fit to a layer above, which they import when they are called.
-FORWARDED = {("api/fit.py", "storage"), ("api/fit.py", "report"), ("comparison/compare.py", "report")}
+FILES = sorted([*ROOT.rglob("*.py"), *ROOT.rglob("*.pyi")])
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.rglob("*.py")), ids=lambda path: path.relative_to(ROOT).as_posix())
+def module_of(path):
+    return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def layer_of(module):
+    return [*module.split("."), "__init__"][1]
+
+
+MODULES = set(map(module_of, FILES))
+
+
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+
+
+def imported_by(path):
+    """The package's modules that a file imports anywhere: at its top, in a function, or only for a type checker."""
+    found, package = set(), module_of(path.with_name("__init__.py"))
+    for node in nodes_of(path):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            found |= {inner if (inner := f"{source}.{alias.name}") in MODULES else source for alias in node.names}
+    return found & MODULES
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.relative_to(ROOT).as_posix())
 def test_imports_point_down(path):
-    name, tree = path.relative_to(ROOT), ast.parse(path.read_text(encoding="utf-8"))
-    own = Path(name.parts[0]).stem
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_smooth."):
-            other = node.module.split(".")[1]
-            is_forwarded = (name.as_posix(), other) in FORWARDED and node not in tree.body
-            assert other == own or HEIGHT[other] < HEIGHT[own] or is_forwarded, f"{name} imports {node.module}"
+    own = layer_of(module_of(path))
+    for module in imported_by(path):
+        assert layer_of(module) == own or HEIGHT[layer_of(module)] < HEIGHT[own], f"{path.name} imports {module}"
+
+
+def test_no_files_import_each_other_in_a_circle():
+    imports = {module_of(path): imported_by(path) for path in FILES}
+    # A circle has no order, and the sorter's error names its files.
+    assert set(TopologicalSorter(imports).static_order()) == MODULES
 
 
 def test_smoothing_one_curve_loads_no_heavy_library():

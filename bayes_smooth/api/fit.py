@@ -7,44 +7,38 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.coverage import Coverage, coverage
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
 from bayes_smooth.core.tables import is_partitioned
-from bayes_smooth.data.frame import Frame
-from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.data.schema import Points
 from bayes_smooth.formula.expression import keys_of
-from bayes_smooth.inference.checks import Checks, findings
-from bayes_smooth.inference.terms import term_tests
+from bayes_smooth.inference.checks import Checks, check
+from bayes_smooth.inference.coverage import Coverage, coverage
+from bayes_smooth.inference.terms import p_value_table
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results import draws, panels
 from bayes_smooth.results.accuracy import Accuracy, accuracy
 from bayes_smooth.results.curve import Curve, difference_part, whole_part
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.mixed_form import MixedForm, check_size, mixed_form
-from bayes_smooth.results.smoother import Part, Smoother
+from bayes_smooth.results.smoother import Part
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.summary import Summary, summary
-from bayes_smooth.results.tables import band_table, request
+from bayes_smooth.results.tables import band_table, coefficient_table, request, term_table
 from bayes_smooth.results.training import NoRows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit:
+class Fit(FittedModel):
     """A fitted model. `n` rows were used, and `dropped` had a missing value or a zero weight."""
 
-    schema: Schema
-    smoother: Smoother
-    n: int
-    dropped: int
-    rows: Frame | NoRows
-
-    @property
-    def frame(self) -> Frame:
-        """The training rows, or a refusal that says why the fit does not have them."""
-        if isinstance(self.rows, NoRows):
-            raise SmoothError(self.rows.reason)
-        return self.rows
+    @classmethod
+    def of(cls, model: FittedModel) -> "Fit":
+        """The same model, with the methods that a user calls."""
+        if isinstance(model, Fit):
+            return model
+        return cls(schema=model.schema, smoother=model.smoother, n=model.n, dropped=model.dropped, rows=model.rows)
 
     @property
     def _input(self) -> Any:
@@ -74,7 +68,7 @@ class Fit:
         if is_partitioned(table := self._input if new is None else new):
             from bayes_smooth.api.partitioned_prediction import predict_lazily
 
-            return predict_lazily(self, table, {"level": level, "band": band, "scale": scale, "bias": bias})
+            return predict_lazily(self.schema, self.smoother, table, asked)
         rows = table if new is None else self.schema.read(new, with_noise=band == "prediction")
         return band_table(self.smoother.band(rows, asked), rows=rows)
 
@@ -161,16 +155,12 @@ class Fit:
     @property
     def terms(self) -> Any:
         """Each smooth or random term's `edf`, and its `lam`, `sd` (σ_b), `span` and `bandwidth` as they apply."""
-        import pandas as pd
-
-        terms = self.smoother.terms()
-        return pd.DataFrame(list(terms.values()), index=list(terms), columns=None if terms else ["edf"])
+        return term_table(self.smoother)
 
     @property
     def coefficients(self) -> Any:
         """The parametric terms, with 95% intervals."""
-        names, band = self.smoother.coefficients(0.95)
-        return band_table(band, names)
+        return coefficient_table(self.smoother)
 
     @checks_keywords
     def random_effects(self, term: str, level: float = 0.95) -> Any:
@@ -199,10 +189,7 @@ class Fit:
 
     def tests(self) -> Any:
         """For each term, the p-values of "any effect?" and "more than a line?". Every method reports those of REML."""
-        import pandas as pd
-
-        found = term_tests(reml_twin(self.frame, self.smoother))
-        return pd.DataFrame(list(found.values()), list(found), ["p_effect", "p_nonlinear"], float)
+        return p_value_table(reml_twin(self.frame, self.smoother))
 
     def smoothness_draws(self) -> Any:
         """A row for each posterior draw: the total edf, σ or other shapes, and each term's edf and λ."""
@@ -258,7 +245,7 @@ class Fit:
 
     @cached_property
     def _checks(self) -> Checks:
-        return Checks(findings(self.frame, self.smoother), self.frame, self.smoother)
+        return check(self.frame, self.smoother)
 
     @property
     def serious_findings(self) -> tuple[str, ...]:
@@ -275,7 +262,7 @@ class Fit:
         self, term: str | None = None, level: float = 0.95, band: str = "pointwise", scale: str | None = None
     ) -> list[Any]:
         """The numbers that `plot` draws: a `Panel` of tables for each picture."""
-        return panels.panels(self.rows, self.smoother, term, level, band, scale)
+        return panels.panels(self, term, level, band, scale)
 
     @checks_keywords
     def plot(
@@ -307,9 +294,9 @@ class Fit:
 
     def save(self, path: Any) -> None:
         """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""
-        from bayes_smooth.storage.archive import save
+        from bayes_smooth.storage.archive import write_model
 
-        save(self, path)
+        write_model(self, self.serious_findings, path)
 
     def __repr__(self) -> str:
         return self.summary()

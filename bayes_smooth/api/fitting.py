@@ -1,14 +1,11 @@
 """The calls that fit a model."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.engines import smoother_for
 from bayes_smooth.api.fit import Fit
-from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import Bayes
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import BACKENDS
@@ -17,6 +14,7 @@ from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unkno
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame, read_frame
+from bayes_smooth.engines import fit_frame
 from bayes_smooth.families import Family, as_family
 from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Expression, column
@@ -59,7 +57,7 @@ def fit(
 
         formula, settings = _checked(formula, method, sigma, ar, seed, backend)
         return fit_partitions(formula, data, as_family(family), weights, settings, _noise_formula(sigma))
-    return fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend))
+    return Fit.of(fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend)))
 
 
 def read_call(
@@ -98,10 +96,6 @@ def _serial_columns(ar: Any) -> tuple[Expression, ...]:
         raise SmoothError(f'ar must name the time column, as in ar="day" or ar="day|subject", not {type(ar).__name__}.')
     time, _, groups = (part.strip(" `") for part in ar.partition("|"))
     return column(time), *(Expression(name, "factor", (name,)) for name in re.split(r"[ `]*[:+][ `]*", groups) if name)
-
-
-def fit_frame(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> Fit:
-    return Fit(frame.schema, smoother_for(frame, settings, earlier), frame.n, frame.dropped, frame)
 
 
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from bayes_smooth.api.engines import refusing_singular
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import NUTS
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import read_frame
 from bayes_smooth.data.partitioned.rows import Partitions, read_partitions
+from bayes_smooth.engines import refusing_singular
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.inference.checks import findings

@@ -1,8 +1,8 @@
 """The methods side by side on the motorcycle data."""
 
+from bayes_smooth.api.comparison import compare
 from bayes_smooth.cli.destinations import check_destinations
 from bayes_smooth.cli.streams import show
-from bayes_smooth.comparison.compare import compare
 from bayes_smooth.core.errors import SmoothError
 
 PICTURE = "bayes-smooth-demo.png"

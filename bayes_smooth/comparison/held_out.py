@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
-from bayes_smooth.api.engines import settings_of, smoother_for
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.comparison.reweighting import by_draws, by_quadrature
 from bayes_smooth.comparison.serial import serial_errors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
+from bayes_smooth.engines import settings_of, smoother_for
 from bayes_smooth.local.likelihood import NotConverged
 from bayes_smooth.local.smoother import LocalSmoother
 from bayes_smooth.modes.factored import FactoredMode
@@ -29,6 +28,7 @@ from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import score
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Request
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
@@ -38,7 +38,7 @@ _LOG_LAM_STEP, _WINDOW_STEP = 1.25, 1.35
 _REFIT_SHARE, _MOST_REFITS = 0.04, 3
 
 
-class Trial(NamedTuple):
+class Linearisation(NamedTuple):
     """A fit at one smoothness: η, working residuals and weights, and leverage. `restricted` is REML's or ML's score."""
 
     eta: Array
@@ -58,7 +58,7 @@ class Trial(NamedTuple):
         return self.eta - self.leverage * self.errors
 
 
-def held_out(fit: Fit, band: Band) -> Array:
+def held_out(fit: FittedModel, band: Band) -> Array:
     """η for each row used, given the fit's `band` at them. NaN marks a row that the others say nothing about.
 
     With AR(1) errors the prediction draws on the error before the row.
@@ -66,10 +66,10 @@ def held_out(fit: Fit, band: Band) -> Array:
     smoother: Any = fit.smoother
     model = smoother.training.model if isinstance(smoother, SplineSmoother) else None
     is_serial = model is not None and model.frame.whitener is not None
-    if model is None or fit.method not in BAYESIAN:
+    if model is None or smoother.method not in BAYESIAN:
         centre, *others = _local_trials(smoother) if model is None else _spline_trials(smoother)
-        pairs, dispersion = zip(others[::2], others[1::2], strict=True), fit.sigma**2 + 1e-300
-        moves = sum(_move(centre, low, high, fit.method, dispersion, fit) for low, high in pairs if low and high)
+        pairs, dispersion = zip(others[::2], others[1::2], strict=True), smoother.sigma**2 + 1e-300
+        moves = sum(_move(centre, low, high, smoother.method, dispersion, fit) for low, high in pairs if low and high)
         eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
         eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
         eta = eta if fit.schema.family.is_least_squares else _with_refits(fit, band.estimate, eta)
@@ -80,12 +80,14 @@ def held_out(fit: Fit, band: Band) -> Array:
     return fit.frame.response - serial_errors(smoother, eta) if is_serial else eta
 
 
-def log_shapes(fit: Fit) -> Array:
+def log_shapes(fit: FittedModel) -> Array:
     """The logs of the fit's estimates of its family's shapes, such as σ."""
-    return np.log([({"sigma": fit.sigma + 1e-100} | fit.shapes)[one.name] for one in fit.schema.family.shapes])
+    return np.log(
+        [{"sigma": fit.smoother.sigma + 1e-100, **fit.smoother.shapes}[one.name] for one in fit.schema.family.shapes]
+    )
 
 
-def _with_refits(fit: Fit, fitted: Array, left_out: Array) -> Array:
+def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
     """`left_out`, with real refits at the few rows whose step away from the `fitted` η is too long to be linear."""
     frame, family, found = fit.frame, fit.schema.family, left_out.copy()
     shape = log_shapes(fit)
@@ -103,10 +105,12 @@ def _with_refits(fit: Fit, fitted: Array, left_out: Array) -> Array:
     return found
 
 
-def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float, fit: Fit) -> Array:
+def _move(
+    centre: Linearisation, low: Linearisation, high: Linearisation, method: str, dispersion: float, fit: FittedModel
+) -> Array:
     """The change in each prediction when one smoothness takes a Newton step on the criterion less that row's loss."""
 
-    def criterion(trial: Trial) -> float:
+    def criterion(trial: Linearisation) -> float:
         """On the scale of a deviance over its dispersion."""
         if method in ("reml", "ml"):
             return fit.n * trial.restricted
@@ -127,12 +131,12 @@ def _move(centre: Trial, low: Trial, high: Trial, method: str, dispersion: float
     return slopes * (np.clip((pulls - tilt) / curvature, -1, 1) - np.clip(-tilt / curvature, -1, 1))
 
 
-def _linearised(model: Model, eta: Array, shape: Array, variances: Array, *figures: float) -> Trial:
+def _linearised(model: Model, eta: Array, shape: Array, variances: Array, *figures: float) -> Linearisation:
     """With the observed information, which for heavy tails is far from the expected. `variances` are η's, over σ²."""
     _, slopes, curvatures = model.family.loss(model.frame.response, eta, model.sample.weights, shape, 2)
     curvatures = np.where(curvatures == 0, 1e-100, curvatures)
     weights = curvatures * model.family.dispersion(shape)
-    return Trial(eta, -slopes / curvatures, weights, weights * variances, *figures)
+    return Linearisation(eta, -slopes / curvatures, weights, weights * variances, *figures)
 
 
 def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
@@ -151,10 +155,12 @@ def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
         )
         figures = spectrum.rss(spectrum.shrinkage(log_lam)), score(spectrum, log_lam, 1.0, likelihood)
         for eta, own, *rest in zip(etas, leverage, *figures, strict=True):
-            yield Trial(eta, model.frame.response - eta, model.sample.weights, model.sample.weights * own, *rest)
+            yield Linearisation(
+                eta, model.frame.response - eta, model.sample.weights, model.sample.weights * own, *rest
+            )
         return
 
-    def trial(one: FactoredMode) -> Trial:
+    def trial(one: FactoredMode) -> Linearisation:
         variances = model.sample.design.quadratic(one.point.factor.inverse()) / model.family.dispersion(one.shape)
         return _linearised(model, one.eta, one.shape, variances, one.deviance, one.score(likelihood))
 
@@ -166,13 +172,13 @@ def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
 
 
 def _local_trials(smoother: LocalSmoother) -> Iterator[Any]:
-    """As `_spline_trials`, for each window and λ that the data chose."""
+    """The fit itself, then one on each side of every window and λ that the data chose; None where there is no fit."""
     for make in (lambda: smoother.fit, *smoother.rivals(_WINDOW_STEP, math.exp(_LOG_LAM_STEP))):
         try:
             fit = make()
             # A robust fit's working residuals already hold its outliers down, so its leverage must not do so again.
             (response, weights), leverage = fit.working, np.minimum(fit.influence * fit.sample.weights, 1)
             eta, residuals, weights, leverage = map(fit.sample.unsort, (fit.eta, response - fit.eta, weights, leverage))
-            yield Trial(eta, residuals, weights, leverage, fit.deviance)
+            yield Linearisation(eta, residuals, weights, leverage, fit.deviance)
         except NotConverged:
             yield None

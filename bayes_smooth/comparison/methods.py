@@ -1,31 +1,33 @@
 """One model fitted by every method, with the work shared between them."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from bayes_smooth.api.fit import Fit
-from bayes_smooth.api.fitting import fit_frame
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.engines import fit_frame, settings_of
 from bayes_smooth.families import Gaussian
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.inference.twin import as_spline, with_smooths
+from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 METHODS = ("bayes", "reml", "gcv", "cv", "loess")
 
 
-class Fits(NamedTuple):
-    """By name. Shared work counts in the `seconds` of each fit that needs it. `notes` say what was left out."""
+class TimedFits(NamedTuple):
+    """Fits by name. Shared work counts in the `seconds` of each fit that needs it. `notes` say what was left out."""
 
-    fits: dict[str, Fit]
+    fits: Mapping[str, FittedModel]
     seconds: dict[str, float]
     notes: tuple[str, ...]
 
 
-def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = METHODS) -> Fits:
+def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = METHODS) -> TimedFits:
     """Each fit is the one that `fit` gives for that method. Only loess may be left out, if it has no such model."""
     fits, seconds, notes, choices = {}, dict[str, float](), [], list[Choice]()
     splines = with_smooths(frame, [_spline(frame, call) for call in frame.schema.formula.smooths])
@@ -44,7 +46,16 @@ def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = MET
             if name != "loess":
                 raise
             notes.append(f"loess is left out. {refusal}")
-    return Fits({name: fits[name] for name in methods if name in fits}, seconds, tuple(notes))
+    return TimedFits({name: fits[name] for name in methods if name in fits}, seconds, tuple(notes))
+
+
+def fit_beside(fit: FittedModel, seed: int = 0, methods: tuple[str, ...] = METHODS) -> TimedFits:
+    """`fit` itself, and then its model by each of the other methods."""
+    is_spline = isinstance(fit.smoother, SplineSmoother)
+    own = fit.smoother.method if is_spline else "loess"
+    frame, settings = fit.frame, settings_of(fit.smoother) if is_spline else Settings(seed=seed)
+    others = fit_methods(frame, settings, tuple(name for name in methods if name != own))
+    return others._replace(fits={own: fit, **others.fits})
 
 
 def _spline(frame: Frame, call: SmoothCall) -> SmoothCall:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.coverage import trials
-from bayes_smooth.api.engines import settings_of, smoother_for
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.core.errors import SmoothError, number
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.engines import settings_of, smoother_for
+from bayes_smooth.inference.coverage import trials
 from bayes_smooth.results.accuracy import truth_at
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Smoother
 
 
-def simulate(fits: Mapping[str, Fit], truth: Any, sigma: float | None, repeats: int, seed: int) -> Any:
-    """See `Comparison.simulate`."""
+def simulate(fits: Mapping[str, FittedModel], truth: Any, sigma: float | None, repeats: int, seed: int) -> Any:
+    """Refit each model to new responses about `truth`, and give a row of its error, coverage and edf."""
     import pandas as pd
 
     first = next(iter(fits.values()))
@@ -35,7 +35,7 @@ def simulate(fits: Mapping[str, Fit], truth: Any, sigma: float | None, repeats: 
             for name, fit in fits.items()
         }
 
-    sigma = first.sigma if sigma is None else number("sigma", sigma, above=0)
+    sigma = first.smoother.sigma if sigma is None else number("sigma", sigma, above=0)
     records = [
         (name, np.mean((band.estimate - mean) ** 2), held.mean(), whole, np.mean(band.upper - band.lower), again.edf)
         for name, again, band, held, whole in trials(frame, first.smoother, refit, mean, sigma, repeats, 0.95, seed)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.comparison.held_out import held_out, log_shapes
-from bayes_smooth.comparison.methods import Fits
+from bayes_smooth.comparison.methods import TimedFits
 from bayes_smooth.results.bands import on_response_scale
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Request
 
 
-def table_of(found: Fits) -> Any:
-    """See `Comparison`."""
+def table_of(found: TimedFits) -> Any:
+    """A row for each fit: its size, its noise model, its held-out score, and its band against the first one's."""
     import pandas as pd
 
     first = next(iter(found.fits.values()))
@@ -35,12 +35,12 @@ def table_of(found: Fits) -> Any:
     low, high = bands[0].lower - slack, bands[0].upper + slack
     fits, terms = found.fits.values(), [list(fit.smoother.terms().values()) for fit in found.fits.values()]
     columns = {
-        "edf": [fit.edf for fit in fits],
+        "edf": [fit.smoother.edf for fit in fits],
         **{
             name: [own[0].get(name, math.nan) if len(own) == 1 else math.nan for own in terms]
             for name in ("lam", "span")
         },
-        "sigma": [fit.sigma if fit.schema.family.has_dispersion else math.nan for fit in fits],
+        "sigma": [fit.smoother.sigma if fit.schema.family.has_dispersion else math.nan for fit in fits],
         "noise": [_noise(fit) for fit in fits],
         "loo": scored.mean(1),
         "loo_diff": excess.mean(1),
@@ -52,7 +52,7 @@ def table_of(found: Fits) -> Any:
     return pd.DataFrame(columns, list(found.fits))
 
 
-def _noise(fit: Fit) -> str:
+def _noise(fit: FittedModel) -> str:
     family, is_uneven = fit.schema.family, fit.smoother.noise is not None
     words = ["uneven"] * is_uneven + [family.name] * (not family.is_least_squares) + ["AR(1)"] * bool(fit.schema.serial)
     return " ".join(words) or "constant"

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.minima import valleys
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.plots.comparison import View
 from bayes_smooth.plots.panels import Panel
+from bayes_smooth.results.draws import smoothness
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.landmarks import shown, stretches
+from bayes_smooth.results.panels import panels
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
-def views(fits: Mapping[str, Fit], title: str) -> list[View]:
+def views(fits: Mapping[str, FittedModel], title: str) -> list[View]:
     """One for a model of one predictor, and otherwise one for each smooth term, whether it is s(), te() or lo()."""
     import pandas as pd
 
@@ -27,7 +29,8 @@ def views(fits: Mapping[str, Fit], title: str) -> list[View]:
     for name, fit in fits.items():
         for label in [next(iter(fit.smoother.curves), None)] if is_whole else fit.smoother.curves:
             labels.setdefault("" if is_whole else str(label).partition("(")[2], {})[name] = label
-    draws = {name: fit.smoothness_draws() for name, fit in fits.items() if fit.method in BAYESIAN}
+    splines = {name: fit.smoother for name, fit in fits.items() if isinstance(fit.smoother, SplineSmoother)}
+    draws = {name: smoothness(one) for name, one in splines.items() if one.method in BAYESIAN}
     found = []
     for own in labels.values():
         term, paths = next(filter(None, own.values()), ""), list(_paths(fits, own, is_whole))
@@ -74,43 +77,49 @@ def where(view: View, name: str, with_term: bool) -> str:
     return f"in {view.term} " * with_term + f"where {view.curves.x_label} is {listed}{more}"
 
 
-def _curves(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool, title: str) -> Panel | None:
+def _curves(fits: Mapping[str, FittedModel], labels: Mapping[str, Any], is_whole: bool, title: str) -> Panel | None:
     """Of a surface, only the first fit's; and None if it has more than two predictors."""
     import pandas as pd
 
     if any(len(fits[name].smoother.curves.get(label, ())) > 2 for name, label in labels.items()):
         return None
-    panels = {}
+    each = {}
     for name, label in labels.items():
-        panels[name] = panel = fits[name].plot_data(None if is_whole else label)[0]
+        each[name] = panel = panels(fits[name], None if is_whole else label)[0]
         if panel.kind != "curve":
             return replace(panel, title=f"{panel.title} by {name}") if panel.kind == "surface" else None
-    table = pd.concat([panel.table.assign(group=name) for name, panel in panels.items()], ignore_index=True)
-    return replace(next(iter(panels.values())), table=table, title=title)
+    table = pd.concat([panel.table.assign(group=name) for name, panel in each.items()], ignore_index=True)
+    return replace(next(iter(each.values())), table=table, title=title)
 
 
-def _edf(fit: Fit, label: str, is_whole: bool) -> float:
-    return fit.edf if is_whole else fit.smoother.terms()[label]["edf"]
+def _edf(fit: FittedModel, label: str, is_whole: bool) -> float:
+    return fit.smoother.edf if is_whole else fit.smoother.terms()[label]["edf"]
 
 
-def _paths(fits: Mapping[str, Fit], labels: Mapping[str, Any], is_whole: bool) -> Iterator[Any]:
+def _paths(fits: Mapping[str, FittedModel], labels: Mapping[str, Any], is_whole: bool) -> Iterator[Any]:
     """Each spline's own criterion above its least value, on the scale of −2 log-likelihood."""
     import pandas as pd
 
     known: dict[int, Any] = {}
     for name, label in labels.items():
         fit, smoother = fits[name], fits[name].smoother
-        is_chosen = fit.method not in BAYESIAN
+        is_chosen = fit.smoother.method not in BAYESIAN
         if not (is_chosen and isinstance(smoother, SplineSmoother) and label in smoother.layout.penalty_labels):
             continue
         # With one λ, fits of the same model have the same path.
         key = id(smoother.training.choice.model if len(smoother.lam) == 1 else smoother)
-        path = known[key] = (known[key] if key in known else fit.path(label)).replace(np.inf, np.nan)
-        score = path.get(fit.method, path["gcv"])
-        if fit.method in ("gcv", "gcv_squared", "cv", "cp"):
-            score = score / (fit.sigma**2 + 1e-300) if not fit.schema.family.has_dispersion else np.log(score + 1e-300)
-        edf, excess = path["edf"] - fit.edf + _edf(fit, label, is_whole), fit.n * (score - score.min())
-        table = pd.DataFrame({"method": name, "criterion": fit.method, "edf": edf, "excess": excess}).dropna()
+        if key not in known:
+            known[key] = pd.DataFrame(smoother.path(label, None, None)).replace(np.inf, np.nan)
+        path = known[key]
+        score = path.get(fit.smoother.method, path["gcv"])
+        if fit.smoother.method in ("gcv", "gcv_squared", "cv", "cp"):
+            score = (
+                score / (fit.smoother.sigma**2 + 1e-300)
+                if not fit.schema.family.has_dispersion
+                else np.log(score + 1e-300)
+            )
+        edf, excess = path["edf"] - fit.smoother.edf + _edf(fit, label, is_whole), fit.n * (score - score.min())
+        table = pd.DataFrame({"method": name, "criterion": fit.smoother.method, "edf": edf, "excess": excess}).dropna()
         if len(table):
             yield table
 

@@ -62,6 +62,10 @@ class Checks:
         return draw_residuals(self.residuals, x, keys[0] if keys else "row", ax)
 
 
+def check(frame: Frame, smoother: Smoother) -> Checks:
+    return Checks(findings=findings(frame, smoother), frame=frame, smoother=smoother)
+
+
 def standardised(frame: Frame, smoother: Smoother) -> Array:
     """Pearson residuals over σ, after whatever the fit knows of uneven or autocorrelated noise."""
     family = frame.schema.family

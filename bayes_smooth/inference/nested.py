@@ -15,7 +15,7 @@ from bayes_smooth.choose.noise_curve import ROUGH_TOLERANCE, fit_noise_curve
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.series import log_prior, whitened
-from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.inference.ratio import Projections, p_value
 from bayes_smooth.modes.best import best_mode, factored_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.general import LaplaceMode
@@ -109,7 +109,7 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
         step = gram.plus_diagonal(eased).factor().solve(scores)
         energy *= _realised(mode, joint.sample.design.times(step), scores @ step, eased @ step**2)
     dof = joint.n - int(mode.model.layout.unpenalized.sum()) if family.has_dispersion else None
-    return p_value(Evidence(half, energy, total, dof))
+    return p_value(Projections(half, energy, total, dof))
 
 
 def is_exact_fit(model: Model, total: float) -> bool:

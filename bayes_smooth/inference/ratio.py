@@ -12,7 +12,7 @@ _DRAWS = 4000
 _SMALLEST = 1e-300
 
 
-class Evidence(NamedTuple):
+class Projections(NamedTuple):
     """The directions that a larger model adds to a null one, each of which is independent noise under the null.
 
     `half` is the λ that would halve a direction, and is infinite if it is not penalized. `energy` is its squared
@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     dof: float | None
 
 
-def p_value(evidence: Evidence) -> float:
+def p_value(evidence: Projections) -> float:
     """Of T = max over λ of gain(Σ s · energy) + Σ log(1 − s), where s = half / (half + λ).
 
     gain(q) is −dof · log(1 − q / total), or q if σ is known. Unpenalized directions stay out of the second sum, and

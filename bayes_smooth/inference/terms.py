@@ -14,7 +14,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.inference.nested import Nested, is_exact_fit
-from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.inference.ratio import Projections, p_value
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.levels import Levels
@@ -81,8 +81,8 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
     if spectrum is not None and frame.schema.formula.is_lone_smooth and spectrum.free == 2 and is_plain:
         line, total = spectrum.seen[1] * spectrum.target[1] ** 2, spectrum.floor + spectrum.energy.sum()
         both = (
-            Evidence(np.append(np.inf, spectrum.half), np.append(line, spectrum.energy), total + line, model.n - 1),
-            Evidence(spectrum.half, spectrum.energy, total, model.n - 2),
+            Projections(np.append(np.inf, spectrum.half), np.append(line, spectrum.energy), total + line, model.n - 1),
+            Projections(spectrum.half, spectrum.energy, total, model.n - 2),
         )
         effect, nonlinear = (1.0 if is_exact_fit(model, one.total) else p_value(one) for one in both)
         return {terms[0].label: (effect, nonlinear)}
@@ -128,3 +128,11 @@ def _line(frame: Frame, term: Term) -> Term:
     variables = term.source.variables
     source = Line(variables, tuple(float(variable.evaluate(frame.columns).mean()) for variable in variables))
     return replace(term, source=source, lam=None, df=None)
+
+
+def p_value_table(twin: Choice) -> Any:
+    """`term_tests` as a frame, with a row for each term."""
+    import pandas as pd
+
+    found = term_tests(twin)
+    return pd.DataFrame(list(found.values()), list(found), ["p_effect", "p_nonlinear"], float)

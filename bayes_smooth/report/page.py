@@ -7,14 +7,22 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from bayes_smooth.api.fit import Fit
-from bayes_smooth.comparison.compare import Comparison, compare
+from bayes_smooth.comparison.methods import fit_beside
+from bayes_smooth.comparison.side_by_side import SideBySide
+from bayes_smooth.comparison.table import table_of
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.threads import one_thread
 from bayes_smooth.core.writing import check_writable, replacing
+from bayes_smooth.inference.checks import check
+from bayes_smooth.inference.terms import p_value_table
+from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.plots.comparison import draw_views
 from bayes_smooth.plots.panels import draw_panels
 from bayes_smooth.report.prose import methods_paragraph
+from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.panels import panels
 from bayes_smooth.results.summary import heading, shown
+from bayes_smooth.results.tables import coefficient_table, term_table
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -40,11 +48,12 @@ _COLUMNS = (
 _MOST_ROWS = 60
 
 
-def report(fit: Fit, path: Any, comparison: Comparison | bool) -> str:
+def report(fit: FittedModel, path: Any, comparison: SideBySide | bool) -> str:
+    """The page, which is also written to `path` if there is one. A `comparison` of True fits the other methods."""
     if path is not None:
         check_writable(path)
     sections = {"Summary": _summary(fit), "Pictures": _panels(fit), "Checks": _checks(fit)}
-    if isinstance(comparison, Comparison) or (comparison and fit.smoother.curves):
+    if isinstance(comparison, SideBySide) or (comparison and fit.smoother.curves):
         sections["Comparison"] = _comparison(fit, comparison)
     sections["Methods"] = iter([_paragraph(methods_paragraph(fit))])
     body = "\n".join(f"<h2>{name}</h2>\n" + "\n".join(_or_reason(parts)) for name, parts in sections.items())
@@ -64,38 +73,43 @@ def _or_reason(parts: Iterator[str]) -> Iterator[str]:
         yield _paragraph(str(refusal), "note")
 
 
-def _summary(fit: Fit) -> Iterator[str]:
-    if not fit.converged:
+def _summary(fit: FittedModel) -> Iterator[str]:
+    if not fit.smoother.converged:
         yield _paragraph("The fit did not converge. Do not rely on its numbers.", "alarm")
     yield from map(_paragraph, heading(fit.schema, fit.smoother, fit.n, fit.dropped))
-    yield _table(fit.coefficients)
+    yield _table(coefficient_table(fit.smoother))
     yield from (_paragraph(note, "note") for note in fit.smoother.notes if note)
-    if len(terms := fit.tests()):
-        yield _table(terms.join(fit.terms)) + _paragraph(_TESTS, "note")
+    if len(terms := p_value_table(reml_twin(fit.frame, fit.smoother))):
+        yield _table(terms.join(term_table(fit.smoother))) + _paragraph(_TESTS, "note")
 
 
-def _panels(fit: Fit) -> Iterator[str]:
-    panels = fit.plot_data()
+def _panels(fit: FittedModel) -> Iterator[str]:
     yield _pictures(
-        (draw_panels([one], _figure()), f"{one.y_label or 'Effects'} against {one.x_label}") for one in panels
+        (draw_panels([one], _figure()), f"{one.y_label or 'Effects'} against {one.x_label}") for one in panels(fit)
     )
 
 
-def _checks(fit: Fit) -> Iterator[str]:
-    checks, figures = fit.check(), [_figure() for _ in range(3)]
+def _checks(fit: FittedModel) -> Iterator[str]:
+    checks, figures = check(fit.frame, fit.smoother), [_figure() for _ in range(3)]
     yield from [_paragraph(str(one), "alarm" if one.serious else "text") for one in checks] or [_paragraph(str(checks))]
     checks.plot([figure.add_subplot() for figure in figures])
     yield _pictures((figure, f"Residuals against {figure.axes[0].get_xlabel()}") for figure in figures)
 
 
-def _comparison(fit: Fit, given: Comparison | bool) -> Iterator[str]:
-    result = given if isinstance(given, Comparison) else compare(fit)
+def _comparison(fit: FittedModel, given: SideBySide | bool) -> Iterator[str]:
+    result = given if isinstance(given, SideBySide) else _with_other_methods(fit)
     yield from map(_paragraph, result.remarks)
     yield _table(result.table) + _paragraph(_COLUMNS, "note")
     yield _pictures(
         (draw_views([view], list(result.fits), _figure()), f"Each method's curve, and the {view.edf_label}")
         for view in result.plot_data()
     )
+
+
+@one_thread
+def _with_other_methods(fit: FittedModel) -> SideBySide:
+    found = fit_beside(fit)
+    return SideBySide(fits=found.fits, table=table_of(found), notes=found.notes)
 
 
 def _figure() -> Any:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.posterior.priors import HalfStudent
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.plate import Plate
@@ -25,7 +25,7 @@ _CRITERIA = {
 _BASES = {"bspline": "B-spline", "truncated": "truncated-power spline"}
 
 
-def methods_paragraph(fit: Fit) -> str:
+def methods_paragraph(fit: FittedModel) -> str:
     family, smoother = fit.schema.family, fit.smoother
     is_spline = isinstance(smoother, SplineSmoother)
     name = family.name.replace("_", " ")
@@ -42,19 +42,22 @@ def methods_paragraph(fit: Fit) -> str:
         along = noise.formula.text.lstrip("~ ") if is_spline else "a function of the predictors"
         sentences.append(f"The log of the noise's standard deviation was modelled as {along}.")
     if fit.schema.serial:
-        sentences.append(f"The errors were AR(1) in {fit.schema.serial[0]}, with ρ = {fit.shapes['rho']:.2f}.")
-    if isinstance(smoother, SplineSmoother) and fit.method in BAYESIAN:
+        sentences.append(f"The errors were AR(1) in {fit.schema.serial[0]}, with ρ = {fit.smoother.shapes['rho']:.2f}.")
+    if isinstance(smoother, SplineSmoother) and fit.smoother.method in BAYESIAN:
         is_default = all(isinstance(prior, HalfStudent) for prior in smoother.priors)
         priors = "half-Student priors on the size of each penalized part" if is_default else "priors of our choosing"
         how = "by quadrature" if smoother.sampling is None else "by Markov chain Monte Carlo"
         sentences += [f"The smoothing parameters were integrated out {how}, under {priors}."] * is_open
         sentences += [str(smoother.sampling or ""), "Estimates are posterior means, with 95% credible intervals."]
     else:
-        sentences += [f"Smoothness was chosen by {_CRITERIA.get(fit.method, fit.method.upper())}."] * is_open
+        sentences += [
+            f"Smoothness was chosen by {_CRITERIA.get(fit.smoother.method, fit.smoother.method.upper())}."
+        ] * is_open
         basis = "take the smoothing parameters as known" if is_spline else "allow for smoothing bias"
         sentences += [f"The 95% intervals {basis}."] * bool(terms)
     sentences += [
-        f"The fit has {fit.edf:.1f} effective degrees of freedom." + " It did not converge." * (not fit.converged),
+        f"The fit has {fit.smoother.edf:.1f} effective degrees of freedom."
+        + " It did not converge." * (not fit.smoother.converged),
         "Terms were tested by the restricted likelihood ratio (Crainiceanu and Ruppert 2004)"
         + ("" if is_spline else ", with a penalized spline in place of each local term")
         + ("." if family.is_least_squares else ", on the null model's working residuals."),

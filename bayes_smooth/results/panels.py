@@ -13,6 +13,7 @@ from bayes_smooth.data.schema import Points
 from bayes_smooth.plots.panels import Panel
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.bands import on_response_scale
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Part, Request, Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.tables import band_table, request
@@ -22,13 +23,13 @@ _SURFACE_SIDE, _MOST_GROUPS = 50, 7
 
 
 def panels(
-    frame: Frame | NoRows, smoother: Smoother, term: str | None, level: float, band: str, scale: str | None
+    fit: FittedModel, term: str | None = None, level: float = 0.95, band: str = "pointwise", scale: str | None = None
 ) -> list[Panel]:
     """The whole fit if it is one curve, or one for each of a few groups. Otherwise, each term."""
+    frame, smoother = fit.rows, fit.smoother
     if isinstance(frame, NoRows):
-        schema = smoother.schema  # type: ignore[attr-defined]
-        nothing = Points(dict.fromkeys(schema.predictors, np.zeros(0)), 0)
-        frame = Frame(schema, nothing, np.zeros(0), nothing)
+        nothing = Points(dict.fromkeys(fit.schema.predictors, np.zeros(0)), 0)
+        frame = Frame(fit.schema, nothing, np.zeros(0), nothing)
     predictors, formula = frame.schema.predictors, frame.schema.formula
     asked = request(None, level, band, scale or "response", "allow")
     numeric = [key for key, predictor in predictors.items() if predictor.kind.name != "factor"]

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.core.errors import SmoothError, number, one_of
 from bayes_smooth.data.schema import Points
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.smoother import Part, Request
+from bayes_smooth.results.smoother import Part, Request, Smoother
 
 
 def request(part: Part | None, level: float, band: str, scale: str, bias: str) -> Request:
@@ -27,6 +27,20 @@ def band_table(band: Band, index: Any = None, rows: Points | None = None) -> Any
     if rows is not None:
         values, index = rows.spread(values), rows.index
     return pd.DataFrame(values, index=index, columns=_band_columns().copy(), copy=False)
+
+
+def term_table(smoother: Smoother) -> Any:
+    """A row for each smooth or random term, with its edf and smoothness."""
+    import pandas as pd
+
+    terms = smoother.terms()
+    return pd.DataFrame(list(terms.values()), index=list(terms), columns=None if terms else ["edf"])
+
+
+def coefficient_table(smoother: Smoother) -> Any:
+    """A row for each parametric coefficient, with its 95% interval."""
+    names, band = smoother.coefficients(0.95)
+    return band_table(band, names)
 
 
 @cache

@@ -6,9 +6,9 @@ import zipfile
 import zlib
 from typing import Any
 
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.writing import as_path, check_writable, replacing
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.storage.coding import Encoder, decode
 from bayes_smooth.storage.records import VERSION
 from bayes_smooth.storage.rowless import without_rows
@@ -21,9 +21,10 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
-def save(fit: Fit, path: Any) -> None:
+def write_model(fit: FittedModel, findings: tuple[str, ...], path: Any) -> None:
+    """`findings` are the serious ones of the checks, which a file without rows keeps as notes."""
     check_writable(path)
-    (encoder := Encoder()).add(without_rows(fit))
+    (encoder := Encoder()).add(without_rows(fit, findings))
     records = json.dumps(encoder.objects, allow_nan=False, separators=(",", ":")).encode()
     _check_size("records.json", len(records))
     _check_size("arrays.bin", encoder.size)
@@ -37,8 +38,8 @@ def save(fit: Fit, path: Any) -> None:
                 member.write(array.data)
 
 
-def load(path: Any) -> Fit:
-    """The fit that `Fit.save` wrote, in this release or an earlier one. Nothing in the file is run."""
+def read_model(path: Any) -> FittedModel:
+    """The model in a file of any format version so far, or a refusal that says what is wrong with the file."""
     try:
         with zipfile.ZipFile(as_path(path)) as archive:
             header = json.loads(_member(archive, "header.json"))
@@ -52,7 +53,7 @@ def load(path: Any) -> Fit:
             records, arrays = _member(archive, "records.json"), _member(archive, "arrays.bin")
         if header["sha256"] != _digest(records, arrays):
             raise ValueError("the checksum differs")
-        if not isinstance(fit := decode(json.loads(records), arrays, header["version"]), Fit):
+        if not isinstance(fit := decode(json.loads(records), arrays, header["version"]), FittedModel):
             raise TypeError(type(fit))
     except SmoothError:
         raise
@@ -66,7 +67,7 @@ def load(path: Any) -> Fit:
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
-    """Never more than its stated size. `save` packs nothing, but a user may have zipped the members again."""
+    """Never more than its stated size. `write_model` packs nothing, but a user may have zipped the members again."""
     entry = archive.getinfo(name)
     _check_size(name, entry.file_size)
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.core.columns import Kind
 from bayes_smooth.data import frame, schema
@@ -23,6 +22,7 @@ from bayes_smooth.modes.factored import Influence
 from bayes_smooth.modes.spectrum import Spectrum
 from bayes_smooth.posterior import draws, interface, mixture, nodes, priors
 from bayes_smooth.posterior.sampling import convergence
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Part
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.results.training import NoRows
@@ -41,7 +41,7 @@ VERSION = 2
 MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]]] = {1: from_version_1}
 
 RECORDS: dict[str, tuple[type, str]] = {
-    "fit": (Fit, "schema smoother n dropped rows"),
+    "fit": (FittedModel, "schema smoother n dropped rows"),
     "schema": (schema.Schema, "formula family predictors weights_name mean_weight noise serial extras"),
     "formula": (formula.Formula, "text response smooths parametric random offsets intercept"),
     "expression": (expression.Expression, "label operation operands"),

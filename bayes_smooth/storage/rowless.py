@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.results.curve import crossed_keys, difference_part, with_keys
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Part
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.training import SAVED
@@ -12,11 +12,11 @@ from bayes_smooth.results.training import SAVED
 MOST_CONTRASTED = 10
 
 
-def without_rows(fit: Fit) -> Fit:
+def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
     """A simultaneous band over several predictors holds over the observed rows, so each is worked out first."""
     schema, smoother = fit.schema, fit.smoother
     if not isinstance(smoother, SplineSmoother):
-        return fit
+        return FittedModel(schema=schema, smoother=smoother, n=fit.n, dropped=fit.dropped, rows=fit.rows)
     parts: list[Part | None] = [Part(columns, term) for term, columns in smoother.curves.items() if len(columns) > 1]
     if [predictor.kind.name == "factor" for predictor in schema.predictors.values()] != [False]:
         parts.insert(0, None)
@@ -28,5 +28,5 @@ def without_rows(fit: Fit) -> Fit:
             for keys in ([], crossed_keys(schema, part)):
                 if len((wider := with_keys(part, keys)).columns) > 1:
                     deviations[wider] = deviations[with_keys(mirrored, keys)] = smoother.largest_deviations(wider)
-    kept = replace(smoother, origin=SAVED, deviations=deviations, notes=smoother.notes + fit.serious_findings)
-    return replace(fit, smoother=kept, rows=SAVED)
+    kept = replace(smoother, origin=SAVED, deviations=deviations, notes=smoother.notes + findings)
+    return FittedModel(schema=schema, smoother=kept, n=fit.n, dropped=fit.dropped, rows=SAVED)

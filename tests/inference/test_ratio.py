@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayes_smooth.inference.ratio import Evidence, p_value
+from bayes_smooth.inference.ratio import Projections, p_value
 
 HALF = 1 / np.arange(1, 13) ** 4.0
 
@@ -25,18 +25,18 @@ def test_the_p_value_is_that_of_plain_simulation(half, dof):
     order = np.argsort(-plain_statistics(half, energy, total, dof))
     for share in (0.2, 0.05, 0.01):
         row = order[int(share * len(order))]
-        assert p_value(Evidence(half, energy[row], total[row], dof)) == pytest.approx(share, rel=0.15)
+        assert p_value(Projections(half, energy[row], total[row], dof)) == pytest.approx(share, rel=0.15)
 
 
 @pytest.mark.parametrize("ratio", [3, 10, 100])
 def test_the_far_tail_of_balanced_groups_is_that_of_the_f_test(ratio):
-    evidence = Evidence(np.ones(9), np.full(9, float(ratio)), 9.0 * ratio + 90, 99)
+    evidence = Projections(np.ones(9), np.full(9, float(ratio)), 9.0 * ratio + 90, 99)
     assert np.log(p_value(evidence)) == pytest.approx(stats.f.logsf(ratio, 9, 90), abs=0.15)
 
 
 @given(st.lists(st.floats(0, 1e6), min_size=12, max_size=12), st.floats(1e-3, 1e3), st.sampled_from([None, 12, 40]))
 def test_a_p_value_is_a_probability_whatever_the_units(energy, unit, dof):
     energy = np.array(energy)
-    found = p_value(Evidence(HALF, energy, energy.sum() + 20, dof))
+    found = p_value(Projections(HALF, energy, energy.sum() + 20, dof))
     assert 0 < found <= 1
-    assert p_value(Evidence(unit * HALF, energy, energy.sum() + 20, dof)) == pytest.approx(found, rel=1e-6)
+    assert p_value(Projections(unit * HALF, energy, energy.sum() + 20, dof)) == pytest.approx(found, rel=1e-6)

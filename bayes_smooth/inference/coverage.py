@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.api.engines import settings_of, smoother_for
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothWarning, whole_number
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.engines import settings_of, smoother_for
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.replicates import new_response
 from bayes_smooth.results.smoother import Request, Smoother

@@ -1,30 +1,26 @@
-"""Would another method have said something else?"""
+"""The calls that set fits beside one another."""
 
-import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from bayes_smooth.api.engines import settings_of
 from bayes_smooth.api.fit import Fit
 from bayes_smooth.api.fitting import read_call
-from bayes_smooth.choose.settings import Settings
-from bayes_smooth.comparison import simulation, views
-from bayes_smooth.comparison.anova import check_same_rows
-from bayes_smooth.comparison.methods import METHODS, Fits, fit_methods
+from bayes_smooth.comparison import simulation
+from bayes_smooth.comparison.methods import METHODS, TimedFits, fit_beside, fit_methods
+from bayes_smooth.comparison.side_by_side import SideBySide
 from bayes_smooth.comparison.table import table_of
 from bayes_smooth.core.errors import SmoothError, checks_keywords
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family
-from bayes_smooth.plots.comparison import View, draw_views
-from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.inference.anova import Anova, check_same_rows, nested_test
+from bayes_smooth.plots.comparison import draw_views
 from bayes_smooth.results.summary import Summary, text_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(SideBySide):
     """Fits to the same rows, by name. The first is the one that the others are measured against.
 
     In the `table`, `loo` is the mean deviance of each row predicted from the others, `loo_diff` its excess over the
@@ -33,8 +29,6 @@ class Comparison:
     """
 
     fits: Mapping[str, Fit]
-    table: Any
-    notes: tuple[str, ...] = ()
 
     @property
     def terms(self) -> Any:
@@ -43,48 +37,13 @@ class Comparison:
 
         return pd.concat({name: fit.terms for name, fit in self.fits.items()})
 
-    @property
-    def departures(self) -> Any:
-        """The stretches of each curve, from `start` to `end`, where a method's estimate leaves the first one's band."""
-        import pandas as pd
-
-        rows = [row for view in self._views for row in views.departures(view)]
-        return pd.DataFrame(rows, columns=["term", "method", "start", "end"])
-
-    @property
-    def verdict(self) -> str:
-        """Whether the methods disagree by more than the band, and where."""
-        first, *others = self.fits
-        sentences = []
-        for name in others:
-            places = [f"at {math.ceil(100 * share)}% of the rows"] if (share := self.table["outside"][name]) else []
-            places += filter(None, (views.where(view, name, len(self._views) > 1) for view in self._views))
-            sentences += [f"{name} leaves the 95% band of {first} {', '.join(places)}."] if places else []
-        return "\n".join(sentences) or f"The methods agree: every estimate stays inside the 95% band of {first}."
-
-    @property
-    def remarks(self) -> list[str]:
-        """The verdict, then whatever else the table could hide."""
-        found = self.verdict.splitlines()
-        found += [self._noise_models and f"The noise models differ, and so do the bands: {self._noise_models}."]
-        found += [f"{view.term}: " * (len(self._views) > 1) + view.remark for view in self._views if view.remark]
-        found += [
-            f"The penalty of {name} varies along the curve." for name, fit in self.fits.items() if _is_adaptive(fit)
-        ]
-        found += [f"{name} did not converge." for name, fit in self.fits.items() if not fit.converged]
-        return [remark for remark in (*found, *self.notes) if remark]
-
-    def plot_data(self) -> list[View]:
-        """The numbers that `plot` draws."""
-        return list(self._views)
-
     @checks_keywords
     def plot(self, ax: Any = None) -> Any:
         """A Matplotlib figure: the curves with their bands, and below each the posterior of edf and the criteria.
 
         `ax` is a figure, or the axes in order: each term's curve, then its edf.
         """
-        return draw_views(self._views, list(self.fits), ax)
+        return draw_views(self.plot_data(), list(self.fits), ax)
 
     @one_thread
     @checks_keywords
@@ -110,17 +69,6 @@ class Comparison:
     def __repr__(self) -> str:
         return self.summary()
 
-    @property
-    def _noise_models(self) -> str:
-        """Empty if the fits have the same one."""
-        groups = self.table.groupby("noise", sort=False).groups
-        return "; ".join(f"{kind} for {', '.join(names)}" for kind, names in groups.items()) * (len(groups) > 1)
-
-    @cached_property
-    @one_thread
-    def _views(self) -> list[View]:
-        return views.views(self.fits, self._noise_models and f"Noise: {self._noise_models}")
-
 
 @one_thread
 @checks_keywords
@@ -145,22 +93,27 @@ def compare(
         fits = {str(name): fit for name, fit in formula.items()}
         if len(fits) < 2:
             raise SmoothError('A comparison needs at least two fits, as in {"first": one, "second": other}.')
-        check_same_rows(fits)
-        return Comparison(fits, table_of(Fits(fits, {}, ())))
+        _check_comparable(fits)
+        return Comparison(fits, table_of(TimedFits(fits, {}, ())))
     methods = tuple(dict.fromkeys(methods)) if isinstance(methods, list | tuple) else ()
     if len(methods) < 2:
         raise SmoothError('methods must list at least two, as in ["bayes", "gcv", "loess"].')
-    given: dict[str, Fit] = {}
     if isinstance(formula, Fit):
-        is_spline = isinstance(formula.smoother, SplineSmoother)
-        frame, settings = formula.frame, settings_of(formula.smoother) if is_spline else Settings(seed=seed)
-        given[formula.method if is_spline else "loess"] = formula
+        found = fit_beside(formula, seed, methods)
     else:
-        frame, settings = read_call(formula, data, family, None, weights, sigma, ar, seed, backend)
-    found = fit_methods(frame, settings, tuple(name for name in methods if name not in given))
-    found = found._replace(fits=given | found.fits)
-    return Comparison(found.fits, table_of(found), found.notes)
+        found = fit_methods(*read_call(formula, data, family, None, weights, sigma, ar, seed, backend), methods)
+    return Comparison({name: Fit.of(one) for name, one in found.fits.items()}, table_of(found), found.notes)
 
 
-def _is_adaptive(fit: Fit) -> bool:
-    return isinstance(fit.smoother, SplineSmoother) and any(t.profile is not None for t in fit.smoother.layout.terms)
+@one_thread
+def anova(smaller: Fit, larger: Fit) -> Anova:
+    """Test whether `larger` adds anything to `smaller`: more terms, a curve for a line, or more flexible curves."""
+    _check_comparable({"smaller": smaller, "larger": larger})
+    return nested_test(smaller, larger)
+
+
+def _check_comparable(fits: Mapping[str, Any]) -> None:
+    for name, fit in fits.items():
+        if not isinstance(fit, Fit):
+            raise SmoothError(f"{name} is a {type(fit).__name__}, not a fit. Pass the result of fit() or smooth().")
+    check_same_rows(fits)

@@ -1,17 +1,17 @@
 """The test between two nested fits."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.fit import Fit
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.threads import one_thread
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.inference.nested import Nested
 from bayes_smooth.inference.twin import reml_twin
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.terms.layout import PARAMETRIC
 
 
@@ -26,12 +26,10 @@ class Anova:
         return f"{self.table.to_string(float_format='{:.5g}'.format)}\n\np = {self.p_value:.2g}"
 
 
-@one_thread
-def anova(smaller: Fit, larger: Fit) -> Anova:
-    """Test whether `larger` adds anything to `smaller`: more terms, a curve for a line, or more flexible curves."""
+def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
+    """Test what `larger` adds to `smaller`, or refuse if it does not contain it. Both are fits to the same rows."""
     import pandas as pd
 
-    check_same_rows({"smaller": smaller, "larger": larger})
     small, large = smaller.schema.formula, larger.schema.formula
     kinds = {(fit.schema.family, fit.schema.serial, frozenset(fit.schema.formula.offsets)) for fit in (smaller, larger)}
     if len(kinds) > 1:
@@ -55,15 +53,15 @@ def anova(smaller: Fit, larger: Fit) -> Anova:
     p_value = Nested(twin).adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added)
     if math.isnan(p_value):
         raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
-    rows = [(fit.schema.formula.text, fit.edf, fit.df_residual, fit.deviance) for fit in (smaller, larger)]
+    rows = [
+        (fit.schema.formula.text, fit.smoother.edf, fit.smoother.df_residual, fit.smoother.deviance)
+        for fit in (smaller, larger)
+    ]
     return Anova(p_value, pd.DataFrame(rows, ["smaller", "larger"], ["formula", "edf", "df_residual", "deviance"]))
 
 
-def check_same_rows(fits: dict[str, Any]) -> None:
+def check_same_rows(fits: Mapping[str, FittedModel]) -> None:
     """Refuse fits whose responses, weights or shared predictors differ."""
-    for name, fit in fits.items():
-        if not isinstance(fit, Fit):
-            raise SmoothError(f"{name} is a {type(fit).__name__}, not a fit. Pass the result of fit() or smooth().")
     (first_name, first), *others = ((name, fit.frame) for name, fit in fits.items())
     for name, frame in others:
         pairs = [(first.response, frame.response), (first.weights, frame.weights)]

@@ -11,9 +11,16 @@ from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.fitting import fit_local
+from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.fitted_splines import fit_splines
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
+
+
+def fit_frame(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> FittedModel:
+    """Fit rows that are in memory, and keep them beside the smoother."""
+    smoother = smoother_for(frame, settings, earlier)
+    return FittedModel(schema=frame.schema, smoother=smoother, n=frame.n, dropped=frame.dropped, rows=frame)
 
 
 def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> Smoother:
@@ -36,7 +43,7 @@ def refusing_singular() -> Iterator[None]:
 
 
 def settings_of(smoother: Any) -> Settings:
-    """Those that would fit it again."""
+    """The settings that would fit a smoother again."""
     if isinstance(smoother, SplineSmoother):
         return smoother.training.choice.settings
     return Settings(smoother.method, "auto" if smoother.follows_noise else "constant", seed=smoother.seed)

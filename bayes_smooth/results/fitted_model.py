@@ -1,0 +1,27 @@
+"""What a fit consists of. Comparisons, reports and model files are made from this."""
+
+from dataclasses import dataclass
+
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.training import NoRows
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FittedModel:
+    """A smoother with the rows behind it. `n` rows were used, and `dropped` had a missing value or a zero weight."""
+
+    schema: Schema
+    smoother: Smoother
+    n: int
+    dropped: int
+    rows: Frame | NoRows
+
+    @property
+    def frame(self) -> Frame:
+        """The training rows, or a refusal that says why the fit does not have them."""
+        if isinstance(self.rows, NoRows):
+            raise SmoothError(self.rows.reason)
+        return self.rows
