@@ -14,10 +14,10 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.local.fit import LocalFit
-from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.polynomial import LocalPolynomial
-from bayes_smooth.local.request import Request
-from bayes_smooth.local.sample import Nodes, Sample
+from bayes_smooth.local.request import LocalRequest
+from bayes_smooth.local.sample import CondensedRows, SortedRows
 from bayes_smooth.local.windows import Window
 from bayes_smooth.modes.building import build_model
 from bayes_smooth.modes.model import Model
@@ -34,8 +34,8 @@ MOST_COEFFICIENTS, MOST_CENTRES = 3000, 400
 class LocalTerm:
     """`transform` takes the source's columns to the term's functions: first the `free` ones, 1 and x, then the rest."""
 
-    request: Request
-    sample: Sample
+    request: LocalRequest
+    sample: SortedRows
     starts: np.ndarray
     """The blocks of rows that make the nodes."""
     source: Spline | Plate
@@ -50,7 +50,7 @@ class LocalTerm:
         M is the weighted smoother in the basis B, and A = M (BᵀWB)⁻¹.
         """
         sample = replace(self.sample, weights=weights.take(self.sample.order) + 1e-200)
-        nodes, own = Nodes.of(sample, self.starts), slice(self.free, None)
+        nodes, own = CondensedRows.of(sample, self.starts), slice(self.free, None)
         basis = _raw_columns(self.source, nodes.x * self.request.scales) @ self.transform
         weighted = basis.T * nodes.weights
         gram = weighted @ basis
@@ -59,7 +59,9 @@ class LocalTerm:
 
         @cache
         def at(size: float) -> tuple[np.ndarray, np.ndarray]:
-            plain = LocalPolynomial(self.sample, window.resized(size), Likelihood.least_squares(), nodes, window.degree)
+            plain = LocalPolynomial(
+                self.sample, window.resized(size), LocalLikelihood.least_squares(), nodes, window.degree
+            )
             smoothing = projection @ (plain.corrected() if corrected else plain).smooth(nodes.x, basis)
             return smoothing @ inverse[:, own], smoothing[:, own]
 
@@ -84,10 +86,10 @@ class Additive:
         return self.frame.schema.offset(self.frame.columns)
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> SortedRows:
         """The rows as they stand."""
         frame = self.frame
-        return Sample(self.predictors(frame.columns), frame.response, frame.weights, np.arange(frame.n))
+        return SortedRows(self.predictors(frame.columns), frame.response, frame.weights, np.arange(frame.n))
 
     def predictors(self, columns: Columns) -> np.ndarray:
         """Those along which the noise may vary."""
@@ -154,7 +156,7 @@ def additive_model(frame: Frame, others: Layout, terms: tuple[LocalTerm, ...]) -
     return joined(kept) if is_lost.any() else model
 
 
-def local_term(request: Request, sample: Sample, finest: Window, fineness: int) -> LocalTerm:
+def local_term(request: LocalRequest, sample: SortedRows, finest: Window, fineness: int) -> LocalTerm:
     """A basis for `finest` and any wider window, with `fineness` knots to a bandwidth, orthonormal over the rows."""
     starts = finest.blocks(sample)
     source = _source(request, sample, starts, finest, fineness)
@@ -164,7 +166,7 @@ def local_term(request: Request, sample: Sample, finest: Window, fineness: int) 
         penalty = make_basis((breaks - breaks[0]) / (breaks[-1] - breaks[0]), source.basis.style).penalty()
     else:
         penalty = replace(source.plate, length=1.0).penalty()
-    space, nodes = np.hstack([penalty.free, penalty.rest]), Nodes.of(sample, starts)
+    space, nodes = np.hstack([penalty.free, penalty.rest]), CondensedRows.of(sample, starts)
     root = np.sqrt(nodes.weights / nodes.weights.sum())[:, None]
     columns = root * _raw_columns(source, nodes.x * request.scales) @ space
     # The first columns of `space` are 1 and x, and a QR decomposition keeps them first.
@@ -175,7 +177,9 @@ def local_term(request: Request, sample: Sample, finest: Window, fineness: int) 
     return LocalTerm(request, sample, starts, source, transform, free)
 
 
-def _source(request: Request, sample: Sample, starts: np.ndarray, window: Window, fineness: int) -> Spline | Plate:
+def _source(
+    request: LocalRequest, sample: SortedRows, starts: np.ndarray, window: Window, fineness: int
+) -> Spline | Plate:
     x, variables = sample.distinct, request.call.variables
     if len(x) < len(variables) + 2:
         raise SmoothError(
@@ -183,7 +187,7 @@ def _source(request: Request, sample: Sample, starts: np.ndarray, window: Window
             f"{len(x)}. Use its predictors as plain terms."
         )
     if x.ndim > 1:
-        edf = LocalFit.of(sample, window, Likelihood.least_squares()).edf
+        edf = LocalFit.of(sample, window, LocalLikelihood.least_squares()).edf
         plate = thin_plate(x, int(min(len(x), MOST_CENTRES, 30 + fineness * edf)))
         return Plate(
             variables, replace(plate, origin=plate.origin * request.scales, length=plate.length * request.scales)

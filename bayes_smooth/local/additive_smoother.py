@@ -13,7 +13,7 @@ from bayes_smooth.core.memory import remembered
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.schema import Points
 from bayes_smooth.local.additive import additive_model, local_term, quadratic_forms
-from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit, replaced
+from bayes_smooth.local.backfitting import Backfit, WorkingEquations, converged_fit, replaced
 from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.smoother import DRAWS, LocalSmoother
@@ -128,7 +128,7 @@ class AdditiveSmoother(LocalSmoother):
         return self.path_table(search, along, values, unit)
 
     def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
-        fit, step_to = self.fit, Scoring(self.fit).step
+        fit, step_to = self.fit, WorkingEquations(self.fit).step
         steps = [window_step * bool(term.request.choice) for term in fit.model.terms]
         steps += [lam_step * term.is_free for term in fit.model.layout.owners]
         moves = [(at, step**side) for at, step in enumerate(steps) if step for side in (-1, 1)]
@@ -136,7 +136,7 @@ class AdditiveSmoother(LocalSmoother):
 
     @cached_property
     def _corrected(self) -> Backfit:
-        return Scoring(self.fit, corrected=True).solve()
+        return WorkingEquations(self.fit, corrected=True).solve()
 
     @remembered
     def _root(self, corrected: bool) -> Array:

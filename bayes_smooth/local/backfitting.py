@@ -14,8 +14,8 @@ import numpy as np
 
 from bayes_smooth.local.additive import Additive, quadratic_forms
 from bayes_smooth.local.fit import RowFit, reweighted
-from bayes_smooth.local.likelihood import Likelihood, NotConverged
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.likelihood import LocalLikelihood, NotConverged
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 Item = TypeVar("Item")
@@ -99,7 +99,7 @@ class _Step(Backfit):
         return self.likelihood.deviance(self.sample.y, self.eta, self.sample.weights)
 
 
-class Scoring:
+class WorkingEquations:
     """The linear equations at the working weights and responses of `base`, for any smoothness."""
 
     def __init__(self, base: Backfit, corrected: bool = False) -> None:
@@ -151,7 +151,7 @@ def replaced(items: tuple[Item, ...], index: int, item: Item) -> tuple[Item, ...
 
 def converged_fit(
     model: Additive,
-    likelihood: Likelihood,
+    likelihood: LocalLikelihood,
     windows: tuple[Window, ...],
     lam: np.ndarray,
     near: Backfit | None = None,
@@ -166,7 +166,9 @@ def converged_fit(
     def solved(weights: np.ndarray, response: np.ndarray, robustness: np.ndarray | None = None) -> Backfit:
         gram = model.plain_gram if weights is sample.weights else model.gram(weights)
         cross = model.design.transpose_times(weights * (response - model.offset))
-        return Scoring(Backfit(sample, likelihood, robustness, model, windows, lam, weights, gram, cross, gram)).solve()
+        return WorkingEquations(
+            Backfit(sample, likelihood, robustness, model, windows, lam, weights, gram, cross, gram)
+        ).solve()
 
     if family.is_least_squares:
         fit = solved(sample.weights, sample.y)
@@ -184,8 +186,8 @@ def converged_fit(
 
 def _local_scoring(
     solved: Callable[[np.ndarray, np.ndarray], Backfit],
-    sample: Sample,
-    likelihood: Likelihood,
+    sample: SortedRows,
+    likelihood: LocalLikelihood,
     near: Backfit | None,
     tolerance: float,
     events: int,

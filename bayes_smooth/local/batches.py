@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.local.kernels import KERNELS, Kernel
-from bayes_smooth.local.sample import Nodes, Sample
+from bayes_smooth.local.sample import CondensedRows, SortedRows
 from bayes_smooth.local.windows import Window, nearest
 
 WIDENING = 1.1
 CELLS_AT_ONCE = 16_000  # Keeps a batch's arrays in the processor's cache.
 
 
-class Batch(NamedTuple):
+class WindowBatch(NamedTuple):
     """Some windows, padded to one length with nodes of no weight."""
 
     targets: slice | np.ndarray
@@ -26,8 +26,13 @@ class Batch(NamedTuple):
 
 
 def batches(
-    window: Window, sample: Sample, nodes: Nodes, at: np.ndarray, needed: int, radius: np.ndarray | None = None
-) -> Iterator[Batch]:
+    window: Window,
+    sample: SortedRows,
+    nodes: CondensedRows,
+    at: np.ndarray,
+    needed: int,
+    radius: np.ndarray | None = None,
+) -> Iterator[WindowBatch]:
     """The windows centred on `at`, each widened if it gives weight to fewer than `needed` distinct x."""
     kernel, needed = KERNELS[window.kernel], min(needed, len(nodes.x))
     if at.ndim > 1:
@@ -43,17 +48,19 @@ def batches(
         u = nodes.x.take(index)
         u -= at[targets, None]
         u /= radius[targets, None]
-        yield Batch(targets, index, u[None], kernel.shape(u), radius[targets])
+        yield WindowBatch(targets, index, u[None], kernel.shape(u), radius[targets])
 
 
-def _widened(kernel: Kernel, nodes: Nodes, radius: np.ndarray, support: np.ndarray) -> np.ndarray:
+def _widened(kernel: Kernel, nodes: CondensedRows, radius: np.ndarray, support: np.ndarray) -> np.ndarray:
     """`support` is the distance to the last node that is needed."""
     radius = np.where(support < kernel.rim * radius, radius, WIDENING * support / round(kernel.rim))
     # A local constant at a tied x needs no width at all, and any that leaves out the other x will do.
     return np.maximum(radius, 1e-150 * np.abs(nodes.x).max())
 
 
-def _in_space(window: Window, sample: Sample, nodes: Nodes, at: np.ndarray, needed: int) -> Iterator[Batch]:
+def _in_space(
+    window: Window, sample: SortedRows, nodes: CondensedRows, at: np.ndarray, needed: int
+) -> Iterator[WindowBatch]:
     """With several predictors, a batch is a tile of neighbouring targets."""
     kernel = KERNELS[window.kernel]
     columns = np.ascontiguousarray(nodes.x.T)
@@ -89,7 +96,7 @@ def _in_space(window: Window, sample: Sample, nodes: Nodes, at: np.ndarray, need
             index, u, distance = index[own], np.take_along_axis(u, own[None], 2), np.take_along_axis(distance, own, 1)
         u *= (unit := 1 / radius[:, None])
         shape = kernel.shape(distance * unit) if window.distance == "radial" else kernel.shape(u).prod(axis=0)
-        yield Batch(targets, np.atleast_2d(index), u, shape, radius)
+        yield WindowBatch(targets, np.atleast_2d(index), u, shape, radius)
 
 
 def _tiles(at: np.ndarray, index: np.ndarray, size: int) -> Iterator[np.ndarray]:

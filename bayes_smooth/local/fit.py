@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from bayes_smooth.core.memory import remembered
-from bayes_smooth.local.likelihood import Likelihood
-from bayes_smooth.local.noise import Noise, uneven_noise
+from bayes_smooth.local.likelihood import LocalLikelihood
+from bayes_smooth.local.noise import NoiseByRank, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 REWEIGHTINGS = 3
@@ -21,8 +21,8 @@ REWEIGHTINGS = 3
 class RowFit:
     """Arrays over rows are in the sample's order. `robustness` is a factor on each row's weight, or None."""
 
-    sample: Sample
-    likelihood: Likelihood
+    sample: SortedRows
+    likelihood: LocalLikelihood
     robustness: np.ndarray | None
 
     @cached_property
@@ -80,7 +80,7 @@ class RowFit:
         return float(self.squares.sum()) / max(self.df_residual, 1e-8) if self.likelihood.family.has_dispersion else 1.0
 
     @cached_property
-    def noise(self) -> Noise | None:
+    def noise(self) -> NoiseByRank | None:
         if not self.likelihood.family.has_dispersion:
             return None
         return uneven_noise(self.sample.x, self.squares / np.maximum(self.freedom, 0.05))
@@ -118,7 +118,7 @@ class LocalFit(RowFit):
     polynomial: LocalPolynomial
 
     @classmethod
-    def of(cls, sample: Sample, window: Window, likelihood: Likelihood, robust: bool = False) -> "LocalFit":
+    def of(cls, sample: SortedRows, window: Window, likelihood: LocalLikelihood, robust: bool = False) -> "LocalFit":
         def fit(robustness: np.ndarray | None) -> "LocalFit":
             return cls(sample, likelihood, robustness, LocalPolynomial.of(sample, window, likelihood, robustness))
 

@@ -12,9 +12,9 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Family
 from bayes_smooth.local.additive_smoother import AdditiveSmoother
 from bayes_smooth.local.fit import Fitted
-from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.lone_smoother import LoneSmoother
-from bayes_smooth.local.request import Request, read_request
+from bayes_smooth.local.request import LocalRequest, read_request
 from bayes_smooth.local.selection import lone_fit
 from bayes_smooth.local.smoother import LocalSmoother
 from bayes_smooth.local.sweeps import backfit
@@ -46,7 +46,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     return smoother
 
 
-def _smoother(frame: Frame, requests: list[Request], method: str, settings: Settings) -> LocalSmoother:
+def _smoother(frame: Frame, requests: list[LocalRequest], method: str, settings: Settings) -> LocalSmoother:
     formula, family = frame.schema.formula, frame.schema.family
     criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.used.weights
     common = frame, method, settings.seed, settings.sigma != "constant"
@@ -67,13 +67,15 @@ def _smoother(frame: Frame, requests: list[Request], method: str, settings: Sett
     return LoneSmoother(*common, fit, request)
 
 
-def _shaped(fit_with: Callable[[Likelihood], Fitted], family: Family, y: np.ndarray, weights: np.ndarray) -> Fitted:
+def _shaped(
+    fit_with: Callable[[LocalLikelihood], Fitted], family: Family, y: np.ndarray, weights: np.ndarray
+) -> Fitted:
     """The fit, in turn with the negative binomial's θ.
 
     θ starts from that of a constant mean, which is too low. Were it too high, the search for the window would chase
     the extra noise into narrow windows, where fits are slow and seldom converge.
     """
-    likelihood = Likelihood.of(family, y, weights)
+    likelihood = LocalLikelihood.of(family, y, weights)
     if family.has_dispersion or not family.shapes:
         return fit_with(likelihood)
     likelihood = likelihood.reshaped(y, family.predictor(np.array([likelihood.anchor])), weights)[0]

@@ -18,7 +18,7 @@ class NotConverged(SmoothError):
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class LocalLikelihood:
     """A family with its shape parameters held fixed."""
 
     family: Family
@@ -29,7 +29,7 @@ class Likelihood:
     """The range to which η is held, so that it stays in the link's domain and nothing overflows."""
 
     @classmethod
-    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "Likelihood":
+    def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "LocalLikelihood":
         if family.is_least_squares:
             return cls.least_squares()
         extra = 0 if family.has_dispersion else 1
@@ -38,10 +38,10 @@ class Likelihood:
         return cls(family, np.zeros(len(family.shapes)), anchor, np.sort(family.predictor(np.array(means))))
 
     @classmethod
-    def least_squares(cls) -> "Likelihood":
+    def least_squares(cls) -> "LocalLikelihood":
         return cls(FAMILIES["gaussian"], np.zeros(1), 0.0, np.array([-np.inf, np.inf]))
 
-    def reshaped(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> tuple["Likelihood", float]:
+    def reshaped(self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> tuple["LocalLikelihood", float]:
         """With the family's one shape parameter at its best for the curve η; and the log-likelihood gained."""
         from scipy.optimize import minimize_scalar
 

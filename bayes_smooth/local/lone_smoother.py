@@ -13,7 +13,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.polynomial import LocalPolynomial
-from bayes_smooth.local.request import Request
+from bayes_smooth.local.request import LocalRequest
 from bayes_smooth.local.selection import ladder, lone_search
 from bayes_smooth.local.smoother import DRAWS, LocalSmoother
 from bayes_smooth.local.tube import tube_length, tube_multiplier
@@ -25,7 +25,7 @@ from bayes_smooth.results.smoother import Part, Rows
 @dataclass(frozen=True)
 class LoneSmoother(LocalSmoother):
     fit: LocalFit
-    request: Request
+    request: LocalRequest
 
     @property
     def curves(self) -> dict[str, tuple[str, ...]]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.kernels import KERNELS
-from bayes_smooth.local.likelihood import Likelihood
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.likelihood import LocalLikelihood
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 MOST_ROWS = 700
@@ -33,13 +33,13 @@ class Neighbours:
     """Local linear least squares in one predictor, for kernels that vanish on the rim."""
 
     @staticmethod
-    def serves(sample: Sample, window: Window, likelihood: Likelihood) -> bool:
+    def serves(sample: SortedRows, window: Window, likelihood: LocalLikelihood) -> bool:
         is_plain = (
             likelihood.family.is_least_squares and window.degree == 1 and window.kernel not in ("uniform", "gaussian")
         )
         return is_plain and window.span is not None and sample.x.ndim == 1 and len(sample) <= MOST_ROWS
 
-    def __init__(self, sample: Sample, window: Window, likelihood: Likelihood) -> None:
+    def __init__(self, sample: SortedRows, window: Window, likelihood: LocalLikelihood) -> None:
         self.sample, self.window, self.likelihood = sample, window, likelihood
         x, n = sample.x, len(sample)
         index = np.argsort(np.abs(x - x[:, None]), axis=1, kind="stable").T.copy()

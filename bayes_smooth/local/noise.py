@@ -9,7 +9,7 @@ MOST_POINTS = 512
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseByRank:
     quantiles: np.ndarray
     """Of shape (predictors, levels). They turn x into ranks, so the noise stays level beyond the data."""
     coefficients: np.ndarray
@@ -22,7 +22,7 @@ class Noise:
         return np.exp((_features(self.quantiles, x, degree) @ self.coefficients).clip(*self.limits))
 
 
-def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
+def uneven_noise(x: np.ndarray, squares: np.ndarray) -> NoiseByRank | None:
     """A model for the squared standardised residuals, or None without evidence that their size depends on x.
 
     The evidence is Neyman's smooth test in Koenker's studentised form, with Schwarz's penalty on its degree.
@@ -63,7 +63,7 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> Noise | None:
         if len(best[1]) + 2 * predictors <= size:
             break
     log_variance = features[:, : len(best[1])] @ best[1]
-    return Noise(quantiles, best[1], np.array([log_variance.min(), log_variance.max()]))
+    return NoiseByRank(quantiles, best[1], np.array([log_variance.min(), log_variance.max()]))
 
 
 def _features(quantiles: np.ndarray, x: np.ndarray, degree: int) -> np.ndarray:

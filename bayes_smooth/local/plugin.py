@@ -10,15 +10,15 @@ from bayes_smooth.core.arrays import chunks
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.local.fit import LocalFit
 from bayes_smooth.local.kernels import KERNELS
-from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.polynomial import LocalPolynomial
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.solve import powers
 from bayes_smooth.local.theory import optimal_bandwidth
 from bayes_smooth.local.windows import Window
 
 
-def plugin_bandwidth(sample: Sample, kernel: str, likelihood: Likelihood) -> float:
+def plugin_bandwidth(sample: SortedRows, kernel: str, likelihood: LocalLikelihood) -> float:
     """The direct plug-in for a local linear fit (Ruppert, Sheather and Wand 1995), at most the range of x.
 
     Quartics fitted in blocks give the bandwidth for θ = mean f″²; θ gives the one for σ²; and both give the answer.
@@ -30,7 +30,7 @@ def plugin_bandwidth(sample: Sample, kernel: str, likelihood: Likelihood) -> flo
         raise SmoothError('The plug-in bandwidth needs at least 6 distinct values of x. Use method="aicc".')
     n, extent = len(x), x[-1] - x[0]
     x, y = (x - x[0]) / extent, (y - y.mean()) / (y.std() or 1)
-    unit = Sample(x, y, weights / weights.mean(), sample.order[kept])
+    unit = SortedRows(x, y, weights / weights.mean(), sample.order[kept])
 
     def pilot(bandwidth: float, degree: int, derivative: int = 0) -> list[np.ndarray]:
         """The estimate, sd and influence at the rows. Lines between some of the nodes are close enough for a pilot."""
@@ -48,7 +48,7 @@ def plugin_bandwidth(sample: Sample, kernel: str, likelihood: Likelihood) -> flo
     return float(extent * min(optimal_bandwidth(n, noise, roughness, kernel), 1))
 
 
-def _blocked_quartics(sample: Sample) -> tuple[float, float]:
+def _blocked_quartics(sample: SortedRows) -> tuple[float, float]:
     """σ² and the mean of f″ f⁗, from separate quartics in up to five blocks. Mallows's Cp chooses how many."""
     n, found = len(sample), []
     for count in range(1, max(1, min(n // 20, 5)) + 1):

@@ -10,11 +10,11 @@ import numpy as np
 
 from bayes_smooth.core.memory import remembered
 from bayes_smooth.local.batches import CELLS_AT_ONCE, batches, slices
-from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.running import by_running_sums
-from bayes_smooth.local.sample import Nodes, Sample
+from bayes_smooth.local.sample import CondensedRows, SortedRows
 from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers
-from bayes_smooth.local.table import TOLERANCE, Table
+from bayes_smooth.local.table import TOLERANCE, Interpolant
 from bayes_smooth.local.windows import Window
 
 MOST_TERMS = 100
@@ -35,10 +35,10 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class LocalPolynomial:
-    sample: Sample
+    sample: SortedRows
     window: Window
-    likelihood: Likelihood
-    nodes: Nodes
+    likelihood: LocalLikelihood
+    nodes: CondensedRows
     degree: int
     """That of the window, except in the fit that corrects its bias."""
     robustness: np.ndarray | None = None
@@ -48,13 +48,13 @@ class LocalPolynomial:
 
     @classmethod
     def of(
-        cls, sample: Sample, window: Window, likelihood: Likelihood, robustness: np.ndarray | None = None
+        cls, sample: SortedRows, window: Window, likelihood: LocalLikelihood, robustness: np.ndarray | None = None
     ) -> "LocalPolynomial":
         if robustness is None:
-            nodes = Nodes.within(sample, window.blocks(sample), *likelihood.family.support)
+            nodes = CondensedRows.within(sample, window.blocks(sample), *likelihood.family.support)
             return cls(sample, window, likelihood, nodes, window.degree)
         weighted = replace(sample, weights=sample.weights * robustness)
-        nodes = Nodes.of(weighted, window.blocks(sample))
+        nodes = CondensedRows.of(weighted, window.blocks(sample))
         noise = nodes.average(robustness, weighted.weights)
         return cls(sample, window, likelihood, nodes, window.degree, robustness, noise)
 
@@ -159,7 +159,7 @@ class LocalPolynomial:
         return is_large and self.window.kernel == "uniform" and self.likelihood.family.is_least_squares
 
     @remembered
-    def _table(self, derivative: int) -> Table:
+    def _table(self, derivative: int) -> Interpolant:
         sample, window = self.sample, self.window
         edges = np.append(self.nodes.x[:: window.parts // 3], self.bounds)
         if window.span is not None:
@@ -170,7 +170,7 @@ class LocalPolynomial:
         pilot = self.exact(sample.x[rows])[0]
         squares = self.fitting_weights[rows] * self.likelihood.squares(sample.y[rows], pilot)
         dispersion = squares.mean() if self.likelihood.family.has_dispersion else 1.0
-        return Table.build(
+        return Interpolant.build(
             lambda at, radius: self.exact(at, derivative, radius),
             lambda at: window.radius(sample, at),
             np.unique(edges),
@@ -194,7 +194,7 @@ class LocalPolynomial:
 
     def matrix(self, at: np.ndarray) -> np.ndarray:
         """l(x) for each point, over the sorted rows. Outside least squares it acts on the working responses."""
-        ties = Nodes.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
+        ties = CondensedRows.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
         result = np.zeros((len(at), len(ties.x)))
         for rows, reached, dense in replace(self, nodes=ties, noise=None)._blocks(at, 0, False):
             result[rows, reached] = dense

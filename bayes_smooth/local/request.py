@@ -10,7 +10,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.local.kernels import KERNELS
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 from bayes_smooth.terms.options import given_options, one_each
 
@@ -19,7 +19,7 @@ HIGHEST_DEGREE, MOST_TERMS, MOST_DENSE_ROWS = 12, 300, 20_000
 
 
 @dataclass(frozen=True)
-class Request:
+class LocalRequest:
     """`choice` is None if the window is fixed, or else "span", "auto" (a bandwidth), "local" or "plugin"."""
 
     call: SmoothCall
@@ -52,8 +52,8 @@ class Request:
             return "span", replace(window, span=window.span or 1.0, bandwidth=None, profile=None), 1.0
         return "bandwidth", replace(window, span=None, bandwidth=window.bandwidth or 1.0), float(self.scales[0])
 
-    def sample(self, columns: Columns, y: np.ndarray, weights: np.ndarray | None) -> Sample:
-        sample = Sample.sort(self.points(columns), y, weights)
+    def sample(self, columns: Columns, y: np.ndarray, weights: np.ndarray | None) -> SortedRows:
+        sample = SortedRows.sort(self.points(columns), y, weights)
         needed = max(2, math.comb(len(self.scales) + self.window.degree, self.window.degree))
         if sample.count < needed:
             raise SmoothError(
@@ -63,7 +63,7 @@ class Request:
         return sample
 
 
-def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> Request:
+def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> LocalRequest:
     label, count, family = call.label, len(call.variables), frame.schema.family
     given = given_options(label, call.options, LOCAL_KEYWORDS)
     degree = whole_number(f"degree in {label}", given.get("degree", 1), 0, HIGHEST_DEGREE)
@@ -113,7 +113,7 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> Request:
         scales, bandwidth = (widths, 1.0) if count > 1 else (scales, float(widths[0]))
     else:
         span, bandwidth = (1.0, None) if choice == "span" else (None, 1.0)
-    return Request(call, Window(span, bandwidth, degree, kernel, distance), choice, bool(robust), scales)
+    return LocalRequest(call, Window(span, bandwidth, degree, kernel, distance), choice, bool(robust), scales)
 
 
 def _trimmed_sd(x: np.ndarray, name: str) -> float:

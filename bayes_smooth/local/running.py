@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from bayes_smooth.local.kernels import KERNELS
-from bayes_smooth.local.sample import Nodes
+from bayes_smooth.local.sample import CondensedRows
 from bayes_smooth.local.solve import inverted
 
 LEAST_NODES = 64
 
 
 def by_running_sums(
-    nodes: Nodes, noise: np.ndarray | None, degree: int, at: np.ndarray, radius: np.ndarray, derivative: int
+    nodes: CondensedRows, noise: np.ndarray | None, degree: int, at: np.ndarray, radius: np.ndarray, derivative: int
 ) -> np.ndarray:
     """The estimate, sd and influence at the sorted points `at`; NaN where a window is small or ill conditioned.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Sample:
+class SortedRows:
     """Rows in order of x, which has shape (rows,) for one predictor and (rows, predictors) for several."""
 
     x: np.ndarray
@@ -17,7 +17,7 @@ class Sample:
     """Where each row stood before sorting."""
 
     @classmethod
-    def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> "Sample":
+    def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> "SortedRows":
         order = np.argsort(x) if x.ndim == 1 else np.lexsort(x.T)
         weights = np.broadcast_to(1.0, len(y)) if weights is None else weights.take(order)
         return cls(x.take(order, axis=0), y.take(order), weights, order)
@@ -58,7 +58,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Nodes:
+class CondensedRows:
     """A small weighted data set with the same local fits as the rows.
 
     The rows are cut into narrow blocks. A block becomes the two points of its own Gauss quadrature, with responses
@@ -75,7 +75,7 @@ class Nodes:
     """The block of each node."""
 
     @classmethod
-    def of(cls, sample: Sample, starts: np.ndarray) -> "Nodes":
+    def of(cls, sample: SortedRows, starts: np.ndarray) -> "CondensedRows":
         def total(values: np.ndarray) -> np.ndarray:
             return values if len(starts) == len(values) else np.add.reduceat(values, starts)
 
@@ -105,7 +105,7 @@ class Nodes:
         return cls(x[side, block], y[side, block], (shares * weight)[side, block], starts, block)
 
     @classmethod
-    def within(cls, sample: Sample, starts: np.ndarray, low: float, high: float) -> "Nodes":
+    def within(cls, sample: SortedRows, starts: np.ndarray, low: float, high: float) -> "CondensedRows":
         """Nodes whose responses lie from `low` to `high`: a block whose line leaves that range is split."""
         while True:
             nodes = cls.of(sample, starts)

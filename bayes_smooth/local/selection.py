@@ -9,11 +9,11 @@ import numpy as np
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit, RowFit
-from bayes_smooth.local.likelihood import Likelihood, NotConverged
+from bayes_smooth.local.likelihood import LocalLikelihood, NotConverged
 from bayes_smooth.local.neighbours import Neighbours
 from bayes_smooth.local.plugin import plugin_bandwidth, varying_window
-from bayes_smooth.local.request import Request
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.request import LocalRequest
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 STEP = 1.35
@@ -108,7 +108,7 @@ class Search:
         return self.records.setdefault(value, record)
 
 
-def ladder(sample: Sample, window: Window) -> list[float]:
+def ladder(sample: SortedRows, window: Window) -> list[float]:
     """Spans, or bandwidths, from the whole of the data down to a few rows for each term of the polynomial."""
     predictors = sample.x[0].size
     widest, narrowest = 1.0, (2 * math.comb(predictors + window.degree, predictors) + 2) / len(sample)
@@ -123,7 +123,7 @@ def ladder(sample: Sample, window: Window) -> list[float]:
     return [widest / STEP**rung for rung in range(max(0, rungs - 100), rungs)]
 
 
-def lone_search(sample: Sample, window: Window, likelihood: Likelihood, criterion: str | None) -> Search:
+def lone_search(sample: SortedRows, window: Window, likelihood: LocalLikelihood, criterion: str | None) -> Search:
     """The search along the window's span or bandwidth."""
     if criterion not in ("cp", None) and Neighbours.serves(sample, window, likelihood):
         return Search(Neighbours(sample, window, likelihood).fit, criterion)
@@ -131,7 +131,7 @@ def lone_search(sample: Sample, window: Window, likelihood: Likelihood, criterio
     return Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion, is_hasty)
 
 
-def lone_fit(sample: Sample, request: Request, criterion: str, likelihood: Likelihood) -> LocalFit:
+def lone_fit(sample: SortedRows, request: LocalRequest, criterion: str, likelihood: LocalLikelihood) -> LocalFit:
     """A robust fit's window is chosen again on its pseudo-values."""
     window = request.window
     if request.choice is not None:
@@ -145,8 +145,10 @@ def lone_fit(sample: Sample, request: Request, criterion: str, likelihood: Likel
     return LocalFit.of(sample, window, likelihood, request.robust)
 
 
-def choose_window(sample: Sample, window: Window, likelihood: Likelihood, choice: str, criterion: str) -> Window:
-    """The window for a `lo()` that stands alone. `choice` is that of a `Request`."""
+def choose_window(
+    sample: SortedRows, window: Window, likelihood: LocalLikelihood, choice: str, criterion: str
+) -> Window:
+    """The window for a `lo()` that stands alone. `choice` is that of a `LocalRequest`."""
     if choice == "plugin":
         return window.resized(plugin_bandwidth(sample, window.kernel, likelihood))
     if choice == "local":

@@ -15,7 +15,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
 from bayes_smooth.local.fit import RowFit
-from bayes_smooth.local.noise import Noise
+from bayes_smooth.local.noise import NoiseByRank
 from bayes_smooth.local.selection import Search
 from bayes_smooth.posterior.marginals import Band, student_quantile
 from bayes_smooth.results import bands
@@ -85,7 +85,7 @@ class LocalSmoother:
         return self.frame.schema.family.named(self.fit.likelihood.shape)
 
     @property
-    def noise(self) -> Noise | None:
+    def noise(self) -> NoiseByRank | None:
         return self.fit.noise if self.follows_noise else None
 
     @property

@@ -9,9 +9,9 @@ import numpy as np
 
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.additive import Additive, additive_model, local_term, other_terms
-from bayes_smooth.local.backfitting import Backfit, Scoring, converged_fit
-from bayes_smooth.local.likelihood import Likelihood, NotConverged
-from bayes_smooth.local.request import Request
+from bayes_smooth.local.backfitting import Backfit, WorkingEquations, converged_fit
+from bayes_smooth.local.likelihood import LocalLikelihood, NotConverged
+from bayes_smooth.local.request import LocalRequest
 from bayes_smooth.local.selection import Search, choose_window, ladder
 from bayes_smooth.local.windows import Window
 from bayes_smooth.modes.model import Model
@@ -21,7 +21,7 @@ COARSE, FINE = 3, 12  # Knots to a bandwidth.
 ROUGHLY = 3e-3  # Enough for a fit that candidates are a scoring step away from.
 
 
-def backfit(frame: Frame, requests: list[Request], criterion: str, likelihood: Likelihood) -> Backfit:
+def backfit(frame: Frame, requests: list[LocalRequest], criterion: str, likelihood: LocalLikelihood) -> Backfit:
     """Choose the smoothness in coarse bases, which grow while they limit a term; then fit in fine ones."""
     samples = [request.sample(frame.columns, frame.response, frame.used.weights) for request in requests]
 
@@ -68,7 +68,7 @@ def backfit(frame: Frame, requests: list[Request], criterion: str, likelihood: L
 
 
 def _select(
-    model: Additive, others: Model, likelihood: Likelihood, rungs: list[list[float]], criterion: str
+    model: Additive, others: Model, likelihood: LocalLikelihood, rungs: list[list[float]], criterion: str
 ) -> Backfit:
     """Sweeps from the smoothest fit, until they come back to a smoothness that has been tried."""
     windows = tuple(term.request.window.resized(values[0]) for term, values in zip(model.terms, rungs, strict=True))
@@ -96,7 +96,7 @@ def _select(
     return fit
 
 
-def _sweep(scoring: Scoring, fit: Backfit, rungs: list[list[float]], criterion: str) -> Backfit:
+def _sweep(scoring: WorkingEquations, fit: Backfit, rungs: list[list[float]], criterion: str) -> Backfit:
     """`rungs` are those of each window and then each λ. A candidate is one scoring step away."""
     splines = [None] * len(fit.windows) + list(fit.model.others.owners)
     for index, (term, values) in enumerate(zip(splines, rungs, strict=True)):
@@ -109,14 +109,14 @@ def _sweep(scoring: Scoring, fit: Backfit, rungs: list[list[float]], criterion: 
     return fit
 
 
-def _scoring_at(fit: Backfit) -> Scoring:
+def _scoring_at(fit: Backfit) -> WorkingEquations:
     """A robust fit is judged as the least-squares fit to its pseudo-values."""
     if fit.robustness is None:
-        return Scoring(fit)
+        return WorkingEquations(fit)
     model, sample = fit.model, replace(fit.sample, y=fit.pseudo_values())
     cross = model.design.transpose_times(sample.weights * (sample.y - model.offset))
     plain = replace(fit, sample=sample, robustness=None, weights=sample.weights, gram=model.plain_gram, cross=cross)
-    return Scoring(plain)
+    return WorkingEquations(plain)
 
 
 def _with_df(fit_at: Callable[[float], Backfit], label: str, df: float, rungs: list[float]) -> Backfit:
@@ -133,4 +133,4 @@ def _settled(fit: Backfit, index: int, criterion: str) -> Window:
     own, order = model.layout.term(term.request.label), term.sample.order
     curve = own.times(model.frame.columns, model.frame.n, fit.coefficients[model.layout.places[own.label]])
     sample = replace(term.sample, y=(fit.working[0] - fit.eta + curve)[order], weights=fit.working[1][order])
-    return choose_window(sample, term.request.window, Likelihood.least_squares(), term.request.choice, criterion)
+    return choose_window(sample, term.request.window, LocalLikelihood.least_squares(), term.request.choice, criterion)

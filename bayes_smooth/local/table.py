@@ -20,7 +20,7 @@ _PROBES = np.linspace(-1, 1, 25)
 
 
 @dataclass(frozen=True)
-class Table:
+class Interpolant:
     edges: np.ndarray
     chords: np.ndarray
     """For each cell: its centre, its half-width, and the level and slope of its chord."""
@@ -37,7 +37,7 @@ class Table:
         sigma: float,
         tolerance: float,
         is_constant: bool,
-    ) -> "Table":
+    ) -> "Interpolant":
         """Tabulate `exact(x, radius)`, whose rows are an estimate, its sd in units of `sigma`, and other scales.
 
         A radius that `is_constant` needs no trials off its chord.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_smooth.local.kernels import KERNELS
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.sample import SortedRows
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class Window:
         """The least number of blocks in a window."""
         return KERNELS[self.kernel].blocks * max(2, self.degree + 1) // 2
 
-    def radius(self, sample: Sample, at: np.ndarray) -> np.ndarray:
+    def radius(self, sample: SortedRows, at: np.ndarray) -> np.ndarray:
         """The bandwidth at each point of one predictor, before any widening."""
         if self.bandwidth is None:
             return self.stretch * nearest(sample.x, self.neighbours(len(sample)), at)
         return self.bandwidth * (np.ones(len(at)) if self.profile is None else np.interp(at, *self.profile))
 
-    def blocks(self, sample: Sample) -> np.ndarray:
+    def blocks(self, sample: SortedRows) -> np.ndarray:
         """The first rows of blocks so narrow, and so light, that two nodes can stand for each in any window."""
         x, rows = sample.x, len(sample) if self.span is None else self.neighbours(len(sample))
         # The standard error falls as the rows grow, and the nodes' error must fall with it.

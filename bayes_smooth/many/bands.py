@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, chunks, is_compiling, run
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.many.batch import Batch
+from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
 from bayes_smooth.many.rows import pieces, positions_by, take
 from bayes_smooth.posterior.marginals import Band, Tail, student_tail
@@ -22,16 +22,16 @@ from bayes_smooth.results.smoother import Request
 _POINTS, _COMPONENTS = 512, 1 << 17
 
 
-def fill_bands(found: Array, batches: list[Batch], curves: Curves, x: Array, asked: Request) -> None:
+def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array, asked: Request) -> None:
     """`found` has the four parts of a `Band`, each with a row for every curve."""
 
-    def fill(batch: Batch) -> None:
+    def fill(batch: CurveBatch) -> None:
         noise = 1 / curves.mean_weights(batch.curves) if asked.band == "prediction" else None
         for places in pieces(np.arange(len(x)), _POINTS):
             for rows, band in _bands(batch, x[places], asked.level, noise):
                 found[:, batch.curves[rows], places[0] : places[-1] + 1] = band
 
-    def widen(job: tuple[Batch, Array]) -> None:
+    def widen(job: tuple[CurveBatch, Array]) -> None:
         for curve, largest in zip(job[0].curves[job[1]], _deviations(*job), strict=True):
             found[:, curve] = simultaneous(Band(*found[:, curve]), largest, asked.level)
 
@@ -40,7 +40,7 @@ def fill_bands(found: Array, batches: list[Batch], curves: Curves, x: Array, ask
         list(in_parallel(widen, [(one, rows) for one in batches for rows in pieces(np.arange(len(one.curves)), 16)]))
 
 
-def _bands(batch: Batch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:
+def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:
     """A few curves at a time: their rows in the batch, and their bands. `noise` is a column of variances, over σ²."""
     columns, average, counts = batch.space.columns(x[None]), batch.average, batch.counts()
     if noise is not None and batch.noise is not None:
@@ -92,7 +92,7 @@ def _band(
     return mixture.marginals(Design(columns), noise=None if noise is None else noise[:, None]).band_to(tail)
 
 
-def _deviations(batch: Batch, rows: Array) -> Iterator[Array]:
+def _deviations(batch: CurveBatch, rows: Array) -> Iterator[Array]:
     """Each curve's `largest_deviations`, from the draws that `smooth` would make."""
     for row in rows.tolist():
         if row == rows[0] or len(batch.space.breaks) > 1:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.many.noise import Noise
+from bayes_smooth.many.noise import NoiseCurves
 from bayes_smooth.many.rows import pieces, take, times
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.modes.spectrum import Spectrum
@@ -19,13 +19,13 @@ _AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Batch:
+class CurveBatch:
     """Arrays have a row for each of `curves`, or one that all share. Each curve has `count` draws from the `seed`."""
 
     curves: Array
     space: Space
     average: Average
-    noise: Noise | None
+    noise: NoiseCurves | None
     count: int
     seed: int
 

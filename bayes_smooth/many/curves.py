@@ -11,7 +11,7 @@ from bayes_smooth.core.columns import Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
 from bayes_smooth.data.schema import LARGEST_VALUE
-from bayes_smooth.many.rows import Rows, positions_by
+from bayes_smooth.many.rows import CurveRows, positions_by
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ class Curves:
         (used, starts), n = self._used, self.counts[curves, None]
         return used[starts[curves, None] + np.minimum(np.arange(n.max()), n - 1)]
 
-    def rows(self, curves: Array, is_shared: bool) -> Rows:
+    def rows(self, curves: Array, is_shared: bool) -> CurveRows:
         positions, designs = self.positions(curves), slice(1 if is_shared else None)
         n = self.counts[curves[designs], None]
         weights = (np.arange(n.max()) < n) * (1.0 if self.weights is None else self.weights[positions[designs]])
-        return Rows(curves, self.y[positions], self.x[positions[designs]], weights, n)
+        return CurveRows(curves, self.y[positions], self.x[positions[designs]], weights, n)
 
     def mean_weights(self, curves: Array) -> Array:
         """As a column."""

@@ -13,7 +13,7 @@ from bayes_smooth.core.arrays import BACKENDS, Array, using_backend
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.many.bands import fill_bands
-from bayes_smooth.many.batch import Batch
+from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves, read_curves
 from bayes_smooth.many.plan import plan_from
 from bayes_smooth.many.together import batches
@@ -66,7 +66,7 @@ class Fits:
     _curves: Curves
     _keywords: dict[str, Any]
     _backend: str
-    _batches: list[Batch]
+    _batches: list[CurveBatch]
     _alone: dict[int, Fit]
     _refused: dict[int, str]
 
@@ -104,11 +104,11 @@ class Fits:
 
     @cached_property
     def edf(self) -> Array:
-        return self._each(Batch.edf, lambda fit: fit.edf)
+        return self._each(CurveBatch.edf, lambda fit: fit.edf)
 
     @cached_property
     def sigma(self) -> Array:
-        return self._each(Batch.sigma, lambda fit: fit.sigma)
+        return self._each(CurveBatch.sigma, lambda fit: fit.sigma)
 
     @cached_property
     @one_thread
@@ -163,10 +163,10 @@ class Fits:
     @cached_property
     def _lam(self) -> Array:
         example, given = next(iter(self._alone.values())), self._keywords.get("lam") is not None
-        return self._each((lambda _: _lam_of(example)) if given else Batch.lam, _lam_of)
+        return self._each((lambda _: _lam_of(example)) if given else CurveBatch.lam, _lam_of)
 
     @one_thread
-    def _each(self, of_batch: Callable[[Batch], Any], of_fit: Callable[[Fit], Any], failed: Any = np.nan) -> Array:
+    def _each(self, of_batch: Callable[[CurveBatch], Any], of_fit: Callable[[Fit], Any], failed: Any = np.nan) -> Array:
         values = np.full(len(self), failed)
         values[list(self._alone)] = [of_fit(fit) for fit in self._alone.values()]
         for batch in self._batches:

@@ -23,7 +23,7 @@ from bayes_smooth.terms.spline import open_size
 _CUBIC = SplineOptions(Style())
 
 
-class Noise(NamedTuple):
+class NoiseCurves(NamedTuple):
     """As a `NoiseCurve`, with a row for each curve."""
 
     space: Space
@@ -59,7 +59,7 @@ def is_uneven(stack: Stack, plan: Plan) -> Array:
     return found
 
 
-def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, Noise]]:
+def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, NoiseCurves]]:
     """A curve is left out if its noise curve does not converge or runs away, or if its basis must then grow."""
 
     def size_for(n: int, distinct: int) -> Size:
@@ -77,7 +77,7 @@ def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, Noise]]:
         for settled in stack.some(is_settled := np.isfinite(mean[:, 0])):
             own_space, own_mean, own_columns = take((space, mean, columns), is_settled)
             log_sd = Rules(0, True).floored(each_times(own_mean, own_columns.mT))
-            noise = Noise(own_space, own_mean, log_sd.min(1, keepdims=True), log_sd.max(1, keepdims=True))
+            noise = NoiseCurves(own_space, own_mean, log_sd.min(1, keepdims=True), log_sd.max(1, keepdims=True))
             weighted = _weighted(settled, log_sd, plan)
             is_kept = np.isfinite(weighted.log_lam[:, 0]) & ~weighted.is_limited()
             is_kept &= ~has_run_away(log_sd, settled.residuals, weighted.dispersion)

@@ -8,8 +8,8 @@ import numpy as np
 from bayes_smooth.choose.methods import check_draws
 from bayes_smooth.core.columns import Column
 from bayes_smooth.data.frame import read_frame
-from bayes_smooth.many.batch import Batch
-from bayes_smooth.many.noise import Noise
+from bayes_smooth.many.batch import CurveBatch
+from bayes_smooth.many.noise import NoiseCurves
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import pieces, take
 from bayes_smooth.many.stack import Stack
@@ -23,7 +23,7 @@ from bayes_smooth.posterior.quadrature import integrate
 _INTEGRATED = 400
 
 
-def finished(stack: Stack, noise: Noise | None, plan: Plan) -> Iterator[Batch]:
+def finished(stack: Stack, noise: NoiseCurves | None, plan: Plan) -> Iterator[CurveBatch]:
     """A curve that passes through every point, or that may need an adaptive penalty, is left to `smooth`."""
     if plan.method != "bayes":
         log_lam = stack.log_lam if plan.method == "reml" else stack.chosen(plan.method, plan)
@@ -40,8 +40,8 @@ def finished(stack: Stack, noise: Noise | None, plan: Plan) -> Iterator[Batch]:
         yield _batch(own, take(noise, some), _integrated(own, plan), plan)
 
 
-def _batch(stack: Stack, noise: Noise | None, average: Average, plan: Plan) -> Batch:
-    return Batch(stack.rows.curves, stack.space, average, noise, plan.bayes.draws, plan.settings.seed)
+def _batch(stack: Stack, noise: NoiseCurves | None, average: Average, plan: Plan) -> CurveBatch:
+    return CurveBatch(stack.rows.curves, stack.space, average, noise, plan.bayes.draws, plan.settings.seed)
 
 
 def _integrated(stack: Stack, plan: Plan) -> Average:

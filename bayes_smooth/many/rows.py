@@ -10,7 +10,7 @@ from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.core.arrays import Array
 
 
-class Rows(NamedTuple):
+class CurveRows(NamedTuple):
     """The usable values of some `curves`, sorted by x.
 
     A curve has `n` of them. The last is repeated to fill its row, with a weight of zero.

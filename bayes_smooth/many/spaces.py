@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.many.rows import Rows, positions_by
+from bayes_smooth.many.rows import CurveRows, positions_by
 from bayes_smooth.posterior.one_lam import has_like_knots
 from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
 from bayes_smooth.terms.options import SplineOptions
@@ -15,7 +15,7 @@ from bayes_smooth.terms.source import Size, rotate
 
 
 class Space(NamedTuple):
-    """The columns are B-splines times `transform`, and the first is constant. Arrays have rows as in `Rows`."""
+    """The columns are B-splines times `transform`, and the first is constant. Arrays have rows as in `CurveRows`."""
 
     style: Style
     breaks: Array
@@ -33,7 +33,7 @@ class Space(NamedTuple):
 
 
 def spaces(
-    rows: Rows, chosen: SplineOptions, size_for: Callable[[int, int], Size]
+    rows: CurveRows, chosen: SplineOptions, size_for: Callable[[int, int], Size]
 ) -> Iterator[tuple[Array, Space, Array]]:
     """The positions of curves with one number of knots, their space, and its columns at their x.
 

@@ -13,7 +13,7 @@ from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
 from bayes_smooth.choose.steps import size as sizing
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import Rows, pieces, take, times
+from bayes_smooth.many.rows import CurveRows, pieces, take, times
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.modes.spectrum import (
     CLOSEST_FIT,
@@ -33,7 +33,7 @@ class Stack(NamedTuple):
     `log_lam` is by REML. It is NaN for a curve that needs special care, and so must be fitted alone.
     """
 
-    rows: Rows
+    rows: CurveRows
     space: Space
     columns: Array
     sums: Any
@@ -41,7 +41,7 @@ class Stack(NamedTuple):
     log_lam: Array
 
     @classmethod
-    def of(cls, rows: Rows, space: Space, columns: Array, plan: Plan, centre: Array | None = None) -> "Stack":
+    def of(cls, rows: CurveRows, space: Space, columns: Array, plan: Plan, centre: Array | None = None) -> "Stack":
         """With a `centre`, the weights are no longer those that made the space diagonal."""
         if is_diagonal := centre is None:
             centre = np.zeros((len(rows.y), columns.shape[-1]))
@@ -155,7 +155,7 @@ class Stack(NamedTuple):
         return found
 
 
-def sized(rows: Rows, plan: Plan) -> Iterator[Stack]:
+def sized(rows: CurveRows, plan: Plan) -> Iterator[Stack]:
     """The curves by the basis that `sizing.sized` would give each. Those that are in none must be fitted alone."""
     tried: list[tuple[Stack, Array]] = []
     best, least = np.full(len(rows.y), -1), np.full(len(rows.y), np.inf)

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import in_parallel
-from bayes_smooth.many.batch import Batch
+from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
 from bayes_smooth.many.noise import is_uneven, with_noise
 from bayes_smooth.many.plan import Plan
@@ -25,11 +25,11 @@ _FEWEST, _FEWEST_SHARED = 3, 32
 _ENTRIES = 1 << 20
 
 
-def batches(curves: Curves, chosen: Array, plan: Plan) -> list[Batch]:
+def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
     """Those of the `chosen` curves that are in no batch must be fitted alone."""
 
-    def fitted(job: tuple[Array, bool], is_noisy: bool) -> tuple[list[Batch], list[Array]]:
-        found, uneven = list[Batch](), list[Array]()
+    def fitted(job: tuple[Array, bool], is_noisy: bool) -> tuple[list[CurveBatch], list[Array]]:
+        found, uneven = list[CurveBatch](), list[Array]()
         # A curve that fails is told from the others by fitting each alone.
         with suppress(SmoothError, np.linalg.LinAlgError):
             for stack in sized(curves.rows(*job), plan):
@@ -42,7 +42,7 @@ def batches(curves: Curves, chosen: Array, plan: Plan) -> list[Batch]:
         return found, uneven
 
     # The few curves with uneven noise are gathered from all the stacks for a second round, if the prior is the usual.
-    found: list[Batch] = []
+    found: list[CurveBatch] = []
     for is_noisy in (False,) if plan.bayes.priors else (False, True):
         done = list(in_parallel(partial(fitted, is_noisy=is_noisy), _jobs(curves, chosen, plan, is_noisy)))
         found += [batch for own, _ in done for batch in own]

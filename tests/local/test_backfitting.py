@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
 from bayes_smooth.local import sweeps
-from bayes_smooth.local.backfitting import Scoring, converged_fit
+from bayes_smooth.local.backfitting import WorkingEquations, converged_fit
 from bayes_smooth.local.likelihood import NotConverged
 
 FIXED = "y ~ lo(a, span=0.4) + lo(b, span=0.7) + g"
@@ -131,5 +131,5 @@ def test_sums_of_squares_agree_with_the_rows(terms):
     S, inner = fit.smoother_matrix(), fit.smoother.fit
     assert_allclose(fit.leverage, np.diag(S), atol=1e-7)
     assert fit.df_residual == pytest.approx(inner.freedom.sum())
-    step = Scoring(inner).step(inner, 0, 0.5)
+    step = WorkingEquations(inner).step(inner, 0, 0.5)
     assert step.deviance == pytest.approx(np.sum((data["y"] - step.eta) ** 2))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
-from bayes_smooth.local.sample import Nodes, Sample
+from bayes_smooth.local.sample import CondensedRows, SortedRows
 from bayes_smooth.local.windows import nearest
 
 AT = np.linspace(0.05, 0.95, 7)
@@ -76,8 +76,8 @@ def test_a_large_derivative_is_as_close(kernel):
 @given(st.integers(0, 10**6), st.integers(0, 3))
 def test_nodes_keep_the_low_moments_of_their_rows(seed, digits):
     rng = np.random.default_rng(seed)
-    sample = Sample.sort(rng.normal(size=200).round(digits), rng.normal(size=200), rng.uniform(0.1, 2, 200))
-    nodes = Nodes.of(sample, sample.firsts[::5])
+    sample = SortedRows.sort(rng.normal(size=200).round(digits), rng.normal(size=200), rng.uniform(0.1, 2, 200))
+    nodes = CondensedRows.of(sample, sample.firsts[::5])
     assert (nodes.weights > 0).all() and (np.diff(nodes.x) > 0).all()
     assert_allclose(nodes.weights @ np.vander(nodes.x, 4), sample.weights @ np.vander(sample.x, 4), atol=1e-9)
     assert_allclose(*((one.weights * one.y) @ np.vander(one.x, 2) for one in (nodes, sample)), atol=1e-9)

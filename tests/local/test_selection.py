@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
 from bayes_smooth.local.fit import LocalFit
-from bayes_smooth.local.likelihood import Likelihood
+from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.neighbours import Neighbours
-from bayes_smooth.local.sample import Sample
+from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 
@@ -36,9 +36,9 @@ def test_the_chosen_window_is_as_good_as_any_on_a_fine_grid(method, along, optio
 @given(st.integers(0, 10**6), st.floats(0.01, 1), st.integers(1, 4), st.sampled_from(["tricube", "triangular"]))
 def test_ordered_neighbours_give_the_general_fit(seed, span, digits, kernel):
     x, y = wave(50, seed)
-    sample, window = Sample.sort(x.round(digits), y, 1 + x), Window(span, kernel=kernel)
-    quick = Neighbours(sample, window, Likelihood.least_squares()).fit(span)
-    general = LocalFit.of(sample, window, Likelihood.least_squares())
+    sample, window = SortedRows.sort(x.round(digits), y, 1 + x), Window(span, kernel=kernel)
+    quick = Neighbours(sample, window, LocalLikelihood.least_squares()).fit(span)
+    general = LocalFit.of(sample, window, LocalLikelihood.least_squares())
     assert_allclose([quick.eta, quick.leverage], [general.eta, general.leverage], atol=1e-9)
 
 
