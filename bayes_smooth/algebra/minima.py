@@ -1,6 +1,7 @@
 """The global minimum of a function of one number that is cheap to evaluate on a grid."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,40 +22,39 @@ def valleys(values: Array) -> Array:
     return found[values[found].argsort()] if len(found) else np.array([len(values) - 1])
 
 
+_MOST_VALLEYS = 3
 _NEARBY, _SIDES = np.linspace(-1, 1, 33), np.array([[-1], [0], [1]])
 
 
-def global_minimum(objective: Callable[[Array], Array], grid: Array) -> float:
-    """Where a vectorised function is least: an even grid finds its valleys, and the three best are refined."""
-    nearby = _around(grid, valleys(objective(grid))[:3, None])
-    values = objective(nearby)
-    best = int(values.argmin())
-    if 0 < best % len(_NEARBY) < len(_NEARBY) - 1 and grid[0] < nearby[best] < grid[-1]:
-        left, middle, right = values[best - 1 : best + 2].tolist()
-        if 0 < (curvature := left - 2 * middle + right) < np.inf:
-            return float(nearby[best] + (nearby[best + 1] - nearby[best]) * (left - right) / (2 * curvature))
-    return float(nearby[best])
+def global_minimum(objective: Callable[..., Array], grid: Array) -> Any:
+    """Where a vectorised function is least: an even grid finds its valleys, and the three best are refined.
 
-
-def global_minima(objective: Callable[[Any, Array], Array], grid: Array) -> Array:
-    """The same for many functions, where objective(rows, places) has a row for each one chosen.
-
-    The functions with a valley at one place are refined together, since they can share most of the work.
+    For many functions, objective(places) has a row for each, and objective(places, rows=rows) has the chosen ones.
+    Those with a valley at one place are refined together, since they can share most of the work.
     """
-    is_valley = in_valley(objective(slice(None), grid))
-    found, least = np.full(len(is_valley), grid[-1]), np.full(len(is_valley), np.inf)
+    values = objective(grid)
+    if values.ndim == 1:
+        return _refined(objective, grid, valleys(values)[:_MOST_VALLEYS, None])[0].item()
+    is_valley = in_valley(values)
+    for row in np.flatnonzero(is_valley.sum(1) > _MOST_VALLEYS):
+        is_valley[row, valleys(values[row])[_MOST_VALLEYS:]] = False
+    found, least = np.full(len(values), grid[-1]), np.full(len(values), np.inf)
     for place in np.flatnonzero(is_valley.any(0)):
-        rows, nearby = is_valley[:, place].nonzero()[0], np.unique(_around(grid, place))
-        values = objective(rows, nearby)
-        best = values.argmin(1)
-        left, middle, right = values[np.arange(len(rows)), np.clip(best + _SIDES, 0, len(nearby) - 1)]
-        curvature = left - 2 * middle + right
-        is_bowl = (best > 0) & (best < len(nearby) - 1) & (curvature > 0) & (curvature < np.inf)
-        shift = np.divide(left - right, 2 * curvature, out=np.zeros(len(rows)), where=is_bowl)
-        found[rows] = np.where(middle < least[rows], nearby[best] + (nearby[1] - nearby[0]) * shift, found[rows])
-        least[rows] = np.minimum(least[rows], middle)
+        rows = is_valley[:, place].nonzero()[0]
+        bottom, depth = _refined(partial(objective, rows=rows), grid, place)
+        found[rows], least[rows] = np.where(depth < least[rows], bottom, found[rows]), np.fmin(least[rows], depth)
     return found
 
 
-def _around(grid: Array, places: Any) -> Array:
-    return np.minimum(np.maximum(grid[places] + (grid[1] - grid[0]) * _NEARBY, grid[0]), grid[-1]).ravel()
+def _refined(objective: Callable[[Array], Array], grid: Array, places: Any) -> tuple[Array, Array]:
+    """Each function's lowest point near these places of the grid, by a parabola on a finer grid; and its value."""
+    low, high, step = grid[0], grid[-1], grid[1] - grid[0]
+    nearby = np.minimum(np.maximum(grid[places] + step * _NEARBY, low), high).ravel()
+    values = objective(nearby)
+    best = values.argmin(-1)
+    left, middle, right = values.take(np.arange(0, values.size, len(nearby)) + best + _SIDES, mode="clip").squeeze()
+    with np.errstate(all="ignore"):
+        shift = (left - right) / (2 * (left - 2 * middle + right))
+    lowest = nearby[best]
+    is_bowl = (abs(_NEARBY[best % len(_NEARBY)]) < 1) & (low < lowest) & (lowest < high) & (abs(shift) < 1)
+    return np.where(is_bowl, lowest + step * (_NEARBY[1] - _NEARBY[0]) * shift, lowest), middle

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
-from bayes_smooth.algebra.minima import global_minima, global_minimum
+from bayes_smooth.algebra.minima import global_minimum
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.restricted import Restricted
@@ -111,7 +111,7 @@ def chooser_for(model: Model, tolerance: float) -> Chooser:
 
 
 def on_diagonal(seen: Array, roughness: Array, tolerance: float) -> Chooser:
-    """The same for one λ, where the Gram matrix and the penalty are these diagonals.
+    """One λ by REML for the working problem, where the Gram matrix and the penalty are these diagonals.
 
     With h = λ · roughness, each penalized column adds log(1 + seen / h) − cross² / (seen + h) to the criterion.
     """
@@ -125,19 +125,16 @@ def on_diagonal(seen: Array, roughness: Array, tolerance: float) -> Chooser:
         half = information[..., rough] / units
         energy = (cross + information * state.coefficients)[..., rough] ** 2 / units
 
-        def criterion(curves: Any, shift: Array) -> Array:
-            lam, own = np.exp(shift)[..., None], half[curves][..., None, :]
-            return (np.log1p(own / lam) - energy[curves][..., None, :] / (own + lam)).sum(-1)
+        def criterion(shift: Array, rows: Any = ...) -> Array:
+            lam, own = np.exp(shift)[..., None], half[rows][..., None, :]
+            return (np.log1p(own / lam) - energy[rows][..., None, :] / (own + lam)).sum(-1)
 
         # The window narrows, since λ can otherwise swing between two values for ever.
         grid = _WHOLE_RANGE if is_global else _NEARBY * 0.8 ** max(sweep - 4, 0)
-        if cross.ndim > 1:
-            shift = global_minima(criterion, grid)[:, None]
-        else:
-            shift = np.array([global_minimum(lambda shift: criterion(..., shift), grid)])
+        shift = np.asarray(global_minimum(criterion, grid))[..., None]
         if not is_global:
             # Where the criterion is flat, λ would creep on for many sweeps and gain nothing.
-            shift *= criterion(..., 0 * shift) - criterion(..., shift) > tolerance / 5
+            shift *= criterion(0 * shift) - criterion(shift) > tolerance / 5
         log_lam = np.minimum(start + shift, high)
         precision = np.exp(log_lam) * roughness
         return log_lam, precision, lambda vector: vector / (information + precision)

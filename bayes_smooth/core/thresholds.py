@@ -34,6 +34,12 @@ ROWS_FOR_QUADRATIC = 2000
 # A fit to more rows tabulates its band, or takes its draws as normal, wherever a check allows that.
 ROWS_FOR_QUICK_BANDS = 5000
 
+# ---- Many curves
+
+# A longer curve takes so long that the cost of a call no longer matters, so `smooth_many` fits it alone. Curves with
+# one design share most of their work, and gain for longer.
+STACKED_ROWS, STACKED_ROWS_ON_SHARED_DESIGN = 2000, 10_000
+
 # ---- How rows are held
 
 # Beyond this many rows, and this many entries, a design keeps only the entries that are not zero.

@@ -72,7 +72,7 @@ def _steps(rows: Array, counts: Array, points: int) -> Iterator[tuple[Array, Arr
 
 
 def _cut(integral: Integral, count: int, rows: Array) -> Integral:
-    """For some curves, with `count` nodes each."""
+    """The integrals of some curves, cut or filled up to `count` nodes each."""
     places, each = np.arange(count), (integral.log_lam, integral.weights, integral.scales)
     log_lam, weights, scales = (one[rows].take(places, 1, mode="clip") for one in each)
     return Integral(take(integral.spectrum, rows), None, log_lam, weights * (places < each[0].shape[1]), scales, 0.0)

@@ -7,15 +7,13 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.noise import NoiseCurves
-from bayes_smooth.many.rows import pieces, take, times
+from bayes_smooth.many.rows import times
 from bayes_smooth.many.spaces import Space
+from bayes_smooth.many.stack import coefficients_from
 from bayes_smooth.modes.spectrum import Spectrum
 from bayes_smooth.posterior.mixture import Mixture, log_mean_scale, weighted_quantiles
 from bayes_smooth.posterior.one_lam import Average, pivot_of, pivot_within
 from bayes_smooth.posterior.quadrature import Integral
-
-# The curves whose nodes are held at one time.
-_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,12 @@ class CurveBatch:
 
     def mean(self, x: Array) -> Array:
         """Each curve's estimate, at a row of x for each or one for all."""
-        some = (take(self.average, rows) for rows in pieces(np.arange(len(self.curves)), _AT_ONCE))
-        coefficients = np.vstack([one.mixture(self.is_penalized, self.count, self.seed).mean for one in some])
+        integrals = self.average.integrals
+        each = [
+            coefficients_from(one.spectrum, times(one.weights, one.spectrum.variances(one.log_lam)))
+            for one in integrals
+        ]
+        coefficients = np.einsum("cp,pck->ck", self.average.shares, each)
         return times(coefficients, self.space.columns(x).mT)
 
     def counts(self) -> Array:

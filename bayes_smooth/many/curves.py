@@ -35,7 +35,7 @@ class Curves:
         return len(self.starts) - 1
 
     def arguments(self, curve: int) -> dict[str, Any]:
-        """Those of `smooth`."""
+        """The x, y and weights that `smooth` takes for one curve."""
         own = slice(self.starts[curve], self.starts[curve + 1])
         weights = None if self.weights is None else self.weights[own]
         return {"x": Column(self.x[own], self.kind), "y": self.y[own], "weights": weights}
@@ -55,7 +55,7 @@ class Curves:
 
     @cached_property
     def counts(self) -> Array:
-        """Of each curve's usable values."""
+        """The number of each curve's usable values."""
         return np.diff(self._used[1])
 
     def by_design(self, curves: Array) -> list[Array]:
@@ -68,7 +68,7 @@ class Curves:
         return [curves[own] for own in positions_by(design[start:end].tobytes() for start, end in ends).values()]
 
     def positions(self, curves: Array) -> Array:
-        """Of the values in `rows`."""
+        """Where these curves' usable values stand, sorted by x. Each row is filled up with its last position."""
         (used, starts), n = self._used, self.counts[curves, None]
         return used[starts[curves, None] + np.minimum(np.arange(n.max()), n - 1)]
 
@@ -79,7 +79,7 @@ class Curves:
         return CurveRows(curves, self.y[positions], self.x[positions[designs]], weights, n)
 
     def mean_weights(self, curves: Array) -> Array:
-        """As a column."""
+        """The mean weight of each of these curves, as a column."""
         rows = self.rows(curves, self.weights is None)
         return rows.weights.sum(1, keepdims=True) / rows.n
 

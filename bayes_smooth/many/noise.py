@@ -1,4 +1,8 @@
-"""Uneven noise in a stack of curves: which of them have it, and their curves for log σ."""
+"""Curves for log σ, for a stack of curves with uneven noise.
+
+This is the only amendment of the policy that is also made in a batch. Its test flags about 2 in 100 even curves, and
+each of those would cost as much alone as dozens do in a stack.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,11 +12,10 @@ import numpy as np
 from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.choose.noise_curve import NOISE_SHARE, has_run_away, noise_knots
 from bayes_smooth.choose.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
-from bayes_smooth.choose.noise_test import is_tied, noise_tests
-from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import positions_by, take
+from bayes_smooth.many.rows import take
+from bayes_smooth.many.screens import is_limited
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.splines.basis import Style
@@ -24,7 +27,7 @@ _CUBIC = SplineOptions(Style())
 
 
 class NoiseCurves(NamedTuple):
-    """As a `NoiseCurve`, with a row for each curve."""
+    """log(σ(x) / σ) is the space's columns @ `mean`, kept between `low` and `high`. Each curve has a row."""
 
     space: Space
     mean: Array
@@ -43,20 +46,6 @@ class _Design(NamedTuple):
 
     def transpose_times(self, vectors: Array) -> Array:
         return each_times(vectors, self.columns)
-
-
-def is_uneven(stack: Stack, plan: Plan) -> Array:
-    """The test sees only the ranks of x, so curves with the same number of rows and the same ties take it together."""
-    rows, residuals, found = stack.rows, stack.residuals, np.zeros(len(stack.log_lam), bool)
-    rises = np.diff(rows.x) > 0
-    for (n, _), own in positions_by(zip(rows.n[:, 0].tolist(), map(np.ndarray.tobytes, rises), strict=True)).items():
-        if n >= thresholds.FEWEST_ROWS_FOR_NOISE:
-            curves = own if len(rises) > 1 else slice(None)
-            for _, verdicts in noise_tests(plan.schema.formula, {"x": rows.x[own[0], :n]}, residuals[curves, :n]):
-                found[curves] = verdicts
-    for curve in found.nonzero()[0].tolist():
-        found[curve] = not is_tied(rows.y[curve, : take(rows.n, [curve]).item()])
-    return found
 
 
 def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, NoiseCurves]]:
@@ -79,7 +68,7 @@ def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, NoiseCurves]]:
             log_sd = Rules(0, True).floored(each_times(own_mean, own_columns.mT))
             noise = NoiseCurves(own_space, own_mean, log_sd.min(1, keepdims=True), log_sd.max(1, keepdims=True))
             weighted = _weighted(settled, log_sd, plan)
-            is_kept = np.isfinite(weighted.log_lam[:, 0]) & ~weighted.is_limited()
+            is_kept = np.isfinite(weighted.log_lam[:, 0]) & ~is_limited(weighted, plan)
             is_kept &= ~has_run_away(log_sd, settled.residuals, weighted.dispersion)
             yield from ((kept, take(noise, is_kept)) for kept in weighted.some(is_kept))
 

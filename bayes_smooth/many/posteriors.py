@@ -24,7 +24,7 @@ _INTEGRATED = 400
 
 
 def finished(stack: Stack, noise: NoiseCurves | None, plan: Plan) -> Iterator[CurveBatch]:
-    """A curve that passes through every point, or that may need an adaptive penalty, is left to `smooth`."""
+    """The posteriors of curves that need no more amending. One that passes through every point is left to `smooth`."""
     if plan.method != "bayes":
         log_lam = stack.log_lam if plan.method == "reml" else stack.chosen(plan.method, plan)
         is_kept = (stack.spectrum.edf(stack.spectrum.shrinkage(log_lam)) <= stack.rows.n - 1)[:, 0]
@@ -32,10 +32,8 @@ def finished(stack: Stack, noise: NoiseCurves | None, plan: Plan) -> Iterator[Cu
             yield _batch(kept, take(noise, is_kept), Average.plug_in(kept.spectrum, kept.log_lam, plan.method), plan)
         return
     check_draws(plan.bayes.draws, stack.columns.shape[-1])
-    may_adapt = plan.is_open and "adaptive" not in plan.given
-    curves = (~stack.may_be_sharp()).nonzero()[0] if may_adapt else np.arange(len(stack.log_lam))
     # Curves of like smoothness need like numbers of nodes.
-    for some in pieces(curves[stack.edf[curves].argsort()], _INTEGRATED):
+    for some in pieces(stack.edf.argsort(), _INTEGRATED):
         own = take(stack._replace(columns=stack.columns[:1]), some)
         yield _batch(own, take(noise, some), _integrated(own, plan), plan)
 
@@ -45,18 +43,16 @@ def _batch(stack: Stack, noise: NoiseCurves | None, average: Average, plan: Plan
 
 
 def _integrated(stack: Stack, plan: Plan) -> Average:
-    space, sums, own, whole = stack.space, stack.sums, stack.spectrum, np.ones(stack.log_lam.shape)
-    if not plan.has_free_lam:
-        return Average((integrate(own, stack.log_lam),), whole)
-    if plan.bayes.priors:
-        return Average((integrate(own, _users_prior(stack, plan), is_rough=False),), whole)
-
+    """Over λ unless it is given, and over the order of the penalty unless the spline is pinned."""
+    space, sums, own = stack.space, stack.sums, stack.spectrum
     rough, basis = slice(own.free, None), space.basis
     gram = sums.gram if own.rotation is not None else sums.gram[..., None] * np.eye(sums.gram.shape[1])
     halves = gram.diagonal(0, 1, 2)[:, rough] / space.roughness[:, rough]
-    prior = sized_prior(halves, own.n, size_against_noise(own.n - own.free))
-    if not plan.is_open:
-        return Average((integrate(own, prior, is_rough=False),), whole)
+    default = sized_prior(halves, own.n, size_against_noise(own.n - own.free))
+    prior = _users_prior(stack, plan) if plan.bayes.priors else default
+    if plan.is_pinned:
+        over_lam = prior if plan.has_free_lam else stack.log_lam
+        return Average((integrate(own, over_lam, is_rough=False),), np.ones(stack.log_lam.shape))
     stiffer = None
     if can_be_stiffer(basis).all():
         root = stiffer_root(basis, space.transform[..., rough], space.roughness[:, rough])

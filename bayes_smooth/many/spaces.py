@@ -15,7 +15,10 @@ from bayes_smooth.terms.source import Size, rotate
 
 
 class Space(NamedTuple):
-    """The columns are B-splines times `transform`, and the first is constant. Arrays have rows as in `CurveRows`."""
+    """The columns are B-splines times `transform`, and the first is constant.
+
+    Arrays have a row for each curve, or one that all share.
+    """
 
     style: Style
     breaks: Array

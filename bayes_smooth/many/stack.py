@@ -7,13 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
-from bayes_smooth.algebra.minima import global_minima
-from bayes_smooth.choose import patterns
-from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
-from bayes_smooth.choose.steps import size as sizing
-from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.algebra.minima import global_minimum
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import CurveRows, pieces, take, times
+from bayes_smooth.many.rows import CurveRows, take, times
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.modes.spectrum import (
     CLOSEST_FIT,
@@ -24,7 +21,6 @@ from bayes_smooth.modes.spectrum import (
     spectrum_from,
     variance_at,
 )
-from bayes_smooth.terms.spline import CROWDED
 
 
 class Stack(NamedTuple):
@@ -64,6 +60,11 @@ class Stack(NamedTuple):
         is_plain = (spectrum.floor > least) & (len(rows.n) == 1 or rows.n > spectrum.rank)
         return stack._replace(log_lam=np.where(is_plain, stack.chosen("reml", plan), np.nan))
 
+    @property
+    def size(self) -> int:
+        """The number of curves."""
+        return len(self.log_lam)
+
     def some(self, is_chosen: Array) -> Iterator["Stack"]:
         """One stack, or none if no curve is chosen."""
         if is_chosen.any():
@@ -78,30 +79,30 @@ class Stack(NamedTuple):
         elif plan.df is not None:
             found = _log_lam_for_df(spectrum, plan.df, bottom, top)
         else:
-            found = top + global_minima(self._objective(criterion, top), grid[0] - top[0])[:, None]
+            found = top + global_minimum(self._objective(criterion, top), grid[0] - top[0])[:, None]
         # A tiny λ that the user gave changes nothing if the data see every column.
         is_harmless = plan.lam is not None and spectrum.seen.all(1, keepdims=True)
         is_settled = is_harmless | (found > np.log(spectrum.least_half)[:, None] - 15)
         return np.where(is_settled, found, np.full(self.log_lam.shape, np.nan))
 
-    def _objective(self, criterion: str, top: Array) -> Callable[[Any, Array], Array]:
+    def _objective(self, criterion: str, top: Array) -> Callable[..., Array]:
         dispersion = variance_at(self.spectrum, self.log_lam, "cp")[0] if criterion == "cp" else 1.0
         lean = self.spectrum._replace(rotation=None)
 
-        def objective(curves: Any, shifts: Array) -> Array:
-            log_lam = take(top, curves) + shifts
+        def objective(shifts: Array, rows: Any = slice(None)) -> Array:
+            log_lam = take(top, rows) + shifts
             if criterion != "cv":
                 # The search near each valley takes a few curves at a time, which is not worth compiling.
-                judge = scores if isinstance(curves, slice) else score
-                return judge(take(lean, curves), log_lam, take(dispersion, curves), criterion)
-            own, *data = take((self.spectrum, self.columns, self.rows.y, self.rows.weights), curves)
+                judge = scores if isinstance(rows, slice) else score
+                return judge(take(lean, rows), log_lam, take(dispersion, rows), criterion)
+            own, *data = take((self.spectrum, self.columns, self.rows.y, self.rows.weights), rows)
             return left_out_squares(own, log_lam, *data)
 
         return objective
 
     @property
     def edf(self) -> Array:
-        """The term's, without the intercept."""
+        """Each spline's effective degrees of freedom, without the intercept."""
         return self.spectrum.edf(self.spectrum.shrinkage(self.log_lam))[:, 0] - 1
 
     @property
@@ -114,11 +115,11 @@ class Stack(NamedTuple):
 
     @property
     def coefficients(self) -> Array:
-        return self.spectrum.coefficients(self.variances * self.spectrum.seen * self.spectrum.target)
+        return coefficients_from(self.spectrum, self.variances)
 
     @property
     def residuals(self) -> Array:
-        """Pearson's."""
+        """Pearson's residuals, which are zero where a row is only filled up."""
         return (self.rows.y - times(self.coefficients, self.columns.mT)) * np.sqrt(self.rows.weights)
 
     @property
@@ -126,55 +127,17 @@ class Stack(NamedTuple):
         columns = self.columns if self.spectrum.rotation is None else self.columns @ self.spectrum.rotation
         return self.rows.weights * times(self.variances, columns.mT**2)
 
-    def is_limited(self) -> Array:
-        """Whether the basis can grow, and should be tried at twice the size."""
-        if not self.space.can_grow.any():
-            return np.zeros(len(self.log_lam), bool)
-        residuals, width, splines = self.residuals, self.columns.shape[-1], self.space.basis.splines
-        residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
-        is_crowded = self.edf > CROWDED * (width - 1)
-        depths = np.array([patterns.cell_depth(n, splines.size) for n in self.rows.n[:, 0].tolist()])
-        for depth in np.unique(depths).tolist():
-            cells = patterns.spline_cells(splines, self.rows.x, depth)
-            pattern = _pattern(cells, (splines.breaks.shape[1] - 1, 1 << depth), residuals)
-            is_crowded |= (depths == depth) & (pattern > sizing.PATTERNED)
-        return is_crowded & self.space.can_grow
 
-    def may_be_sharp(self) -> Array:
-        """Whether an adaptive penalty is worth fitting."""
-        space, rough = self.space, slice(self.spectrum.free, None)
-        sizes, found = np.sqrt(space.roughness[:, rough]), self.edf >= LEAST_EDF
-        rows = local_rows(space.basis.penalty(), space.transform[..., rough], sizes)
-        units = sizes * np.exp(self.log_lam / 2)
-        standard = units * self.coefficients[:, rough] / np.sqrt(self.dispersion)
-        every = rows, units, standard, self.variances, self.spectrum
-        for some in pieces(found.nonzero()[0], (1 << 17) / rows.shape[1] ** 2):
-            rows, units, standard, variances, spectrum = take(every, some)
-            left = spectrum.covariance(variances)[:, rough, rough] * units[..., None] * units[:, None]
-            found[some] = is_promising(rows, left, standard)
-        return found
+def stacks(rows: CurveRows, plan: Plan) -> Iterator[Stack]:
+    """The curves on the bases that `smooth` starts from. Those that need special care are in none of the stacks."""
+    for own, space, columns in spaces(rows, plan.options, plan.first_size):
+        stack = Stack.of(take(rows, own), space, columns, plan)
+        yield from stack.some(np.isfinite(stack.log_lam[:, 0]))
 
 
-def sized(rows: CurveRows, plan: Plan) -> Iterator[Stack]:
-    """The curves by the basis that `sizing.sized` would give each. Those that are in none must be fitted alone."""
-    tried: list[tuple[Stack, Array]] = []
-    best, least = np.full(len(rows.y), -1), np.full(len(rows.y), np.inf)
-    waiting = [(np.arange(len(rows.y)), 0)]
-    while waiting:
-        curves, knots = waiting.pop()
-        some, before = take(rows, curves) if knots else rows, best[curves]
-        best[curves] = -1
-        for own, space, columns in spaces(some, plan.options, plan.sizer(knots)):
-            stack, at = Stack.of(take(some, own), space, columns, plan), curves[own]
-            misfit = (stack.rows.n * score(stack.spectrum, stack.log_lam, 1.0, "reml"))[:, 0]
-            is_better, is_plain = misfit < least[at] - 2, np.isfinite(misfit)
-            best[at] = np.where(is_better, len(tried), np.where(is_plain, before[own], -1))
-            least[at[is_better]] = misfit[is_better]
-            tried.append((stack, at))
-            if (is_limited := stack.is_limited() & is_plain).any():
-                waiting.append((at[is_limited], 2 * (space.breaks.shape[1] - 2)))
-    for number, (stack, at) in enumerate(tried):
-        yield from stack.some(best[at] == number)
+def coefficients_from(spectrum: Spectrum, variances: Array) -> Array:
+    """Each curve's estimate, from the spectrum's `variances` at one λ or their mean over several."""
+    return spectrum.coefficients(variances * spectrum.seen * spectrum.target)
 
 
 def _log_lam_for_df(spectrum: Spectrum, df: float, low: Array, high: Array) -> Array:
@@ -186,13 +149,3 @@ def _log_lam_for_df(spectrum: Spectrum, df: float, low: Array, high: Array) -> A
 
     found = find_root(excess, (low[:, 0], high[:, 0]), args=(np.arange(len(low)),), tolerances={"xatol": 1e-9})
     return found.x[:, None]
-
-
-def _pattern(cells: Array, shape: tuple[int, int], residuals: Array) -> Array:
-    count, squares = math.prod(shape), residuals * residuals
-    if len(cells) == 1:
-        sums = [sum_by(cells[0], np.ascontiguousarray(one.T), count) for one in (residuals, squares)]
-    else:
-        places = (cells % count * len(cells) + np.arange(len(cells))[:, None]).ravel()
-        sums = [sum_by(places, one.ravel(), count * len(cells)) for one in (residuals, squares)]
-    return patterns.pattern_score(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares))

@@ -1,4 +1,4 @@
-"""From curves to batches: the steps of `smooth`, each taken by many curves at once."""
+"""From curves to batches: the policy's steps, each screened for in many curves at once."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,19 +6,21 @@ from functools import partial
 
 import numpy as np
 
+from bayes_smooth.choose.step import Step
+from bayes_smooth.choose.steps.uneven import UnevenNoise
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
-from bayes_smooth.many.noise import is_uneven, with_noise
+from bayes_smooth.many.noise import NoiseCurves, with_noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.posteriors import finished
-from bayes_smooth.many.rows import pieces, positions_by
-from bayes_smooth.many.stack import sized
+from bayes_smooth.many.rows import pieces, positions_by, take
+from bayes_smooth.many.screens import SCREENS
+from bayes_smooth.many.stack import Stack, stacks
 
-# A longer curve takes so long that the cost of a call no longer matters: on its own design, and on a shared one.
-_MOST_POINTS = 2000, 10_000
 # A stack costs about as much as this many curves alone, and a shared design of its own as this many in a stack.
 _FEWEST, _FEWEST_SHARED = 3, 32
 # The entries in the design matrices of a stack.
@@ -27,36 +29,53 @@ _ENTRIES = 1 << 20
 
 def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
     """Those of the `chosen` curves that are in no batch must be fitted alone."""
-
-    def fitted(job: tuple[Array, bool], is_noisy: bool) -> tuple[list[CurveBatch], list[Array]]:
-        found, uneven = list[CurveBatch](), list[Array]()
-        # A curve that fails is told from the others by fitting each alone.
-        with suppress(SmoothError, np.linalg.LinAlgError):
-            for stack in sized(curves.rows(*job), plan):
-                if is_noisy:
-                    found += [batch for pair in with_noise(stack, plan) for batch in finished(*pair, plan)]
-                    continue
-                is_even = ~is_uneven(stack, plan) if plan.tests_noise else np.ones(len(stack.log_lam), bool)
-                uneven.append(stack.rows.curves[~is_even])
-                found += [batch for even in stack.some(is_even) for batch in finished(even, None, plan)]
-        return found, uneven
-
-    # The few curves with uneven noise are gathered from all the stacks for a second round, if the prior is the usual.
+    if any(type(step) not in SCREENS for step in plan.steps):
+        return []
     found: list[CurveBatch] = []
+    # The few curves with uneven noise are gathered from all the stacks for a second round, if the prior is the usual.
     for is_noisy in (False,) if plan.bayes.priors else (False, True):
-        done = list(in_parallel(partial(fitted, is_noisy=is_noisy), _jobs(curves, chosen, plan, is_noisy)))
+        done = list(in_parallel(partial(_fitted, curves, plan, is_noisy), _jobs(curves, chosen, plan, is_noisy)))
         found += [batch for own, _ in done for batch in own]
-        chosen = np.concatenate([chosen[:0], *(some for _, uneven in done for some in uneven)])
+        chosen = np.array([curve for _, uneven in done for curve in uneven], int)
     return found
+
+
+def _fitted(curves: Curves, plan: Plan, is_noisy: bool, job: tuple[Array, bool]) -> tuple[list[CurveBatch], list[int]]:
+    """The batches of one job, and its curves that wait for a noise curve. If it `is_noisy`, they all get one now."""
+    found, uneven, steps = list[CurveBatch](), list[int](), plan.steps
+    if is_noisy:
+        steps = steps[[type(step) for step in steps].index(UnevenNoise) + 1 :]
+    # A curve that fails is told from the others by fitting each alone.
+    with suppress(SmoothError, np.linalg.LinAlgError):
+        for first in stacks(curves.rows(*job), plan):
+            for stack, noise in with_noise(first, plan) if is_noisy else [(first, None)]:
+                found += _screened(stack, noise, steps, plan, uneven)
+    return found, uneven
+
+
+def _screened(
+    stack: Stack, noise: NoiseCurves | None, steps: tuple[Step, ...], plan: Plan, uneven: list[int]
+) -> list[CurveBatch]:
+    """The batches of the curves that none of the steps flags. Those first flagged for their noise join `uneven`."""
+    for step in steps:
+        is_flagged = SCREENS[type(step)](stack, plan)
+        if isinstance(step, UnevenNoise):
+            uneven += stack.rows.curves[is_flagged].tolist()
+        if is_flagged.all():
+            return []
+        if is_flagged.any():
+            stack, noise = take((stack, noise), ~is_flagged)
+    return list(finished(stack, noise, plan))
 
 
 def _jobs(curves: Curves, chosen: Array, plan: Plan, is_noisy: bool) -> Iterator[tuple[Array, bool]]:
     """The curves of each stack, and whether they share a design. A user's prior may hang on the design."""
-    if not len(chosen := chosen[(curves.counts[chosen] > 0) & (curves.counts[chosen] <= _MOST_POINTS[1])]):
+    counts = curves.counts[chosen]
+    if not len(chosen := chosen[(counts > 0) & (counts <= thresholds.STACKED_ROWS_ON_SHARED_DESIGN)]):
         return
     groups, others = [], [chosen[:0]]
     for members in curves.by_design(chosen):
-        can_mix = len(members) < _FEWEST_SHARED and curves.counts[members[0]] <= _MOST_POINTS[0]
+        can_mix = len(members) < _FEWEST_SHARED and curves.counts[members[0]] <= thresholds.STACKED_ROWS
         if can_mix and not plan.bayes.priors:
             others.append(members)
         else:
@@ -71,8 +90,8 @@ def _jobs(curves: Curves, chosen: Array, plan: Plan, is_noisy: bool) -> Iterator
 
 
 def _room(n: int, is_shared: bool, plan: Plan) -> float:
-    """For so many curves of n points in a stack."""
-    width = plan.sizer(0)(n, n).now + plan.options.style.extra_functions
+    """The number of curves of n points that a stack has room for."""
+    width = plan.first_size(n, n).now + plan.options.style.extra_functions
     if plan.method == "cv":
         # Each row is predicted at about a hundred values of λ.
         return max(_ENTRIES / (n + width) / max(width, 100), 2 * _FEWEST)

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
+from bayes_smooth.choose import policy
+from bayes_smooth.choose.step import Step
 
 COLUMNS = ["estimate", "se", "lower", "upper"]
 GRID = np.array([-0.1, 0.0, 0.13, 0.5, np.nan, 0.77, 1.0, 1.2])
@@ -61,6 +63,11 @@ every_keyword = pytest.mark.parametrize(
         {"penalty": "difference", "degree": 2},
         {"basis": "truncated", "degree": 1},
         {"lam": 0, "k": 6, "method": "reml"},
+        {"degree": 2},
+        {"degree": 4},
+        {"basis": "natural"},
+        {"basis": "truncated"},
+        {"adaptive": False},
     ],
     ids=str,
 )
@@ -156,8 +163,40 @@ def test_the_screens_find_every_curve_that_needs_more(missing):
     y[rng.uniform(size=y.shape) < missing] = np.nan
     many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
     assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
-    assert len({batch.space.breaks.shape[1] for batch in many._batches}) > 1
+    assert any(fit.edf > 30 for fit in fits[24:36]) and in_batches(many) >= 15
     assert_as_alone(many, fits)
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"degree": 2}, {"basis": "natural"}, {"basis": "truncated"}, {"adaptive": False}, {"k": 30}], ids=str
+)
+def test_an_option_leaves_the_same_steps_open_as_it_does_alone(keywords):
+    rng, x = np.random.default_rng(2), np.linspace(0, 1, 200)
+    spikes = np.linspace(0, 2, 8)[:, None] * np.exp(-(((x - 0.4) / 0.03) ** 2))
+    y = np.sin(5 * x) + spikes + rng.normal(0, 0.2, spikes.shape)
+    many, fits = bs.smooth_many(x, y, **keywords), [bs.smooth(x, row, **keywords) for row in y]
+    is_adapted = any(fit.smoother.training.choice.profiles for fit in fits)
+    assert in_batches(many) and is_adapted == keywords.keys().isdisjoint({"adaptive", "k"})
+    assert_as_alone(many, fits)
+
+
+@pytest.mark.parametrize("method", ["bayes", "reml"])
+def test_a_step_without_a_screen_sends_every_curve_to_smooth_while_it_is_open(method, monkeypatch):
+    class FewKnots(Step):
+        def is_open(self, schema, settings):
+            return settings.is_bayes
+
+        def detect(self, choice):
+            return True
+
+        def amend(self, choice, evidence):
+            return choice.resized({0: 3})
+
+    monkeypatch.setattr(policy, "STEPS", (FewKnots(), *policy.STEPS[1:]))
+    x, y = waves(8)
+    many = bs.smooth_many(x, y, method=method)
+    assert (in_batches(many) == 0) == (method == "bayes")
+    assert_as_alone(many, [bs.smooth(x, row, method=method) for row in y])
 
 
 @pytest.mark.parametrize("keywords", [{}, {"method": "reml"}], ids=str)

@@ -1,0 +1,90 @@
+"""The detectors of the policy's steps, for a whole stack of curves at once.
+
+A screen flags every curve that its step might amend. Flagged curves go to `smooth`, which has the last word.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_smooth.choose import patterns
+from bayes_smooth.choose.noise_test import is_tied, noise_tests
+from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
+from bayes_smooth.choose.step import Step
+from bayes_smooth.choose.steps.sharp import SharpFeatures
+from bayes_smooth.choose.steps.size import PATTERNED, BasisSize
+from bayes_smooth.choose.steps.uneven import UnevenNoise
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.many.plan import Plan
+from bayes_smooth.many.rows import pieces, positions_by, take
+from bayes_smooth.many.stack import Stack
+from bayes_smooth.terms.spline import CROWDED
+
+
+def is_limited(stack: Stack, plan: Plan) -> Array:
+    """Whether each curve's basis can grow, and is crowded or leaves a pattern in the residuals."""
+    if not stack.space.can_grow.any():
+        return np.zeros(stack.size, bool)
+    residuals, width, splines = stack.residuals, stack.columns.shape[-1], stack.space.basis.splines
+    residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
+    found = stack.edf > CROWDED * (width - 1)
+    depths = np.array([patterns.cell_depth(n, splines.size) for n in stack.rows.n[:, 0].tolist()])
+    for depth in np.unique(depths).tolist():
+        cells = patterns.spline_cells(splines, stack.rows.x, depth)
+        pattern = _pattern(cells, (splines.breaks.shape[1] - 1, 1 << depth), residuals)
+        found |= (depths == depth) & (pattern > PATTERNED)
+    return found & stack.space.can_grow
+
+
+def is_uneven(stack: Stack, plan: Plan) -> Array:
+    """Whether each curve's noise changes with x.
+
+    The test sees only the ranks of x, so curves with the same number of rows and the same ties take it together.
+    """
+    rows, residuals, found = stack.rows, stack.residuals, np.zeros(stack.size, bool)
+    rises = np.diff(rows.x) > 0
+    for (n, _), own in positions_by(zip(rows.n[:, 0].tolist(), map(np.ndarray.tobytes, rises), strict=True)).items():
+        if n >= thresholds.FEWEST_ROWS_FOR_NOISE:
+            curves = own if len(rises) > 1 else slice(None)
+            for _, verdicts in noise_tests(plan.schema.formula, {"x": rows.x[own[0], :n]}, residuals[curves, :n]):
+                found[curves] = verdicts
+    for curve in found.nonzero()[0].tolist():
+        found[curve] = not is_tied(rows.y[curve, : take(rows.n, [curve]).item()])
+    return found
+
+
+def may_be_sharp(stack: Stack, plan: Plan) -> Array:
+    """Whether an adaptive penalty was asked for, or is worth fitting to each curve."""
+    if plan.is_pinned or "adaptive" in plan.given:
+        return np.full(stack.size, bool(plan.given.get("adaptive")))
+    space, rough = stack.space, slice(stack.spectrum.free, None)
+    sizes, found = np.sqrt(space.roughness[:, rough]), stack.edf >= LEAST_EDF
+    rows = local_rows(space.basis.penalty(), space.transform[..., rough], sizes)
+    units = sizes * np.exp(stack.log_lam / 2)
+    standard = units * stack.coefficients[:, rough] / np.sqrt(stack.dispersion)
+    every = rows, units, standard, stack.variances, stack.spectrum
+    for some in pieces(found.nonzero()[0], (1 << 17) / rows.shape[1] ** 2):
+        rows, units, standard, variances, spectrum = take(every, some)
+        left = spectrum.covariance(variances)[:, rough, rough] * units[..., None] * units[:, None]
+        found[some] = is_promising(rows, left, standard)
+    return found
+
+
+# While a step that is not listed here is open, every curve goes to `smooth`.
+SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
+    BasisSize: is_limited,
+    UnevenNoise: is_uneven,
+    SharpFeatures: may_be_sharp,
+}
+
+
+def _pattern(cells: Array, shape: tuple[int, int], residuals: Array) -> Array:
+    count, squares = math.prod(shape), residuals * residuals
+    if len(cells) == 1:
+        sums = [sum_by(cells[0], np.ascontiguousarray(one.T), count) for one in (residuals, squares)]
+    else:
+        places = (cells % count * len(cells) + np.arange(len(cells))[:, None]).ravel()
+        sums = [sum_by(places, one.ravel(), count * len(cells)) for one in (residuals, squares)]
+    return patterns.pattern_score(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares))
