@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
@@ -74,6 +75,11 @@ def test_no_files_import_each_other_in_a_circle():
     imports = {module_of(path): imported_by(path) for path in FILES}
     # A circle has no order, and the sorter's error names its files.
     assert set(TopologicalSorter(imports).static_order()) == MODULES
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for path in FILES for node in nodes_of(path) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_smoothing_one_curve_loads_no_heavy_library():

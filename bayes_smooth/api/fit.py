@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
+from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.data.schema import Points
 from bayes_smooth.formula.expression import keys_of
@@ -19,14 +20,17 @@ from bayes_smooth.inference.terms import p_value_table
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results import draws, panels
 from bayes_smooth.results.accuracy import Accuracy, accuracy
-from bayes_smooth.results.curve import Curve, difference_part, whole_part
-from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.mixed_form import MixedForm, check_size, mixed_form
-from bayes_smooth.results.smoother import Part
+from bayes_smooth.results.arviz_draws import for_arviz
+from bayes_smooth.results.curve import Curve
+from bayes_smooth.results.fitted_model import FittedModel, NoRows
+from bayes_smooth.results.mixed_form import MixedForm, mixed_form
+from bayes_smooth.results.noise_band import noise_band
+from bayes_smooth.results.prediction import band_at
+from bayes_smooth.results.quantity import Quantity, curve_quantity, difference_quantity
+from bayes_smooth.results.request import request
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.summary import Summary, summary
-from bayes_smooth.results.tables import band_table, coefficient_table, request, term_table
-from bayes_smooth.results.training import NoRows
+from bayes_smooth.results.tables import band_table, coefficient_table, term_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +39,7 @@ class Fit(FittedModel):
 
     @classmethod
     def of(cls, model: FittedModel) -> "Fit":
-        """The same model, with the methods that a user calls."""
+        """A fitted model, given the methods that a user calls."""
         if isinstance(model, Fit):
             return model
         return cls(schema=model.schema, smoother=model.smoother, n=model.n, dropped=model.dropped, rows=model.rows)
@@ -62,35 +66,27 @@ class Fit(FittedModel):
         curve, and a "prediction" band holds a new observation. With one predictor, `new` may be an array.
         `bias="ignore"` gives a local fit's classical interval. A Dask frame gives a Dask frame, not yet computed.
         """
-        asked = request(None, level, band, scale, bias)
-        if band == "prediction" and scale == "link" and self.schema.family.link != "identity":
-            raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
+        asked = request(self.schema, Quantity(scale=scale), level, band, bias)
         if is_partitioned(table := self._input if new is None else new):
             from bayes_smooth.api.partitioned_prediction import predict_lazily
 
             return predict_lazily(self.schema, self.smoother, table, asked)
-        rows = table if new is None else self.schema.read(new, with_noise=band == "prediction")
-        return band_table(self.smoother.band(rows, asked), rows=rows)
+        return band_table(*band_at(self.schema, self.smoother, table, asked))
 
     @checks_keywords
     def noise(self, new: Any = None, level: float = 0.95) -> Any:
-        """The noise's sd at unit weight, as `predict` gives the curve. It is constant unless `sigma` modelled it."""
+        """The noise's sd at unit weight, with its band at each row of `new`. Only `sigma` makes it vary."""
         smoother = self._splines("noise()")
         keys = None if smoother.noise is None else keys_of(smoother.noise.formula.variables())
         table = self._input if new is None else new
         rows = table if isinstance(table, Points) else self.schema.read(table, keys)
-        return band_table(draws.noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
+        return band_table(noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
 
     @checks_keywords
     def curve(self, term: str | None = None, derivative: int = 0) -> Curve:
         """One centred term, or the whole of a fit with one predictor, without offsets and random effects."""
         derivative = whole_number("derivative", derivative, 0, 9)
-        if term is None:
-            return Curve(self.schema, self.smoother, whole_part(self.schema, self.smoother, derivative))
-        columns = self.smoother.curves[one_of("smooth term", term, self.smoother.curves)]
-        if derivative and len(columns) > 1:
-            raise SmoothError(f"{term} has several predictors, so it has no single derivative. Use derivative=0.")
-        return Curve(self.schema, self.smoother, Part(columns, term, derivative))
+        return Curve(self.schema, self.smoother, curve_quantity(self.schema, self.smoother.curves, term, derivative))
 
     @checks_keywords
     def difference(self, factor: str, first: Any, second: Any, derivative: int = 0) -> Curve:
@@ -98,8 +94,8 @@ class Fit(FittedModel):
 
         It has every term, random effect and offset that reads the factor.
         """
-        part = difference_part(self.schema, factor, first, second, whole_number("derivative", derivative, 0, 9))
-        return Curve(self.schema, self.smoother, part)
+        quantity = difference_quantity(self.schema, factor, first, second, whole_number("derivative", derivative, 0, 9))
+        return Curve(self.schema, self.smoother, quantity)
 
     # Numbers
 
@@ -109,12 +105,12 @@ class Fit(FittedModel):
 
     @property
     def edf(self) -> float:
-        """tr S, with the intercept: the lecture's df_fit."""
+        """The effective degrees of freedom, with the intercept: the trace of the smoother matrix."""
         return self.smoother.edf
 
     @property
     def df_residual(self) -> float:
-        """n − 2 tr S + tr SSᵀ."""
+        """The residual degrees of freedom, n − 2 tr S + tr SSᵀ, where S is the smoother matrix."""
         return self.smoother.df_residual
 
     @property
@@ -167,7 +163,7 @@ class Fit(FittedModel):
         """Each group's effect in a term such as "(1|id)", indexed by group."""
         one_of("random effect", term, [effect.label for effect in self.schema.formula.random])
         names, band = self._splines("random_effects()").effects(term, number("level", level, 0, 1))
-        return band_table(band, names)
+        return band_table(band, names=names)
 
     @checks_keywords
     def path(self, term: str | None = None, lam: Any = None, span: Any = None, bandwidth: Any = None) -> Any:
@@ -212,7 +208,7 @@ class Fit(FittedModel):
         return matrix if new is None else rows.spread(matrix)
 
     def eigenvalues(self) -> Array:
-        """Of the smoother matrix, largest first, without those that are zero by construction."""
+        """The smoother matrix's eigenvalues, largest first, without those that are zero by construction."""
         return self.smoother.eigenvalues()
 
     @property
@@ -249,7 +245,7 @@ class Fit(FittedModel):
 
     @property
     def serious_findings(self) -> tuple[str, ...]:
-        """As sentences. A saved model without its rows has them among its notes instead."""
+        """The serious findings of `check`, as sentences. A fit without its rows has them among its notes instead."""
         return () if isinstance(self.rows, NoRows) else tuple(str(one) for one in self.check() if one.serious)
 
     @checks_keywords
@@ -290,7 +286,7 @@ class Fit(FittedModel):
 
     def to_arviz(self) -> Any:
         """The draws, with log-likelihood and posterior predictive draws, for ArviZ."""
-        return draws.for_arviz(self.frame, self._bayesian("to_arviz()"))
+        return for_arviz(self.frame, self._bayesian("to_arviz()"))
 
     def save(self, path: Any) -> None:
         """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""

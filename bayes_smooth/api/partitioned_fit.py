@@ -13,8 +13,8 @@ from bayes_smooth.engines import refusing_singular
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.inference.checks import findings
+from bayes_smooth.results.fitted_model import NoRows
 from bayes_smooth.results.fitted_splines import fit_splines
-from bayes_smooth.results.training import NoRows
 
 _IN_PARTITIONS = (
     "This needs all the training rows at once, and they are in partitions. "

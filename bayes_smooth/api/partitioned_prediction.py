@@ -7,19 +7,22 @@ from typing import Any
 from bayes_smooth.data.partitioned.passes import run, shipped
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.smoother import Request, Smoother
+from bayes_smooth.results.fitted_model import SAVED
+from bayes_smooth.results.prediction import band_at
+from bayes_smooth.results.quantity import PREDICTION
+from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.tables import band_table
-from bayes_smooth.results.training import SAVED
 
 
-def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: Request) -> Any:
+def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: BandRequest) -> Any:
     """A Dask frame with the partitions and the index of `data`. Workers get a spline fit without its rows."""
     import pandas as pd
 
     schema.read(data._meta, with_noise=asked.band == "prediction")
     if isinstance(smoother, SplineSmoother):
-        kept: Any = {None: smoother.largest_deviations(None)} if asked.band == "simultaneous" else {}
+        kept = {PREDICTION: smoother.largest_deviations(PREDICTION)} if asked.band == "simultaneous" else {}
         smoother = replace(smoother, origin=SAVED, deviations=kept)
     known = [*schema.predictors.values(), *schema.extras.values()]
     names = {schema.weights_name, *(predictor.name for predictor in known)}
@@ -28,9 +31,8 @@ def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: Request
     return data.map_partitions(_predicted, shipped(partial(_table, schema, smoother, asked)), meta=meta)
 
 
-def _table(schema: Schema, smoother: Smoother, asked: Request, data: Any) -> Any:
-    rows = schema.read(data, with_noise=asked.band == "prediction")
-    return band_table(smoother.band(rows, asked), rows=rows)
+def _table(schema: Schema, smoother: Smoother, asked: BandRequest, data: Any) -> Any:
+    return band_table(*band_at(schema, smoother, data, asked))
 
 
 def _predicted(table: Any, shared: Any) -> Any:

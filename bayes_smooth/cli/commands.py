@@ -19,7 +19,9 @@ from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import AS_WRITTEN
 from bayes_smooth.files.parquet import refusing_damage
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.tables import request
+from bayes_smooth.results.prediction import band_at
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.request import request
 
 NOT_CONVERGED = 3
 
@@ -59,18 +61,20 @@ def compare(options: Namespace) -> int:
 
 
 def predict(options: Namespace) -> int:
-    """The steps of `Fit.predict` and `Curve.predict`, short of the frame: importing pandas would take the longest."""
+    """Bands are printed without a frame, since importing pandas would take longer than all the rest."""
     check_destinations({}, options.data, options.model)
     model, is_whole = bs.load(options.model), options.term is None and not options.derivative
     curve = None if is_whole and options.data else model.curve(options.term, options.derivative)
     schema, is_prediction = model.schema, options.band == "prediction"
-    scale = options.scale or ("response" if is_whole else "link")
-    if not is_whole:
-        one_of("scale for a term or a derivative called", scale, ["link"])
-    elif is_prediction and schema.family.link != "identity":
-        one_of("scale for a new observation called", scale, ["response"])
-    asked = request(curve.part if curve and not is_whole else None, options.level, options.band, scale, options.bias)
-    wanted = _kinds(schema, curve.part.columns if curve else (*schema.predictors, *schema.noise_keys * is_prediction))
+    if curve and not is_whole:
+        one_of("scale for a term or a derivative called", options.scale or "link", ["link"])
+        quantity = curve.quantity
+    else:
+        quantity = Quantity(scale=options.scale or "response")
+    asked = request(schema, quantity, options.level, options.band, options.bias)
+    wanted = _kinds(
+        schema, curve.quantity.columns if curve else (*schema.predictors, *schema.noise_keys * is_prediction)
+    )
     if curve and not options.data:
         grid = {name: Column(values, wanted[name]) for name, values in curve.rows().columns.items()}
         batches: Iterable[dict[str, Column]] = [grid]
@@ -79,9 +83,8 @@ def predict(options: Namespace) -> int:
         weights = [schema.weights_name] if is_prediction and schema.weights_name else []
         batches = inputs.batches(options, dict.fromkeys(options.keep, AS_WRITTEN) | wanted, weights)
     for count, data in enumerate(batches):
-        rows = curve.rows(data) if curve and not is_whole else schema.read(data, with_noise=is_prediction)
-        band = Band(*map(rows.spread, model.smoother.band(rows, asked)))
-        output.print_predictions(data, band, options.json, with_header=not count)
+        band, rows = band_at(schema, model.smoother, data, asked)
+        output.print_predictions(data, Band(*map(rows.spread, band)), options.json, with_header=not count)
     return 0
 
 

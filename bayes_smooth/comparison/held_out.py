@@ -29,7 +29,7 @@ from bayes_smooth.modes.spectrum import score
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.smoother import Request
+from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # Either step changes a term's edf by about a third.
@@ -101,7 +101,7 @@ def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
         with warnings.catch_warnings(action="ignore", category=SmoothWarning), suppress(SmoothError):
             rest = replace(frame, used=rows, response=frame.response[kept], input=rows)
             again = smoother_for(rest, settings_of(fit.smoother))
-            found[row] = again.band(frame.used.at(np.array([row])), Request()).estimate[0]
+            found[row] = again.band(frame.used.at(np.array([row])), BandRequest()).estimate[0]
     return found
 
 

@@ -13,7 +13,8 @@ from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Model
 from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.mixture import Mixture
-from bayes_smooth.results.bands import normal, normal_moments
+from bayes_smooth.results.bands import normal
+from bayes_smooth.results.response_scale import normal_moments
 
 # The draws of λ that are used. With many rows each costs more, and one row moves λ less.
 _MOST_NODES, _LEAST_NODES, _ROWS_TIMES_NODES = 128, 8, 64_000

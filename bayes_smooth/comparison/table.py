@@ -7,9 +7,9 @@ import numpy as np
 
 from bayes_smooth.comparison.held_out import held_out, log_shapes
 from bayes_smooth.comparison.methods import TimedFits
-from bayes_smooth.results.bands import on_response_scale
 from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.smoother import Request
+from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.response_scale import on_response_scale
 
 
 def table_of(found: TimedFits) -> Any:
@@ -21,7 +21,7 @@ def table_of(found: TimedFits) -> Any:
     shape = log_shapes(first)
     bands, losses = [], []
     for fit in found.fits.values():
-        band, own = fit.smoother.band(fit.frame.used, Request()), fit.schema.family
+        band, own = fit.smoother.band(fit.frame.used, BandRequest()), fit.schema.family
         bands.append(on_response_scale(band, own))
         # Every method is scored by the first one's family and the user's weights, whatever its own noise model.
         with np.errstate(all="ignore"):

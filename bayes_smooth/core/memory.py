@@ -5,6 +5,8 @@ from functools import wraps
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+# For each method of an object, so that a sweep over an argument, such as a band's level, does not fill the memory.
+_MOST_KEPT = 64
 
 
 def remembered(method: Callable[..., Result]) -> Callable[..., Result]:
@@ -12,9 +14,12 @@ def remembered(method: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(method)
     def recall(self: Any, *arguments: Any) -> Result:
-        known, key = vars(self).setdefault("_remembered", {}), (method.__name__, *arguments)
-        if key not in known:
-            known[key] = method(self, *arguments)
-        return known[key]
+        known = vars(self).setdefault(f"_remembered_{method.__name__}", {})
+        if arguments in known:
+            return known[arguments]
+        found = method(self, *arguments)
+        if len(known) < _MOST_KEPT:
+            known[arguments] = found
+        return found
 
     return recall

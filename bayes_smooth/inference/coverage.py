@@ -12,8 +12,10 @@ from bayes_smooth.core.errors import SmoothWarning, whole_number
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import settings_of, smoother_for
 from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.replicates import new_response
-from bayes_smooth.results.smoother import Request, Smoother
+from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.smoother import Smoother
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +43,7 @@ class Coverage:
         ) + f" {self.unconverged} refits did not converge." * bool(self.unconverged)
 
 
-class Trial(NamedTuple):
+class Refit(NamedTuple):
     """One refit: its pointwise `band` at the rows, where that `held` the truth, and if the simultaneous one did."""
 
     name: str
@@ -60,7 +62,7 @@ def trials(
     repeats: int,
     level: float,
     seed: int,
-) -> Iterator[Trial]:
+) -> Iterator[Refit]:
     """New responses about `truth`, with the noise that `smoother` found, at the level `sigma`."""
     from tqdm import trange
 
@@ -76,10 +78,11 @@ def trials(
             refits = refit(replace(frame, response=response))
         for name, again in refits.items():
             each, whole = (
-                again.band(frame.used, Request(None, level, band, "response")) for band in ("pointwise", "simultaneous")
+                again.band(frame.used, BandRequest(Quantity(scale="response"), level=level, band=band))
+                for band in ("pointwise", "simultaneous")
             )
             held, held_whole = ((band.lower <= truth) & (truth <= band.upper) for band in (each, whole))
-            yield Trial(name, again, each, held, bool(held_whole.all()))
+            yield Refit(name, again, each, held, bool(held_whole.all()))
 
 
 def coverage(frame: Frame, smoother: Smoother, repeats: int, level: float, seed: int) -> Coverage:

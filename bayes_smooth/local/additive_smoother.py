@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.core.memory import remembered
@@ -19,9 +20,10 @@ from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.smoother import DRAWS, LocalSmoother
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
 from bayes_smooth.posterior.marginals import Band, student_quantile
-from bayes_smooth.results.contrasts import part_design
-from bayes_smooth.results.parts import curve_columns, effect_rows, fixed_effects, grid_for, terms_table
-from bayes_smooth.results.smoother import Part, Rows
+from bayes_smooth.results.coefficients import effect_rows, fixed_effects, terms_table
+from bayes_smooth.results.contrasts import curve_design
+from bayes_smooth.results.curve_rows import curve_columns, grid_for
+from bayes_smooth.results.quantity import PREDICTION, Quantity
 
 
 @dataclass(frozen=True)
@@ -58,37 +60,40 @@ class AdditiveSmoother(LocalSmoother):
         reach = student_quantile(self.dof(True), (1 + level) / 2) * se
         return names, Band(estimate, se, estimate - reach, estimate + reach)
 
-    def mean(self, rows: Rows) -> Array:
+    def mean(self, rows: Points) -> Array:
         eta = self.fit.model.layout.times(rows.columns, rows.count, self.fit.coefficients)
         return self.frame.schema.family.mean(eta + self.frame.schema.offset(rows.columns))
 
-    def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
+    def estimates(self, rows: Points, quantity: Quantity, corrected: bool) -> tuple[Array, Array]:
         coefficients, root = (self._corrected if corrected else self.fit).coefficients, self._root(corrected)
-        if part is None:
+        if quantity.is_prediction:
             estimate, variance = self._moments(rows, coefficients, root @ root.T)
             return estimate, np.sqrt(variance)
         estimate, sd = joined(
-            (x @ coefficients + offset, np.linalg.norm(x @ root, axis=1)) for x, offset in self._matrices(rows, part)
+            (x @ coefficients + offset, np.linalg.norm(x @ root, axis=1))
+            for x, offset in self._matrices(rows, quantity)
         )
         return estimate, sd
 
-    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
+    def error_draws(self, quantity: Quantity, corrected: bool) -> Array:
         root = self._root(corrected)
-        drawn = np.random.default_rng(self.seed).standard_normal((DRAWS, len(root))) @ root.T
-        return lambda rows: np.hstack([drawn @ x.T for x, _ in self._matrices(rows, part)])
+        return np.random.default_rng(self.seed).standard_normal((DRAWS, len(root))) @ root.T
 
-    def noise_points(self, rows: Rows) -> Array:
+    def error_rows(self, rows: Points, quantity: Quantity, corrected: bool) -> Design:
+        return Design(np.vstack([x for x, _ in self._matrices(rows, quantity)]))
+
+    def noise_points(self, rows: Points) -> Array:
         return self.fit.model.predictors(rows.columns)
 
-    def grid(self, part: Part) -> Array:
-        return grid_for(self.frame.schema, self.fit.model.layout, part)
+    def grid(self, quantity: Quantity) -> Array:
+        return grid_for(self.frame.schema, self.fit.model.layout, quantity)
 
     @one_thread
-    def smoother_matrix(self, rows: Rows) -> Array:
-        solved = np.vstack([x @ self.fit.operator for x, _ in self._matrices(rows, None)])
+    def smoother_matrix(self, rows: Points) -> Array:
+        solved = np.vstack([x @ self.fit.operator for x, _ in self._matrices(rows, PREDICTION)])
         return self.fit.model.design.dense().times(solved) * self.fit.weights
 
-    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+    def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
         fit = self.fit
         coefficients = fit.operator @ fit.model.design.transpose_times(fit.weights * (y - fit.model.offset))
         return self._moments(rows, coefficients, fit.sandwich(None))
@@ -148,21 +153,21 @@ class AdditiveSmoother(LocalSmoother):
         # The symmetric root has no arbitrary signs, so draws do not depend on the order of the rows.
         return scales[:, None] * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
 
-    def _moments(self, rows: Rows, coefficients: Array, covariance: Array) -> tuple[Array, Array]:
+    def _moments(self, rows: Points, coefficients: Array, covariance: Array) -> tuple[Array, Array]:
         """η and its variance."""
         model = self.fit.model
         design = model.design if rows.columns is self.frame.columns else model.layout.design(rows.columns, rows.count)
         eta = design.times(coefficients) + self.frame.schema.offset(rows.columns)
         return eta, np.abs(quadratic_forms(design, covariance))
 
-    def _matrices(self, rows: Rows, part: Part | None) -> Iterator[tuple[Array, Any]]:
+    def _matrices(self, rows: Points, quantity: Quantity) -> Iterator[tuple[Array, Any]]:
         """A batch of rows at a time, with the offset of a difference."""
         layout = self.fit.model.layout
-        for batch in Points(rows.columns, rows.count).batches(len(self.fit.cross)):
-            if part is None:
+        for batch in rows.batches(len(self.fit.cross)):
+            if quantity.is_prediction:
                 yield layout.design(batch.columns, batch.count).transposed_matrix().T, 0.0
             else:
-                design, offset = part_design(self.frame.schema, layout, part, batch.columns, batch.count)
+                design, offset = curve_design(self.frame.schema, layout, quantity, batch.columns, batch.count)
                 yield self._padded(design.transposed_matrix().T), offset
 
     def _padded(self, rows: Array) -> Array:

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
+from bayes_smooth.data.schema import Points
 from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.polynomial import LocalPolynomial
@@ -18,8 +20,32 @@ from bayes_smooth.local.selection import ladder, lone_search
 from bayes_smooth.local.smoother import DRAWS, LocalSmoother
 from bayes_smooth.local.tube import tube_length, tube_multiplier
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.mixed_form import check_size
-from bayes_smooth.results.smoother import Part, Rows
+from bayes_smooth.results.quantity import PREDICTION, Quantity
+
+
+class NodeWeights(NamedTuple):
+    """The weights that a local polynomial gives its nodes' standard errors, for the points `at`, times `factors`.
+
+    They serve as `LinearRows`, and are worked out afresh for each product, since they are too many to keep.
+    """
+
+    polynomial: LocalPolynomial
+    at: Array
+    derivative: int
+    factors: Array
+
+    @property
+    def n(self) -> int:
+        return len(self.at)
+
+    def rows(self, chosen: Any) -> "NodeWeights":
+        return self._replace(at=self.at[chosen], factors=self.factors[chosen])
+
+    def scaled(self, factors: Array, dtype: Any) -> "NodeWeights":
+        return self._replace(factors=self.factors * factors)
+
+    def times(self, draws: Array) -> Array:
+        return self.polynomial.smooth(self.at, draws.T, self.derivative, scaled=True).T * self.factors
 
 
 @dataclass(frozen=True)
@@ -37,58 +63,56 @@ class LoneSmoother(LocalSmoother):
     def coefficients(self, level: float) -> tuple[list[str], Band]:
         return [], Band(*np.zeros((4, 0)))
 
-    def mean(self, rows: Rows) -> Array:
+    def mean(self, rows: Points) -> Array:
         if rows.columns is not self.frame.columns:
-            return self.frame.schema.family.mean(self.estimates(rows, None, False)[0])
+            return self.frame.schema.family.mean(self.estimates(rows, PREDICTION, False)[0])
         eta = self.fit.sample.unsort(self.fit.eta)
-        eta += self._offset(rows, None)
+        eta += self._offset(rows, PREDICTION)
         return self.frame.schema.family.mean(eta)
 
-    def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
-        derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
+    def estimates(self, rows: Points, quantity: Quantity, corrected: bool) -> tuple[Array, Array]:
+        derivative, polynomial = quantity.derivative, self._polynomial(quantity, corrected)
         if rows.columns is self.frame.columns and not derivative:
             estimate, sd = map(self.fit.sample.unsort, polynomial.at_rows(2) if corrected else self.fit.rows[:2])
         else:
             estimate, sd = polynomial.evaluate(self.request.points(rows.columns), derivative, 2)
         slope = self._chain(rows, derivative)
-        return estimate * slope + self._offset(rows, part), sd * abs(slope)
+        return estimate * slope + self._offset(rows, quantity), sd * abs(slope)
 
-    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
-        derivative, polynomial = part.derivative if part else 0, self._polynomial(part, corrected)
-        count = len(polynomial.nodes.x)
+    def error_draws(self, quantity: Quantity, corrected: bool) -> Array:
+        count = len(self._polynomial(quantity, corrected).nodes.x)
         draws = max(500, min(DRAWS, 20_000_000 // count))
         check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
-        normals = np.random.default_rng(self.seed).standard_normal((count, draws))
+        return np.random.default_rng(self.seed).standard_normal((count, draws)).T
 
-        def at(rows: Rows) -> Array:
-            errors = polynomial.smooth(self.request.points(rows.columns), normals, derivative, scaled=True)
-            return errors.T * self._chain(rows, derivative)
+    def error_rows(self, rows: Points, quantity: Quantity, corrected: bool) -> NodeWeights:
+        polynomial, at = self._polynomial(quantity, corrected), self.request.points(rows.columns)
+        factors = np.broadcast_to(self._chain(rows, quantity.derivative), rows.count)
+        return NodeWeights(polynomial=polynomial, at=at, derivative=quantity.derivative, factors=factors)
 
-        return at
-
-    def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
+    def multiplier(self, quantity: Quantity, corrected: bool, level: float) -> float:
         if self.fit.polynomial.predictors > 1:
-            return super().multiplier(part, corrected, level)
+            return super().multiplier(quantity, corrected, level)
         grid = _even_grid(self.fit.sample.distinct, self.edf)
-        length = tube_length(self._polynomial(part, corrected), grid, part.derivative if part else 0)
+        length = tube_length(self._polynomial(quantity, corrected), grid, quantity.derivative)
         return tube_multiplier(length, self.dof(corrected), level)
 
-    def noise_points(self, rows: Rows) -> Array:
+    def noise_points(self, rows: Points) -> Array:
         return self.request.points(rows.columns)
 
-    def grid(self, part: Part) -> Array:
-        return _even_grid(np.unique(self.frame.columns[part.columns[0]]), self.edf)
+    def grid(self, quantity: Quantity) -> Array:
+        return _even_grid(np.unique(self.frame.columns[quantity.columns[0]]), self.edf)
 
     @one_thread
-    def smoother_matrix(self, rows: Rows) -> Array:
+    def smoother_matrix(self, rows: Points) -> Array:
         return self.fit.sample.unsort(self.fit.polynomial.matrix(self.request.points(rows.columns)))
 
-    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+    def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
         fit = self.fit
-        sample = replace(fit.sample, y=(y - self._offset(self.frame.used, None))[fit.sample.order])
+        sample = replace(fit.sample, y=(y - self._offset(self.frame.used, PREDICTION))[fit.sample.order])
         polynomial = LocalPolynomial.of(sample, fit.polynomial.window, fit.likelihood, fit.robustness)
         estimate, sd = polynomial.evaluate(self.request.points(rows.columns), 0, 2)
-        return estimate + self._offset(rows, None), sd**2
+        return estimate + self._offset(rows, PREDICTION), sd**2
 
     @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
@@ -109,8 +133,8 @@ class LoneSmoother(LocalSmoother):
             for size in sizes
         ]
 
-    def _polynomial(self, part: Part | None, corrected: bool) -> LocalPolynomial:
-        derivative, polynomial = part.derivative if part else 0, self.fit.polynomial
+    def _polynomial(self, quantity: Quantity, corrected: bool) -> LocalPolynomial:
+        derivative, polynomial = quantity.derivative, self.fit.polynomial
         if derivative > polynomial.degree:
             raise SmoothError(
                 f"A local fit of degree {polynomial.degree} has no derivative {derivative}. "
@@ -120,10 +144,10 @@ class LoneSmoother(LocalSmoother):
             raise SmoothError(f"Derivative {derivative} would overflow in the predictor's units. Rescale it.")
         return self.fit.corrected(derivative, self.noise is not None) if corrected else polynomial
 
-    def _offset(self, rows: Rows, part: Part | None) -> Any:
-        return self.frame.schema.offset(rows.columns) if part is None else 0.0
+    def _offset(self, rows: Points, quantity: Quantity) -> Any:
+        return self.frame.schema.offset(rows.columns) if quantity.is_prediction else 0.0
 
-    def _chain(self, rows: Rows, derivative: int) -> Any:
+    def _chain(self, rows: Points, derivative: int) -> Any:
         """What turns a derivative in the term's variable, such as log(x), into one in the column."""
         variable, *others = self.request.call.variables
         if not derivative or (variable.key and not others):

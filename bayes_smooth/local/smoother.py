@@ -11,6 +11,7 @@ from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.criteria import CRITERIA
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.memory import remembered
+from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
@@ -19,8 +20,10 @@ from bayes_smooth.local.noise import NoiseByRank
 from bayes_smooth.local.selection import Search
 from bayes_smooth.posterior.marginals import Band, student_quantile
 from bayes_smooth.results import bands
-from bayes_smooth.results.mixed_form import check_size
-from bayes_smooth.results.smoother import Part, Request, Rows
+from bayes_smooth.results.new_observations import new_observation
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.response_scale import on_response_scale
 
 DRAWS = 4000
 
@@ -41,21 +44,25 @@ class LocalSmoother:
 
     # What a subclass provides. `corrected` asks for the fit less its bias, with variances that follow `noise`.
 
-    def estimates(self, rows: Rows, part: Part | None, corrected: bool) -> tuple[Array, Array]:
+    def estimates(self, rows: Points, quantity: Quantity, corrected: bool) -> tuple[Array, Array]:
         """The estimate on the link scale, and its sd in units of σ."""
         raise NotImplementedError
 
-    def errors(self, part: Part | None, corrected: bool) -> Callable[[Rows], Array]:
-        """For any rows, draws of the estimate's error in units of σ: shape (draws, rows). They never change."""
+    def error_draws(self, quantity: Quantity, corrected: bool) -> Array:
+        """A row for each draw of the errors behind the estimate, in units of σ. They never change."""
         raise NotImplementedError
 
-    def noise_points(self, rows: Rows) -> Array:
+    def error_rows(self, rows: Points, quantity: Quantity, corrected: bool) -> bands.LinearRows:
+        """What takes the `error_draws` to the estimate's error at the rows."""
         raise NotImplementedError
 
-    def grid(self, part: Part) -> Array:
+    def noise_points(self, rows: Points) -> Array:
         raise NotImplementedError
 
-    def smoother_matrix(self, rows: Rows) -> Array:
+    def grid(self, quantity: Quantity) -> Array:
+        raise NotImplementedError
+
+    def smoother_matrix(self, rows: Points) -> Array:
         raise NotImplementedError
 
     def rivals(self, window_step: float, lam_step: float) -> list[Callable[[], RowFit]]:
@@ -96,10 +103,10 @@ class LocalSmoother:
             notes.append(f"The noise is uneven: its sd varies {fold:.1f}-fold. The bands follow it, but se does not.")
         return tuple(notes)
 
-    def noise_variances(self, rows: Rows) -> Any:
+    def noise_variances(self, rows: Points) -> Any:
         return 1.0 if self.noise is None else self.noise.factor(self.noise_points(rows))
 
-    def period(self, part: Part) -> float | None:
+    def period(self, quantity: Quantity) -> float | None:
         return None
 
     def leverage(self) -> Array:
@@ -107,52 +114,59 @@ class LocalSmoother:
 
     @one_thread
     def eigenvalues(self) -> Array:
-        """Their real parts: a local smoother is not symmetric."""
+        """The real parts of the smoother matrix's eigenvalues, since a local smoother is not symmetric."""
         check_size("The smoother matrix", 10 * self.frame.n, self.frame.n, "Inspect a fit to fewer rows.")
         return np.sort(np.linalg.eigvals(self.smoother_matrix(self.frame.used)).real)[::-1]
 
     @one_thread
-    def band(self, rows: Rows, request: Request) -> Band:
+    def band(self, rows: Points, request: BandRequest) -> Band:
         """Bounds lie a multiple of the corrected fit's se beyond both the estimate and that fit.
 
         The interval about the corrected fit alone covers too seldom once the data have chosen the window, and it can
         leave out the estimate.
         """
-        family, part, corrected = self.frame.schema.family, request.part, request.bias == "allow"
-        estimate, sd = self.estimates(rows, part, False)
-        centre, spread = self.estimates(rows, part, True) if corrected else (estimate, sd)
+        family, quantity, corrected = (
+            self.frame.schema.family,
+            request.quantity.on_link_scale(),
+            request.bias == "allow",
+        )
+        estimate, sd = self.estimates(rows, quantity, False)
+        centre, spread = self.estimates(rows, quantity, True) if corrected else (estimate, sd)
         se, spread = self.sigma * sd, self.sigma * spread
         if request.band == "prediction":
             weights = self.frame.schema.weights_at(rows)
             even = self.fit.dispersion / weights
             weights = weights / self.noise_variances(rows) if corrected else weights
             if not family.is_least_squares:
-                mean = bands.on_response_scale(bands.normal(estimate, se, request.level), family)
+                mean = on_response_scale(bands.normal(estimate, se, request.level), family)
                 return self._new_outcomes(mean, centre, spread, weights, request.level)
             se, spread = np.sqrt(se**2 + even), np.sqrt(spread**2 + self.fit.dispersion / weights)
         multiplier = student_quantile(self.dof(corrected), (1 + request.level) / 2)
         if request.band == "simultaneous":
-            multiplier = max(multiplier, self.multiplier(part, corrected, request.level))
+            multiplier = max(multiplier, self.multiplier(quantity, corrected, request.level))
         reach = multiplier * spread
         band = Band(estimate, se, np.minimum(estimate, centre) - reach, np.maximum(estimate, centre) + reach)
-        return band if request.scale == "link" else bands.on_response_scale(band, family)
+        return band if request.quantity.scale == "link" else on_response_scale(band, family)
 
     def dof(self, corrected: bool) -> float:
-        """Of Student's t. The classical interval is a normal one."""
+        """The degrees of freedom of a band's t. The classical interval is a normal one."""
         return self.df_residual if corrected and self.frame.schema.family.has_dispersion else math.inf
 
     @one_thread
-    def draws(self, rows: Rows, part: Part) -> Array:
+    def draws(self, rows: Points, quantity: Quantity) -> Array:
         """The corrected curve plus draws of its sampling error."""
         check_size("The draws", DRAWS, rows.count, "Ask for fewer points.")
-        errors = self.errors(part, True)(rows)
-        return self.estimates(rows, part, True)[0] + self.sigma * self._sigma_ratios(True)[: len(errors), None] * errors
+        errors = self.error_rows(rows, quantity, True).times(self.error_draws(quantity, True))
+        return (
+            self.estimates(rows, quantity, True)[0]
+            + self.sigma * self._sigma_ratios(True)[: len(errors), None] * errors
+        )
 
-    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
-        yield self.draws(rows, part)
+    def draw_batches(self, rows: Points, quantity: Quantity) -> Iterator[Array]:
+        yield self.draws(rows, quantity)
 
-    def multiplier(self, part: Part | None, corrected: bool, level: float) -> float:
-        return float(np.quantile(self._largest(part, corrected), level))
+    def multiplier(self, quantity: Quantity, corrected: bool, level: float) -> float:
+        return float(np.quantile(self._largest(quantity, corrected), level))
 
     def path_table(self, search: Search, along: str, values: Any, unit: float = 1.0) -> dict[str, Array]:
         if not all(0 < value < 1e150 for value in values):
@@ -165,16 +179,15 @@ class LocalSmoother:
         return {along: np.array(values)} | {name: table[name] for name in names}
 
     @remembered
-    def _largest(self, part: Part | None, corrected: bool) -> Array:
-        """By simulation: over the range of a single predictor, and otherwise over the observed rows."""
-        keys, rows = tuple(self.frame.schema.predictors) if part is None else part.columns, self.frame.used
-        if len(keys) == 1 and self.frame.schema.predictors[keys[0]].kind.name != "factor":
-            grid = self.grid(part or Part(keys))
-            rows = Points({keys[0]: grid}, len(grid))
-        errors = self.errors(part, corrected)
-        largest = bands.largest_deviations(
-            errors(some) / (self.estimates(some, part, corrected)[1] + 1e-300) for some in rows.batches(128)
-        )
+    def _largest(self, quantity: Quantity, corrected: bool) -> Array:
+        """Each draw's largest standardised error, with the doubt about σ."""
+
+        def standardised(some: Points) -> bands.LinearRows:
+            sd = self.estimates(some, quantity, corrected)[1]
+            return self.error_rows(some, quantity, corrected).scaled(1 / (sd + 1e-300), float)
+
+        rows = bands.rows_to_hold(self.frame.schema, quantity, self.grid, lambda: self.frame.used)
+        largest = bands.largest_deviations(standardised, rows.batches(128), self.error_draws(quantity, corrected))
         return largest * self._sigma_ratios(corrected)[: len(largest)]
 
     def _sigma_ratios(self, corrected: bool) -> Array:
@@ -192,6 +205,6 @@ class LocalSmoother:
 
         def outcomes(rows: slice) -> Band:
             eta, own = centre[rows, None] + spread[rows, None] * scores, Band(*(column[rows] for column in mean))
-            return bands.new_observation(likelihood.family, own, eta, shapes, weights[rows], level)
+            return new_observation(likelihood.family, own, eta, shapes, weights[rows], level)
 
         return Band(*joined(map(outcomes, chunks(len(centre), len(scores)))))

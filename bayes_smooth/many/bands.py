@@ -15,14 +15,14 @@ from bayes_smooth.posterior.marginals import Band, Tail, student_tail
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.quadrature import Integral
 from bayes_smooth.results.bands import simultaneous
-from bayes_smooth.results.parts import grid_between
-from bayes_smooth.results.smoother import Request
+from bayes_smooth.results.curve_rows import grid_between
+from bayes_smooth.results.request import BandRequest
 
 # The points in one step of a band, and its components at all of them.
 _POINTS, _COMPONENTS = 512, 1 << 17
 
 
-def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array, asked: Request) -> None:
+def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array, asked: BandRequest) -> None:
     """`found` has the four parts of a `Band`, each with a row for every curve."""
 
     def fill(batch: CurveBatch) -> None:

@@ -11,6 +11,7 @@ from bayes_smooth.api.fit import Fit
 from bayes_smooth.api.fitting import FIT_KEYWORDS, smooth
 from bayes_smooth.core.arrays import BACKENDS, Array, using_backend
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
+from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.many.bands import fill_bands
 from bayes_smooth.many.batch import CurveBatch
@@ -18,8 +19,8 @@ from bayes_smooth.many.curves import Curves, read_curves
 from bayes_smooth.many.plan import plan_from
 from bayes_smooth.many.together import batches
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.mixed_form import check_size
-from bayes_smooth.results.tables import request
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.request import request
 from bayes_smooth.terms.options import SPLINE_KEYWORDS
 
 _KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
@@ -79,9 +80,8 @@ class Fits:
 
         `new` is one set of x for all the curves. It may be left out if they were given one.
         """
-        asked, example = request(None, level, band, scale, "allow"), next(iter(self._alone.values()))
-        if band == "prediction" and scale == "link":  # Some families refuse this.
-            example.predict([], level, band, scale)
+        example = next(iter(self._alone.values()))
+        asked = request(example.schema, Quantity(scale=scale), level, band)
         points = example.schema.read(self._shared_x() if new is None else new)
         check_size("Each result", len(self), points.count, "Ask for fewer points at a time.")
         found = np.full((4, len(self), points.count), np.nan)

@@ -11,7 +11,8 @@ from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points, Schema
-from bayes_smooth.results.smoother import Part, Smoother
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.smoother import Smoother
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def accuracy(frame: Frame, smoother: Smoother, truth: Any, sigma: float, at: Any
     at_rows, mise = truth_at(schema, truth, frame.used), np.nan
     own = errors(frame.used)
     if callable(truth):
-        grid, (nodes, weights) = smoother.grid(Part(keys)), gauss_legendre(4)
+        grid, (nodes, weights) = smoother.grid(Quantity(keys)), gauss_legendre(4)
         half = np.diff(grid)[:, None] / 2
         x = (grid[:-1, None] + half * (1 + nodes)).ravel()
         mise = float(errors(Points({keys[0]: x}, len(x)))[:, 2] @ (half * weights).ravel())

@@ -11,8 +11,8 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns, Expression
-from bayes_smooth.results.parts import derivative_of, part_rows, term_rows
-from bayes_smooth.results.smoother import Part
+from bayes_smooth.results.curve_rows import curve_rows, derivative_of, term_rows
+from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.parametric import Parametric
 
@@ -25,6 +25,10 @@ class TwoLevels(NamedTuple):
 
     first: Design
     second: Design
+
+    @property
+    def n(self) -> int:
+        return self.first.n
 
     def dense(self) -> "TwoLevels":
         return self
@@ -53,13 +57,13 @@ class TwoLevels(NamedTuple):
         return self.first.quadratic(covariance) + self.second.quadratic(covariance) - 2 * shared
 
 
-def part_design(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> tuple[Any, Any]:
+def curve_design(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> tuple[Any, Any]:
     """The dense `Design` of any curve, or its `TwoLevels`; and its offset, which only a difference can have."""
-    if part.contrast is None:
-        return Design(part_rows(schema, layout, part, columns, n)), 0.0
-    key, *codes = part.contrast
+    if quantity.contrast is None:
+        return Design(curve_rows(schema, layout, quantity, columns, n)), 0.0
+    key, *codes = quantity.contrast
     (first, raised), (second, lowered) = (
-        _one_level(schema, layout, part, _at_level(schema, part, columns, n, key, code), n) for code in codes
+        _one_level(schema, layout, quantity, _at_level(schema, quantity, columns, n, key, code), n) for code in codes
     )
     first, second = first._replace(raw=first.raw - second.raw), second._replace(raw=np.zeros_like(second.raw))
     if first.level is None:
@@ -69,8 +73,8 @@ def part_design(schema: Schema, layout: Layout, part: Part, columns: Columns, n:
     return TwoLevels(*(side._replace(values=side.values - shared) for side in (first, second))), raised - lowered
 
 
-def _at_level(schema: Schema, part: Part, columns: Columns, n: int, key: str, code: int) -> Columns:
-    """The part's columns, with the factor at one level. Any other factor is at a level that the fit did not see."""
+def _at_level(schema: Schema, quantity: Quantity, columns: Columns, n: int, key: str, code: int) -> Columns:
+    """The quantity's columns, with the factor at one level. Any other factor is at a level that the fit did not see."""
     predictors, factor = schema.predictors, schema.predictors[key]
     values = {other: len(one.kind.levels) for other, one in predictors.items() if one.kind.name == "factor"}
     values[key] = code
@@ -78,13 +82,13 @@ def _at_level(schema: Schema, part: Part, columns: Columns, n: int, key: str, co
         # The formula also reads the column as a number.
         values[factor.name] = schema.read([factor.kind.levels[code]], (factor.name,)).columns[factor.name][0]
     fixed = {other: np.full(n, float(value)) for other, value in values.items()}
-    return fixed | {other: columns[other] for other in part.columns}
+    return fixed | {other: columns[other] for other in quantity.columns}
 
 
-def _one_level(schema: Schema, layout: Layout, part: Part, columns: Columns, n: int) -> tuple[Design, Array]:
+def _one_level(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> tuple[Design, Array]:
     """The rows and the offset of all that reads the factor. The rest cancels."""
-    assert part.contrast is not None
-    name, derived = schema.predictors[part.contrast[0]].name, partial(derivative_of, schema, part, columns)
+    assert quantity.contrast is not None
+    name, derived = schema.predictors[quantity.contrast.key].name, partial(derivative_of, schema, quantity, columns)
 
     def reads(*variables: Expression | None) -> bool:
         return any(variable is not None and name in variable.names for variable in variables)
@@ -97,7 +101,7 @@ def _one_level(schema: Schema, layout: Layout, part: Part, columns: Columns, n: 
             plain = derived(lambda values: source.plain(values, n).T)  # noqa: B023
             raw[:, layout.places[term.label]] = plain @ source.mixing[chosen] @ term.transform
         elif reads(term.by, *term.source.variables) and (term.level is None or term.multiplier(columns).any()):
-            raw += term_rows(schema, layout, term, part, columns, n)
+            raw += term_rows(schema, layout, term, quantity, columns, n)
     for variable in filter(reads, schema.formula.offsets):
         offset += derived(lambda values: variable.evaluate(values)[:, None])[:, 0]  # noqa: B023
 

@@ -1,12 +1,26 @@
 """What a fit consists of. Comparisons, reports and model files are made from this."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.data.schema import Schema
+from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.results.smoother import Smoother
-from bayes_smooth.results.training import NoRows
+
+
+class NoRows(NamedTuple):
+    """Why a fit does not have its rows. One to a Dask frame keeps that frame as its `input`, and a `sample` of it."""
+
+    reason: str
+    input: Any = None
+    sample: Points | None = None
+
+
+SAVED = NoRows(
+    "This needs the training rows, which a saved spline model does not hold. "
+    "Pass new data to predict(), or fit the model again."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.sizes import check_size
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.splines.basis import truncated_powers
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.spline import Spline
-
-LARGEST_MATRIX = 10**8
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,6 @@ class MixedForm:
     sigma: float
     sigma_b: Any
     lam: Any
-
-
-def check_size(what: str, rows: int, columns: int, remedy: str) -> None:
-    if rows * columns > LARGEST_MATRIX:
-        raise SmoothError(
-            f"{what} would have {rows:,} × {columns:,} entries, past the limit of {LARGEST_MATRIX:,}. {remedy}"
-        )
 
 
 def mixed_form(smoother: SplineSmoother) -> MixedForm:

@@ -12,12 +12,13 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
 from bayes_smooth.plots.panels import Panel
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.bands import on_response_scale
-from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.smoother import Part, Request, Smoother
+from bayes_smooth.results.fitted_model import FittedModel, NoRows
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.request import BandRequest, request
+from bayes_smooth.results.response_scale import on_response_scale
+from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
-from bayes_smooth.results.tables import band_table, request
-from bayes_smooth.results.training import NoRows
+from bayes_smooth.results.tables import band_table
 
 _SURFACE_SIDE, _MOST_GROUPS = 50, 7
 
@@ -31,7 +32,7 @@ def panels(
         nothing = Points(dict.fromkeys(fit.schema.predictors, np.zeros(0)), 0)
         frame = Frame(fit.schema, nothing, np.zeros(0), nothing)
     predictors, formula = frame.schema.predictors, frame.schema.formula
-    asked = request(None, level, band, scale or "response", "allow")
+    asked = request(fit.schema, Quantity(scale=scale or "response"), level, band)
     numeric = [key for key, predictor in predictors.items() if predictor.kind.name != "factor"]
     groups = np.prod([len(predictor.kind.levels) or 1 for predictor in predictors.values()])
     if term is None and len(numeric) == 1 and len(predictors) <= 2 and groups <= _MOST_GROUPS and not formula.random:
@@ -47,34 +48,34 @@ def panels(
     def panel(label: str) -> Panel:
         if label not in smoother.curves:
             return _effects(smoother, label, level)
-        own = request(Part(smoother.curves[label], label), level, band, "link", "allow")
+        own = request(fit.schema, Quantity(smoother.curves[label], term=label), level, band)
         return _term(frame, smoother, own, scale == "response", mean)
 
     return list(map(panel, chosen))
 
 
-def _whole(frame: Frame, smoother: Smoother, key: str, asked: Request) -> Panel:
-    schema, grid = frame.schema, smoother.grid(Part((key,)))
+def _whole(frame: Frame, smoother: Smoother, key: str, asked: BandRequest) -> Panel:
+    schema, grid = frame.schema, smoother.grid(Quantity((key,)))
     columns, axes = {key: grid}, {"x": key}
     for factor in set(schema.predictors) - {key}:
         count, axes["group"] = len(schema.predictors[factor].kind.levels), factor
         columns = {key: np.tile(grid, count), factor: np.repeat(np.arange(count, dtype=float), len(grid))}
     name, points = _response(frame), _restored(frame, axes, frame.columns).assign(y=frame.response)
-    if asked.scale == "link" and not schema.family.is_least_squares:
+    if asked.quantity.scale == "link" and not schema.family.is_least_squares:
         name, points = f"{schema.family.link}({name})", points[:0]
     table = band_table(smoother.band(Points(columns, len(columns[key])), asked)).join(_restored(frame, axes, columns))
     return Panel("curve", _axis(frame, key), name, _band_label(asked), table, points)
 
 
-def _term(frame: Frame, smoother: Smoother, asked: Request, on_response: bool, mean: Callable[[], Array]) -> Panel:
+def _term(frame: Frame, smoother: Smoother, asked: BandRequest, on_response: bool, mean: Callable[[], Array]) -> Panel:
     """On the response scale, a term is added to the mean linear predictor and then transformed."""
-    part, family = asked.part, frame.schema.family
-    assert part is not None and part.term is not None
-    multiplier = _multiplier(frame, smoother, part.term)
-    own, axes = multiplier != 0, dict(zip("xy", part.columns, strict=False))
-    observed = {key: frame.columns[key][own] for key in part.columns}
-    columns = {axes["x"]: smoother.grid(part)} if len(axes) == 1 else _mesh(frame, observed)
-    band, name = smoother.band(Points(columns, len(columns[axes["x"]])), asked), part.term
+    quantity, family = asked.quantity, frame.schema.family
+    assert quantity.term is not None
+    multiplier = _multiplier(frame, smoother, quantity.term)
+    own, axes = multiplier != 0, dict(zip("xy", quantity.columns, strict=False))
+    observed = {key: frame.columns[key][own] for key in quantity.columns}
+    columns = {axes["x"]: smoother.grid(quantity)} if len(axes) == 1 else _mesh(frame, observed)
+    band, name = smoother.band(Points(columns, len(columns[axes["x"]])), asked), quantity.term
     if on_response:
         if not frame.n:
             raise SmoothError("A term needs the training rows on the response scale. Leave out scale, or fit again.")
@@ -82,7 +83,7 @@ def _term(frame: Frame, smoother: Smoother, asked: Request, on_response: bool, m
         band = on_response_scale(
             Band(band.estimate + centre, band.se, band.lower + centre, band.upper + centre), family
         )
-    labels, points = [_axis(frame, key) for key in part.columns], _restored(frame, axes, observed)
+    labels, points = [_axis(frame, key) for key in quantity.columns], _restored(frame, axes, observed)
     if len(axes) == 2:
         far = _far_from(np.column_stack(list(observed.values())), np.column_stack(list(columns.values())))
         table = band_table(Band(*np.where(far, np.nan, band))).join(_restored(frame, axes, columns))
@@ -145,5 +146,5 @@ def _axis(frame: Frame, key: str) -> str:
     return key + " (days)" * (frame.schema.predictors[key].kind.name == "duration")
 
 
-def _band_label(asked: Request) -> str:
+def _band_label(asked: BandRequest) -> str:
     return f"{100 * asked.level:g}% {asked.band} band"

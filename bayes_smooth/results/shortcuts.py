@@ -21,7 +21,7 @@ _NODES = 13
 _PROBES, _SKEWNESS, _KURTOSIS = 256, 0.07, 0.25
 
 
-class Table(NamedTuple):
+class BandTable(NamedTuple):
     """Between two knots of a lone spline, the estimate and its variance are polynomials.
 
     The bounds' distances from the estimate, in standard errors, barely change there, and are interpolated too.
@@ -37,7 +37,7 @@ class Table(NamedTuple):
 
     @classmethod
     @np.errstate(invalid="ignore", divide="ignore")
-    def of(cls, term: Term, exact: Callable[[Points], Band]) -> "Table":
+    def of(cls, term: Term, exact: Callable[[Points], Band]) -> "BandTable":
         # Every other node fixes the polynomials, and those between check them.
         breaks, count = term.basis.splines.breaks, _NODES
         t = -np.cos(np.pi * (np.arange(count) + 0.5) / count)

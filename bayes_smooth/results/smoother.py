@@ -1,50 +1,13 @@
 """What an engine hands to a `Fit`. Splines and local fits each implement it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.schema import Points
 from bayes_smooth.posterior.marginals import Band
-
-
-@dataclass(frozen=True)
-class Part:
-    """One curve on the link scale, as a function of the `columns` named.
-
-    It is the centred `term`, or with no term the whole fit without its offsets and random effects. `contrast` is
-    (a factor's key, two level codes), and asks for the difference between those two groups' predictions, which has
-    every random effect and offset that reads the factor.
-    """
-
-    columns: tuple[str, ...]
-    term: str | None = None
-    derivative: int = 0
-    contrast: tuple[str, int, int] | None = None
-
-
-@dataclass(frozen=True)
-class Request:
-    """A band for one `part`, or with None for the full prediction, offsets and all. The arguments of `predict`."""
-
-    part: Part | None = None
-    level: float = 0.95
-    band: str = "pointwise"
-    scale: str = "link"
-    bias: str = "allow"
-
-
-class Rows(Protocol):
-    """Complete rows of predictors, with their prior weights if those are known."""
-
-    @property
-    def columns(self) -> Mapping[str, Array]: ...
-
-    @property
-    def count(self) -> int: ...
-
-    @property
-    def weights(self) -> Array | None: ...
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.request import BandRequest
 
 
 class Smoother(Protocol):
@@ -95,37 +58,37 @@ class Smoother(Protocol):
 
     def coefficients(self, level: float) -> tuple[list[str], Band]: ...
 
-    def mean(self, rows: Rows) -> Array:
+    def mean(self, rows: Points) -> Array:
         """The estimate on the response scale, without the cost of a band."""
 
-    def band(self, rows: Rows, request: Request) -> Band:
+    def band(self, rows: Points, request: BandRequest) -> Band:
         """Each row's result must not depend on the other rows."""
 
-    def draws(self, rows: Rows, part: Part) -> Array:
+    def draws(self, rows: Points, quantity: Quantity) -> Array:
         """Shape (draws, rows). The same draws of the curve at every call."""
 
     @property
     def draw_count(self) -> int:
         """The most draws that `draws` gives."""
 
-    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
+    def draw_batches(self, rows: Points, quantity: Quantity) -> Iterator[Array]:
         """The `draws`, a few whole curves at a time."""
 
-    def noise_variances(self, rows: Rows) -> Any:
+    def noise_variances(self, rows: Points) -> Any:
         """σ²(x) / σ², with a row for each draw if the noise curve was sampled."""
 
-    def grid(self, part: Part) -> Array:
+    def grid(self, quantity: Quantity) -> Array:
         """Increasing values across the data's range, close enough to resolve a curve of one predictor."""
 
-    def period(self, part: Part) -> float | None: ...
+    def period(self, quantity: Quantity) -> float | None: ...
 
     def leverage(self) -> Array:
         """For each row used."""
 
-    def smoother_matrix(self, rows: Rows) -> Array:
+    def smoother_matrix(self, rows: Points) -> Array:
         """Shape (rows, rows used)."""
 
-    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+    def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
         """For Gaussian fits, with no n × n matrix: Σ l_i y_i at `rows`, and the variance over σ², Σ l_i² / w_i."""
 
     def eigenvalues(self) -> Array:

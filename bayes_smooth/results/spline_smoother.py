@@ -18,10 +18,14 @@ from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.convergence import Convergence
-from bayes_smooth.results.parts import curve_columns, effect_rows, fixed_effects, grid_for, period_of, terms_table
-from bayes_smooth.results.smoother import Part, Request, Rows
+from bayes_smooth.results.bands import rows_to_hold
+from bayes_smooth.results.coefficients import effect_rows, fixed_effects, terms_table
+from bayes_smooth.results.curve_rows import curve_columns, grid_for, period_of
+from bayes_smooth.results.fitted_model import NoRows
+from bayes_smooth.results.quantity import PREDICTION, Quantity
+from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.spline_bands import SplineBands
-from bayes_smooth.results.training import NoRows, Training
+from bayes_smooth.results.training import Training
 from bayes_smooth.terms.layout import Layout
 
 _MOST_EIGENVALUES = 2500
@@ -56,7 +60,7 @@ class SplineSmoother:
     notes: tuple[str, ...] = ()
     noise: NoiseCurve | None = None
     serial: Correlation | None = None
-    deviations: dict[Part | None, Array] = field(default_factory=dict, compare=False)
+    deviations: dict[Quantity, Array] = field(default_factory=dict, compare=False)
 
     @property
     def training(self) -> Training:
@@ -105,18 +109,20 @@ class SplineSmoother:
         return names, Band(*joined(each))
 
     @one_thread
-    def mean(self, rows: Rows) -> Array:
+    def mean(self, rows: Points) -> Array:
         return self._bands.mean(rows)
 
     @one_thread
-    def band(self, rows: Rows, request: Request) -> Band:
-        deviations = self.largest_deviations(request.part) if request.band == "simultaneous" else None
+    def band(self, rows: Points, request: BandRequest) -> Band:
+        deviations = self.largest_deviations(request.quantity) if request.band == "simultaneous" else None
         return self._bands.band(rows, request, deviations)
 
     @one_thread
-    def draws(self, rows: Rows, part: Part | None) -> Array:
+    def draws(self, rows: Points, quantity: Quantity) -> Array:
         coefficients = self.parameter_draws.coefficients
-        return np.hstack(self._bands.each(rows, part, lambda _, design, offset: design.times(coefficients) + offset))
+        return np.hstack(
+            self._bands.each(rows, quantity, lambda _, design, offset: design.times(coefficients) + offset)
+        )
 
     @property
     def draw_count(self) -> int:
@@ -127,17 +133,17 @@ class SplineSmoother:
         """The posterior's draws, or a refusal if they are too large to make."""
         return self._bands.draws
 
-    def draw_batches(self, rows: Rows, part: Part) -> Iterator[Array]:
-        return self._bands.draw_batches(rows, part)
+    def draw_batches(self, rows: Points, quantity: Quantity) -> Iterator[Array]:
+        return self._bands.draw_batches(rows, quantity)
 
-    def noise_variances(self, rows: Rows) -> Any:
+    def noise_variances(self, rows: Points) -> Any:
         return self._bands.noise_variances(rows)
 
-    def grid(self, part: Part) -> Array:
-        return grid_for(self.schema, self.layout, part)
+    def grid(self, quantity: Quantity) -> Array:
+        return grid_for(self.schema, self.layout, quantity)
 
-    def period(self, part: Part) -> float | None:
-        return period_of(self.schema, self.layout, part)
+    def period(self, quantity: Quantity) -> float | None:
+        return period_of(self.schema, self.layout, quantity)
 
     @one_thread
     def leverage(self) -> Array:
@@ -156,13 +162,13 @@ class SplineSmoother:
         return scale * (more - less) / 4
 
     @one_thread
-    def smoother_matrix(self, rows: Rows) -> Array:
+    def smoother_matrix(self, rows: Points) -> Array:
         model = self.training.model
         matrix = model.sample.design.times(self._solved(rows)) * self._working_weights()
         return matrix if model.frame.whitener is None else matrix @ model.frame.whitener
 
     @one_thread
-    def respond(self, rows: Rows, y: Array) -> tuple[Array, Array]:
+    def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
         model = self.training.model
         y = y - self.schema.offset(model.frame.columns)
         y = y if model.frame.whitener is None else model.frame.whitener @ y
@@ -172,7 +178,7 @@ class SplineSmoother:
             solved = self._solved(batch)
             return np.array([solved @ cross + offset, (model.sums.gram.times(solved) * solved).sum(1)])
 
-        expected, variance = np.hstack(self._bands.each(rows, None, response))
+        expected, variance = np.hstack(self._bands.each(rows, PREDICTION, response))
         return expected, variance
 
     @one_thread
@@ -200,21 +206,20 @@ class SplineSmoother:
             model.sample.predictor(self.posterior.mean), model.sample.weights, self.posterior.shape
         )
 
-    def _solved(self, rows: Rows) -> Array:
+    def _solved(self, rows: Points) -> Array:
         return self.posterior.solve(self.layout.design(rows.columns, rows.count).transposed_matrix().T)
 
     @one_thread
-    def largest_deviations(self, part: Part | None) -> Array:
-        """Over the range of a single predictor, and otherwise over the observed rows."""
-        if part not in self.deviations:
-            keys = tuple(self.schema.predictors) if part is None else part.columns
-            if len(keys) == 1 and self.schema.predictors[keys[0]].kind.name != "factor":
-                grid = self.grid(part or Part(keys))
-                rows = Points({keys[0]: grid}, len(grid))
-            else:
-                rows = (isinstance(self.origin, NoRows) and self.origin.sample) or self.training.model.frame.used
-            self.deviations[part] = self._bands.largest_deviations(rows, part)
-        return self.deviations[part]
+    def largest_deviations(self, quantity: Quantity) -> Array:
+        """What widens a quantity's pointwise band to a simultaneous one, on either scale."""
+
+        def observed() -> Points:
+            return (isinstance(self.origin, NoRows) and self.origin.sample) or self.training.model.frame.used
+
+        if (quantity := quantity.on_link_scale()) not in self.deviations:
+            rows = rows_to_hold(self.schema, quantity, self.grid, observed)
+            self.deviations[quantity] = self._bands.largest_deviations(rows, quantity)
+        return self.deviations[quantity]
 
     @cached_property
     def _bands(self) -> SplineBands:

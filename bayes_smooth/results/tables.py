@@ -5,28 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.errors import SmoothError, number, one_of
 from bayes_smooth.data.schema import Points
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.smoother import Part, Request, Smoother
+from bayes_smooth.results.smoother import Smoother
 
 
-def request(part: Part | None, level: float, band: str, scale: str, bias: str) -> Request:
-    one_of("band", band, ("pointwise", "simultaneous", "prediction"))
-    if band == "prediction" and part is not None:
-        raise SmoothError('A curve has no prediction band. For new observations, use fit.predict(band="prediction").')
-    scale, bias = one_of("scale", scale, ("response", "link")), one_of("bias", bias, ("allow", "ignore"))
-    return Request(part, number("level", level, 0, 1), band, scale, bias)
-
-
-def band_table(band: Band, index: Any = None, rows: Points | None = None) -> Any:
-    """With `rows`, the table gets their index, and a row of NaN for each incomplete one."""
+def band_table(band: Band, rows: Points | None = None, names: Any = None) -> Any:
+    """With `rows`, the table gets their index, and a row of NaN for each incomplete one. Otherwise `names` index it."""
     import pandas as pd
 
     values = np.array(band).T
     if rows is not None:
-        values, index = rows.spread(values), rows.index
-    return pd.DataFrame(values, index=index, columns=_band_columns().copy(), copy=False)
+        values, names = rows.spread(values), rows.index
+    return pd.DataFrame(values, index=names, columns=_band_columns().copy(), copy=False)
 
 
 def term_table(smoother: Smoother) -> Any:
@@ -40,7 +31,7 @@ def term_table(smoother: Smoother) -> Any:
 def coefficient_table(smoother: Smoother) -> Any:
     """A row for each parametric coefficient, with its 95% interval."""
     names, band = smoother.coefficients(0.95)
-    return band_table(band, names)
+    return band_table(band, names=names)
 
 
 @cache

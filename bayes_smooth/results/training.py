@@ -1,14 +1,12 @@
 """What a spline fit keeps of its training data, and the paths along λ that need it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, unknown
-from bayes_smooth.data.schema import Points
 from bayes_smooth.modes.best import as_factored
 from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.model import Model
@@ -17,20 +15,6 @@ from bayes_smooth.modes.path import factored_path, modes_along, spectrum_path, u
 from bayes_smooth.posterior import quadrature
 from bayes_smooth.posterior.routes import Inferred
 from bayes_smooth.posterior.sampling.transport import grid_around
-
-
-class NoRows(NamedTuple):
-    """Why a fit does not have its rows. One to a Dask frame keeps that frame as its `input`, and a `sample` of it."""
-
-    reason: str
-    input: Any = None
-    sample: Points | None = None
-
-
-SAVED = NoRows(
-    "This needs the training rows, which a saved spline model does not hold. "
-    "Pass new data to predict(), or fit the model again."
-)
 
 
 @dataclass(frozen=True)

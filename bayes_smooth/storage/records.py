@@ -22,10 +22,9 @@ from bayes_smooth.modes.factored import Influence
 from bayes_smooth.modes.spectrum import Spectrum
 from bayes_smooth.posterior import draws, interface, mixture, nodes, priors
 from bayes_smooth.posterior.sampling import convergence
-from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.smoother import Part
+from bayes_smooth.results.fitted_model import FittedModel, NoRows
+from bayes_smooth.results.quantity import Contrast, Quantity
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
-from bayes_smooth.results.training import NoRows
 from bayes_smooth.splines import basis, bspline, surfaces
 from bayes_smooth.storage.version_1 import FirstMixture, from_version_1
 from bayes_smooth.terms import layout, parametric
@@ -70,7 +69,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "noise_curve": (NoiseCurve, "formula layout mean spread limits is_sampled converged"),
     "correlation": (Correlation, "number rho lower upper"),
     "no_rows": (NoRows, "reason input sample"),
-    "curve": (Part, "columns term derivative contrast"),
+    "quantity": (Quantity, "columns term derivative contrast scale"),
+    "contrast": (Contrast, "key first second"),
     "mixture": (mixture.Mixture, "parts shares dof plug_in count seed known_shape serial"),
     "first_mixture": (FirstMixture, "parts shares dof plug_in count seed known_shape serial sources"),
     "diagonal_nodes": (nodes.DiagonalNodes, " ".join(nodes.DiagonalNodes._fields)),

@@ -3,11 +3,9 @@
 import itertools
 from dataclasses import replace
 
-from bayes_smooth.results.curve import crossed_keys, difference_part, with_keys
-from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.smoother import Part
+from bayes_smooth.results.fitted_model import SAVED, FittedModel
+from bayes_smooth.results.quantity import PREDICTION, Quantity, crossed_keys, difference_quantity
 from bayes_smooth.results.spline_smoother import SplineSmoother
-from bayes_smooth.results.training import SAVED
 
 MOST_CONTRASTED = 10
 
@@ -17,16 +15,16 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
     schema, smoother = fit.schema, fit.smoother
     if not isinstance(smoother, SplineSmoother):
         return FittedModel(schema=schema, smoother=smoother, n=fit.n, dropped=fit.dropped, rows=fit.rows)
-    parts: list[Part | None] = [Part(columns, term) for term, columns in smoother.curves.items() if len(columns) > 1]
+    wanted = [Quantity(columns, term=term) for term, columns in smoother.curves.items() if len(columns) > 1]
     if [predictor.kind.name == "factor" for predictor in schema.predictors.values()] != [False]:
-        parts.insert(0, None)
-    deviations = {part: smoother.largest_deviations(part) for part in parts}
+        wanted.insert(0, PREDICTION)
+    deviations = {quantity: smoother.largest_deviations(quantity) for quantity in wanted}
     for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):
         levels = schema.predictors[str(by.key)].kind.levels
         for pair in itertools.combinations(levels if len(levels) <= MOST_CONTRASTED else (), 2):
-            part, mirrored = (difference_part(schema, by.names[0], a, b, 0) for a, b in (pair, pair[::-1]))
-            for keys in ([], crossed_keys(schema, part)):
-                if len((wider := with_keys(part, keys)).columns) > 1:
-                    deviations[wider] = deviations[with_keys(mirrored, keys)] = smoother.largest_deviations(wider)
+            quantity, mirrored = (difference_quantity(schema, by.names[0], a, b, 0) for a, b in (pair, pair[::-1]))
+            for keys in ([], crossed_keys(schema, quantity)):
+                if len((wider := quantity.also_along(keys)).columns) > 1:
+                    deviations[wider] = deviations[mirrored.also_along(keys)] = smoother.largest_deviations(wider)
     kept = replace(smoother, origin=SAVED, deviations=deviations, notes=smoother.notes + findings)
     return FittedModel(schema=schema, smoother=kept, n=fit.n, dropped=fit.dropped, rows=SAVED)

@@ -13,7 +13,8 @@ from bayes_smooth.posterior.mixture import Mixture, scale_ratios
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
 from bayes_smooth.posterior.priors import Prior, quantiles
 from bayes_smooth.posterior.quadrature import log_posterior
-from bayes_smooth.results.training import SAVED, NoRows
+from bayes_smooth.results.fitted_model import SAVED, NoRows
+from bayes_smooth.results.quantity import PREDICTION, Contrast
 from bayes_smooth.terms.penalty import Penalty
 
 
@@ -74,7 +75,10 @@ def from_version_1(name: str, old: dict[str, Any]) -> tuple[str, dict[str, Any]]
         case "no_rows":
             return name, {"reason": SAVED.reason, "input": old["priors"]}
         case "spline_fit":
+            old["deviations"] = {key or PREDICTION: largest for key, largest in old["deviations"].items()}
             return name, {"priors": old.pop("training").input, "origin": SAVED} | old
+        case "curve":
+            return "quantity", old | {"contrast": old["contrast"] and Contrast(*old["contrast"])}
         case "sampled_posterior":
             return name, {"penalty": Penalty(old.pop("penalties"))} | old
         case "normal_posterior":

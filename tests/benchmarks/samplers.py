@@ -18,6 +18,7 @@ from samples import FOUR, sample
 
 import bayes_smooth as bs
 from bayes_smooth.posterior.sampling.diagnostics import health
+from bayes_smooth.results.quantity import PREDICTION
 
 ROWS, WARM_UP, DRAWS = 40, 500, 1000
 
@@ -35,7 +36,7 @@ def ours(data, names, family, seed, backend="auto"):
     start = time.perf_counter()
     fit = bs.fit(formula(names), data, family, seed=seed, backend=backend)
     elapsed = time.perf_counter() - start
-    eta = fit.smoother.draws(fit.schema.read({name: data[name][:ROWS] for name in names}), None)
+    eta = fit.smoother.draws(fit.schema.read({name: data[name][:ROWS] for name in names}), PREDICTION)
     return min(least_ess(eta, 4), fit.smoother.sampling.curve_ess, fit.smoother.sampling.lam_ess) / elapsed
 
 

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 import bayes_smooth as bs
 from bayes_smooth.comparison.held_out import held_out
-from bayes_smooth.results.smoother import Request
+from bayes_smooth.results.request import BandRequest
 
 METHODS = ["bayes", "reml", "gcv", "cv", "loess"]
 
@@ -65,7 +65,7 @@ def test_with_a_chosen_smoothness_it_is_nearer_to_real_refits_than_the_shortcut(
     ]
     fit = bs.smooth(data["x"], data["y"], **options)
     fixed = bs.smooth(data["x"], data["y"], **options, lam=fit.terms["lam"].iloc[0])
-    ours, shortcut = (held_out(one, one.smoother.band(one.frame.used, Request()))[rows] for one in (fit, fixed))
+    ours, shortcut = (held_out(one, one.smoother.band(one.frame.used, BandRequest()))[rows] for one in (fit, fixed))
     real = pd.concat(real)["estimate"].to_numpy()
     assert np.linalg.norm(ours - real) < 0.8 * np.linalg.norm(shortcut - real)
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import bayes_smooth as bs
 from bayes_smooth.comparison.held_out import held_out, log_shapes
-from bayes_smooth.results.smoother import Request
+from bayes_smooth.results.request import BandRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sampler did not converge")
 
@@ -76,7 +76,7 @@ def test_a_posterior_scores_its_most_telling_rows_as_real_refits_do(model):
     """Sampling is slow, so the refits are of the rows whose loss changes most when they are left out."""
     data, keywords = table(model), MODELS[model]
     fit = bs.fit("y ~ s(x, k=10)", data, **keywords)
-    band = fit.smoother.band(fit.frame.used, Request())
+    band = fit.smoother.band(fit.frame.used, BandRequest())
     ours, fitted = (losses(fit, eta, data.index) for eta in (held_out(fit, band), band.estimate))
     rows = np.argsort(fitted - ours)[:5]
     assert ours[rows].sum() == pytest.approx(real_losses(fit, data, keywords, rows).sum(), rel=0.1)
@@ -89,5 +89,5 @@ def test_a_large_gamma_response_at_a_lonely_predictor(method):
     last = len(data)
     data.loc[last] = {"x": 1.15, "t": last, "w": 1, "y": 5.0}
     fit = bs.fit("y ~ s(x, k=10)", data, **keywords)
-    ours = losses(fit, held_out(fit, fit.smoother.band(fit.frame.used, Request()))[[last]], [last])
+    ours = losses(fit, held_out(fit, fit.smoother.band(fit.frame.used, BandRequest()))[[last]], [last])
     assert ours == pytest.approx(real_losses(fit, data, keywords, [last]), rel=0.3)

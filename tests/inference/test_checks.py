@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_smooth as bs
@@ -85,6 +86,18 @@ def test_the_residual_plot_draws_its_table():
     checks = bs.smooth(X, trouble("outliers")[0]).check()
     drawn = checks.plot().axes[0].lines[0]
     assert np.array_equal(drawn.get_ydata(), checks.residuals.residual)
+
+
+@pytest.mark.parametrize("formula", ["y ~ s(x)", "y ~ lo(x)"])
+@pytest.mark.parametrize("missing", [[], [3, 200]])
+def test_the_residuals_keep_the_index_of_the_rows_used(formula, missing):
+    y = CURVE + np.random.default_rng(0).normal(0, 0.3, 300)
+    y[missing] = np.nan
+    data = pd.DataFrame({"x": X, "y": y}, pd.date_range("2024-01-01", periods=300, name="day")[::-1])
+    fit = bs.fit(formula, data)
+    residuals = fit.check().residuals
+    pd.testing.assert_index_equal(residuals.index, data.dropna().index)
+    assert np.allclose(residuals.fitted, fit.predict(data).estimate[residuals.index])
 
 
 def test_coverage_counts_the_bands_that_hold():

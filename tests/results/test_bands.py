@@ -6,9 +6,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_smooth as bs
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.families import FAMILIES
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results import bands
+from bayes_smooth.results.bands import largest_deviations
+from bayes_smooth.results.new_observations import new_observation
+from bayes_smooth.results.response_scale import sampled_moments
 
 AT = np.array([-300, -20, -2, 0, 0.5, 1, 1.5, 3, 20, 300])
 LINKED = [type(family)(link) for family in FAMILIES.values() for link in family.links]
@@ -58,7 +61,7 @@ def test_sampled_bands_and_the_posterior_mean_within_the_data(family):
 
 def test_a_skewed_estimate_is_continuous_and_well_inside_its_band():
     scores, sds = stats.norm.ppf((np.arange(4000) + 0.5) / 4000), np.linspace(0.01, 12, 1200)
-    estimate = bands.sampled_moments(sds[:, None] * scores, bs.Poisson())[0]
+    estimate = sampled_moments(sds[:, None] * scores, bs.Poisson())[0]
     assert_allclose(estimate[sds < 1], np.exp(sds[sds < 1] ** 2 / 2), rtol=2e-3)
     steps = np.diff(np.log(estimate))
     assert steps.min() > 0 and steps.max() < 0.03
@@ -69,7 +72,7 @@ def test_a_skewed_estimate_is_continuous_and_well_inside_its_band():
 def test_a_vague_mean_rules_the_band_of_a_new_response(family):
     eta = 60 + 15 * stats.norm.ppf((np.arange(4000) + 0.5) / 4000)[None]
     shape = np.full((1, 4000), 3.0 if family.name == "negative_binomial" else -2.0)
-    found = bands.new_observation(family, Band(*np.full((4, 1), np.exp(60))), eta, shape, np.ones(1), 0.9)
+    found = new_observation(family, Band(*np.full((4, 1), np.exp(60))), eta, shape, np.ones(1), 0.9)
     assert_allclose(np.log([found.lower[0], found.upper[0]]), stats.norm.interval(0.9, 60, 15), atol=0.6)
 
 
@@ -78,3 +81,11 @@ def test_many_curves_hold_their_estimates_at_a_low_level():
     x = np.linspace(0, 1, 30)
     found = bs.smooth_many(x, x**2 + rng.normal(0, 0.3, (5, 30))).predict(AT, level=0.01)
     assert np.all((found["lower"] <= found["estimate"]) & (found["estimate"] <= found["upper"]))
+
+
+def test_the_largest_deviations_do_not_depend_on_the_batches():
+    rng = np.random.default_rng(0)
+    rows, errors = rng.normal(size=(300, 5)), rng.normal(size=(40, 5))
+    for batches in ([slice(None)], [slice(1), slice(1, 170), slice(170, None)]):
+        found = largest_deviations(Design(rows).rows, batches, errors)
+        assert np.allclose(found, np.sort(abs(errors @ rows.T).max(1)))

@@ -79,3 +79,21 @@ def test_a_sampled_difference_between_blocks_holds_its_share_of_draws():
     band, draws = curve.predict(level=0.9, band="simultaneous"), curve.draws()
     assert ((band.lower.values <= draws) & (draws <= band.upper.values)).all(1).mean() == pytest.approx(0.9, abs=0.02)
     assert curve.probability_rising(0.1, 0.9) == np.mean(np.diff(curve.draws([0.1, 0.9])) > 0)
+
+
+@pytest.mark.parametrize(
+    "levels, first, second",
+    [
+        ([1, 2, 3], "3", np.float64(1)),
+        (["01", "02", "03"], 3, 1.0),
+        (pd.date_range("2024-01-01", periods=3), pd.Timestamp("2024-01-03"), "2024-01-01"),
+    ],
+)
+def test_levels_may_be_given_in_another_type(levels, first, second):
+    data = groups(3).assign(g=lambda data: np.asarray(levels)[data.g - 1])
+    fit, new = bs.fit(CURVES, data, method="reml"), new_rows()
+    last, earliest = (fit.predict(new.assign(g=levels[at])).estimate for at in (2, 0))
+    assert_allclose(fit.difference("g", first, second).predict(new).estimate, last - earliest, atol=1e-8)
+    for absent in (4, "4", None, [1]):
+        with pytest.raises(bs.SmoothError, match="no level of g"):
+            fit.difference("g", absent, second)

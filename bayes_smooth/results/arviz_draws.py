@@ -1,0 +1,57 @@
+"""A Bayesian fit's draws, log-likelihood and replicates, laid out for ArviZ."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import chunks
+from bayes_smooth.core.sizes import check_size
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.schema import Points
+from bayes_smooth.posterior.interface import CHAINS
+from bayes_smooth.results.coefficients import effect_rows
+from bayes_smooth.results.draws import shape_draws
+from bayes_smooth.results.quantity import PREDICTION
+from bayes_smooth.results.replicates import log_likelihood, new_response
+from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.terms.layout import PARAMETRIC
+
+
+def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
+    """Each curve is given at eleven points across its range, and each surface at eleven of the observed rows."""
+    from bayes_smooth.integrations.arviz import Variable, to_arviz
+
+    schema, layout, model, count = smoother.schema, smoother.layout, smoother.training.model, smoother.draw_count
+    check_size("The log-likelihood", count, model.n, "Fit with fewer draws, as in method=Bayes(draws=1000).")
+    family, draws = schema.family, smoother.parameter_draws
+    posterior = {name: Variable(values) for name, values in shape_draws(smoother).items()}
+    for label in [PARAMETRIC] + [term.label for term in layout.terms[1:] if term.label not in smoother.curves]:
+        names, rows = effect_rows(schema, layout, label)
+        name, dimension = ("coefficients", "coefficient") if label == PARAMETRIC else (label, f"{label} level")
+        if names:
+            posterior[name] = Variable(rows.times(draws.coefficients), dimension, [str(one) for one in names])
+    for label, keys in smoother.curves.items():
+        chosen = np.unique(np.linspace(0, model.n - 1, 11).astype(int))
+        columns, labels = {key: frame.columns[key][chosen] for key in keys}, chosen
+        if len(keys) == 1:
+            predictor = schema.predictors[keys[0]]
+            columns = {keys[0]: np.linspace(predictor.low, predictor.high, 11)}
+            labels = predictor.kind.restore(columns[keys[0]])
+        points = Points(columns, len(labels))
+        matrix = layout.part(layout.term(label), points.columns, points.count)
+        posterior[label] = Variable(draws.coefficients[:, : matrix.shape[1]] @ matrix.T, f"{label} at", labels)
+    if free := [at for at, term in enumerate(layout.owners) if term.is_free]:
+        posterior["log_lam"] = Variable(draws.log_lam[:, free], "term", [layout.penalty_labels[at] for at in free])
+
+    eta, shape = smoother.draws(frame.used, PREDICTION), draws.shape.T[..., None]
+    used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
+    rng = np.random.default_rng([smoother.posterior.seed, 1])
+    response = str(schema.formula.response and schema.formula.response.label)
+    weights = np.broadcast_to(frame.weights / smoother.noise_variances(frame.used), eta.shape)
+    densities, replicates = np.empty((2, *eta.shape))
+    for some in chunks(count, model.n):
+        noise = weights[some], shape[:, some], None if draws.serial is None else draws.serial[some]
+        densities[some] = log_likelihood(frame, eta[some], *noise)
+        replicates[some] = new_response(frame, family.mean(eta[some]), *noise, rng)
+    chains = smoother.sampling.chains if smoother.sampling else CHAINS
+    return to_arviz(posterior, response, used, frame.response, densities, replicates, chains)

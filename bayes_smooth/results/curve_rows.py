@@ -1,0 +1,88 @@
+"""The rows that turn coefficients into one curve or its derivatives, and the grid that resolves it."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.formula.expression import Columns
+from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.spline import Spline
+
+
+def curve_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
+    return {term.label: term.names for term in layout.dense[1:] if not isinstance(term.source, Levels)}
+
+
+def curve_rows(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> Array:
+    """Of a curve that is not a difference, over the dense coefficients."""
+    return sum(term_rows(schema, layout, term, quantity, columns, n) for term in _terms(layout, quantity))  # type: ignore[return-value]
+
+
+def grid_for(schema: Schema, layout: Layout, quantity: Quantity) -> Array:
+    """At least 200 steps across the range, with three or more in each interval between knots."""
+    predictor = schema.predictors[quantity.columns[0]]
+    splines = [term.basis.splines for term in _terms(layout, quantity) if _is_exact(term, quantity)]
+    breaks = max((one.breaks for one in splines), key=len, default=np.array([predictor.low, predictor.high]))
+    if not splines and any(isinstance(term.source, Spline) for term in _terms(layout, quantity)):
+        values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else breaks
+        breaks = np.unique(np.clip([*values, *np.linspace(breaks[0], breaks[1], 100)], *breaks))
+    return grid_between(breaks)
+
+
+def grid_between(breaks: Array) -> Array:
+    counts = np.maximum(3, np.ceil(200 * np.diff(breaks) / np.ptp(breaks) - 1e-6))
+    places = np.concatenate([[0], counts.cumsum()])
+    return np.unique(np.interp(np.arange(places[-1] + 1), places, breaks))
+
+
+def period_of(schema: Schema, layout: Layout, quantity: Quantity) -> float | None:
+    terms = [term for term in _terms(layout, quantity) if term.source.variables]
+    if quantity.contrast is not None:
+        if any(quantity.columns[0] in offset.names for offset in schema.formula.offsets):
+            return None
+        terms = [
+            term for term in layout.terms if quantity.columns[0] in term.names + (term.by.names if term.by else ())
+        ]
+    if terms and all(_is_exact(term, quantity) and term.basis.splines.wraps for term in terms):
+        return float(np.ptp(terms[0].basis.splines.breaks))
+    return None
+
+
+def _terms(layout: Layout, quantity: Quantity) -> list[Term]:
+    if quantity.term is not None:
+        return [layout.term(quantity.term)]
+    return [term for term in layout.dense if not isinstance(term.source, Levels)]
+
+
+def _is_exact(term: Term, quantity: Quantity) -> bool:
+    """Whether the term is a spline in the curve's own variable, and so has exact derivatives."""
+    is_plain = isinstance(term.source, Spline) and term.source.variables[0].key == quantity.columns[0]
+    return is_plain and (term.by is None or quantity.term is not None or quantity.columns[0] not in term.by.names)
+
+
+def term_rows(schema: Schema, layout: Layout, term: Term, quantity: Quantity, columns: Columns, n: int) -> Array:
+    def at(values: Columns, derivative: int = 0) -> Array:
+        rows = layout.part(term, values, n, derivative)
+        return rows if quantity.term is not None or term.by is None else rows * term.multiplier(values)[:, None]
+
+    if not quantity.derivative or _is_exact(term, quantity):
+        return at(columns, quantity.derivative)
+    return derivative_of(schema, quantity, columns, at)
+
+
+def derivative_of(schema: Schema, quantity: Quantity, columns: Columns, at: Callable[[Columns], Array]) -> Array:
+    """The derivative of the rows that `at` gives, by central differences that balance truncation and rounding."""
+    if not (order := quantity.derivative):
+        return at(columns)
+    key = quantity.columns[0]
+    span = schema.predictors[key].high - schema.predictors[key].low
+    x = columns[key]
+    step = 10 ** (-14 / (order + 2)) * np.where(x == 0, span, np.minimum(span, np.maximum(abs(x), 1e-3 * span)))
+    shifted = ({**columns, key: x + (order / 2 - count) * step} for count in range(order + 1))
+    total = sum((-1) ** count * math.comb(order, count) * at(values) for count, values in enumerate(shifted))
+    return total / step[:, None] ** order

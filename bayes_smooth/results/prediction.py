@@ -1,0 +1,28 @@
+"""From a user's rows to their band. Fits, curves, Dask partitions and the command all take these steps."""
+
+from dataclasses import replace
+from typing import Any
+
+from bayes_smooth.core.tables import column_names, is_table
+from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.quantity import Quantity, crossed_keys
+from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.smoother import Smoother
+
+
+def band_at(schema: Schema, smoother: Smoother, new: Any, asked: BandRequest) -> tuple[Band, Points]:
+    """The band at the complete rows of `new`, and those rows. `new` is a table, an array, or rows already read."""
+    if isinstance(new, Points):
+        return smoother.band(new, asked), new
+    asked = replace(asked, quantity=quantity_at(schema, asked.quantity, new))
+    rows = schema.read(new, asked.quantity.columns or None, with_noise=asked.band == "prediction")
+    return smoother.band(rows, asked), rows
+
+
+def quantity_at(schema: Schema, quantity: Quantity, new: Any) -> Quantity:
+    """A contrast also follows the groups that a random effect crosses with its factor, if the table has them."""
+    if quantity.contrast is None or not is_table(new):
+        return quantity
+    names = column_names(new)
+    return quantity.also_along([key for key in crossed_keys(schema, quantity) if schema.predictors[key].name in names])

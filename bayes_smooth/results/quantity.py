@@ -1,0 +1,110 @@
+"""What is asked of a fit: its prediction, a curve, or a contrast; and which derivative, on which scale."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from bayes_smooth.core.errors import SmoothError, one_of, unknown
+from bayes_smooth.core.labels import codes_among
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.formula.expression import keys_of
+
+
+class Contrast(NamedTuple):
+    """The predictor `key` at the coded value `first` less the same at `second`, with all else equal."""
+
+    key: str
+    first: int
+    second: int
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A function of the predictors and the coefficients, of which a smoother gives estimates, bands and draws.
+
+    With no `columns` it is the prediction itself, which reads every predictor and has the offsets and random effects.
+    Otherwise it is a curve in those columns, or its `derivative` along the first: the centred `term`; a `contrast`,
+    which has every term, random effect and offset that reads its predictor; or with neither, the whole fit without
+    offsets and random effects. `scale` is "link" or "response".
+    """
+
+    columns: tuple[str, ...] = ()
+    term: str | None = None
+    derivative: int = 0
+    contrast: Contrast | None = None
+    scale: str = "link"
+
+    @property
+    def is_prediction(self) -> bool:
+        return not self.columns
+
+    def on_link_scale(self) -> "Quantity":
+        return self if self.scale == "link" else replace(self, scale="link")
+
+    def also_along(self, keys: list[str]) -> "Quantity":
+        return replace(self, columns=(*self.columns, *keys))
+
+
+PREDICTION = Quantity()
+
+
+def curve_quantity(
+    schema: Schema, curves: Mapping[str, tuple[str, ...]], term: str | None, derivative: int
+) -> Quantity:
+    """One of the `curves`, which are the columns of each smooth term; or with no term, a fit of one predictor."""
+    if term is not None:
+        columns = curves[one_of("smooth term", term, curves)]
+        if derivative and len(columns) > 1:
+            raise SmoothError(f"{term} has several predictors, so it has no single derivative. Use derivative=0.")
+        return Quantity(columns, term=term, derivative=derivative)
+    keys = keys_of(schema.formula.fixed_variables())
+    if len(keys) != 1 or schema.predictors[keys[0]].kind.name == "factor":
+        remedy = f"Name one of its terms: {list(curves)}" if curves else "Use predict()"
+        raise SmoothError(f"This fit is not a curve of one predictor. {remedy}.")
+    return Quantity(keys, derivative=derivative)
+
+
+def difference_quantity(schema: Schema, factor: str, first: Any, second: Any, derivative: int) -> Quantity:
+    """The contrast of two levels, along whatever shares a term, a random slope or an offset with the factor.
+
+    If nothing does, it is a flat curve along the model's first numeric predictor.
+    """
+    formula, predictors = schema.formula, schema.predictors
+    keys = {one.name: key for key, one in predictors.items() if one.kind.name == "factor"}
+    if not keys:
+        raise SmoothError(f"The model has no factor, and so no groups to compare. Fit s(x, by=C({factor})).")
+    factor = one_of("factor called", factor, keys)
+    key, levels = keys[factor], predictors[keys[factor]].kind.levels
+    contrast = Contrast(key, first=_code(first, levels, factor), second=_code(second, levels, factor))
+
+    terms = [(*call.variables, *([call.by] if call.by else [])) for call in formula.smooths]
+    terms += [*formula.parametric, *((offset,) for offset in formula.offsets)]
+    shared = [variable for term in terms if {key, factor} & {*keys_of(term)} for variable in term]
+    for effect in formula.random:
+        if effect.slope and factor in effect.slope.names:
+            shared += [effect.slope, *effect.factors]
+        elif effect.slope and key in keys_of(effect.factors):
+            shared.append(effect.slope)
+    columns = [other for other in keys_of(shared) if other not in (key, factor)]
+    columns = columns or [other for other in predictors if other != factor and other not in keys.values()][:1]
+    if not columns:
+        raise SmoothError(f"The model has no curve to compare between levels of {factor}. Use predict().")
+    if derivative and (len(columns) > 1 or columns[0] in keys.values()):
+        names = ", ".join(predictors[other].name for other in columns)
+        raise SmoothError(f"The difference depends on {names}, so it has no single derivative. Use derivative=0.")
+    return Quantity(tuple(columns), derivative=derivative, contrast=contrast)
+
+
+def _code(label: Any, levels: tuple[Any, ...], factor: str) -> int:
+    """The position of a label among the levels, which it may spell in another type, as "3" does 3."""
+    if not isinstance(label, Hashable) or (code := codes_among([label], levels, factor)[0]) == len(levels):
+        raise unknown(f"level of {factor} called", label, levels)
+    return code
+
+
+def crossed_keys(schema: Schema, quantity: Quantity) -> list[str]:
+    """The further factors that a random effect crosses with that of a difference, as h is in (1|g:h)."""
+    assert quantity.contrast is not None
+    key, effects = quantity.contrast.key, (keys_of(effect.factors) for effect in schema.formula.random)
+    crossed = dict.fromkeys(other for keys in effects if key in keys for other in keys)
+    return [other for other in crossed if other not in (key, *quantity.columns)]
