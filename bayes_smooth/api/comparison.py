@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_smooth.api.fit import Fit
-from bayes_smooth.api.fitting import read_call
+from bayes_smooth.api.arguments import read_call
+from bayes_smooth.api.fit import Fit, as_fit
 from bayes_smooth.comparison import simulation
 from bayes_smooth.comparison.methods import METHODS, TimedFits, fit_beside, fit_methods
 from bayes_smooth.comparison.side_by_side import SideBySide
@@ -102,7 +102,7 @@ def compare(
         found = fit_beside(formula, seed, methods)
     else:
         found = fit_methods(*read_call(formula, data, family, None, weights, sigma, ar, seed, backend), methods)
-    return Comparison({name: Fit.of(one) for name, one in found.fits.items()}, table_of(found), found.notes)
+    return Comparison({name: as_fit(one) for name, one in found.fits.items()}, table_of(found), found.notes)
 
 
 @one_thread

@@ -37,13 +37,6 @@ from bayes_smooth.results.tables import band_table, coefficient_table, term_tabl
 class Fit(FittedModel):
     """A fitted model. `n` rows were used, and `dropped` had a missing value or a zero weight."""
 
-    @classmethod
-    def of(cls, model: FittedModel) -> "Fit":
-        """A fitted model, given the methods that a user calls."""
-        if isinstance(model, Fit):
-            return model
-        return cls(schema=model.schema, smoother=model.smoother, n=model.n, dropped=model.dropped, rows=model.rows)
-
     @property
     def _input(self) -> Any:
         """What `predict` is for by default."""
@@ -292,7 +285,7 @@ class Fit(FittedModel):
         """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""
         from bayes_smooth.storage.archive import write_model
 
-        write_model(self, self.serious_findings, path)
+        write_model(self, self.serious_findings if isinstance(self.smoother, SplineSmoother) else (), path)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -314,3 +307,10 @@ class Fit(FittedModel):
         if self._splines(what).method not in ("bayes", "nuts"):
             raise SmoothError(f'{what} needs a posterior, and {self.method} picks one λ. Fit with method="bayes".')
         return self._splines(what)
+
+
+def as_fit(model: FittedModel) -> Fit:
+    """A fitted model, given the methods that a user calls."""
+    if isinstance(model, Fit):
+        return model
+    return Fit(schema=model.schema, smoother=model.smoother, n=model.n, dropped=model.dropped, rows=model.rows)

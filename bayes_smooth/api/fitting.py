@@ -1,27 +1,23 @@
 """The calls that fit a model."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.fit import Fit
+from bayes_smooth.api.arguments import noise_formula, read_call, read_settings
+from bayes_smooth.api.fit import Fit, as_fit
 from bayes_smooth.choose.methods import Bayes
-from bayes_smooth.choose.settings import Settings
-from bayes_smooth.core.arrays import BACKENDS
 from bayes_smooth.core.columns import read_column
-from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, whole_number
+from bayes_smooth.core.errors import SmoothError, checks_keywords, unknown
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.data.frame import Frame, read_frame
 from bayes_smooth.engines import fit_frame
 from bayes_smooth.families import Family, as_family
 from bayes_smooth.formula.calls import Formula, SmoothCall
-from bayes_smooth.formula.expression import Expression, column
+from bayes_smooth.formula.expression import column
 from bayes_smooth.local.request import LOCAL_KEYWORDS
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options
-from bayes_smooth.terms.parser import parse
 from bayes_smooth.terms.spline import spline_basis
 
 FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
@@ -55,47 +51,9 @@ def fit(
     if is_partitioned(data):
         from bayes_smooth.api.partitioned_fit import fit_partitions
 
-        formula, settings = _checked(formula, method, sigma, ar, seed, backend)
-        return fit_partitions(formula, data, as_family(family), weights, settings, _noise_formula(sigma))
-    return Fit.of(fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend)))
-
-
-def read_call(
-    formula: Any, data: Any, family: Any, method: Any, weights: Any, sigma: Any, ar: Any, seed: Any, backend: Any
-) -> tuple[Frame, Settings]:
-    formula, settings = _checked(formula, method, sigma, ar, seed, backend)
-    return read_frame(formula, data, as_family(family), weights, _noise_formula(sigma), _serial_columns(ar)), settings
-
-
-def _checked(formula: Any, method: Any, sigma: Any, ar: Any, seed: Any, backend: Any) -> tuple[Formula, Settings]:
-    formula = formula if isinstance(formula, Formula) else parse(formula)
-    seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
-    return formula, Settings(method, sigma, ar, seed, backend)
-
-
-def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:
-    """All that a call will read from its data, but for the weights."""
-    formulas = filter(None, (parse(formula), _noise_formula(sigma)))
-    found = [variable for one in formulas for variable in (one.response, *one.variables()) if variable]
-    return [*found, *_serial_columns(ar)]
-
-
-def _noise_formula(sigma: Any) -> Formula | None:
-    if sigma is None or not (isinstance(sigma, str) and "~" in sigma):
-        one_of("sigma", "auto" if sigma is None else sigma, ("constant", "auto", "~ s(x)"))
-        return None
-    if (formula := parse(sigma)).response is not None:
-        raise SmoothError(f'The formula for sigma has nothing before its "~", as in "~ s(x)". It was {sigma!r}.')
-    return formula if formula.variables() else None
-
-
-def _serial_columns(ar: Any) -> tuple[Expression, ...]:
-    if ar is None:
-        return ()
-    if not isinstance(ar, str):
-        raise SmoothError(f'ar must name the time column, as in ar="day" or ar="day|subject", not {type(ar).__name__}.')
-    time, _, groups = (part.strip(" `") for part in ar.partition("|"))
-    return column(time), *(Expression(name, "factor", (name,)) for name in re.split(r"[ `]*[:+][ `]*", groups) if name)
+        formula, settings = read_settings(formula, method, sigma, ar, seed, backend)
+        return fit_partitions(formula, data, as_family(family), weights, settings, noise_formula(sigma))
+    return as_fit(fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend)))
 
 
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:

@@ -35,8 +35,9 @@ def fit_partitions(
         uses = "the evidence of uneven noise and " * (smoother.noise is not None) + "the checks of the residuals"
         passes = f"Fitted in {len(rows.passes)} passes over {len(rows.parts):,} partitions."
         notes.insert(0, f"{passes} A seeded sample of {rows.sample.n:,} rows gave {uses}.")
-    absent = NoRows(_IN_PARTITIONS, data, rows.sample.used)
-    return Fit(rows.schema, replace(smoother, origin=absent, notes=(*smoother.notes, *notes)), rows.n, dropped, absent)
+    absent = NoRows(_IN_PARTITIONS, input=data, sample=rows.sample.used)
+    smoother = replace(smoother, origin=absent, notes=(*smoother.notes, *notes))
+    return Fit(schema=rows.schema, smoother=smoother, n=rows.n, dropped=dropped, rows=absent)
 
 
 def _check_supported(formula: Formula, family: Family, weights: Any, settings: Settings, noise: Formula | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from bayes_smooth.api.fitting import variables_of
+from bayes_smooth.api.arguments import variables_of
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.files import data_sets

@@ -111,7 +111,7 @@ def _move(
     """The change in each prediction when one smoothness takes a Newton step on the criterion less that row's loss."""
 
     def criterion(trial: Linearisation) -> float:
-        """On the scale of a deviance over its dispersion."""
+        """The method's score, on the scale of a deviance over its dispersion."""
         if method in ("reml", "ml"):
             return fit.n * trial.restricted
         if method == "cv":
@@ -132,7 +132,10 @@ def _move(
 
 
 def _linearised(model: Model, eta: Array, shape: Array, variances: Array, *figures: float) -> Linearisation:
-    """With the observed information, which for heavy tails is far from the expected. `variances` are η's, over σ²."""
+    """A fit at η, weighted by the observed information, which for heavy tails is far from the expected.
+
+    `variances` are those of η, over σ².
+    """
     _, slopes, curvatures = model.family.loss(model.frame.response, eta, model.sample.weights, shape, 2)
     curvatures = np.where(curvatures == 0, 1e-100, curvatures)
     weights = curvatures * model.family.dispersion(shape)

@@ -19,7 +19,7 @@ from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def views(fits: Mapping[str, FittedModel], title: str) -> list[View]:
-    """One for a model of one predictor, and otherwise one for each smooth term, whether it is s(), te() or lo()."""
+    """One view for a model of one predictor, and otherwise one for each smooth term, be it s(), te() or lo()."""
     import pandas as pd
 
     predictors = {key for fit in fits.values() for key in fit.schema.predictors}
@@ -78,7 +78,7 @@ def where(view: View, name: str, with_term: bool) -> str:
 
 
 def _curves(fits: Mapping[str, FittedModel], labels: Mapping[str, Any], is_whole: bool, title: str) -> Panel | None:
-    """Of a surface, only the first fit's; and None if it has more than two predictors."""
+    """Each fit's curve in one panel. A surface is the first fit's alone, and more than two predictors give None."""
     import pandas as pd
 
     if any(len(fits[name].smoother.curves.get(label, ())) > 2 for name, label in labels.items()):

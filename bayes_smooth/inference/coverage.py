@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Coverage:
     repeats: int
     pointwise: float
     whole_curve: float
-    by_row: Any
+    by_row: Array
     unconverged: int
 
     def __repr__(self) -> str:
@@ -96,5 +96,10 @@ def coverage(frame: Frame, smoother: Smoother, repeats: int, level: float, seed:
         whole += trial.held_whole
         unconverged += not trial.smoother.converged
     return Coverage(
-        level, repeats, float(held.mean() / repeats), whole / repeats, frame.used.spread(held / repeats), unconverged
+        level=level,
+        repeats=repeats,
+        pointwise=float(held.mean() / repeats),
+        whole_curve=whole / repeats,
+        by_row=frame.used.spread(held / repeats),
+        unconverged=unconverged,
     )

@@ -19,7 +19,7 @@ def curve_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
 
 
 def curve_rows(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> Array:
-    """Of a curve that is not a difference, over the dense coefficients."""
+    """The matrix that takes the dense coefficients to a curve that is not a contrast."""
     return sum(term_rows(schema, layout, term, quantity, columns, n) for term in _terms(layout, quantity))  # type: ignore[return-value]
 
 

@@ -31,8 +31,8 @@ class MixedForm:
     variances: Array
     blocks: dict[str, slice]
     sigma: float
-    sigma_b: Any
-    lam: Any
+    sigma_b: float | dict[str, float]
+    lam: float | dict[str, float]
 
 
 def mixed_form(smoother: SplineSmoother) -> MixedForm:
@@ -64,15 +64,21 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
     lam = dict(zip(layout.penalty_labels, smoother.lam.tolist(), strict=True))
     sigma_b = {label: sigma / math.sqrt(value) if value else math.inf for label, value in lam.items()}
     return MixedForm(
-        X,
-        Z,
-        beta,
-        b,
-        variances,
-        blocks,
-        sigma,
-        *(next(iter(by.values())) if len(by) == 1 else by for by in (sigma_b, lam)),
+        X=X,
+        Z=Z,
+        beta=beta,
+        b=b,
+        variances=variances,
+        blocks=blocks,
+        sigma=sigma,
+        sigma_b=_bare(sigma_b),
+        lam=_bare(lam),
     )
+
+
+def _bare(by_label: dict[str, float]) -> float | dict[str, float]:
+    """The one value, if there is only one."""
+    return next(iter(by_label.values())) if len(by_label) == 1 else by_label
 
 
 def _textbook(term: Term, x: Array, coefficients: Array, free: Array, columns: Array, b: Array) -> Any:

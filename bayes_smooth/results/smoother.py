@@ -11,6 +11,8 @@ from bayes_smooth.results.request import BandRequest
 
 
 class Smoother(Protocol):
+    """A fitted function of the predictors, which gives any `Quantity` with its band and draws."""
+
     @property
     def method(self) -> str: ...
 
@@ -62,10 +64,10 @@ class Smoother(Protocol):
         """The estimate on the response scale, without the cost of a band."""
 
     def band(self, rows: Points, request: BandRequest) -> Band:
-        """Each row's result must not depend on the other rows."""
+        """The estimate, its se and its bounds. No row's result depends on the other rows."""
 
     def draws(self, rows: Points, quantity: Quantity) -> Array:
-        """Shape (draws, rows). The same draws of the curve at every call."""
+        """Draws of the curve on the link scale, of shape (draws, rows). Draw i is the same curve at every call."""
 
     @property
     def draw_count(self) -> int:
@@ -83,16 +85,16 @@ class Smoother(Protocol):
     def period(self, quantity: Quantity) -> float | None: ...
 
     def leverage(self) -> Array:
-        """For each row used."""
+        """The diagonal of the smoother matrix, for each row used."""
 
     def smoother_matrix(self, rows: Points) -> Array:
-        """Shape (rows, rows used)."""
+        """The weight of each response in the estimate at each of `rows`: shape (rows, rows used)."""
 
     def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
         """For Gaussian fits, with no n × n matrix: Σ l_i y_i at `rows`, and the variance over σ², Σ l_i² / w_i."""
 
     def eigenvalues(self) -> Array:
-        """Of the smoother matrix, largest first. Those that are zero by construction may be left out."""
+        """The smoother matrix's eigenvalues, largest first. Those that are zero by construction may be left out."""
 
     def path(self, term: str | None, along: str | None, values: Array | None) -> Mapping[str, Any]:
         """The columns of `Fit.path`. `along` is "lam", "span" or "bandwidth" when `values` are given."""

@@ -32,7 +32,7 @@ _MOST_EIGENVALUES = 2500
 
 
 class Correlation(NamedTuple):
-    """Of AR(1) errors: the `number` that sets it, and ρ with its 95% interval, which is NaN for a point estimate."""
+    """AR(1) errors' correlation: the `number` that sets it, and ρ with its 95% interval (NaN for a point estimate)."""
 
     number: float
     rho: float
@@ -92,7 +92,7 @@ class SplineSmoother:
 
     @property
     def lam(self) -> Array:
-        """For each penalty. One that the user set is reported as it was given."""
+        """The λ of each penalty. One that the user set is reported as it was given."""
         return self.layout.with_given(np.exp(self.posterior.log_lam))
 
     def terms(self) -> dict[str, dict[str, float]]:
