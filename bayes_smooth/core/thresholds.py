@@ -34,6 +34,25 @@ ROWS_FOR_QUADRATIC = 2000
 # A fit to more rows tabulates its band, or takes its draws as normal, wherever a check allows that.
 ROWS_FOR_QUICK_BANDS = 5000
 
+# ---- Local fits
+
+# Up to here, a search along the span orders each row's neighbours once. That takes five arrays of n by n.
+ORDERED_NEIGHBOURS_ROWS = 700
+# Beyond this each trial window is dear, so the search may stop early, and refines its best window twice, not thrice.
+THOROUGH_SEARCH_ROWS = 2000
+# With more distinct x than this, a fit in one predictor is interpolated from a table, to a hundredth of a standard
+# error. The uniform kernel takes running sums instead, in the windows that hold at least `RUNNING_SUM_ROWS`.
+TABULATED_LOCAL_ROWS, RUNNING_SUM_ROWS = 600, 64
+# With several predictors and more rows than this, it pays to rule out the rows that are far from a tile of targets.
+PRUNED_LOCAL_ROWS = 1000
+# Beyond this, a curve is computed without its sd until that is wanted, and windows are sought only near the targets.
+LONG_LOCAL_FIT = 20_000
+# The most rows for a fit that weighs every row in every window, which takes time in proportion to n².
+MOST_DENSE_ROWS = 20_000
+# A noise curve in one predictor is fitted to at most this many means of neighbouring squares. It has ten coefficients
+# at most, so finer detail is of no use to it.
+POOLED_NOISE_ROWS = 512
+
 # ---- Many curves
 
 # A longer curve takes so long that the cost of a call no longer matters, so `smooth_many` fits it alone. Curves with

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.local.kernels import KERNELS, Kernel
 from bayes_smooth.local.sample import CondensedRows, SortedRows
 from bayes_smooth.local.windows import Window, nearest
@@ -80,7 +81,7 @@ def _in_space(
 
     for targets in _tiles(at, np.arange(len(at)), max(16, 4 * CELLS_AT_ONCE // len(sample))):
         index, centres = np.arange(len(nodes.x)), at[targets].T[..., None]
-        if len(index) > 1000:
+        if len(index) > thresholds.PRUNED_LOCAL_ROWS:
             # A radius changes no faster than its centre moves, which rules out the nodes far from the tile's middle.
             middle = centres.mean(axis=1, keepdims=True)
             distance, moved = lengths_of(columns[:, None] - middle), lengths_of(centres - middle).max()

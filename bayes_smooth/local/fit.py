@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.memory import remembered
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.noise import NoiseByRank, uneven_noise
@@ -31,7 +32,7 @@ class RowFit:
 
     @cached_property
     def sd(self) -> np.ndarray:
-        """Of η, in units of σ."""
+        """The standard deviation of η, in units of σ."""
         raise NotImplementedError
 
     @cached_property
@@ -132,7 +133,8 @@ class LocalFit(RowFit):
     @cached_property
     def eta(self) -> np.ndarray:
         # A large fit is often wanted for its curve alone, at a third of the cost.
-        is_alone = "rows" not in vars(self) and len(self.sample) > 20_000 and self.polynomial.is_tabulated
+        is_long = len(self.sample) > thresholds.LONG_LOCAL_FIT
+        is_alone = is_long and "rows" not in vars(self) and self.polynomial.is_tabulated
         return (self.polynomial.at_rows(1) if is_alone else self.rows)[0]
 
     @cached_property

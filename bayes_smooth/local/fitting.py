@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core.criteria import CRITERIA
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.data.frame import Frame
@@ -49,7 +50,7 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
 def _smoother(frame: Frame, requests: list[LocalRequest], method: str, settings: Settings) -> LocalSmoother:
     formula, family = frame.schema.formula, frame.schema.family
     criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.used.weights
-    common = frame, method, settings.seed, settings.sigma != "constant"
+    common = frame, method, settings.seed, UnevenNoise().is_open(frame.schema, settings)
     is_lone = len(formula.smooths) == 1 and formula.intercept and not formula.parametric and not formula.random
     if is_lone and formula.offsets:
         # In these families an offset can be moved into the data without changing the likelihood.

@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
-
-MOST_ROWS = 700
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,12 @@ class Neighbours:
         is_plain = (
             likelihood.family.is_least_squares and window.degree == 1 and window.kernel not in ("uniform", "gaussian")
         )
-        return is_plain and window.span is not None and sample.x.ndim == 1 and len(sample) <= MOST_ROWS
+        return (
+            is_plain
+            and window.span is not None
+            and sample.x.ndim == 1
+            and len(sample) <= thresholds.ORDERED_NEIGHBOURS_ROWS
+        )
 
     def __init__(self, sample: SortedRows, window: Window, likelihood: LocalLikelihood) -> None:
         self.sample, self.window, self.likelihood = sample, window, likelihood

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_smooth.choose.noise_test import uneven_along
+from bayes_smooth.core import thresholds
+from bayes_smooth.formula.calls import Formula
+from bayes_smooth.formula.expression import column
+
 DEGREES = (1, 2, 3, 4, 6, 9)
-MOST_POINTS = 512
 
 
 @dataclass(frozen=True)
@@ -25,15 +29,14 @@ class NoiseByRank:
 def uneven_noise(x: np.ndarray, squares: np.ndarray) -> NoiseByRank | None:
     """A model for the squared standardised residuals, or None without evidence that their size depends on x.
 
-    The evidence is Neyman's smooth test in Koenker's studentised form, with Schwarz's penalty on its degree.
+    It is a gamma regression, whose degree is chosen by a penalty of three for each coefficient.
     """
     n, predictors = len(x), x[0].size
     degrees = [degree for degree in DEGREES if 15 * predictors * degree <= n]
-    if not degrees or not np.ptp(squares) > 1e-9 * squares.mean():
+    if not degrees or not _is_uneven(x.reshape(n, predictors), squares):
         return None
-    squares = squares / squares.mean()
-    spread, group = squares.var(), 1
-    if x.ndim == 1 and (group := n // MOST_POINTS + 1) > 1:
+    squares, group = squares / squares.mean(), 1
+    if x.ndim == 1 and (group := n // thresholds.POOLED_NOISE_ROWS + 1) > 1:
         # Sorted neighbours can be pooled.
         kept = n // group * group
         x, squares = x[group // 2 : kept : group], squares[:kept].reshape(-1, group).mean(axis=1)
@@ -43,9 +46,6 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> NoiseByRank | None:
     # The ridge keeps the factor regular when ties leave fewer ranks than terms.
     whitener = np.linalg.inv(np.linalg.cholesky(features.T @ features + 1e-6 * np.eye(features.shape[1])))
     basis, sizes = features @ whitener.T, 1 + predictors * np.array(degrees)
-    statistics = np.cumsum(np.square((squares - squares.mean()) @ basis)) * group / spread
-    if (statistics[sizes - 1] - np.log(n) * (sizes - 1) / np.sqrt(predictors)).max() <= 0:
-        return None
 
     squares = np.maximum(squares, 1e-4)
     coefficients, best = np.zeros(0), (np.inf, np.zeros(0))
@@ -64,6 +64,18 @@ def uneven_noise(x: np.ndarray, squares: np.ndarray) -> NoiseByRank | None:
             break
     log_variance = features[:, : len(best[1])] @ best[1]
     return NoiseByRank(quantiles, best[1], np.array([log_variance.min(), log_variance.max()]))
+
+
+def _is_uneven(x: np.ndarray, squares: np.ndarray) -> bool:
+    """Whether the size of the residuals changes along any column of x."""
+    if len(x) < thresholds.FEWEST_ROWS_FOR_NOISE or not np.ptp(squares) > 1e-9 * squares.mean():
+        return False
+    if len(x) > thresholds.SCREENED_ROWS:
+        rows = np.random.default_rng(0).integers(len(x), size=thresholds.SCREENED_ROWS)
+        x, squares = x[rows], squares[rows]
+    columns = {f"x{at}": values for at, values in enumerate(x.T)}
+    formula = Formula("", None, (), tuple((column(name),) for name in columns))
+    return bool(uneven_along(formula, columns, np.sqrt(squares)))
 
 
 def _features(quantiles: np.ndarray, x: np.ndarray, degree: int) -> np.ndarray:

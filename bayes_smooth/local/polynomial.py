@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.memory import remembered
 from bayes_smooth.local.batches import CELLS_AT_ONCE, batches, slices
 from bayes_smooth.local.likelihood import LocalLikelihood
@@ -151,11 +152,11 @@ class LocalPolynomial:
     def is_tabulated(self) -> bool:
         """Whether the rows far outnumber the trial points that a table needs."""
         distinct = self.sample.count
-        return self.predictors == 1 and distinct > 600 and len(self.nodes.x) < distinct
+        return self.predictors == 1 and distinct > thresholds.TABULATED_LOCAL_ROWS and len(self.nodes.x) < distinct
 
     @property
     def is_summed(self) -> bool:
-        is_large = self.predictors == 1 and len(self.nodes.x) > 600
+        is_large = self.predictors == 1 and len(self.nodes.x) > thresholds.TABULATED_LOCAL_ROWS
         return is_large and self.window.kernel == "uniform" and self.likelihood.family.is_least_squares
 
     @remembered

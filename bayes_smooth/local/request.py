@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.errors import SmoothError, number, one_of, whole_number
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.calls import SmoothCall
@@ -15,7 +16,7 @@ from bayes_smooth.local.windows import Window
 from bayes_smooth.terms.options import given_options, one_each
 
 LOCAL_KEYWORDS = ("span", "bandwidth", "degree", "kernel", "robust", "distance")
-HIGHEST_DEGREE, MOST_TERMS, MOST_DENSE_ROWS = 12, 300, 20_000
+HIGHEST_DEGREE, MOST_TERMS = 12, 300
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,12 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> LocalRequest:
         f"would fit more than {MOST_TERMS} terms in each window. Lower its degree.": (
             math.comb(count + degree, degree) > MOST_TERMS
         ),
-        f"takes at most {MOST_DENSE_ROWS:,} rows, because it has several predictors. Use s() or te().": (
-            count > 1 and frame.n > MOST_DENSE_ROWS
+        f"takes at most {thresholds.MOST_DENSE_ROWS:,} rows, because it has several predictors. Use s() or te().": (
+            count > 1 and frame.n > thresholds.MOST_DENSE_ROWS
         ),
-        f"takes at most {MOST_DENSE_ROWS:,} rows with the uniform kernel, in this model. Use 'tricube'.": (
+        f"takes at most {thresholds.MOST_DENSE_ROWS:,} rows with the uniform kernel, in this model. Use 'tricube'.": (
             kernel == "uniform"
-            and frame.n > MOST_DENSE_ROWS
+            and frame.n > thresholds.MOST_DENSE_ROWS
             and not (family.is_least_squares and frame.schema.formula.is_lone_smooth)
         ),
         'has a plug-in bandwidth only for one predictor, degree 0 or 1, and the gaussian family. Use method="aicc".': (

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.sample import CondensedRows
 from bayes_smooth.local.solve import inverted
-
-LEAST_NODES = 64
 
 
 def by_running_sums(
@@ -24,7 +23,7 @@ def by_running_sums(
     scales = (
         np.stack([np.ones(len(nodes.x)), np.ones(len(nodes.x)) if noise is None else noise, nodes.y]) * nodes.weights
     )
-    values, left = np.full((3, len(at)), np.nan), np.flatnonzero(last - first >= LEAST_NODES)
+    values, left = np.full((3, len(at)), np.nan), np.flatnonzero(last - first >= thresholds.RUNNING_SUM_ROWS)
     places = at[left]
     while len(left):
         centre, unit = places[0], radius[left[0]]

@@ -32,7 +32,7 @@ class SortedRows:
 
     @cached_property
     def count(self) -> int:
-        """Of distinct x."""
+        """The number of distinct x."""
         return int(np.count_nonzero(self._is_first))
 
     @cached_property

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_smooth.algebra.minima import valleys
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
 from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit, RowFit
 from bayes_smooth.local.likelihood import LocalLikelihood, NotConverged
@@ -17,7 +18,6 @@ from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 STEP = 1.35
-THOROUGH_ROWS = 2000
 
 
 class Search:
@@ -94,7 +94,7 @@ class Search:
             self.n, self.is_known = len(y), not family.has_dispersion
             self.rounding = 1e-24 * (weights @ y**2 if family.name == "gaussian" else 1e8 * weights.sum())
         record = {"edf": fit.edf, "rss": fit.deviance, "pattern": 0.0}
-        if self.is_hasty and len(y) > THOROUGH_ROWS:
+        if self.is_hasty and len(y) > thresholds.THOROUGH_SEARCH_ROWS:
             standard = (fit.working[0] - fit.eta) * np.sqrt(fit.working[1])
             record["pattern"] = standard[1:] @ standard[:-1] * math.sqrt(len(y)) / (standard @ standard + 1e-300)
         if self.criterion in ("cp", None):
@@ -127,7 +127,7 @@ def lone_search(sample: SortedRows, window: Window, likelihood: LocalLikelihood,
     """The search along the window's span or bandwidth."""
     if criterion not in ("cp", None) and Neighbours.serves(sample, window, likelihood):
         return Search(Neighbours(sample, window, likelihood).fit, criterion)
-    is_hasty = len(sample) * sample.x[0].size ** 2 > THOROUGH_ROWS
+    is_hasty = len(sample) * sample.x[0].size ** 2 > thresholds.THOROUGH_SEARCH_ROWS
     return Search(lambda value: LocalFit.of(sample, window.resized(value), likelihood), criterion, is_hasty)
 
 
@@ -156,4 +156,4 @@ def choose_window(
         window = varying_window(LocalFit.of(sample, constant, likelihood))
     search = lone_search(sample, window, likelihood, criterion)
     values = search.descend(ladder(sample, window))
-    return window.resized(search.best(values, refinements=2 if len(sample) > THOROUGH_ROWS else 3))
+    return window.resized(search.best(values, refinements=2 if len(sample) > thresholds.THOROUGH_SEARCH_ROWS else 3))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_smooth.core import thresholds
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.sample import SortedRows
 
@@ -77,7 +78,7 @@ def nearest(x: np.ndarray, count: int, at: np.ndarray) -> np.ndarray:
     """The distance from each point of `at` to its `count`-th nearest among the sorted `x`."""
     # Moving right, the run of neighbours gives up x[j] for x[j + count] at their midpoint.
     low, high = 0, len(x) - count
-    if len(x) > 20_000 and len(at):
+    if len(x) > thresholds.LONG_LOCAL_FIT and len(at):
         low, high = (
             bisect_left(range(high), 2 * end, key=lambda j: x[j] + x[j + count]) for end in (at.min(), at.max())
         )

@@ -26,8 +26,10 @@ from bayes_smooth.modes.mode import Mode
 
 class UnevenNoise(Step):
     def is_open(self, schema: Schema, settings: Settings) -> bool:
-        is_default = settings.sigma is None and settings.is_bayes and schema.family.is_least_squares
-        return is_default or settings.sigma == "auto"
+        """With no `sigma`, it is open to Bayesian least squares, and to a local fit, where it moves only the band."""
+        is_local = any(call.kind == "lo" for call in schema.formula.smooths)
+        is_default = is_local or (settings.is_bayes and schema.family.is_least_squares)
+        return settings.sigma == "auto" or (settings.sigma is None and is_default)
 
     def detect(self, choice: Choice) -> Formula | None:
         """A formula for log σ in the predictors along which the noise clearly changes."""
