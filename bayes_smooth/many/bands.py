@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.design import Design
-from bayes_smooth.core.arrays import Array, chunks, is_compiling, run
+from bayes_smooth.core.arrays import Array, is_compiling, run
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
@@ -14,7 +14,7 @@ from bayes_smooth.many.rows import pieces, positions_by, take
 from bayes_smooth.posterior.marginals import Band, Tail, student_tail
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.quadrature import Integral
-from bayes_smooth.results.bands import simultaneous
+from bayes_smooth.results.bands import largest_deviations, simultaneous
 from bayes_smooth.results.curve_rows import grid_between
 from bayes_smooth.results.request import BandRequest
 
@@ -29,7 +29,8 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
         noise = 1 / curves.mean_weights(batch.curves) if asked.band == "prediction" else None
         for places in pieces(np.arange(len(x)), _POINTS):
             for rows, band in _bands(batch, x[places], asked.level, noise):
-                found[:, batch.curves[rows], places[0] : places[-1] + 1] = band
+                for part, values in zip(found, band, strict=True):
+                    part[batch.curves[rows], places[0] : places[-1] + 1] = values
 
     def widen(job: tuple[CurveBatch, Array]) -> None:
         for curve, largest in zip(job[0].curves[job[1]], _deviations(*job), strict=True):
@@ -101,5 +102,5 @@ def _deviations(batch: CurveBatch, rows: Array) -> Iterator[Array]:
         posterior = batch.posterior(row)
         errors = posterior.draws.coefficients - posterior.mean
         standard = columns.scaled(posterior.scales[0] / posterior.marginals(columns).moments()[1], np.float32)
-        errors = (errors / posterior.scales[0]).astype(np.float32)
-        yield np.sort(np.concatenate([abs(standard.times(errors[some])).max(1) for some in chunks(len(errors), 128)]))
+        errors = (errors / posterior.scales[0]).astype(np.float32, order="F")
+        yield largest_deviations(lambda ready: ready, [standard], errors)

@@ -11,7 +11,7 @@ from bayes_smooth.many.rows import times
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.many.stack import coefficients_from
 from bayes_smooth.modes.spectrum import Spectrum
-from bayes_smooth.posterior.mixture import Mixture, log_mean_scale, weighted_quantiles
+from bayes_smooth.posterior.mixture import Mixture, log_mean_scale
 from bayes_smooth.posterior.one_lam import Average, pivot_of, pivot_within
 from bayes_smooth.posterior.quadrature import Integral
 
@@ -46,8 +46,11 @@ class CurveBatch:
             return np.exp(integrals[0].log_lam[:, 0])
         log_lam = np.hstack([one.log_lam + _shift(integrals[0], one.spectrum) for one in integrals])
         weights = np.hstack([one.weights * shares[:, [at]] for at, one in enumerate(integrals)])
-        each = zip(log_lam, weights, weights > 0, strict=True)
-        return np.exp([weighted_quantiles(values[kept], own[kept], 0.5) for values, own, kept in each])
+        order = np.where(weights > 0, log_lam, np.inf).argsort()
+        log_lam, weights = (np.take_along_axis(values, order, 1) for values in (log_lam, weights))
+        # Each node stands at the middle of its weight.
+        each = zip(weights.cumsum(1) - weights / 2, log_lam, strict=True)
+        return np.exp([np.interp(0.5, probabilities, places) for probabilities, places in each])
 
     def mean(self, x: Array) -> Array:
         """Each curve's estimate, at a row of x for each or one for all."""
