@@ -110,6 +110,13 @@ def _expected_loss(model: Model, mean: Array, draws: DrawTable) -> Quadratic:
 
 
 def _spread(draws: DrawTable, count: int) -> Array:
-    """The places of `count` draws, at even ranks of the total log λ."""
+    """The places of `count` draws, at even ranks of the total log λ.
+
+    With AR(1) errors the rows are whitened at the middle ρ, so only draws near it serve. Those with a high ρ have a
+    stiff curve, which fits badly there and would take all the weight.
+    """
     order = draws.log_lam.sum(1).argsort(kind="stable")
+    if draws.serial is not None:
+        gaps = abs(draws.serial - np.median(draws.serial))
+        order = order[gaps[order] <= np.median(gaps)]
     return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
