@@ -1,8 +1,9 @@
 """What every family provides, and all that follows from it."""
 
-import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,62 +11,75 @@ from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.families.links import LINKS, REROUTES, compose
-
-
-class Shape(NamedTuple):
-    """A positive parameter besides the mean, handled through its log, which stays between `low` and `high`."""
-
-    name: str
-    low: float
-    high: float
-
-
-SIGMA = Shape("sigma", -250.0, 250.0)
+from bayes_smooth.families.shape import SIGMA, Shape
 
 
 @dataclass(frozen=True)
-class Family:
-    """A distribution for y, given a linear predictor η, prior weights w and the logs of its `shapes`.
+class Family(ABC):
+    """A distribution for y, given K linear `predictors` η, prior weights w and the named parameters in `shapes`.
 
-    A subclass is written in the predictor t of its first link, and other links follow by the chain rule. `shape`
-    arguments have the parameters along their first axis. A first shape called "sigma" is the root of the dispersion.
+    With one predictor, η and each derivative in it have shape (..., rows). With several, η and the first derivative
+    have shape (..., K, rows), the second has (..., K, K, rows), and no higher one is needed.
+
+    A subclass is written in the predictor t of its first link. With one predictor, other links follow by the chain
+    rule. `shape` arguments hold the parameters' unconstrained values along their first axis. If the first is `SIGMA`,
+    the family has a dispersion.
     """
 
     link: str = ""
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
-    shapes: ClassVar[tuple[Shape, ...]] = ()
+    predictors: ClassVar[tuple[str, ...]] = ("mean",)
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
-    # Whether gross outliers are expected, so that moments of y are no guide.
-    has_heavy_tails: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of(f"{self.name} link", self.link or self.links[0], self.links))
 
     # What a subclass provides.
 
+    @abstractmethod
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         """The part of −log p(y) that depends on t, and at least its first `order` derivatives in t."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def _information(self, t: Array, shape: Any) -> Array:
+        """The expected second derivative of the loss for a unit weight, times the dispersion."""
+
+    @abstractmethod
+    def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
+        """The part of −log p(y) that does not depend on η."""
+
+    @abstractmethod
+    def distribution(self, fitted: Array, w: Any, shape: Any, /) -> Any:
+        """The SciPy distribution of y times `multiple(w)`, where `fitted` is `inverse_link(η)`."""
+
+    # What a subclass may change.
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return ()
+
+    @property
+    def has_heavy_tails(self) -> bool:
+        """Whether gross outliers are expected, so that moments of y are no guide."""
+        return False
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the fit is weighted least squares."""
+        return False
+
+    def mean(self, eta: Array) -> Array:
+        """The mean of y for each row."""
+        return self.inverse_link(eta)
 
     def _least_loss(self, y: Array, w: Array, shape: Any) -> Any:
-        """That part for a perfect fit."""
+        """The loss of a perfect fit, from which the deviance is measured."""
         return 0.0
 
-    def _information(self, t: Array, shape: Any) -> Array:
-        """The expected second derivative for a unit weight, times the dispersion."""
-        raise NotImplementedError
-
-    def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
-        """The rest of −log p(y)."""
-        raise NotImplementedError
-
-    def distribution(self, mean: Array, w: Any, shape: Any) -> Any:
-        """The SciPy distribution of y times `self.multiple(w)`."""
-        raise NotImplementedError
-
     def multiple(self, w: Any) -> Any:
+        """What turns y into the count of which it is a mean or a share. It is one for measurements."""
         return 1.0
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
@@ -77,20 +91,12 @@ class Family:
         return float(w @ y / w.sum())
 
     def starting_shape(self, y: Array, eta: Array, w: Array) -> Array:
+        """The shapes from which a search sets out. This serves a family with none, or with σ alone."""
         if not self.shapes:
             return np.zeros(0)
         return np.array([np.log(np.mean(self.pearson(y, eta, w, np.zeros(1)) ** 2) + 1e-200) / 2])
 
-    def log_shape_prior(self, shape: Any) -> Any:
-        """The prior density of the shapes' logs. It is flat in log σ."""
-        return 0.0
-
     # What follows.
-
-    @property
-    def is_least_squares(self) -> bool:
-        """Whether the fit is weighted least squares."""
-        return False
 
     @property
     def is_canonical(self) -> bool:
@@ -108,20 +114,30 @@ class Family:
     def dispersion(self, shape: Any) -> Any:
         return namespace(shape).exp(2 * shape[0]) if self.has_dispersion else 1.0
 
+    def log_shape_prior(self, shape: Array) -> Any:
+        """The log prior density of the shapes' unconstrained values, up to a constant."""
+        return sum(one.log_prior(value) for one, value in zip(self.shapes, shape, strict=True))
+
     def named(self, shape: Array) -> dict[str, float]:
-        """The shapes other than σ, from their logs."""
-        return {one.name: math.exp(value) for one, value in zip(self.shapes, shape, strict=True) if one != SIGMA}
+        """The parameters other than σ, from their unconstrained values."""
+        pairs = zip(self.shapes, shape, strict=True)
+        return {one.name: float(one.transform.constrain(value)) for one, value in pairs if one != SIGMA}
+
+    def unconstrained(self, named: Mapping[str, Any]) -> Array:
+        """The `shape` argument that stands for these parameters."""
+        return np.array([one.transform.unconstrain(named[one.name]) for one in self.shapes])
 
     def predictor(self, mean: Any) -> Array:
-        return LINKS[self.link][0](mean)
+        return LINKS[self.link].forward(mean)
 
-    def mean(self, eta: Array) -> Array:
-        mean = LINKS[self.link][1](eta)
-        return namespace(eta).maximum(mean, 0) if self.link == "identity" and self.support[0] == 0 else mean
+    def inverse_link(self, eta: Array) -> Array:
+        """η on the scale of y, kept within the family's support."""
+        fitted = LINKS[self.link].inverse(eta)
+        return namespace(eta).maximum(fitted, 0) if self.link == "identity" and self.support[0] == 0 else fitted
 
     def mean_slope(self, eta: Array) -> Array:
-        """dμ/dη."""
-        mean, own = self.mean(eta), self.links[0]
+        """The derivative of the inverse link."""
+        mean, own = self.inverse_link(eta), self.links[0]
         slope = mean * (1 - mean) if own == "logit" else mean if own == "log" else np.ones_like(mean)
         return slope if self.link == own else slope * REROUTES[own, self.link](eta)[1]
 
@@ -131,6 +147,10 @@ class Family:
             return self._loss(y, eta, w, shape, order)[: order + 1]
         route = REROUTES[self.links[0], self.link](eta)
         return compose(self._loss(y, route[0], w, shape, order)[: order + 1], route)
+
+    def own_curvatures(self, second: Array) -> Array:
+        """From the loss's `second` derivatives, those in each predictor alone, in an array of the shape of η."""
+        return second if len(self.predictors) == 1 else np.einsum("...kkn->...kn", second)
 
     def log_density(self, y: Array, eta: Array, w: Array, shape: Any) -> Array:
         return -self.loss(y, eta, w, shape)[0] - self.normaliser(y, w, shape)
@@ -152,8 +172,10 @@ class Family:
         score = -self.loss(y, eta, w, shape, 1)[1] * self.dispersion(shape)
         return score / np.sqrt(self.working_weights(eta, w, shape) + 1e-300)
 
-    def simulate(self, mean: Array, w: Any, shape: Any, rng: np.random.Generator) -> Array:
-        return self.distribution(mean, w, shape).rvs(size=np.shape(mean), random_state=rng) / self.multiple(w)
+    def simulate(self, fitted: Array, w: Any, shape: Any, rng: np.random.Generator) -> Array:
+        """A draw of y for each row, where `fitted` is `inverse_link(η)`."""
+        size = np.shape(fitted if len(self.predictors) == 1 else fitted[..., 0, :])
+        return self.distribution(fitted, w, shape).rvs(size=size, random_state=rng) / self.multiple(w)
 
     def _require(self, holds: Array, y: Array, name: str, needs: str, remedy: str) -> None:
         if not holds.all():

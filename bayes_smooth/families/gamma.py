@@ -7,7 +7,8 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, special
 from bayes_smooth.core.columns import Column
-from bayes_smooth.families.family import SIGMA, Family
+from bayes_smooth.families.family import Family
+from bayes_smooth.families.shape import SIGMA
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace
-from bayes_smooth.families.family import SIGMA, Family
+from bayes_smooth.families.family import Family
+from bayes_smooth.families.shape import SIGMA
 
 
 @dataclass(frozen=True)

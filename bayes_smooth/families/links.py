@@ -5,6 +5,7 @@ Each map returns t and its first four derivatives, which is what Newton's method
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,13 +72,24 @@ def _positive(eta: Array) -> Array:
     return namespace(eta).maximum(eta, 1e-100)
 
 
-# The link, then its inverse.
-LINKS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
-    "identity": (lambda mean: mean, lambda eta: eta),
-    "log": (np.log, lambda eta: namespace(eta).exp(namespace(eta).minimum(eta, 300))),
-    "sqrt": (np.sqrt, lambda eta: _positive(eta) ** 2),
-    "inverse": (lambda mean: 1 / mean, lambda eta: 1 / _positive(eta)),
-    "logit": (lambda mean: np.log(mean / (1 - mean)), lambda eta: 1 / (1 + LINKS["log"][1](-eta))),
-    "probit": (lambda mean: special(mean).ndtri(mean), lambda eta: special(eta).ndtr(eta)),
-    "cloglog": (lambda mean: np.log(-np.log1p(-mean)), lambda eta: -namespace(eta).expm1(-LINKS["log"][1](eta))),
+def _exp(eta: Array) -> Array:
+    """The exponential, held short of overflow."""
+    return namespace(eta).exp(namespace(eta).minimum(eta, 300))
+
+
+class Link(NamedTuple):
+    """`forward` takes a mean to its linear predictor, and `inverse` takes it back."""
+
+    forward: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+
+
+LINKS = {
+    "identity": Link(lambda mean: mean, lambda eta: eta),
+    "log": Link(np.log, _exp),
+    "sqrt": Link(np.sqrt, lambda eta: _positive(eta) ** 2),
+    "inverse": Link(lambda mean: 1 / mean, lambda eta: 1 / _positive(eta)),
+    "logit": Link(lambda mean: np.log(mean / (1 - mean)), lambda eta: 1 / (1 + _exp(-eta))),
+    "probit": Link(lambda mean: special(mean).ndtri(mean), lambda eta: special(eta).ndtr(eta)),
+    "cloglog": Link(lambda mean: np.log(-np.log1p(-mean)), lambda eta: -namespace(eta).expm1(-_exp(eta))),
 }

@@ -3,40 +3,74 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.families.family import Family
 from bayes_smooth.families.gaussian import Gaussian
+from bayes_smooth.families.shape import Shape
 
 
 @dataclass(frozen=True)
 class LocationScale(Family):
-    """Each observation has two rows in turn: one for its mean, and one for log σ less the first shape.
-
-    The sampler needs only gradients, and a curvature for each row alone, so it treats the pair as it does any rows.
-    """
+    """y = μ + σ eˢ ε / √w, where ε is the `base` family's noise. The linear predictors are μ and s."""
 
     base: Family = field(default_factory=Gaussian)
 
     name = "location-scale"
     links = ("identity",)
+    predictors = ("mean", "sigma")
 
     @property
-    def shapes(self) -> Any:  # type: ignore[override]
+    def shapes(self) -> tuple[Shape, ...]:
         return self.base.shapes
 
     @property
-    def has_heavy_tails(self) -> bool:  # type: ignore[override]
+    def has_heavy_tails(self) -> bool:
         return self.base.has_heavy_tails
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
-        xp, y, mean, log_sd = namespace(t), y[::2], t[..., ::2], t[..., 1::2]
-        own = self.base.loss(y, mean, w[::2] * xp.exp(-2 * log_sd), shape, max(order, 1))
-        pull = own[1] * (mean - y)
-        scale = log_sd, 1 - pull, pull + (mean - y) ** 2 * own[-1]
-        return [xp.stack(pair, axis=-1).reshape(t.shape) for pair in zip(own, scale, strict=False)]
+        """The base's loss depends on μ and s only through (μ − y) / eˢ, so its derivatives in μ give those in s."""
+        xp, (mean, weights) = namespace(t), _as_base(t, w)
+        loss, *derivatives = self.base.loss(y, mean, weights, shape, order)
+        terms, miss = [loss + t[..., 1, :]], mean - y
+        if order > 0:
+            terms.append(xp.stack([derivatives[0], 1 - miss * derivatives[0]], axis=-2))
+        if order > 1:
+            slope, curvature = derivatives[:2]
+            mixed = -slope - miss * curvature
+            terms.append(_symmetric(curvature, mixed, -miss * mixed))
+        return terms
+
+    def _information(self, t: Array, shape: Any) -> Array:
+        mean, weights = _as_base(t, 1.0)
+        of_mean = self.base.working_weights(mean, weights, shape)
+        # The information about s is 2 for normal noise, and 2ν / (ν + 3) for Student's.
+        of_scale = 2 / (1 + 3 * np.exp(-shape[1])) if self.has_heavy_tails else 2.0
+        return _symmetric(of_mean, 0 * of_mean, np.full_like(of_mean, of_scale * self.dispersion(shape)))
 
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
-        return self.base.normaliser(y, w, shape) / 2
+        return self.base.normaliser(y, w, shape)
 
-    def log_shape_prior(self, shape: Any) -> Any:
-        return self.base.log_shape_prior(shape)
+    def distribution(self, fitted: Array, w: Any, shape: Any) -> Any:
+        return self.base.distribution(*_as_base(fitted, w), shape)
+
+    def mean(self, eta: Array) -> Array:
+        return eta[..., 0, :]
+
+    def deviance(self, y: Array, eta: Array, w: Array, shape: Any) -> Array:
+        return self.base.deviance(y, *_as_base(eta, w), shape)
+
+    def pearson(self, y: Array, eta: Array, w: Array, shape: Any) -> Array:
+        return self.base.pearson(y, *_as_base(eta, w), shape)
+
+
+def _as_base(eta: Array, w: Any) -> tuple[Array, Array]:
+    """The predictor and the weights that give the base family the same distribution."""
+    return eta[..., 0, :], w * namespace(eta).exp(-2 * eta[..., 1, :])
+
+
+def _symmetric(first: Array, mixed: Array, second: Array) -> Array:
+    """A 2 × 2 matrix for each row, of shape (..., 2, 2, rows)."""
+    entries = namespace(first).stack([first, mixed, mixed, second], axis=-2)
+    return entries.reshape(*first.shape[:-1], 2, 2, -1)

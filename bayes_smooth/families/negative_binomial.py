@@ -7,8 +7,13 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, special
 from bayes_smooth.families.binomial import logistic_loss
-from bayes_smooth.families.family import Shape
 from bayes_smooth.families.poisson import Poisson
+from bayes_smooth.families.shape import Shape
+
+
+def _log_prior(log_theta: Array) -> Array:
+    """Half-Cauchy(1) on 1 / √θ, the extra coefficient of variation, so the Poisson limit is not ruled out."""
+    return -np.logaddexp(log_theta / 2, -log_theta / 2)
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class NegativeBinomial(Poisson):
     """A count with variance μ + μ² / θ, or the mean of w such counts. Links: "log", "sqrt", "identity"."""
 
     name = "negative_binomial"
-    shapes = (Shape("theta", -9.0, 16.0),)
+    shapes = (Shape("theta", low=-9.0, high=16.0, log_prior=_log_prior, levels_off=True),)
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         return logistic_loss(w * y, w * (y + namespace(t).exp(shape[0])), t - shape[0], order)
@@ -40,10 +45,6 @@ class NegativeBinomial(Poisson):
         mean = self.mean(eta)
         excess = np.sum(w * (y - mean) ** 2 - mean) / np.sum(mean**2)
         return np.array([-np.log(np.clip(excess, 0.02, 20))])
-
-    def log_shape_prior(self, shape: Any) -> Any:
-        """Half-Cauchy(1) on 1 / √θ, the extra coefficient of variation, so the Poisson limit is not ruled out."""
-        return -namespace(shape).logaddexp(shape[0] / 2, -shape[0] / 2)
 
     def distribution(self, mean: Array, w: Any, shape: Any) -> Any:
         from scipy.stats import nbinom

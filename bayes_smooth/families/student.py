@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, special
-from bayes_smooth.families.family import SIGMA, Family, Shape
+from bayes_smooth.families.family import Family
+from bayes_smooth.families.shape import SIGMA, Shape
+
+
+def _log_prior(log_nu: Array) -> Array:
+    """Gamma(2, 0.1) on ν, with a mean of 20."""
+    return 2 * log_nu - 0.1 * np.exp(log_nu)
 
 
 @dataclass(frozen=True)
@@ -15,7 +21,7 @@ class Student(Family):
 
     name = "student"
     links = ("identity",)
-    shapes = (SIGMA, Shape("nu", -0.5, 7.0))
+    shapes = (SIGMA, Shape("nu", low=-0.5, high=7.0, log_prior=_log_prior, levels_off=True))
     has_heavy_tails = True
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
@@ -49,10 +55,6 @@ class Student(Family):
     def starting_shape(self, y: Array, eta: Array, w: Array) -> Array:
         sizes = abs(y - eta) * np.sqrt(w)
         return np.log([max(1.35 * np.median(sizes), 1e-3 * sizes.mean(), 1e-100), 4])
-
-    def log_shape_prior(self, shape: Any) -> Any:
-        """Gamma(2, 0.1) on ν, with a mean of 20."""
-        return 2 * shape[1] - 0.1 * namespace(shape).exp(shape[1])
 
     def distribution(self, mean: Array, w: Any, shape: Any) -> Any:
         from scipy.stats import t

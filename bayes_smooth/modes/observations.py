@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.algebra.predictors import Predictors
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
@@ -16,30 +17,33 @@ from bayes_smooth.families import Family
 from bayes_smooth.families.family import tally
 from bayes_smooth.modes.model import Batch
 
+Matrix = TypeVar("Matrix", Design, Predictors)
+
 
 @dataclass(frozen=True)
-class Observations:
-    """The loss is −log-likelihood, less the `normaliser`, which does not depend on η.
+class Observations(Generic[Matrix]):
+    """Rows in memory, with the family that gives their loss: −log-likelihood, less the `normaliser`.
 
+    For a family with several linear predictors, the `design` is `Predictors`, and the `offset` has a row for each.
     Overflow, or η outside the link's domain, gives losses that are not finite, which every search rejects.
     """
 
     family: Family
-    design: Design
+    design: Matrix
     y: Array
     weights: Array
-    offset: Any
+    offset: Array | float
 
-    @classmethod
-    def of(cls, batch: Batch) -> "Observations":
-        return cls(batch.frame.schema.family, batch.design, batch.frame.response, batch.weights, batch.offset)
+    @staticmethod
+    def of(batch: Batch) -> "Observations[Design]":
+        return Observations(batch.frame.schema.family, batch.design, batch.frame.response, batch.weights, batch.offset)
 
     @property
     def n(self) -> int:
         return len(self.y)
 
     def rows(self, chosen: slice) -> "Observations":
-        offset = self.offset[chosen] if np.ndim(self.offset) else self.offset
+        offset = np.asarray(self.offset)[..., chosen] if np.ndim(self.offset) else self.offset
         return Observations(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
 
     def predictor(self, coefficients: Array) -> Array:
@@ -69,13 +73,13 @@ class Observations:
         return self.rowwise(lambda rows: self.loss_at(rows, eta, shape, order), order + 1)
 
     def loss_at(self, rows: slice, eta: Array, shape: Array, order: int = 0) -> list[Array]:
-        return self.family.loss(self.y[rows], eta[rows], self.weights[rows], shape, order)
+        return self.family.loss(self.y[rows], eta[..., rows], self.weights[rows], shape, order)
 
     def total_loss(self, eta: Array, shape: Array) -> float:
         return self.total(lambda rows: self.loss_at(rows, eta, shape)[0].sum())
 
     def normaliser(self, shape: Array) -> Any:
-        """The rest of −log-likelihood. Each shape may be a column of draws."""
+        """The part of −log-likelihood that does not depend on η. Each shape may be a column of draws."""
         y, weights, counts = self._tally
         each = (
             self.family.normaliser(y[rows], weights[rows] if len(weights) > 1 else weights, shape) * counts[rows]
@@ -85,7 +89,12 @@ class Observations:
 
     def shape_misfit(self, eta: Array, shape: Array, edf: float) -> float:
         """−log-likelihood of the shapes at a fitted η. For REML's log |H|, it takes `edf` times the log curvature."""
-        loss, _, curvature = self.total(lambda rows: np.array([one.sum() for one in self.loss_at(rows, eta, shape, 2)]))
+
+        def sums(rows: slice) -> Array:
+            loss, _, second = self.loss_at(rows, eta, shape, 2)
+            return np.array([loss.sum(), self.family.own_curvatures(second).sum()])
+
+        loss, curvature = self.total(sums)
         return loss + self.normaliser(shape) + edf / 2 * np.log(max(curvature, 1e-300))
 
     @cached_property

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -60,16 +60,24 @@ class Tabulated:
 
 Prior: TypeAlias = HalfStudent | Tabulated
 
-# The scale and the degrees of freedom of the default prior on the size of a term's penalized part, against the noise
-# of one observation. Outside least squares the likelihood can level off as a curve grows, so the tail must be lighter.
-_CURVE, _GROUPS = (25.0, 1.0), (5.0, 1.0)
-_LINKED_CURVE, _LINKED_GROUPS = (5.0, 5.0), (2.5, 5.0)
-LOG_SIGMA = (2.0, 5.0)
+
+class SizePrior(NamedTuple):
+    """A half-Student prior on the size of a term's penalized part, against the noise of one observation."""
+
+    scale: Array | float
+    dof: float
+    rise: float = 1.0
+
+
+_CURVE, _GROUPS = SizePrior(scale=25.0, dof=1.0), SizePrior(scale=5.0, dof=1.0)
+# Outside least squares the likelihood can level off as a curve grows, so the tail must be lighter.
+_LINKED_CURVE, _LINKED_GROUPS = SizePrior(scale=5.0, dof=5.0), SizePrior(scale=2.5, dof=5.0)
+LOG_SIGMA = SizePrior(scale=2.0, dof=5.0)
 _LEAST_SCALE, _ROWS_PER_FOLD = 0.3, 4.0
 
 
 def priors_for(model: Model, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
-    """One for each penalty. A name in `chosen` is that of a penalty, of a term, or of a smooth with several levels."""
+    """A prior for each penalty. A name in `chosen` is that of a penalty, a term, or a smooth with several levels."""
     layout = model.layout
     if not chosen:
         return tuple(default_prior(model, at) for at in range(len(layout.owners)))
@@ -90,8 +98,11 @@ def priors_for(model: Model, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
     return tuple(found)
 
 
-def default_prior(model: Model, penalty: int, size: tuple[float, float] | None = None) -> HalfStudent:
-    """Σ half-points / (n λ) is the penalized part's prior mean square over σ², which no change of units alters."""
+def default_prior(model: Model, penalty: int, size: SizePrior | None = None) -> HalfStudent:
+    """The prior on one λ that gives its term's penalized part this `size`, or else the size that suits the family.
+
+    Σ half-points / (n λ) is that part's prior mean square over σ², which no change of units alters.
+    """
     layout, halves, term = model.layout, model.half_points(penalty), model.layout.owners[penalty]
     is_curve = term.label in model.positions
     if size is not None:
@@ -107,27 +118,35 @@ def default_prior(model: Model, penalty: int, size: tuple[float, float] | None =
     return sized_prior(halves, count, _LINKED_CURVE if is_curve else _LINKED_GROUPS)
 
 
-def size_against_noise(rows_each: Any, is_curve: bool = True, share: float = 1.0) -> tuple[Any, float]:
-    """`rows_each` is the residual degrees of freedom for each λ, and the term acts on this `share` of the rows.
+def size_against_noise(rows_each: Array | float, is_curve: bool = True, share: float = 1.0) -> SizePrior:
+    """The default size of a term on this `share` of the rows, with `rows_each` residual degrees of freedom for each λ.
 
     A wide prior on a ratio to σ pulls σ down. With few rows to resist it, the fit would pass through every point.
     """
-    scale, dof = _CURVE if is_curve else _GROUPS
-    return np.minimum(scale, share**0.5 * _LEAST_SCALE * np.exp(np.minimum(rows_each / _ROWS_PER_FOLD, 20))), dof
+    widest = _CURVE if is_curve else _GROUPS
+    bearable = share**0.5 * _LEAST_SCALE * np.exp(np.minimum(rows_each / _ROWS_PER_FOLD, 20))
+    return widest._replace(scale=np.minimum(widest.scale, bearable))
 
 
-def sized_prior(halves: Array, count: Any, size: tuple[Any, ...]) -> HalfStudent:
-    """`size` is the scale, then the shape. The half-points of many curves give a column of centres."""
-    return HalfStudent(np.log(halves.sum(-1, keepdims=halves.ndim > 1) / (count * size[0] ** 2)), *size[1:])
+def sized_prior(halves: Array, count: Array | float, size: tuple[Any, ...]) -> HalfStudent:
+    """The prior on λ for a `SizePrior` on `count` rows. The half-points of many curves give a column of centres."""
+    scale, dof, rise = SizePrior(*size)
+    return HalfStudent(centre=np.log(_total(halves) / (count * scale**2)), dof=dof, rise=rise)
 
 
 def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
-    """The default prior follows a change in the penalty's half-points. A user's stays as it is."""
-    shift = sized_prior(after, 1, _CURVE).centre - sized_prior(before, 1, _CURVE).centre
-    return replace(prior, centre=prior.centre + shift) if isinstance(prior, HalfStudent) else prior
+    """The prior once a penalty's half-points have changed. The default follows them, and a user's stays as it is."""
+    if not isinstance(prior, HalfStudent):
+        return prior
+    return replace(prior, centre=prior.centre + np.log(_total(after) / _total(before)))
+
+
+def _total(halves: Array) -> Array:
+    return halves.sum(-1, keepdims=halves.ndim > 1)
 
 
 def _tabulated(model: Model, penalty: int, name: str, given: Any) -> Tabulated:
+    """A user's prior on λ or on the edf, as a table over the log λ to which it gives any weight."""
     jax_access.require(f"The prior for {name}", "keep the default prior")
     distribution = given.distribution if isinstance(given, EdfPrior) else given
     if not hasattr(distribution, "log_prob") or distribution.shape() != () or distribution.support.is_discrete:
@@ -167,16 +186,18 @@ def _tabulated(model: Model, penalty: int, name: str, given: Any) -> Tabulated:
 
 
 def draw_log_lam(prior: Prior, count: int, rng: np.random.Generator) -> Array:
+    """Draws of log λ from a prior. Under the default, λ₀ / λ is `rise` times an F variable."""
     if isinstance(prior, HalfStudent):
-        return prior.centre - 2 * np.log(abs(rng.standard_t(prior.dof, count)))
+        return prior.centre - np.log(prior.rise * rng.f(prior.rise, prior.dof, count))
     return quantiles(prior.log_lam, np.exp(prior.log_density - prior.log_density.max()), rng.uniform(size=count))
 
 
 def quantiles(grid: Array, density: Array, probabilities: Array) -> Array:
-    """Of the distribution whose density on the grid is proportional to `density`."""
+    """Quantiles of the distribution whose density on the grid is proportional to `density`."""
     return np.interp(probabilities, cumulative(grid, density), grid)
 
 
 def cumulative(grid: Array, density: Array) -> Array:
+    """The distribution function on the grid, by the trapezoid rule."""
     total = np.concatenate([[0], np.cumsum((density[1:] + density[:-1]) * np.diff(grid))])
     return total / total[-1]

@@ -5,10 +5,10 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayes_smooth as bs
-from bayes_smooth.families import FAMILIES
-from bayes_smooth.families.location_scale import LocationScale
+from bayes_smooth.families import FAMILIES, Family
+from tests.families.inverse_gaussian import InverseGaussian
 
-EVERY = [type(family)(link) for family in FAMILIES.values() for link in family.links]
+EVERY = [type(family)(link) for family in (*FAMILIES.values(), InverseGaussian()) for link in family.links]
 every_family = pytest.mark.parametrize("family", EVERY, ids=lambda family: f"{family.name}-{family.link}")
 
 
@@ -46,15 +46,22 @@ def test_the_working_weight_is_the_mean_curvature(family):
     assert_allclose(family.mean_slope(eta), (family.mean(eta + 1e-6) - family.mean(eta - 1e-6)) / 2e-6, rtol=1e-6)
 
 
-@pytest.mark.parametrize("base", [bs.Gaussian(), bs.Student()])
-def test_location_and_scale_rows_have_the_right_slopes(base):
-    (y, eta, w, shape), family = case(base), LocationScale(base=base)
-    y, w, eta = y.repeat(2), w.repeat(2), np.column_stack([eta, np.linspace(-1, 1, 6)]).ravel()
-    total = -base.log_density(y[::2], eta[::2], w[::2] * np.exp(-2 * eta[1::2]), shape).sum()
-    assert -family.log_density(y, eta, w, shape).sum() == pytest.approx(total)
-    with jax.enable_x64(True):
-        loss = lambda e: family.loss(y, e, w, jax.numpy.array(shape))[0].sum()  # noqa: E731
-        assert_allclose(family.loss(y, eta, w, shape, 2)[1:], [jax.grad(loss)(eta), jax.hessian(loss)(eta).diagonal()])
+def test_a_family_that_lacks_a_part_cannot_be_made():
+    with pytest.raises(TypeError, match="normaliser"):
+        Family()
+
+
+@pytest.mark.parametrize("method", ["reml", "bayes"])
+def test_a_new_family_needs_only_its_file_and_its_place_in_the_list(method, monkeypatch):
+    family, x = InverseGaussian(), np.linspace(0, 1, 300)
+    monkeypatch.setitem(FAMILIES, family.name, family)
+    truth = np.exp(np.sin(6 * x))
+    y = family.simulate(truth, 1.0, family.unconstrained({"spread": 0.3}), np.random.default_rng(0))
+    fit = bs.fit("y ~ s(x)", {"x": x, "y": y}, family="inverse_gaussian", method=method)
+    curve, new = fit.predict(band="simultaneous"), fit.predict(band="prediction")
+    assert fit.converged and ((curve.lower < truth) & (truth < curve.upper)).all()
+    assert ((new.lower < y) & (y < new.upper)).mean() == pytest.approx(0.95, abs=0.03)
+    assert fit.shapes["spread"] == pytest.approx(0.3, rel=0.15)
 
 
 def test_a_binary_response_may_be_numbers_booleans_or_labels():

@@ -8,6 +8,7 @@ from numpyro import distributions as dist
 from scipy import optimize, stats
 
 import bayes_smooth as bs
+from bayes_smooth.posterior.priors import HalfStudent, draw_log_lam, quantiles
 from bayes_smooth.posterior.sampling import sampler
 from bayes_smooth.posterior.sampling.diagnostics import health
 from tests.posterior.ranks import CASES, TWO, least_p_value, ranks
@@ -233,3 +234,10 @@ def test_few_rows_for_each_smooth_do_not_pull_the_noise_to_zero(terms, n, repeat
         sigmas.append(fit.sigma)
     assert np.mean(held) > 0.9
     assert 0.38 < np.mean(sigmas) < 0.65
+
+
+@pytest.mark.parametrize("rise", [1.0, 3.0])
+def test_draws_from_the_default_prior_follow_its_density(rise):
+    prior, grid = HalfStudent(centre=2.0, dof=5.0, rise=rise), np.linspace(-30, 50, 8001)
+    drawn, shares = draw_log_lam(prior, 50_000, np.random.default_rng(0)), [0.1, 0.5, 0.9]
+    assert_allclose(np.quantile(drawn, shares), quantiles(grid, np.exp(prior(grid)), shares), atol=0.08)

@@ -13,9 +13,11 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Factor
 from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.algebra.predictors import Predictors
 from bayes_smooth.core.arrays import Array, namespace, repeat, scan
 from bayes_smooth.families import Family
 from bayes_smooth.modes.restricted import log_det_ratio, misfit
+from bayes_smooth.posterior.sampling.shapes import StandIn
 from bayes_smooth.posterior.sampling.transport import Transport
 from bayes_smooth.terms.penalty import Penalty
 
@@ -23,7 +25,7 @@ from bayes_smooth.terms.penalty import Penalty
 class PaddedRows(NamedTuple):
     """The data. Rows with `counted` zero are padding, which lets JAX reuse its compiled code."""
 
-    design: Design
+    design: Design | Predictors
     y: Array
     weights: Array
     offset: Array
@@ -49,21 +51,23 @@ class SerialSums(NamedTuple):
 
 
 class Target(NamedTuple):
-    """`sums` is −2 times the quadratic log-likelihood, and `dof` is as in `misfit`. No `rows` means no remainder.
+    """The posterior to be sampled, in arrays that JAX can trace. `sums` is −2 times the quadratic log-likelihood.
 
-    The shapes then have a `stand_in`. Each λ acts between the logs `low` and `high`, and is over σ² if `scaled`.
+    Least squares integrates σ out on `dof` degrees, and with AR(1) errors takes its sums from `serial`. Any other
+    likelihood has `rows`, which give the remainder; or else that is dropped, and the shapes have a `stand_in`. Each λ
+    acts between the logs `low` and `high`, and is divided by σ² where `is_over_dispersion` is one.
     """
 
     sums: Sums
-    dof: Any
+    dof: float | None
     penalty: Penalty
     low: Array
     high: Array
-    scaled: Array
+    is_over_dispersion: Array
     transport: Transport
-    rows: Any = None
-    stand_in: Any = None
-    stack: Any = None
+    rows: PaddedRows | None
+    stand_in: StandIn | None
+    serial: SerialSums | None
 
 
 class Conditional(NamedTuple):
@@ -77,14 +81,20 @@ class Conditional(NamedTuple):
     log_weight: Array
 
 
-class State(NamedTuple):
-    """`remainder` is log r, without the part that depends on the shapes alone; `slope` is its gradient in β."""
+class Location(NamedTuple):
+    """Where z puts the coefficients. `remainder` is log r, less its part in the shapes alone; `slope` is ∂ log r/∂β."""
 
-    given: Conditional
     z: Array
     coefficients: Array
     remainder: Array
     slope: Array
+
+
+class State(NamedTuple):
+    """A chain's state: the quadratic model `given` its position, and where its coefficients are `at`."""
+
+    given: Conditional
+    at: Location
 
 
 class Randomness(NamedTuple):
@@ -98,14 +108,24 @@ class Randomness(NamedTuple):
     chi_square: Array
 
 
+class Record(NamedTuple):
+    """What iterations leave. `moved` and `accepted` say whether the proposals for the position and for z were taken."""
+
+    coefficients: Array
+    positions: Array
+    sigma: Array
+    moved: Array
+    accepted: Array
+
+
 def condition(target: Target, family: Family, position: Array) -> tuple[Factor, Array, Array, Array]:
     """K, the whitened mean, the penalized RSS and the log marginal likelihood, at each log λ and shape."""
     xp, count = namespace(position), target.penalty.lam_count
     log_lam = xp.minimum(xp.maximum(position[..., :count], target.low), target.high)
     if family.has_dispersion and not family.is_least_squares:
-        log_lam = log_lam - 2 * target.scaled * position[..., count, None]
+        log_lam = log_lam - 2 * target.is_over_dispersion * position[..., count, None]
     precision = target.penalty.precision(log_lam)
-    sums, log_jacobian = (target.sums, 0.0) if target.stack is None else target.stack.at(position[..., -1])
+    sums, log_jacobian = (target.sums, 0.0) if target.serial is None else target.serial.at(position[..., -1])
     factor, whitened, rss = sums.penalized(precision)
     if target.dof is not None:
         rss = xp.maximum(rss, 1e-14 * target.sums.total + 1e-250)
@@ -119,7 +139,9 @@ def condition(target: Target, family: Family, position: Array) -> tuple[Factor, 
 
 
 def remainder(target: Target, family: Family, position: Array, coefficients: Array) -> tuple[Array, Array]:
+    """log r, which is the log-likelihood less its quadratic, and its gradient in the coefficients."""
     rows, sums = target.rows, target.sums
+    assert rows is not None
     eta = rows.design.times(coefficients) + rows.offset
     loss, slope = family.loss(rows.y, eta, rows.weights, _shape(target, position), 1)
     step = coefficients - sums.centre
@@ -131,73 +153,79 @@ def remainder(target: Target, family: Family, position: Array, coefficients: Arr
 def _state_at(target: Target, family: Family, normal: Array, z: Array) -> State:
     position, log_prior = target.transport.apply(normal)
     factor, whitened, rss, log_likelihood = condition(target, family, position)
-    given = Conditional(normal, position, factor, whitened, rss, log_prior + log_likelihood + (normal**2).sum(-1) / 2)
-    return _with_z(target, family, given, z) if target.rows is not None else State(given, z, z, 0 * rss, z)
+    log_weight = log_prior + log_likelihood + (normal**2).sum(-1) / 2
+    given = Conditional(
+        normal=normal, position=position, factor=factor, whitened=whitened, rss=rss, log_weight=log_weight
+    )
+    if target.rows is None:
+        # Without a remainder the coefficients are drawn afresh, and the state's are never read.
+        return State(given, Location(z=z, coefficients=z, remainder=0 * rss, slope=z))
+    return State(given, _located(target, family, given, z))
 
 
 def advance(
     target: Target, normal: Array, z: Array, noise: Randomness, steps: Array, family: Family
-) -> tuple[Array, ...]:
-    """Iterate once for each row of `noise`: the last `normal` and z, then a `sampler.Segment`'s first five."""
+) -> tuple[Array, Array, Record]:
+    """Iterate once for each row of `noise`: the last `normal` and z, and the record of every iteration."""
     xp = namespace(noise.z)
 
-    def iterate(state: State, noise: Randomness) -> tuple[State, tuple[Array, ...]]:
+    def iterate(state: State, noise: Randomness) -> tuple[State, Record]:
         # This proposal keeps the standard normal distribution, so only the weights enter the ratio.
         normal = noise.keep * state.given.normal + xp.sqrt(1 - noise.keep**2) * noise.normal
-        trial = _state_at(target, family, normal, state.z)
-        gain = trial.given.log_weight + trial.remainder - state.given.log_weight - state.remainder
+        trial = _state_at(target, family, normal, state.at.z)
+        gain = trial.given.log_weight + trial.at.remainder - state.given.log_weight - state.at.remainder
         state = _choose(moved := noise.log_uniform[:, 0] < gain, trial, state)
         given, sigma = state.given, xp.ones_like(gain)
         if target.rows is None:
             sigma = sigma if target.dof is None else xp.sqrt(given.rss / noise.chi_square)
             coefficients = target.sums.centre + given.factor.colour(given.whitened + sigma[:, None] * noise.z)
-            return state, (coefficients, given.position, sigma, moved, moved)
-        trial, gain = _trajectory(target, family, state, noise.z, noise.angle[:, None] / steps, steps)
+            return state, Record(coefficients, given.position, sigma, moved=moved, accepted=moved)
+        end, gain = _trajectory(target, family, state, noise.z, noise.angle[:, None] / steps, steps)
         accepted = noise.log_uniform[:, 1] < gain
-        state = State(given, *_choose(accepted, trial[1:], state[1:]))
-        return state, (state.coefficients, given.position, sigma, moved, accepted)
+        state = State(given, _choose(accepted, end, state.at))
+        return state, Record(state.at.coefficients, given.position, sigma, moved=moved, accepted=accepted)
 
     last, emitted = scan(iterate, _state_at(target, family, normal, z), noise)
-    return last.given.normal, last.z, *emitted
+    return last.given.normal, last.at.z, Record._make(emitted)
 
 
-def _with_z(target: Target, family: Family, given: Conditional, z: Array) -> State:
+def _located(target: Target, family: Family, given: Conditional, z: Array) -> Location:
     coefficients = target.sums.centre + given.factor.colour(given.whitened + z)
-    return State(given, z, coefficients, *remainder(target, family, given.position, coefficients))
+    value, slope = remainder(target, family, given.position, coefficients)
+    return Location(z=z, coefficients=coefficients, remainder=value, slope=slope)
 
 
 def _trajectory(
-    target: Target, family: Family, start: State, momentum: Array, angle: Array, steps: Array
-) -> tuple[State, Array]:
+    target: Target, family: Family, state: State, momentum: Array, angle: Array, steps: Array
+) -> tuple[Location, Array]:
     """Rotations of (z, momentum) between half kicks from the remainder: the end, and the log acceptance ratio."""
-    xp, given = namespace(momentum), start.given
+    xp, (given, start) = namespace(momentum), state
     cosine, sine = xp.cos(angle), xp.sin(angle)
 
-    def step(carried: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
-        (z, *_), momentum, force = carried
+    def step(carried: tuple[Location, Array, Array]) -> tuple[Location, Array, Array]:
+        here, momentum, force = carried
         momentum = momentum + angle / 2 * force
-        state = _with_z(target, family, given, cosine * z + sine * momentum)
-        force = given.factor.whiten(state.slope)
-        return state[1:], cosine * momentum - sine * z + angle / 2 * force, force
+        there = _located(target, family, given, cosine * here.z + sine * momentum)
+        force = given.factor.whiten(there.slope)
+        return there, cosine * momentum - sine * here.z + angle / 2 * force, force
 
-    parts, last_momentum, _ = repeat(steps, step, (start[1:], momentum, given.factor.whiten(start.slope)))
-    end = State(given, *parts)
+    end, last_momentum, _ = repeat(steps, step, (start, momentum, given.factor.whiten(start.slope)))
     energies = (end.z**2 + last_momentum**2 - start.z**2 - momentum**2).sum(-1) / 2
     # Far out on a diverging trajectory, the two changes cancel to a rounding error that could pass for a gain.
     return end, xp.where(abs(energies) < 1e9, end.remainder - start.remainder - energies, -xp.inf)
 
 
 def _shape(target: Target, position: Array) -> Array:
+    """The shapes in each chain's position, laid out to broadcast against the rows."""
     return position[..., target.penalty.lam_count :].T[..., None]
 
 
 def _choose(first: Array, one: Any, other: Any) -> Any:
-    """Chain by chain, through nested tuples of arrays."""
+    """`one` for the chains where `first` holds and `other` for the rest, through nested named tuples of arrays."""
     if one is other:
         return one
     if isinstance(first, np.ndarray) and len(first) == 1:
         return one if first[0] else other
     if isinstance(one, tuple):
-        parts = [_choose(first, a, b) for a, b in zip(one, other, strict=True)]
-        return one._make(parts) if hasattr(one, "_make") else tuple(parts)
+        return type(one)(*(_choose(first, a, b) for a, b in zip(one, other, strict=True)))
     return namespace(first).where(first.reshape(-1, *[1] * (one.ndim - 1)), one, other)

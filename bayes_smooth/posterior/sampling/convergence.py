@@ -45,7 +45,7 @@ class Monitor:
     hyper_names: list[str]
 
     def judge(self, draws: DrawTable, chains: int, sampler: str) -> Convergence:
-        """With few draws, a quarter and a tenth of them must be effective."""
+        """The verdict on `draws`. If they are few, a quarter must be effective for curves and a tenth for λ."""
         hyper = np.column_stack([part for part in draws[1:] if part is not None])
         varying = np.flatnonzero(np.ptp(hyper, axis=0) > 0)
         curves = self.rows @ draws.coefficients[:, : self.rows.shape[1]].T
@@ -58,13 +58,19 @@ class Monitor:
         shortfall = np.maximum(needed / ess, (found.r_hat - 1) / max(MOST_R_HAT - 1, 30 / count))
         worst, names = int(shortfall.argmax()), self.names + [self.hyper_names[at] for at in varying]
         trouble = f"{names[worst]} has R-hat {found.r_hat[worst]:.3f} and {ess[worst]:,.0f} effective draws"
-        least = float(ess[:split].min()), float(ess[split:].min(initial=np.inf))
         return Convergence(
-            sampler, chains, count, float(found.r_hat.max()), *least, "" if shortfall[worst] <= 1 else trouble
+            sampler=sampler,
+            chains=chains,
+            draws=count,
+            r_hat=float(found.r_hat.max()),
+            curve_ess=float(ess[:split].min()),
+            lam_ess=float(ess[split:].min(initial=np.inf)),
+            trouble="" if shortfall[worst] <= 1 else trouble,
         )
 
 
 def monitor_for(model: Model) -> Monitor:
+    """Watches the parametric coefficients, seven points on each smooth, and eight levels of a large factor."""
     layout, frame = model.layout, model.frame
     width = layout.transform.shape[1]
     first, *smooths = layout.dense
@@ -84,4 +90,4 @@ def monitor_for(model: Model) -> Monitor:
         levels = np.linspace(width, layout.penalty.size - 1, 8).astype(int)
         names += [layout.grouped[0].label] * len(levels)
     hyper_names = [f"λ of {label}" for label in layout.penalty_labels] + [shape.name for shape in model.family.shapes]
-    return Monitor(names, np.vstack(rows), levels, [*hyper_names, "ρ"])
+    return Monitor(names=names, rows=np.vstack(rows), levels=levels, hyper_names=[*hyper_names, "ρ"])

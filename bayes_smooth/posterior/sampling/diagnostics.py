@@ -11,7 +11,7 @@ from bayes_smooth.core.arrays import Array
 
 
 class Health(NamedTuple):
-    """For each quantity."""
+    """Each quantity's R-hat, and its effective sample sizes in the bulk and in the tails."""
 
     r_hat: Array
     bulk: Array
@@ -19,7 +19,7 @@ class Health(NamedTuple):
 
 
 def health(draws: Array) -> Health:
-    """`draws` has shape (quantities, chains, draws)."""
+    """The diagnostics of `draws`, which has shape (quantities, chains, draws)."""
     half = draws.shape[2] // 2
     split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
     scores = _normal_scores(split)
@@ -30,7 +30,7 @@ def health(draws: Array) -> Health:
 
 
 def _normal_scores(draws: Array) -> Array:
-    """Ties, which a rejected proposal leaves, are ranked in any order: their ranks are adjacent anyway."""
+    """The normal quantile of each draw's rank. Ties, which a rejected proposal leaves, are ranked in any order."""
     from scipy.special import ndtri
 
     flat = draws.reshape(len(draws), -1)
@@ -40,7 +40,7 @@ def _normal_scores(draws: Array) -> Array:
 
 
 def _variances(chains: Array) -> tuple[Array, Array]:
-    """Within chains, and over all."""
+    """Each quantity's variance within the chains, and over all of them."""
     length = chains.shape[2]
     within = chains.var(2, ddof=1).mean(1) + 1e-30
     return within, within * (length - 1) / length + chains.mean(2).var(1, ddof=1)
@@ -52,7 +52,7 @@ def _r_hat(chains: Array) -> Array:
 
 
 def _effective_size(chains: Array) -> Array:
-    """Geyer's initial monotone sequence."""
+    """The effective sample size, by Geyer's initial monotone sequence."""
     from scipy.fft import irfft, next_fast_len, rfft
 
     count, length = chains.shape[1:]

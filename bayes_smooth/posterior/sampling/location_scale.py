@@ -1,13 +1,13 @@
-"""The joint posterior of a curve and of the model for its noise, as one model with two rows for each observation."""
+"""The joint posterior of a curve and of the model for its noise, as one model with two linear predictors."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from bayes_smooth.algebra.predictors import Predictors
 from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit
 from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.data.series import combination
 from bayes_smooth.families.location_scale import LocationScale
 from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.likelihood import Likelihood
@@ -23,37 +23,40 @@ _ROWS = 2000
 
 
 def joint_start(mode: FactoredMode, noise: NoiseFit, priors: tuple[Prior, ...]) -> Start:
-    """The noise's coefficients follow the mean's dense ones. Its intercept is left out, since σ plays that part."""
+    """Where a sampler sets out for the mean and log σ together, from their separate fits.
+
+    The noise's coefficients follow the mean's dense ones. Its intercept is left out, since σ plays that part.
+    """
     model, own = mode.model, noise.model
-    scale, twice = own.sample.design, np.arange(model.n).repeat(2)
-    scale = scale._replace(transform=scale.transform[:, 1:])
+    scale = own.sample.design._replace(transform=own.sample.design.transform[:, 1:])
     width, added = model.sample.design.width, scale.width
-    mean, scale = (
-        design.combined(combination(model.n, [twice], [np.tile(turn, model.n)]))
-        for design, turn in ((model.sample.design, [1.0, 0.0]), (scale, [0.0, 1.0]))
-    )
-    offset = np.column_stack([model.sample.offset + np.zeros(model.n), np.full(model.n, noise.curve.mean[0])]).ravel()
-    family = LocationScale(base=model.family)
     rows = Observations(
-        family, mean.beside(scale), model.frame.response.repeat(2), noise.even.sample.weights.repeat(2), offset
+        family=LocationScale(base=model.family),
+        design=Predictors(first=model.sample.design, others=(scale,)),
+        y=model.frame.response,
+        weights=noise.even.sample.weights,
+        offset=np.array([model.sample.offset + np.zeros(model.n), np.full(model.n, noise.curve.mean[0])]),
     )
 
     def widened(rows: Array, values: Array | float = 0.0) -> Array:
+        """Values for the mean's coefficients, with `values` put in for the noise's."""
         return np.insert(rows, [width] * added, values, axis=-1)
 
     def placed(rows: Array, size: int) -> Array:
+        """Values for the noise's coefficients, with zeros for the first `size` of the mean's."""
         return np.pad(rows[:, 1:], ((0, 0), (width, size - width)))
 
     own_priors = tuple(default_prior(own, at, LOG_SIGMA) for at in range(len(noise.log_lam)))
-    smoothness = smoothness_of(model, mode.log_lam, priors, True)
-    smoothness += smoothness_of(own, noise.log_lam, own_priors, False)
+    smoothness = smoothness_of(model, mode.log_lam, priors, is_over_dispersion=True)
+    smoothness += smoothness_of(own, noise.log_lam, own_priors, is_over_dispersion=False)
     penalties = [widened(model.layout.penalty.diagonals), placed(own.layout.penalty.diagonals, len(mode.coefficients))]
     first, second = monitor_for(model), monitor_for(own)
+    lam_names, shape_names = first.hyper_names[: len(priors)], first.hyper_names[len(priors) :]
     monitor = Monitor(
-        [f"the noise's {name}" for name in second.names[1:]] + first.names,
-        np.vstack([placed(second.rows[1:], width), widened(first.rows)]),
-        first.levels + added,
-        [*first.hyper_names[: len(priors)], *["λ of the noise"] * len(own_priors), *first.hyper_names[len(priors) :]],
+        names=[f"the noise's {name}" for name in second.names[1:]] + first.names,
+        rows=np.vstack([placed(second.rows[1:], width), widened(first.rows)]),
+        levels=first.levels + added,
+        hyper_names=[*lam_names, *["λ of the noise"] * len(own_priors), *shape_names],
     )
     coefficients = widened(mode.coefficients, noise.curve.mean[1:])
     shape = np.append(math.log(mode.dispersion()) / 2, mode.shape[1:])
@@ -87,6 +90,5 @@ def separated(model: Model, noise: NoiseFit, draws: DrawTable) -> tuple[DrawTabl
         is_sampled=True,
         converged=True,
     )
-    return DrawTable(
-        np.delete(draws.coefficients, own, axis=1), draws.log_lam[:, : len(model.layout.owners)], shape
-    ), curve
+    of_mean = np.delete(draws.coefficients, own, axis=1)
+    return DrawTable(coefficients=of_mean, log_lam=draws.log_lam[:, : len(model.layout.owners)], shape=shape), curve

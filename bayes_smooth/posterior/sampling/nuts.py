@@ -1,12 +1,13 @@
 """The same posterior by NumPyro's No-U-Turn sampler.
 
-The coefficients are written as mean(λ) + σ K(λ)⁻ᵀz, as in `chain`. That is centred where the data are strong and
-non-centred where they are weak, so no funnel is left for a trajectory to diverge in.
+The coefficients are written as mean(λ) + σ K(λ)⁻ᵀz, where K is the factor of the penalized Hessian and z is standard
+normal under the quadratic. That is centred where the data are strong and non-centred where they are weak, so no
+funnel is left for a trajectory to diverge in.
 """
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,24 @@ from bayes_smooth.posterior.one_lam import Average
 from bayes_smooth.posterior.sampling.chain import Target, condition, remainder
 from bayes_smooth.posterior.sampling.convergence import Convergence, Monitor
 from bayes_smooth.posterior.sampling.problem import Problem, problem_for
-from bayes_smooth.posterior.sampling.start import Smoothness, Start
+from bayes_smooth.posterior.sampling.start import Smoothness, Start, first_draws
+from bayes_smooth.posterior.sampling.transport import CELLS, REACH, Guess
 from bayes_smooth.terms.penalty import Penalty
 
 _WARM_UP, _SEGMENT, _MOST_THINNING = 500, 125, 8
+
+
+class Ranges(NamedTuple):
+    """Each free coordinate lies between `low` and `high`, and `log_priors` tabulates its prior at even steps there.
+
+    The logit of its place in that range has about this `centre` and `spread` in the posterior.
+    """
+
+    low: Array
+    high: Array
+    centre: Array
+    spread: Array
+    log_priors: Array
 
 
 def sample(start: Start, count: int, chains: int, seed: int) -> tuple[DrawTable, Convergence]:
@@ -39,16 +54,19 @@ def sample(start: Start, count: int, chains: int, seed: int) -> tuple[DrawTable,
         while True:
             progress.total += chains * (_WARM_UP + length * thinning)
             runs = [_chain(problem, length * thinning, acceptance, rng, progress) for _ in range(chains)]
-            *parts, diverged = (np.concatenate(column) for column in zip(*runs, strict=True))
-            parts = [part[thinning - 1 :: thinning] for part in parts]
-            verdict = start.monitor.judge(start.draws(*parts), chains, "NUTS")
+            coefficients, positions, log_sigma, diverged = (
+                np.concatenate(column) for column in zip(*runs, strict=True)
+            )
+            kept = slice(thinning - 1, None, thinning)
+            draws = start.draws(coefficients[kept], positions[kept], log_sigma[kept])
+            verdict = start.monitor.judge(draws, chains, "NUTS")
             if diverged.any() and acceptance < 0.995:
                 acceptance = 1 - (1 - acceptance) / 5
             elif verdict.trouble and thinning < _MOST_THINNING:
                 thinning *= 2
             else:
                 trouble = verdict.trouble or (f"{diverged.sum()} trajectories diverged" if diverged.any() else "")
-                return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count, trouble=trouble)
+                return first_draws(draws, count), replace(verdict, draws=count, trouble=trouble)
 
 
 def sample_parts(
@@ -64,10 +82,18 @@ def sample_parts(
         spectrum, (low, high) = part.spectrum, part.spectrum.grid()[[0, -1]]
         sums = Sums(Arrow(np.diag(spectrum.seen)), 0 * spectrum.seen, np.float64(spectrum.floor), spectrum.target)
         smoothness = Smoothness(
-            float(part.weights @ part.log_lam), part.prior, low - 10, high, len(spectrum.half), False
+            value=float(part.weights @ part.log_lam),
+            prior=part.prior,
+            low=low - 10,
+            high=high,
+            size=len(spectrum.half),
+            is_over_dispersion=False,
         )
         own = replace(monitor, rows=monitor.rows if spectrum.rotation is None else monitor.rows @ spectrum.rotation)
-        start = Start(Gaussian(), None, sums, average.dof, Penalty(spectrum.roughness[None]), (smoothness,), own)
+        penalty = Penalty(spectrum.roughness[None])
+        start = Start(
+            family=Gaussian(), sums=sums, dof=average.dof, penalty=penalty, smoothness=(smoothness,), monitor=own
+        )
         draws, verdict = sample(start, chains * max(length, 50), chains, int(rng.integers(2**62)))
         log_lam = draws.log_lam[:, 0]
         if spectrum is not usual:
@@ -78,23 +104,32 @@ def sample_parts(
         troubles.append(verdict.trouble)
     # The parts take turns at random, and each keeps the order of its own draws.
     order = rng.permutation(np.arange(len(lengths)).repeat(lengths)).argsort(kind="stable").argsort()
-    pooled = [np.concatenate(np.concatenate(column, axis=1)[:, order]) for column in zip(*found, strict=True)]
-    verdict = replace(monitor.judge(DrawTable(*pooled), chains, "NUTS"), draws=count, trouble=max(troubles, key=len))
-    return DrawTable(*(column[:count] for column in pooled)), verdict
+    pooled = DrawTable(
+        *(np.concatenate(np.concatenate(column, axis=1)[:, order]) for column in zip(*found, strict=True))
+    )
+    verdict = replace(monitor.judge(pooled, chains, "NUTS"), draws=count, trouble=max(troubles, key=len))
+    return first_draws(pooled, count), verdict
+
+
+def _ranges(guess: Guess) -> Ranges:
+    grids = np.array([np.linspace(one.grid[0], one.grid[-1], 8001) for one in guess.marginals]).reshape(-1, 8001)
+    log_priors = np.reshape(
+        [one.log_prior(grid) for one, grid in zip(guess.marginals, grids, strict=True)], grids.shape
+    )
+    low, high = grids[:, 0], grids[:, -1]
+    # The guess's quantiles at the normal scores zero and one.
+    quantiles = guess.transport.values.reshape(len(grids), CELLS + 1)[
+        :, [CELLS // 2, round(CELLS * (1 + 1 / REACH) / 2)]
+    ]
+    centre, upper = special(low).logit((quantiles.T - low) / (high - low))
+    return Ranges(low=low, high=high, centre=centre, spread=upper - centre, log_priors=log_priors)
 
 
 @using_backend("jax")
 def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:
-    guess = problem.guess
-    grids = np.array([np.linspace(grid[0], grid[-1], 8001) for grid in guess.grids]).reshape(-1, 8001)
-    log_priors = np.array([prior(grid) for prior, grid in zip(guess.log_priors, grids, strict=True)]).reshape(
-        grids.shape
-    )
-    middle, upper = guess.transport.values.reshape(len(grids), -1 if len(grids) else 501)[:, [250, 300]].T
-    low, high = grids[:, 0], grids[:, -1]
-    centre = special(low).logit((middle - low) / (high - low))
-    ranges = (low, high, centre, special(low).logit((upper - low) / (high - low)) - centre, log_priors)
-    initial = {"hyper": rng.uniform(-1, 1, len(low)), "z": rng.uniform(-0.1, 0.1, len(problem.start.sums.cross))}
+    """One chain after its warm-up: the coefficients, the positions, log σ, and which trajectories diverged."""
+    ranges = _ranges(problem.guess)
+    initial = {"hyper": rng.uniform(-1, 1, len(ranges.low)), "z": rng.uniform(-0.1, 0.1, len(problem.start.sums.cross))}
     if problem.start.family.is_least_squares:
         initial["noise"] = rng.uniform(-1, 1, ())
     arguments, options = (problem.target, ranges, np.float64(acceptance)), {"family": problem.start.family}
@@ -107,7 +142,7 @@ def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Gene
     return [np.concatenate(column)[_WARM_UP : _WARM_UP + length] for column in zip(*parts, strict=True)]
 
 
-def _potential(target: Target, ranges: tuple[Array, ...], family: Family, point: dict[str, Any]) -> tuple[Any, Any]:
+def _potential(target: Target, ranges: Ranges, family: Family, point: dict[str, Any]) -> tuple[Any, Any]:
     """Minus the log posterior, and the coefficients, position and log σ that `point` stands for.
 
     Its parts are standardised: "hyper" for each log λ and shape, "noise" for log σ, and "z" for the coefficients. This
@@ -124,7 +159,7 @@ def _potential(target: Target, ranges: tuple[Array, ...], family: Family, point:
     position = target.transport.fixed + (low + (high - low) * share) @ target.transport.placing
     factor, whitened, rss, log_likelihood = condition(target, family, position)
     log_sigma = xp.zeros(())
-    if family.is_least_squares:
+    if target.dof is not None:
         log_sigma = xp.log(rss / target.dof) / 2 + point["noise"] / xp.sqrt(2 * target.dof)
         log_likelihood += misfit(rss, target.dof) - target.dof * log_sigma - rss * xp.exp(-2 * log_sigma) / 2
     z = point["z"]
@@ -134,7 +169,7 @@ def _potential(target: Target, ranges: tuple[Array, ...], family: Family, point:
     return z @ z / 2 - log_prior.sum() - log_likelihood, (coefficients, position, log_sigma)
 
 
-def _kernel(target: Target, ranges: Any, acceptance: Any, family: Family, initial: Any, key: Any) -> tuple[Any, Any]:
+def _kernel(target: Target, ranges: Ranges, acceptance: Any, family: Family, initial: Any, key: Any) -> tuple[Any, Any]:
     """NumPyro's functional interface, so that the whole run compiles once and is safe to call from threads."""
     from numpyro.infer.hmc import hmc
 
@@ -142,11 +177,11 @@ def _kernel(target: Target, ranges: Any, acceptance: Any, family: Family, initia
     return begin(initial, _WARM_UP, target_accept_prob=acceptance, trajectory_length=None, rng_key=key), step
 
 
-def _begin(target: Target, ranges: Any, acceptance: Any, initial: Any, key: Any, family: Family) -> Any:
+def _begin(target: Target, ranges: Ranges, acceptance: Any, initial: Any, key: Any, family: Family) -> Any:
     return _kernel(target, ranges, acceptance, family, initial, key)[0]
 
 
-def _advance(target: Target, ranges: Any, acceptance: Any, state: Any, family: Family) -> Any:
+def _advance(target: Target, ranges: Ranges, acceptance: Any, state: Any, family: Family) -> Any:
     import jax
 
     step = _kernel(target, ranges, acceptance, family, state.z, state.rng_key)[1]

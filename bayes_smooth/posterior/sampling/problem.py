@@ -15,12 +15,15 @@ from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.posterior.sampling.chain import PaddedRows, Target
 from bayes_smooth.posterior.sampling.quadratic import linearise, over_rows
 from bayes_smooth.posterior.sampling.start import Start
-from bayes_smooth.posterior.sampling.transport import Guess, defended, grid_around, normalised
+from bayes_smooth.posterior.sampling.transport import Guess, Marginal, grid_around, normalised, with_wider_tails
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Unless it is `exact`, the remainder is dropped and the shapes' likelihood is their stand-in."""
+    """A sampler's start, with a guess at the posterior of its position.
+
+    Unless it is `exact`, the likelihood is replaced by quadratics in the coefficients and in the shapes.
+    """
 
     start: Start
     guess: Guess
@@ -29,11 +32,19 @@ class Problem:
     @cached_property
     def target(self) -> Target:
         start = self.start
-        rows = _padded(start.likelihood) if start.likelihood and self.exact else None
-        dof = None if start.dof is None else np.float64(start.dof)
-        low, high, scaled = _limits(start)
-        parts = self.guess.transport, rows, None if self.exact else start.stand_in, start.stack
-        return Target(start.sums, dof, start.penalty, low, high, scaled, *parts)
+        low, high, is_over_dispersion = _limits(start)
+        return Target(
+            sums=start.sums,
+            dof=None if start.dof is None else np.float64(start.dof),
+            penalty=start.penalty,
+            low=low,
+            high=high,
+            is_over_dispersion=is_over_dispersion,
+            transport=self.guess.transport,
+            rows=_padded(start.likelihood) if start.likelihood and self.exact else None,
+            stand_in=None if self.exact else start.stand_in,
+            serial=start.serial,
+        )
 
     def relinearised(self, coefficients: Array, positions: Array) -> "Problem":
         """With the quadratic that suits these draws on average. It fits a skewed posterior better than the mode's."""
@@ -45,7 +56,7 @@ class Problem:
         return problem_for(replace(self.start, sums=sums), self.exact, np.median(positions, axis=0))
 
     def log_weights(self, coefficients: Array, positions: Array) -> Array:
-        """Of the exact posterior over the approximate one, at draws from the latter."""
+        """The log ratio of the exact posterior to the approximate one, at draws from the latter."""
         likelihood, shapes = self.start.likelihood, positions[:, len(self.start.smoothness) :].T
         assert likelihood is not None
 
@@ -64,36 +75,37 @@ class Problem:
 def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Problem:
     """The guess for each λ is its posterior with the others held, after a few sweeps have found where to hold them."""
     count, (low, high, scaled) = len(start.smoothness), _limits(start)
-    position = np.array([one[0] for one in (*start.smoothness, *start.extras)] if centre is None else centre)
+    modes = [one.value for one in start.smoothness] + [one.mode for one in start.extras]
+    position = np.array(modes if centre is None else centre)
     shifts = 2 * scaled * position[count] if scaled.any() else scaled
-    guesses: dict[int, tuple[Any, Any, Any]] = {}
+    marginals: dict[int, Marginal] = {}
     for _ in range(3):
         # A λ on the plateau would leave nothing of the data in the profile's low-rank update.
         here = Restricted.at(start.sums, start.penalty, start.dof, np.clip(position[:count], low, high - 8) - shifts)
-        for at, (_, prior, _, _, size, _) in enumerate(start.smoothness):
-            if prior is not None:
+        for at, one in enumerate(start.smoothness):
+            if (prior := one.prior) is not None:
                 bottom, top = max(prior.support[0], low[at] - 15), prior.support[1]
-                spread = min(1.0, 2 / math.sqrt(size), (top - bottom) / 200)
+                spread = min(1.0, 2 / math.sqrt(one.size), (top - bottom) / 200)
                 grid = grid_around(min(max(position[at], bottom), top), spread, bottom, top)
                 log_density = prior(grid) - here.profile(at, np.clip(grid, low[at], high[at]) - shifts[at])
                 position[at] = np.trapezoid(grid * normalised(grid, np.exp(log_density - log_density.max())), grid)
-                guesses[at] = grid, defended(grid, log_density, spread), prior
+                marginals[at] = Marginal(grid, with_wider_tails(grid, log_density, spread), prior)
     for at, extra in enumerate(start.extras, count):
         grid = grid_around(extra.mode, extra.spread, extra.low, extra.high)
         log_density = extra.log_likelihood(grid) + extra.log_prior(grid)
-        guesses[at] = grid, defended(grid, log_density, extra.spread), extra.log_prior
-    grids, densities, log_priors = (tuple(guess[part] for guess in guesses.values()) for part in range(3))
-    return Problem(
-        start, Guess(position, np.array(list(guesses), int), grids, densities, log_priors, np.eye(len(grids))), exact
-    )
+        marginals[at] = Marginal(grid, with_wider_tails(grid, log_density, extra.spread), extra.log_prior)
+    free = np.array(list(marginals), int)
+    guess = Guess(position=position, free=free, marginals=tuple(marginals.values()), correlation=np.eye(len(free)))
+    return Problem(start, guess, exact)
 
 
 def _limits(start: Start) -> Array:
+    """Three rows: each log λ's lower limit, its upper limit, and whether it is over the dispersion."""
     return np.array([(one.low, one.high, one.is_over_dispersion) for one in start.smoothness]).reshape(-1, 3).T
 
 
 def _padded(likelihood: Likelihood) -> PaddedRows:
-    """Row counts are rounded up to four sizes in each doubling."""
+    """The rows, repeated from the first until their count is one of four sizes in each doubling."""
     if likelihood.partitioned is not None:
         raise SmoothError(
             "The posterior is too far from normal to be sampled from sums, as when groups have few rows or events. "
@@ -102,6 +114,11 @@ def _padded(likelihood: Likelihood) -> PaddedRows:
     sample, n = likelihood.sample, likelihood.n
     step = max(32, 2 ** (n.bit_length() - 3))
     rows = np.arange(-(-n // step) * step)
-    chosen, offset = rows % n, np.broadcast_to(sample.offset, n)
-    design = sample.design.dense().rows(chosen)
-    return PaddedRows(design, sample.y[chosen], sample.weights[chosen], offset[chosen], (rows < n).astype(float))
+    chosen = rows % n
+    return PaddedRows(
+        design=sample.design.dense().rows(chosen),
+        y=sample.y[chosen],
+        weights=sample.weights[chosen],
+        offset=(sample.offset + np.zeros(n))[..., chosen],
+        counted=(rows < n).astype(float),
+    )

@@ -11,10 +11,10 @@ from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, is_compiling, preferring_jax, run
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.posterior.interface import CHAINS, DrawTable
-from bayes_smooth.posterior.sampling.chain import Randomness, advance
+from bayes_smooth.posterior.sampling.chain import Randomness, Record, advance
 from bayes_smooth.posterior.sampling.convergence import Convergence
 from bayes_smooth.posterior.sampling.problem import Problem, problem_for
-from bayes_smooth.posterior.sampling.start import Start
+from bayes_smooth.posterior.sampling.start import Start, first_draws
 
 # With many rows, the quadratic alone may stand for the likelihood, if the variance of its log importance weights
 # over so many draws is below the limit. That is an effective share of exp(−variance). The mode's quadratic must pass
@@ -25,7 +25,11 @@ _SEGMENT, _BATCH_ENTRIES = 125, 2**17
 
 
 class Segment(NamedTuple):
-    """Each has shape (lanes, iterations, ...). `fresh` marks the proposals that kept nothing of the last position."""
+    """A stretch of a run, in arrays of shape (lanes, iterations, ...).
+
+    `moved` and `accepted` mark the proposals for the position and for z that were taken. `fresh` marks
+    the proposals that kept nothing of the last position.
+    """
 
     coefficients: Array
     positions: Array
@@ -63,25 +67,28 @@ class Chains:
         self.z = np.zeros((CHAINS, len(problem.start.sums.cross)))
 
     @property
+    def predictions(self) -> int:
+        """The number of values of η in one evaluation of the remainder."""
+        rows = self.problem.target.rows
+        return 0 if rows is None else rows.offset.size
+
+    @property
     def work(self) -> float:
         """Roughly, the multiplications for one draw."""
         target = self.problem.target
         width, size = len(target.sums.gram.corner), len(target.sums.cross)
-        rows = 0 if target.rows is None else len(target.rows.y) * (2 * width + 100) * (self.steps + 1)
-        return size * width**2 / 3 + rows + 1e5
+        return size * width**2 / 3 + self.predictions * (2 * width + 100) * (self.steps + 1) + 1e5
 
     @property
     def batch(self) -> int:
         """The number of lanes whose matrices fit in the cache together."""
         target = self.problem.target
         entries = len(target.sums.cross) * len(target.sums.gram.corner)
-        return 1 << max(
-            0, int(math.log2(_BATCH_ENTRIES / (entries + (0 if target.rows is None else 4 * len(target.rows.y)))))
-        )
+        return 1 << max(0, int(math.log2(_BATCH_ENTRIES / (entries + 4 * self.predictions))))
 
     def segment(self) -> Segment:
         target, rng, (lanes, size) = self.problem.target, self.rng, self.z.shape
-        is_long = target.rows is not None and target.rows.design.raw.size > 5e6
+        is_long = self.predictions * len(target.sums.gram.corner) > 5e6
         shape = (25 if is_long else _SEGMENT, lanes)
         each = (*shape, self.normal.shape[1])
         # Most proposals are independent. The rest renew about three coordinates, or nudge them all.
@@ -91,31 +98,35 @@ class Chains:
         keep = np.where(kind < self.fresh_share, 0, np.where(kind < (2 + self.fresh_share) / 3, some, nudge))
         # A quarter turn gives an independent draw. A few short ones free a chain from a steep part of the tail.
         angle = rng.uniform(1.3, 1.9, shape) * np.where(rng.uniform(size=shape) < 0.08, 0.25, 1)
-        shared = (
-            keep,
-            rng.standard_normal(each),
-            -rng.standard_exponential((*shape, 2)),
-            angle,
-            rng.chisquare(target.dof or 1, shape),
-        )
+        normal, log_uniform = rng.standard_normal(each), -rng.standard_exponential((*shape, 2))
+        chi_square = rng.chisquare(target.dof or 1, shape)
         generators = rng.spawn(lanes)
 
         @np.errstate(all="ignore")
-        def advanced(own: slice) -> tuple[Array, ...]:
+        def advanced(own: slice) -> tuple[Array, Array, Record]:
             z = np.stack([one.standard_normal((shape[0], size)) for one in generators[own]], axis=1)
-            noise, family = Randomness(z, *(part[:, own] for part in shared)), self.problem.start.family
+            noise = Randomness(
+                z=z,
+                keep=keep[:, own],
+                normal=normal[:, own],
+                log_uniform=log_uniform[:, own],
+                angle=angle[:, own],
+                chi_square=chi_square[:, own],
+            )
+            family = self.problem.start.family
             return run(advance, target, self.normal[own], self.z[own], noise, np.int64(self.steps), family=family)
 
         with nullcontext() if target.rows is None else preferring_jax():
             # JAX would compile again for another number of lanes.
             width = CHAINS if is_compiling() else self.batch
             batches = (slice(first, first + width) for first in range(0, lanes, width))
-            normal, z, *emitted = zip(*in_parallel(advanced, batches), strict=True)
-        self.normal, self.z = np.concatenate(normal), np.concatenate(z)
+            normals, zs, records = zip(*in_parallel(advanced, batches), strict=True)
+        self.normal, self.z = np.concatenate(normals), np.concatenate(zs)
         self.progress.update(math.prod(shape))
-        columns = (np.concatenate([part.swapaxes(0, 1) for part in column]) for column in emitted)
-        is_fresh = (kind[..., 0] < self.fresh_share).T
-        return Segment(*columns, is_fresh)  # type: ignore[call-arg]
+        record = Record._make(
+            np.concatenate([part.swapaxes(0, 1) for part in column]) for column in zip(*records, strict=True)
+        )
+        return Segment(**record._asdict(), fresh=(kind[..., 0] < self.fresh_share).T)
 
     def tune(self, segment: Segment) -> None:
         """Adapt to what a segment showed, until a new one shows nothing to mend."""
@@ -167,11 +178,11 @@ def sample(start: Start, count: int, seed: int) -> tuple[DrawTable, Convergence]
         length, progress.total = -(-count // lanes), progress.n + count * thinning
         kept = chains.collect(lanes, length, thinning)
         while True:
-            parts = _flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel()
-            verdict = start.monitor.judge(start.draws(*parts), CHAINS, name)
+            draws = start.draws(_flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel())
+            verdict = start.monitor.judge(draws, CHAINS, name)
             is_spent = thinning >= _MOST_THINNING or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
             if is_spent or not verdict.trouble:
-                return start.draws(*(part[:count] for part in parts)), replace(verdict, draws=count)
+                return first_draws(draws, count), replace(verdict, draws=count)
             progress.total += count * thinning
             if thinning in (4, 16):
                 chains.tune(kept)
@@ -184,7 +195,10 @@ def _flat(lanes: Array) -> Array:
 
 
 def _warmed_up(start: Start, rng: np.random.Generator, progress: Any) -> tuple[Chains, str]:
-    is_exact = start.likelihood is None or start.likelihood.n < thresholds.ROWS_FOR_QUADRATIC
+    """Tuned chains, and the name of the sampler that they turned out to need."""
+    is_exact = (
+        start.likelihood is None or start.likelihood.n * len(start.family.predictors) < thresholds.ROWS_FOR_QUADRATIC
+    )
     chains = Chains(problem_for(start, is_exact), rng, progress)
     segment, name = chains.segment(), "Collapsed sampler" if start.likelihood is None else "Collapsed sampler with HMC"
     for checks in () if is_exact else _CHECKS:
@@ -202,6 +216,7 @@ def _warmed_up(start: Start, rng: np.random.Generator, progress: Any) -> tuple[C
 
 
 def _importance_check(problem: Problem, segment: Segment, checks: tuple[tuple[int, float], ...]) -> tuple[float, bool]:
+    """The variance of the log importance weights, and whether it is below the limit of any of the `checks`."""
     for count, limit in checks:
         log_weights = problem.log_weights(*segment.pooled(count))
         if (variance := np.nan_to_num(log_weights, nan=-1e100, neginf=-1e100).var()) < limit:

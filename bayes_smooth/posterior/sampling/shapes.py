@@ -9,15 +9,14 @@ import numpy as np
 from bayes_smooth.algebra.newton import Differenced, minimise
 from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.families import Family
-from bayes_smooth.families.family import SIGMA
 from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.observations import Observations
 
 
 class StandIn(NamedTuple):
-    """−log-likelihood is quadratic in log σ, and in the inverse of any other shape.
+    """A quadratic that stands for the shapes' −log-likelihood, about the unconstrained values in `mode`.
 
-    In log ν or log θ it would level off towards the normal or the Poisson limit. `mode` is in logs.
+    Where the likelihood levels off, as it does in log ν and log θ, the quadratic `is_inverse`: it is in 1 / ν or 1 / θ.
     """
 
     mode: Array
@@ -26,7 +25,7 @@ class StandIn(NamedTuple):
     is_inverse: Array
 
     def misfit(self, shape: Array) -> Array:
-        """The logs of the shapes lie along the last axis."""
+        """−log-likelihood less its value at the mode, for unconstrained shapes along the last axis."""
         xp = namespace(shape)
         step = xp.where(self.is_inverse, -xp.expm1(self.mode - shape), shape - self.mode)
         return ((self.slope + step @ self.curvature / 2) * step).sum(-1)
@@ -36,14 +35,14 @@ class StandIn(NamedTuple):
         return np.linalg.inv(self.curvature).diagonal()
 
     def log_marginal(self, at: int, values: Array) -> Array:
-        """Of one shape, up to a constant."""
+        """The log-likelihood of one shape with the others integrated out, up to a constant."""
         own = slice(at, at + 1)
         alone = StandIn(self.mode[own], self.slope[own], 1 / self.variances[own, None], self.is_inverse[own])
         return -alone.misfit(values[:, None])
 
 
 @dataclass(frozen=True)
-class _Point:
+class _ShapePosterior:
     """−log posterior of the shapes, with the derivatives of the likelihood's part."""
 
     family: Family
@@ -68,21 +67,25 @@ class _Point:
 
 
 def stand_in(likelihood: Likelihood, coefficients: Array, start: Array, edf: float) -> StandIn:
-    """With the coefficients held. Each step of the search takes one pass over the rows."""
+    """The shapes' quadratic, with the coefficients held. Each step of the search takes one pass over the rows."""
     family = likelihood.family
 
-    def at(shape: Array) -> _Point:
+    def at(shape: Array) -> _ShapePosterior:
         expansion = partial(_expansion, coefficients=coefficients, shape=shape, share=edf / likelihood.n)
-        return _Point(family, shape, *likelihood.summed(expansion))
+        misfit, slope, curvature = likelihood.summed(expansion)
+        return _ShapePosterior(family=family, position=shape, misfit=misfit, slope=slope, curvature=curvature)
 
-    is_inverse = np.array([one != SIGMA for one in family.shapes])
+    is_inverse = np.array([one.levels_off for one in family.shapes])
     # No prior lets a shape go much further towards its limit than this.
     start = np.where(is_inverse, np.minimum(start, np.log(10 * likelihood.n) / 2), start)
     best = minimise(lambda _, shape: at(shape), at(start), *family.shape_limits, 0.05)[0]
     values, vectors = np.linalg.eigh(best.curvature + np.diag(best.slope * is_inverse))
-    return StandIn(best.position, best.slope, vectors * np.maximum(abs(values), 0.04) @ vectors.T, is_inverse)
+    curvature = vectors * np.maximum(abs(values), 0.04) @ vectors.T
+    return StandIn(mode=best.position, slope=best.slope, curvature=curvature, is_inverse=is_inverse)
 
 
 def _expansion(rows: Observations, coefficients: Array, shape: Array, share: float) -> tuple[float, Array, Array]:
-    point = Differenced(partial(rows.shape_misfit, rows.predictor(coefficients), edf=share * rows.n), shape)
-    return point.value, point.gradient(), point.hessian()
+    """The value, gradient and Hessian of the shapes' misfit on some rows, each of which uses this `share` of an edf."""
+    return Differenced(
+        partial(rows.shape_misfit, rows.predictor(coefficients), edf=share * rows.n), shape
+    ).derivatives()

@@ -25,7 +25,10 @@ from bayes_smooth.terms.penalty import Penalty
 
 
 class Smoothness(NamedTuple):
-    """One log λ, fixed if it has no `prior`. It acts between `low` and `high`, on `size` coefficients."""
+    """One log λ, fixed if it has no `prior`. It acts between `low` and `high`, on `size` coefficients.
+
+    If it `is_over_dispersion`, the coefficients' prior precision is λ / σ².
+    """
 
     value: float
     prior: Prior | None
@@ -35,8 +38,8 @@ class Smoothness(NamedTuple):
     is_over_dispersion: bool
 
 
-class Extra(NamedTuple):
-    """A coordinate after the log λ, with a rough mode, sd and log-likelihood."""
+class Hyperparameter(NamedTuple):
+    """A shape or a correlation, which follows the log λ in a position, with its rough mode, sd and log-likelihood."""
 
     mode: float
     spread: float
@@ -46,20 +49,24 @@ class Extra(NamedTuple):
     log_likelihood: Callable[[Array], Array]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Start:
-    """Least squares has no `likelihood`, and its σ is integrated out on `dof` degrees. `sums` is as in `Target`."""
+    """A model for a sampler. `sums` is −2 times its log-likelihood, or a quadratic that is close to that.
+
+    Least squares has no `likelihood`, and its σ is integrated out on `dof` degrees. With AR(1) errors, `serial` has the
+    sums for each correlation. A position holds the log λ of `smoothness`, and then the `extras`.
+    """
 
     family: Family
-    likelihood: Likelihood | None
     sums: Sums
-    dof: float | None
     penalty: Penalty
     smoothness: tuple[Smoothness, ...]
     monitor: Monitor
-    extras: tuple[Extra, ...] = ()
+    dof: float | None = None
+    likelihood: Likelihood | None = None
+    extras: tuple[Hyperparameter, ...] = ()
     stand_in: StandIn | None = None
-    stack: SerialSums | None = None
+    serial: SerialSums | None = None
 
     @classmethod
     def linearised(
@@ -70,47 +77,79 @@ class Start:
         found = stand_in(likelihood, fit.coefficients, fit.shape, edf) if family.shapes else None
         sums = linearise(likelihood, fit.coefficients[None], (fit.shape if found is None else found.mode)[None])
         extras = () if found is None else tuple(_shape(family, found, at) for at in range(len(fit.shape)))
-        return cls(family, likelihood, sums, None, penalty, smoothness, monitor, extras=extras, stand_in=found)
+        return cls(
+            family=family,
+            sums=sums,
+            penalty=penalty,
+            smoothness=smoothness,
+            monitor=monitor,
+            likelihood=likelihood,
+            extras=extras,
+            stand_in=found,
+        )
 
     def draws(self, coefficients: Array, positions: Array, log_sigma: Array) -> DrawTable:
+        """A sampler's output, sorted into a table. Only least squares draws `log_sigma` apart from its position."""
         log_lam, extras = np.split(positions, [len(self.smoothness)], axis=1)
         if self.likelihood is not None:
             return DrawTable(coefficients, log_lam, extras)
-        return DrawTable(coefficients, log_lam, log_sigma[:, None], extras[:, 0] if self.stack else None)
+        return DrawTable(coefficients, log_lam, log_sigma[:, None], extras[:, 0] if self.serial else None)
 
 
-def smoothness_of(model: Model, log_lam: Array, priors: tuple[Prior, ...], scaled: bool) -> tuple[Smoothness, ...]:
+def first_draws(draws: DrawTable, count: int) -> DrawTable:
+    return DrawTable._make(None if column is None else column[:count] for column in draws)
+
+
+def smoothness_of(
+    model: Model, log_lam: Array, priors: tuple[Prior, ...], *, is_over_dispersion: bool
+) -> tuple[Smoothness, ...]:
     low, high = model.log_lam_range
-    free = [term.is_free for term in model.layout.owners]
     return tuple(
-        Smoothness(log_lam[at], priors[at] if free[at] else None, low[at], high[at], len(model.half_points(at)), scaled)
-        for at in range(len(priors))
+        Smoothness(
+            value=log_lam[at],
+            prior=priors[at] if term.is_free else None,
+            low=low[at],
+            high=high[at],
+            size=len(model.half_points(at)),
+            is_over_dispersion=is_over_dispersion,
+        )
+        for at, term in enumerate(model.layout.owners)
     )
 
 
 def start_from(mode: FactoredMode, priors: tuple[Prior, ...]) -> Start:
     model, point, family = mode.model, mode.point, mode.model.family
-    smoothness = smoothness_of(model, mode.log_lam, priors, family.has_dispersion and not family.is_least_squares)
-    common = model.layout.penalty, smoothness, monitor_for(model)
-    if not isinstance(point, Laplace):
-        return Start(family, None, point.sums, point.dof, *common)
-    edf = mode.edf if family.shapes else 0.0
-    return Start.linearised(point.mode, edf, *common)
+    is_over_dispersion = family.has_dispersion and not family.is_least_squares
+    smoothness = smoothness_of(model, mode.log_lam, priors, is_over_dispersion=is_over_dispersion)
+    penalty, monitor = model.layout.penalty, monitor_for(model)
+    if isinstance(point, Laplace):
+        return Start.linearised(point.mode, mode.edf if family.shapes else 0.0, penalty, smoothness, monitor)
+    return Start(family=family, sums=point.sums, dof=point.dof, penalty=penalty, smoothness=smoothness, monitor=monitor)
 
 
 def with_correlation(start: Start, estimate: float, nodes: Array, models: list[Model]) -> Start:
     """The number that sets the AR(1) correlation becomes one more coordinate."""
     jacobians = np.array([model.log_jacobian(restricted=False) for model in models])
-    stack = SerialSums(nodes, stacked([model.sums for model in models]), jacobians)
+    table = SerialSums(nodes=nodes, sums=stacked([model.sums for model in models]), log_jacobians=jacobians)
     mode, spread = np.clip(estimate, nodes[0], nodes[-1]), np.ptp(nodes) / 10
-    extra = Extra(mode, spread, nodes[0], nodes[-1], serial.log_prior, lambda a: -(((a - mode) / spread) ** 2) / 2)
-    return replace(start, sums=models[len(models) // 2].sums, extras=(extra,), stack=stack)
+    correlation = Hyperparameter(
+        mode=mode,
+        spread=spread,
+        low=nodes[0],
+        high=nodes[-1],
+        log_prior=serial.log_prior,
+        log_likelihood=lambda values: -(((values - mode) / spread) ** 2) / 2,
+    )
+    return replace(start, sums=models[len(models) // 2].sums, extras=(correlation,), serial=table)
 
 
-def _shape(family: Family, found: StandIn, at: int) -> Extra:
-    def log_prior(values: Array) -> Array:
-        shape = np.where(np.arange(len(found.mode))[:, None] == at, values, found.mode[:, None])
-        return family.log_shape_prior(shape) + np.zeros(len(values))
-
-    mode, spread, (_, low, high) = found.mode[at], min(found.variances[at] ** 0.5, 1), family.shapes[at]
-    return Extra(mode, spread, max(low, mode - 30), min(high, mode + 30), log_prior, partial(found.log_marginal, at))
+def _shape(family: Family, found: StandIn, at: int) -> Hyperparameter:
+    mode, shape = found.mode[at], family.shapes[at]
+    return Hyperparameter(
+        mode=mode,
+        spread=min(found.variances[at] ** 0.5, 1),
+        low=max(shape.low, mode - 30),
+        high=min(shape.high, mode + 30),
+        log_prior=shape.log_prior,
+        log_likelihood=partial(found.log_marginal, at),
+    )

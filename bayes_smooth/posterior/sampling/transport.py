@@ -4,6 +4,7 @@ Each coordinate goes through the quantile function of a guess at its marginal po
 supplies the correlations. The guess affects only the sampler's speed, never its target.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -39,15 +40,21 @@ class Transport(NamedTuple):
         return position, xp.where(inside, log_density, -xp.inf).sum(-1)
 
 
+class Marginal(NamedTuple):
+    """A guess at one coordinate's posterior `density` on a `grid`, with its prior."""
+
+    grid: Array
+    density: Array
+    log_prior: Callable[[Array], Array]
+
+
 @dataclass(frozen=True)
 class Guess:
-    """For each `free` coordinate of `position`: a grid, the guessed density on it, and its log prior as a function."""
+    """A marginal for each `free` coordinate of `position`, and the `correlation` of their normal scores."""
 
     position: Array
     free: Array
-    grids: tuple[Array, ...]
-    densities: tuple[Array, ...]
-    log_priors: tuple
+    marginals: tuple[Marginal, ...]
     correlation: Array
 
     @cached_property
@@ -55,30 +62,34 @@ class Guess:
         from scipy.special import ndtr
 
         probabilities = ndtr(np.linspace(-REACH, REACH, CELLS + 1))
-        values = [quantiles(*pair, probabilities) for pair in zip(self.grids, self.densities, strict=True)]
-        log_priors = [prior(row) for prior, row in zip(self.log_priors, values, strict=True)]
+        values = [quantiles(one.grid, one.density, probabilities) for one in self.marginals]
+        log_priors = [one.log_prior(row) for one, row in zip(self.marginals, values, strict=True)]
         placing = np.eye(len(self.position))[self.free]
         fixed = self.position * (1 - placing.sum(0))
-        return Transport(np.ravel(values), np.ravel(log_priors), np.linalg.cholesky(self.correlation).T, placing, fixed)
+        root = np.linalg.cholesky(self.correlation).T
+        return Transport(
+            values=np.ravel(values), log_priors=np.ravel(log_priors), root=root, placing=placing, fixed=fixed
+        )
 
     def learned_from(self, positions: Array) -> "Guess":
-        """Moved most of the way towards what a sampler has drawn."""
+        """The guess, moved most of the way towards what a sampler has drawn."""
         from scipy.special import ndtri
 
-        densities, scores = [], []
-        for grid, density, drawn in zip(self.grids, self.densities, positions[:, self.free].T, strict=True):
+        marginals, scores = [], []
+        for (grid, density, log_prior), drawn in zip(self.marginals, positions[:, self.free].T, strict=True):
             # A kernel estimate in the present normal scores adapts its width to the shape of the density.
             on_grid = ndtri(np.clip(cumulative(grid, density), 1e-9, 1 - 1e-9))
             kernels = np.exp(-((on_grid[:, None] - np.interp(drawn, grid, on_grid)) ** 2) / (2 * 0.3**2)).mean(1)
             estimate = normalised(grid, kernels * np.gradient(on_grid, grid) + 1e-300)
-            densities.append(0.75 * estimate + 0.25 * density)
-            scores.append(ndtri(np.clip(np.interp(drawn, grid, cumulative(grid, densities[-1])), 1e-4, 1 - 1e-4)))
+            learned = 0.75 * estimate + 0.25 * density
+            marginals.append(Marginal(grid, learned, log_prior))
+            scores.append(ndtri(np.clip(np.interp(drawn, grid, cumulative(grid, learned)), 1e-4, 1 - 1e-4)))
         products = np.cov(scores).reshape(len(scores), -1) + 1e-6 * np.eye(len(scores))
         correlation = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
         # With many coordinates, the chance correlations of a short run would cost more than the real ones gain.
         weak = np.where(abs(correlation) < 0.25, 0, correlation)
         values, vectors = np.linalg.eigh(0.9 * weak + 0.1 * np.eye(len(scores)))
-        return replace(self, densities=tuple(densities), correlation=vectors * np.maximum(values, 0.05) @ vectors.T)
+        return replace(self, marginals=tuple(marginals), correlation=vectors * np.maximum(values, 0.05) @ vectors.T)
 
 
 def grid_around(centre: float, spread: float, low: float, high: float) -> Array:
@@ -87,12 +98,12 @@ def grid_around(centre: float, spread: float, low: float, high: float) -> Array:
     return np.clip(centre + spread * np.sinh(np.linspace(first, last, 241)), low, high)
 
 
-def defended(grid: Array, log_density: Array, spread: float) -> Array:
+def with_wider_tails(grid: Array, log_density: Array, spread: float) -> Array:
     """A density with heavier tails than the one given, so that nothing is out of the sampler's reach."""
     log_density = log_density - log_density.max()
     anywhere = 1 / (spread**2 + (grid - grid[log_density.argmax()]) ** 2)
-    parts = np.exp(0.9 * log_density), np.exp(0.25 * log_density), anywhere
-    return sum(share * normalised(grid, part) for share, part in zip((0.95, 0.04, 0.01), parts, strict=True))  # type: ignore[return-value]
+    near, far = np.exp(0.9 * log_density), np.exp(0.25 * log_density)
+    return 0.95 * normalised(grid, near) + 0.04 * normalised(grid, far) + 0.01 * normalised(grid, anywhere)
 
 
 def normalised(grid: Array, density: Array) -> Array:

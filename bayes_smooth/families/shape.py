@@ -1,0 +1,36 @@
+"""A family's named parameters, such as σ, ν and θ, which are the same for every row."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+
+
+class Transform(NamedTuple):
+    """The map between a parameter and the unconstrained value on which searches and samplers work."""
+
+    unconstrain: Callable[[Array], Array]
+    constrain: Callable[[Array], Array]
+
+
+LOG = Transform(unconstrain=np.log, constrain=np.exp)
+
+
+class Shape(NamedTuple):
+    """A named parameter. Its unconstrained value stays between `low` and `high`, and has the density `log_prior`.
+
+    The likelihood `levels_off` if the family tends to a simpler one as that value grows, as Student's does with log ν.
+    """
+
+    name: str
+    low: float
+    high: float
+    log_prior: Callable[[Array], Array]
+    transform: Transform = LOG
+    levels_off: bool = False
+
+
+# The root of the dispersion, with a prior that is flat in its log.
+SIGMA = Shape("sigma", low=-250.0, high=250.0, log_prior=np.zeros_like)
