@@ -1,7 +1,6 @@
 """Curves for log σ, for a stack of curves with uneven noise.
 
-This is the only amendment of the policy that is also made in a batch. Its test flags about 2 in 100 even curves, and
-each of those would cost as much alone as dozens do in a stack.
+The test flags about 2 in 100 even curves, and each of those would cost as much alone as dozens do in a stack.
 """
 
 from collections.abc import Iterator

@@ -40,12 +40,12 @@ class Plan:
     def has_free_lam(self) -> bool:
         return self.lam is None and self.df is None
 
-    def first_size(self, n: int, distinct: int) -> Size:
-        """The basis that `smooth` starts from, for n rows at so many distinct x."""
+    def size(self, n: int, distinct: int, knots: int = 0) -> Size:
+        """The size of a basis for n rows at so many distinct x: with `knots`, or else as `smooth` starts."""
         if (fixed := self.options.knots) is not None:
             count = len(fixed) if isinstance(fixed, np.ndarray) else fixed
             return Size(count, most=0, larger=count, crowded=1.0)
-        size = open_size(self.options, self.given, n, distinct, size=0, share=self.settings.share, is_alone=True)
+        size = open_size(self.options, self.given, n, distinct, size=knots, share=self.settings.share, is_alone=True)
         return size if self.df is None else size._replace(most=0)
 
 

@@ -130,7 +130,7 @@ class Stack(NamedTuple):
 
 def stacks(rows: CurveRows, plan: Plan) -> Iterator[Stack]:
     """The curves on the bases that `smooth` starts from. Those that need special care are in none of the stacks."""
-    for own, space, columns in spaces(rows, plan.options, plan.first_size):
+    for own, space, columns in spaces(rows, plan.options, plan.size):
         stack = Stack.of(take(rows, own), space, columns, plan)
         yield from stack.some(np.isfinite(stack.log_lam[:, 0]))
 

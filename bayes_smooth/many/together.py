@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.choose.step import Step
+from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
@@ -14,6 +15,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
+from bayes_smooth.many.growth import sized
 from bayes_smooth.many.noise import NoiseCurves, with_noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.posteriors import finished
@@ -43,11 +45,13 @@ def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
 def _fitted(curves: Curves, plan: Plan, is_noisy: bool, job: tuple[Array, bool]) -> tuple[list[CurveBatch], list[int]]:
     """The batches of one job, and its curves that wait for a noise curve. If it `is_noisy`, they all get one now."""
     found, uneven, steps = list[CurveBatch](), list[int](), plan.steps
+    if grows := bool(steps) and isinstance(steps[0], BasisSize):
+        steps = steps[1:]
     if is_noisy:
         steps = steps[[type(step) for step in steps].index(UnevenNoise) + 1 :]
     # A curve that fails is told from the others by fitting each alone.
     with suppress(SmoothError, np.linalg.LinAlgError):
-        for first in stacks(curves.rows(*job), plan):
+        for first in (sized if grows else stacks)(curves.rows(*job), plan):
             for stack, noise in with_noise(first, plan) if is_noisy else [(first, None)]:
                 found += _screened(stack, noise, steps, plan, uneven)
     return found, uneven
@@ -91,7 +95,7 @@ def _jobs(curves: Curves, chosen: Array, plan: Plan, is_noisy: bool) -> Iterator
 
 def _room(n: int, is_shared: bool, plan: Plan) -> float:
     """The number of curves of n points that a stack has room for."""
-    width = plan.first_size(n, n).now + plan.options.style.extra_functions
+    width = plan.size(n, n).now + plan.options.style.extra_functions
     if plan.method == "cv":
         # Each row is predicted at about a hundred values of λ.
         return max(_ENTRIES / (n + width) / max(width, 100), 2 * _FEWEST)

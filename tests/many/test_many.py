@@ -163,7 +163,7 @@ def test_the_screens_find_every_curve_that_needs_more(missing):
     y[rng.uniform(size=y.shape) < missing] = np.nan
     many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
     assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
-    assert any(fit.edf > 30 for fit in fits[24:36]) and in_batches(many) >= 15
+    assert len({batch.space.breaks.shape[1] for batch in many._batches}) > 1
     assert_as_alone(many, fits)
 
 
