@@ -81,13 +81,16 @@ class SmoothRegressor(RegressorMixin, _Smooth):
         sigma: str | None = None,
         seed: int = 0,
         backend: str = "auto",
+        noise: str | None = None,
     ) -> None:
         self.terms, self.family, self.method = terms, family, method
-        self.sigma, self.seed, self.backend = sigma, seed, backend
+        self.sigma, self.seed, self.backend, self.noise = sigma, seed, backend, noise
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
         """`weights` are precisions, and not the counts of repeated rows that `sample_weight` stands for."""
-        return self._fit(X, validate_data(self, y=y, y_numeric=True), self.family, weights, sigma=self.sigma)
+        return self._fit(
+            X, validate_data(self, y=y, y_numeric=True), self.family, weights, sigma=self.sigma, noise=self.noise
+        )
 
     def predict(self, X: Any) -> Array:
         return self._mean(X)

@@ -30,6 +30,10 @@ class Sums(NamedTuple):
         step = coefficients - self.centre
         return self.total + ((self.gram.times(step) - 2 * self.cross) * step).sum(-1)
 
+    def plus(self, other: "Sums") -> "Sums":
+        """With the sums of other rows, about the same centre."""
+        return Sums(self.gram.plus(other.gram), self.cross + other.cross, self.total + other.total, self.centre)
+
     def mapped(self, linear: Callable[[Array], Array]) -> "Sums":
         """With a linear function applied to each of the sums."""
         gram = Arrow(*(linear(part) for part in self.gram if part is not None))
@@ -88,7 +92,9 @@ class Design(NamedTuple):
         return self._replace(raw=raw, values=values)
 
     def combined(self, matrix: Any) -> "Design":
-        """matrix @ X, for a sparse matrix that only combines rows of one level."""
+        """matrix @ X, for a sparse matrix that only combines rows of one level, or for a whitener that applies itself."""
+        if hasattr(matrix, "applied_to"):
+            return matrix.applied_to(self)
         moved = self._replace(raw=self.raw.combined(matrix) if isinstance(self.raw, Banded) else matrix @ self.raw)
         if self.level is None:
             return moved
@@ -140,6 +146,12 @@ class Design(NamedTuple):
         weighted = weights * residuals
         return Sums(self.gram(weights), self.transpose_times(weighted), weighted @ residuals, centre)
 
+    def raw_sums_by(self, group: Array, count: int, weights: Array) -> Array:
+        """The weighted sum of the `raw` rows in each of `count` groups."""
+        if not isinstance(self.raw, Banded):
+            return sum_by(group, self.raw * weights[:, None], count)
+        return self.raw.cross(Block(np.ones((self.n, 1)), count, group, np.arange(1)), weights)
+
     def quadratic(self, matrix: Arrow) -> Array:
         """xᵀ A x for each row x."""
         transform = np.eye(self.width) if self.transform is None else self.transform
@@ -153,6 +165,15 @@ class Design(NamedTuple):
         if self.level is not None:
             found += 2 * self._banded().against(self._factor(), matrix.border.reshape(-1, self.width) @ transform.T)
             found += np.einsum("nq,nqr,nr->n", self.values, matrix.blocks[self.level], self.values)
+        return found
+
+    def bilinear(self, other: "Design", matrix: Arrow) -> Array:
+        """xᵀ A m for each row x, and the row m of `other`. Both are dense, and have each row in the same level."""
+        found = np.einsum("nk,nk->n", self.raw @ matrix.corner, other.raw)
+        if self.level is not None:
+            border = matrix.border[self.level]
+            found += sum(np.einsum("nq,nqk,nk->n", a.values, border, b.raw) for a, b in ((self, other), (other, self)))
+            found += np.einsum("nq,nqr,nr->n", self.values, matrix.blocks[self.level], other.values)
         return found
 
     def transposed_matrix(self) -> Array:

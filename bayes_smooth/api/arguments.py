@@ -14,18 +14,30 @@ from bayes_smooth.terms.parser import parse
 
 
 def read_call(
-    formula: Any, data: Any, family: Any, method: Any, weights: Any, sigma: Any, ar: Any, seed: Any, backend: Any
+    formula: Any,
+    data: Any,
+    family: Any,
+    method: Any,
+    weights: Any,
+    sigma: Any,
+    ar: Any,
+    seed: Any,
+    backend: Any,
+    noise: Any,
 ) -> tuple[Frame, Settings]:
     """The rows to fit, from data in memory, and the settings to fit them with."""
-    formula, settings = read_settings(formula, method, sigma, ar, seed, backend)
+    formula, settings = read_settings(formula, method, sigma, ar, seed, backend, noise)
     return read_frame(formula, data, as_family(family), weights, noise_formula(sigma), _serial_columns(ar)), settings
 
 
-def read_settings(formula: Any, method: Any, sigma: Any, ar: Any, seed: Any, backend: Any) -> tuple[Formula, Settings]:
+def read_settings(
+    formula: Any, method: Any, sigma: Any, ar: Any, seed: Any, backend: Any, noise: Any
+) -> tuple[Formula, Settings]:
     """The parsed formula and the settings, which need no data."""
     formula = formula if isinstance(formula, Formula) else parse(formula)
     seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
-    return formula, Settings(method, sigma, ar, seed, backend)
+    noise = None if noise is None else one_of("noise", noise, ("auto", "plain"))
+    return formula, Settings(method=method, sigma=sigma, ar=ar, seed=seed, backend=backend, noise=noise)
 
 
 def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:

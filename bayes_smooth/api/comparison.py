@@ -82,6 +82,7 @@ def compare(
     seed: int = 0,
     backend: str = "auto",
     methods: Any = METHODS,
+    noise: str | None = None,
 ) -> Comparison:
     """Fit a formula by Bayes, REML, GCV, CV and loess, or by other `methods`. The other arguments are those of `fit`.
 
@@ -101,7 +102,7 @@ def compare(
     if isinstance(formula, Fit):
         found = fit_beside(formula, seed, methods)
     else:
-        found = fit_methods(*read_call(formula, data, family, None, weights, sigma, ar, seed, backend), methods)
+        found = fit_methods(*read_call(formula, data, family, None, weights, sigma, ar, seed, backend, noise), methods)
     return Comparison({name: as_fit(one) for name, one in found.fits.items()}, table_of(found), found.notes)
 
 

@@ -20,7 +20,7 @@ from bayes_smooth.splines.basis import Basis
 from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options
 from bayes_smooth.terms.spline import spline_basis
 
-FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend")
+FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend", "noise")
 _X, _Y, _BY = column("x"), column("y"), column("by")
 
 
@@ -36,6 +36,7 @@ def fit(
     ar: str | None = None,
     seed: int = 0,
     backend: str = "auto",
+    noise: str | None = None,
 ) -> Fit:
     """Fit a formula such as "y ~ s(x) + g + (1|id)" to a table or a mapping of columns.
 
@@ -43,17 +44,19 @@ def fit(
     "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial proportion's
     trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
 
-    `sigma` is "constant", "auto" (the default for Gaussian "bayes": uneven noise is modelled if the data show it), or
-    a formula for log σ such as "~ s(x)". `ar` names the time column of AR(1) errors, as "day" or "day|subject".
+    `noise="auto"` allows for correlated, extra and uneven noise as the data call for, and "plain" is exactly the
+    model that is stated. It is "auto" by default, except for a criterion or with `sigma="constant"`. `sigma` is
+    "constant", "auto", or a formula for log σ such as "~ s(x)". `ar` names the time column of AR(1) errors, as "day"
+    or "day|subject".
 
     A Dask frame stays in its partitions, and only sums over them are brought together.
     """
     if is_partitioned(data):
         from bayes_smooth.api.partitioned_fit import fit_partitions
 
-        formula, settings = read_settings(formula, method, sigma, ar, seed, backend)
+        formula, settings = read_settings(formula, method, sigma, ar, seed, backend, noise)
         return fit_partitions(formula, data, as_family(family), weights, settings, noise_formula(sigma))
-    return as_fit(fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend)))
+    return as_fit(fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend, noise)))
 
 
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:

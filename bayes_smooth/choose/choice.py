@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.linearised import Linearised
 from bayes_smooth.choose.noise_curve import NoiseFit
 from bayes_smooth.choose.profiles import Profile
+from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.data.rows import Rows
+from bayes_smooth.families import Family
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import build_model
 from bayes_smooth.modes.mode import Mode
@@ -18,15 +22,19 @@ from bayes_smooth.modes.model import Model
 class Choice:
     """The `mode`'s rows are weighted by the `noise` curve and whitened for the `serial` errors, where those exist.
 
-    `rows` are as the user gave them. `fitters` are the steps that have fitted the noise, and that fit it again to a
-    new basis. `profiles` are the adaptive penalties by label, and `before_profiles` is the choice without them.
+    `rows` are the user's, unless a step has changed their family, discounted them by their `scatter`, or made them
+    the working rows of the `linearised` ones. `fitters` are the steps that have fitted the noise, and that fit it
+    again to a new basis. `profiles` are the adaptive penalties by label, and `before_profiles` is the choice
+    without them.
     """
 
     rows: Rows
     settings: Settings
     mode: Mode
     noise: NoiseFit | None = None
-    serial: SerialFit | None = None
+    serial: SerialFit | SharedErrors | None = None
+    scatter: Scatter | None = None
+    linearised: Linearised | None = None
     fitters: tuple[Callable[["Choice"], "Choice"], ...] = ()
     is_sized: bool = False
     profiles: dict[str, Profile] = field(default_factory=dict)
@@ -42,6 +50,11 @@ class Choice:
         return self.mode.model
 
     @property
+    def family(self) -> Family:
+        """That of the response, which is not the model's if the rows are linearised."""
+        return (self.linearised or self).rows.schema.family
+
+    @property
     def unadapted(self) -> "Choice":
         """Before any penalty was shaped to the data, which is where tests of the terms are valid."""
         return self.before_profiles or self
@@ -55,4 +68,5 @@ class Choice:
 
     def resized(self, sizes: dict[int, int]) -> "Choice":
         """On bases of other sizes, under the same model for the noise."""
-        return Choice.first(self.rows, self.settings, sizes).fitted_by(*self.fitters)
+        first = Choice.first(self.rows, self.settings, sizes)
+        return replace(first, scatter=self.scatter, linearised=self.linearised).fitted_by(*self.fitters)

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.algebra.design import Sums, stacked
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.series import Series, combination, innovation_variance, log_prior, series_of, whitened
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
@@ -20,7 +21,7 @@ _FEW_GAPS = 12
 
 
 @dataclass(frozen=True)
-class _Summary(Model):
+class Summary(Model):
     """A whitened model that holds only its sums. `whole` builds its rows, which only a very close fit needs."""
 
     whole: Any = None
@@ -52,7 +53,7 @@ class SerialFit:
 
     def model_at(self, a: float) -> Model:
         """The model with its rows whitened at this correlation."""
-        return self.plain.on(whitened(self.plain.frame, self.series, a).weighted(self.weights))
+        return self.plain.on(self.frame_at(a).weighted(self.weights))
 
     def summary_at(self, a: float) -> Model:
         """A model with the sums of `model_at`, which is enough for its restricted likelihood and its posterior."""
@@ -66,7 +67,24 @@ class SerialFit:
             sums = self._table.mapped(partial(np.tensordot, np.append(shares.T, 1), axes=1))
         whitening = ((0 if self.weights is None else np.log(self.weights).sum()) - counts @ np.log(variances)) / 2
         whole = partial(self.model_at, a)
-        return _Summary(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
+        return Summary(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
+
+    def frame_at(self, a: float) -> Frame:
+        """The rows, with their response whitened at this correlation."""
+        return whitened(self.plain.frame, self.series, a)
+
+    def nodes(self) -> tuple[Array, list[Model], Array]:
+        """Even steps of a across its posterior, no wider than about one sd, with their models and log priors."""
+        nodes = _plausible_steps(self)
+        return nodes, [self.summary_at(a) for a in nodes], log_prior(nodes)
+
+    def rho(self, a: Any) -> Array:
+        """ρ, across one of the time column's own units."""
+        return self.series.rho(a)
+
+    def correlated(self, a: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """Errors of unit variance, with the rows along the last axis."""
+        return self.series.correlate(rng.standard_normal(shape), a)
 
     @cached_property
     def _gaps(self) -> tuple[Array, Array]:
@@ -104,7 +122,9 @@ def fit_correlation(model: Model, earlier: SerialFit | None, criterion: str) -> 
     if earlier is not None:
         serial = SerialFit(earlier.series, earlier.plain, model.frame.used.weights)
     else:
-        serial, level = SerialFit(series_of(model.frame), model), model.sample.design.level
+        series = series_of(model.frame)
+        assert series is not None
+        serial, level = SerialFit(series, model), model.sample.design.level
         if level is not None and (level[serial.series.earlier] != level[serial.series.later]).any():
             raise SmoothError(
                 f"Each AR(1) series must lie within one level of {model.layout.grouped[0].label}. "
@@ -122,8 +142,7 @@ def fit_correlation(model: Model, earlier: SerialFit | None, criterion: str) -> 
     return best_mode(serial.model_at(serial.estimate)), serial
 
 
-def correlation_nodes(serial: SerialFit) -> tuple[Array, list[Model]]:
-    """Even steps of a across its posterior, no wider than about one sd, and the model at each."""
+def _plausible_steps(serial: SerialFit) -> Array:
     misfits, sd, (low, high) = dict(serial.misfits), len(serial.series.gaps) ** -0.5, serial.series.limits
 
     def is_plausible(a: float) -> bool:
@@ -141,5 +160,4 @@ def correlation_nodes(serial: SerialFit) -> tuple[Array, list[Model]]:
             end if not is_plausible(end) else np.clip(end + sign * step, low, high)
             for end, sign in ((first, -1), (last, 1))
         )
-    nodes = np.linspace(first, last, int(np.clip((last - first) / sd, 16, 48)))
-    return nodes, [serial.summary_at(a) for a in nodes]
+    return np.linspace(first, last, int(np.clip((last - first) / sd, 16, 48)))

@@ -27,6 +27,8 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Any]:
     """Each term's `leftover_pattern` over all the rows, in one pass."""
     if not terms:
         return []
+    if mode.model.has_correlated_residuals:
+        return [0.0] * len(terms)
     model, unit = mode.model, abs(mode.residuals).max() + 1e-300
     n, ladders = model.n, [None if model.is_in_memory else _ladders(model.rows, term) for term in terms]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
@@ -16,11 +17,12 @@ from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.rows import Rows
 
+# The noise comes first, since a basis that is sized under the wrong noise grows until it follows that noise.
 STEPS: tuple[Step, ...] = (
+    Overdispersion(),
+    Autocorrelation(),
     BasisSize(),
     Concurvity(),
-    Autocorrelation(),
-    Overdispersion(),
     Outliers(),
     UnevenNoise(),
     SharpFeatures(),
@@ -34,16 +36,22 @@ def choose(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) -> Ch
     """
     reusable = (one.unadapted for one in earlier if _serves(one.unadapted, settings))
     choice = replace(found, settings=settings) if (found := next(reusable, None)) else with_stated_noise(rows, settings)
-    for step in STEPS:
-        if step.is_open(rows.schema, settings) and (evidence := step.detect(choice)):
-            choice = step.amend(choice, evidence)
-    return replace(choice, is_sized=True)
+    steps = [step for step in STEPS if step.is_open(rows.schema, settings)]
+    return replace(_amended(choice, steps), is_sized=True)
+
+
+def _amended(choice: Choice, steps: list[Step]) -> Choice:
+    for at, step in enumerate(steps, 1):
+        if evidence := step.detect(choice):
+            amended = _amended(step.amend(choice, evidence), steps[at:])
+            return step.settled(amended, evidence, without=partial(_amended, choice, steps[at:]))
+    return choice
 
 
 def findings(residuals: Residuals) -> list[Finding]:
-    """Every step's, gathered from the last step to the first, so that each can allow for what later ones explain."""
+    """Every step's, in order, so that each can allow for what the earlier ones explain."""
     found: list[Finding] = []
-    for step in reversed(STEPS):
+    for step in STEPS:
         found += list(step.findings(residuals, {one.name for one in found}))
     return found
 
@@ -52,4 +60,4 @@ def _serves(choice: Choice, settings: Settings) -> bool:
     """Bases that were sized under plain noise serve for a smaller share of the rows too, if each is within it."""
     widest, before = max(term.source.width for term in choice.model.layout.terms), choice.settings.share
     is_within = before == settings.share or (before > settings.share and widest <= settings.share * choice.rows.n - 2)
-    return is_within and not choice.fitters
+    return is_within and not (choice.settings.is_noise_open or settings.is_noise_open or choice.fitters)

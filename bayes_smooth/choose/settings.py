@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     ar: str | None = None
     seed: int = 0
     backend: str = "auto"
+    noise: str | None = None
 
     def for_splines(self, family: Family) -> "Settings":
         """With `method` checked, and made a `Bayes` or the name of a criterion."""
@@ -28,6 +29,12 @@ class Settings(NamedTuple):
     @property
     def is_bayes(self) -> bool:
         return isinstance(self.method, Bayes)
+
+    @property
+    def is_noise_open(self) -> bool:
+        """Whether the data may amend the stated model for the noise. A local fit with no method counts as Bayesian."""
+        is_default = (self.is_bayes or self.method is None) and self.sigma != "constant"
+        return self.noise == "auto" or (self.noise is None and is_default)
 
     @property
     def priors(self) -> Any:

@@ -7,8 +7,10 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import fit_correlation
 from bayes_smooth.choose.noise_curve import fit_noise_curve
 from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
+from bayes_smooth.data.series import series_of
 from bayes_smooth.formula.calls import Formula
 
 
@@ -19,10 +21,12 @@ def with_stated_noise(rows: Rows, settings: Settings) -> Choice:
         raise SmoothError(
             f"sigma is for Gaussian or Student noise, not {family.name} with the {family.link} link. Leave it out."
         )
-    if schema.serial and not family.is_least_squares:
-        raise SmoothError(f"ar is for Gaussian noise with the identity link, not {family.name}. Leave it out.")
+    if schema.serial and family.has_heavy_tails:
+        raise SmoothError(f"ar is not for the {family.name} family. Leave it out, or use the gaussian family.")
     choice = Choice.first(rows, settings, {})
-    choice = choice.fitted_by(_correlated) if schema.serial else choice
+    # Tied times and other families are left to the step for autocorrelation, whose errors have white noise too.
+    if schema.serial and family.is_least_squares and series_of(rows.sample) is not None:
+        choice = choice.fitted_by(_correlated)
     return choice if schema.noise is None else with_noise_curve(choice, schema.noise)
 
 
@@ -37,5 +41,6 @@ def _uneven(formula: Formula, choice: Choice) -> Choice:
 
 
 def _correlated(choice: Choice) -> Choice:
+    assert not isinstance(choice.serial, SharedErrors)
     mode, serial = fit_correlation(choice.model, choice.serial, choice.settings.noise_criterion)
     return replace(choice, mode=mode, serial=serial)

@@ -1,6 +1,6 @@
 """One thing that may be wrong with a model: how the default finds and mends it, and how `check()` reports it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -31,7 +31,8 @@ class Finding(NamedTuple):
 class Residuals:
     """What `check()` judges: a finished fit's Pearson residuals over σ, after all that it knows of the noise.
 
-    A spline fit has its `model` and `coefficients`, and a local fit has neither. `term_edf` is by label.
+    A spline fit has its `model` and `coefficients`, and a local fit has neither. `term_edf` is by label. `eta`
+    is the fitted predictor, outside least squares.
     """
 
     frame: Frame
@@ -41,6 +42,8 @@ class Residuals:
     term_edf: Mapping[str, float]
     follows_uneven_noise: bool
     resists_outliers: bool
+    follows_correlation: bool = False
+    eta: Array | None = None
     model: Model | None = None
     coefficients: Array | None = None
 
@@ -65,8 +68,14 @@ class Step:
         """The model that allows for what was detected."""
         return choice
 
+    def settled(self, amended: Choice, evidence: Any, without: Callable[[], Choice]) -> Choice:
+        """The last word, after the later steps have worked on the `amended` model. `without` has them work on the
+        model as it was, in case they can explain the evidence in another way.
+        """
+        return amended
+
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
-        """What is still wrong with a finished fit. `found` names the findings of the steps after this one.
+        """What is still wrong with a finished fit. `found` names the findings of the steps before this one.
 
         Clean data should give a finding about once in a hundred.
         """

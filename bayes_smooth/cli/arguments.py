@@ -55,6 +55,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--family", default="gaussian", help=f"{', '.join(FAMILIES)} (default: gaussian)")
         command.add_argument("--link", help="a link other than the family's usual one, such as probit")
         command.add_argument("--weights", metavar="COLUMN", help="precision weights, or a proportion's trials")
+        command.add_argument("--noise", help="auto allows for correlated, extra and uneven noise; plain does not")
         command.add_argument("--sigma", help='the noise: constant, auto, or a formula for log σ such as "~ s(x)"')
         command.add_argument("--ar", metavar="TIME", help='AR(1) errors along a column; within groups, "day|id"')
         command.add_argument("--seed", type=int, default=0, help="for the draws (default: 0)")

@@ -110,7 +110,9 @@ def _method(options: Namespace) -> Any:
 
 def _model_keywords(options: Namespace) -> dict[str, Any]:
     family = replace(as_family(options.family), link=options.link or "")
-    return {"family": family} | {name: getattr(options, name) for name in ("weights", "sigma", "ar", "seed", "backend")}
+    return {"family": family} | {
+        name: getattr(options, name) for name in ("weights", "noise", "sigma", "ar", "seed", "backend")
+    }
 
 
 def _check_outputs(options: Namespace, save: str | None = None) -> None:

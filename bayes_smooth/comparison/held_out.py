@@ -72,12 +72,15 @@ def held_out(fit: FittedModel, band: Band) -> Array:
         moves = sum(_move(centre, low, high, smoother.method, dispersion, fit) for low, high in pairs if low and high)
         eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
         eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
-        eta = eta if fit.schema.family.is_least_squares else _with_refits(fit, band.estimate, eta)
+        eta = eta if fit.schema.family.is_least_squares or is_serial else _with_refits(fit, band.estimate, eta)
     elif isinstance(smoother.posterior, Mixture) and smoother.training.inferred.average and not is_serial:
         eta = by_quadrature(model, smoother.posterior)
     else:
         eta = by_draws(model, smoother.posterior.mean, smoother.posterior.draws)
-    return fit.frame.response - serial_errors(smoother, eta) if is_serial else eta
+    if not is_serial:
+        return eta
+    # Outside least squares, this is the working response.
+    return smoother.training.choice.rows.response - serial_errors(smoother, eta)
 
 
 def log_shapes(fit: FittedModel) -> Array:

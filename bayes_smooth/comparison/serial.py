@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
 from bayes_smooth.results.spline_smoother import SplineSmoother
@@ -33,7 +34,9 @@ def serial_errors(smoother: SplineSmoother, left_out: Array) -> Array:
     `left_out` predicts each whitened row from the others, and so carries the row's pull on λ.
     """
     model, serial = smoother.training.model, smoother.training.choice.serial
-    assert serial is not None
+    if not isinstance(serial, SerialFit):
+        # A shared error is only partly known from its neighbours, so the whitened row alone is left out.
+        return (model.frame.response - left_out) / model.frame.whitener.diagonal()
     log_lam = smoother.posterior.log_lam
     centre = _deletions(model, log_lam)
     low, high = (_deletions(serial.model_at(serial.estimate + step), log_lam) for step in (-_STEP, _STEP))

@@ -10,6 +10,7 @@ from bayes_smooth.comparison.methods import TimedFits
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import on_response_scale
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def table_of(found: TimedFits) -> Any:
@@ -53,6 +54,9 @@ def table_of(found: TimedFits) -> Any:
 
 
 def _noise(fit: FittedModel) -> str:
-    family, is_uneven = fit.schema.family, fit.smoother.noise is not None
-    words = ["uneven"] * is_uneven + [family.name] * (not family.is_least_squares) + ["AR(1)"] * bool(fit.schema.serial)
+    smoother = fit.smoother
+    family = smoother.schema.family if isinstance(smoother, SplineSmoother) else fit.schema.family
+    words = ["uneven"] * (smoother.noise is not None) + ["overdispersed"] * bool(getattr(smoother, "scatter", None))
+    words += [family.name] * (not family.is_least_squares)
+    words += ["AR(1)" if fit.schema.serial else "correlated"] * (smoother.serial is not None)
     return " ".join(words) or "constant"

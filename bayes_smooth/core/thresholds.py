@@ -11,6 +11,11 @@ FEWEST_ROWS_FOR_NOISE = 20
 FEWEST_ROWS_FOR_CHECKS = 12
 # Any unevenness that matters is plain in a sample of this size. With twice as many rows, such a sample is tested first.
 SCREENED_ROWS = 40_000
+# With fewer distinct values of a predictor, errors that are correlated along it cannot be told from a curve.
+FEWEST_CELLS = 12
+# Beyond this many rows, and in partitions, correlated errors are modelled between this many even bins of their
+# predictor. That keeps their variance over the stretches that a curve follows, and ignores their detail within a bin.
+ROWS_FOR_BINS, BINS = 8192, 4096
 # From here, a spline beside other terms starts with 16 knots and not 12, which usually saves one doubling.
 ROWS_FOR_MORE_KNOTS = 2000
 

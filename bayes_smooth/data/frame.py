@@ -57,8 +57,8 @@ class Frame:
         """The same rows under other weights."""
         return replace(self, used=replace(self.used, weights=weights))
 
-    def with_variances(self, variances: Callable[["Frame"], Array]) -> "Frame":
-        return self.weighted(self.weights / variances(self))
+    def changed(self, change: Callable[["Frame"], "Frame"]) -> "Frame":
+        return change(self)
 
     def values(self, *variables: Expression) -> Array:
         """Those among which knots are placed, as points if there are several variables. Repeats do not matter."""

@@ -33,5 +33,5 @@ class Rows(Protocol):
         The work holds about `width` numbers for each row, which sets how many rows it is given at a time.
         """
 
-    def with_variances(self, variances: Callable[[Frame], Array]) -> "Rows":
-        """The same rows, with each weight divided by the row's relative variance."""
+    def changed(self, change: Callable[[Frame], Frame]) -> "Rows":
+        """The same rows after a `change` to their weights, response or family, which treats each row on its own."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 
 
@@ -80,16 +79,14 @@ def whitened(frame: Frame, series: Series, a: float) -> Frame:
     return replace(frame.weighted(None), response=response, whitener=whitener)
 
 
-def series_of(frame: Frame) -> Series:
-    """The groups are those that `ar` names, or else the first grouping in the formula that leaves no tied times."""
+def series_of(frame: Frame) -> Series | None:
+    """The groups are those that `ar` names, or else the first grouping in the formula that leaves no tied times.
+
+    It is None if none does.
+    """
     time, *named = frame.schema.serial
-    for groups in [tuple(named)] if named else groupings(frame):
-        if (series := in_order(frame, frame.columns[time], groups)) is not None:
-            return series
-    raise SmoothError(
-        f"ar cannot order the rows by {time}: times are tied within a group, or there are fewer than 3 steps. "
-        f'Name the column that tells the series apart, as in ar="{time}|g", or average the tied rows.'
-    )
+    each = (in_order(frame, frame.columns[time], groups) for groups in ([tuple(named)] if named else groupings(frame)))
+    return next(filter(None, each), None)
 
 
 def groupings(frame: Frame) -> list[tuple[str, ...]]:

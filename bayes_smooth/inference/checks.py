@@ -70,7 +70,10 @@ def standardised(frame: Frame, smoother: Smoother) -> Array:
     """Pearson residuals over σ, after whatever the fit knows of uneven or autocorrelated noise."""
     family = frame.schema.family
     if isinstance(smoother, SplineSmoother):
-        frame, eta = smoother.training.model.frame, smoother.training.model.sample.predictor(smoother.posterior.mean)
+        choice, model = smoother.training.choice, smoother.training.model
+        if choice.linearised is not None:
+            return model.sample.pearson(smoother.posterior.mean, np.zeros(1)) / np.sqrt(choice.mode.dispersion())
+        frame, family, eta = model.frame, model.family, model.sample.predictor(smoother.posterior.mean)
     else:
         eta = family.predictor(np.clip(smoother.mean(frame.used), *np.add(family.support, [1e-12, -1e-12])))
     shapes = {"sigma": 1.0, **smoother.shapes}
@@ -116,10 +119,14 @@ def _residuals(frame: Frame, smoother: Smoother) -> Residuals:
             *common, follows_uneven_noise=smoother.follows_noise, resists_outliers=smoother.fit.robustness is not None
         )
     assert isinstance(smoother, SplineSmoother)
+    choice, mean = smoother.training.choice, smoother.posterior.mean
     return Residuals(
-        *common,
+        (choice.linearised or choice).rows.sample,
+        *common[1:],
         follows_uneven_noise=smoother.noise is not None,
         resists_outliers=False,
-        model=smoother.training.model,
-        coefficients=smoother.posterior.mean,
+        follows_correlation=choice.serial is not None,
+        eta=None if choice.model.family.is_least_squares else choice.model.sample.predictor(mean),
+        model=choice.model,
+        coefficients=mean,
     )

@@ -13,7 +13,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import settings_of, smoother_for
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
-from bayes_smooth.results.replicates import new_response
+from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.smoother import Smoother
 
@@ -69,11 +69,12 @@ def trials(
     rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
     weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
     shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
-    shape = np.log([shapes[one.name] for one in frame.schema.family.shapes])
+    noise = FittedNoise.of(frame, smoother)
+    shape = np.log([shapes[one.name] for one in noise.family.shapes])
     for _ in trange(
         whole_number("repeats", repeats, 2, 1_000_000), desc="Refitting", delay=2, disable=None, leave=False
     ):
-        response = new_response(frame, truth, weights, shape, serial and serial.number, rng)
+        response = noise.new_response(truth, weights, shape, serial and serial.number, rng)
         with warnings.catch_warnings(action="ignore", category=SmoothWarning):
             refits = refit(replace(frame, response=response))
         for name, again in refits.items():

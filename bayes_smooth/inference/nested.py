@@ -12,9 +12,10 @@ import numpy as np
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.noise_curve import ROUGH_TOLERANCE, fit_noise_curve
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.data.series import log_prior, whitened
+from bayes_smooth.data.series import log_prior
 from bayes_smooth.inference.ratio import Projections, p_value
 from bayes_smooth.modes.best import best_mode, factored_mode
 from bayes_smooth.modes.building import model_from
@@ -44,7 +45,7 @@ class Nested:
             null = [replace(null[0], source=INTERCEPT)]
         added = [replace(term, label=f"+{term.label}") for term in added]
         held = self._averaged(frame, null, added)
-        if (noise := self.fitted.noise) is None or math.isnan(held):
+        if (noise := self.fitted.noise) is None or math.isnan(held) or isinstance(self.fitted.serial, SharedErrors):
             return held
         even = frame.weighted(noise.even.frame.used.weights)
         frame = fit_noise_curve(best_mode(_model(even, null)), noise.curve.formula, ROUGH_TOLERANCE)[0].model.frame
@@ -57,7 +58,7 @@ class Nested:
         total = 0.0
         for share, a in self._correlations:
             if share > total / 100:
-                own = whitened(serial.plain.frame, serial.series, a)
+                own = serial.frame_at(a)
                 total += share * _p_value(replace(frame, response=own.response, whitener=own.whitener), null, added)
         return total if math.isnan(total) else min(total, 1.0)
 
@@ -65,6 +66,8 @@ class Nested:
     def _correlations(self) -> list[tuple[float, float]]:
         """Quadrature over ρ: each node's share, largest first, and its number a. The steps grow outwards."""
         serial, nodes = self.fitted.serial, []
+        if isinstance(serial, SharedErrors):
+            return sorted(zip(serial.weights.tolist(), count(0.0), strict=False), reverse=True)
         assert serial is not None
         (low, high), unit = serial.series.limits, 3 / math.sqrt(len(serial.series.gaps))
         for places in (count(0, 0.5), count(-0.5, -0.5)):

@@ -29,7 +29,10 @@ class Batch:
 
     @cached_property
     def design(self) -> Design:
-        return self.built_design or self.layout.design(self.frame.columns, self.frame.n)
+        if self.built_design is not None:
+            return self.built_design
+        design = self.layout.design(self.frame.columns, self.frame.n)
+        return design if self.frame.whitener is None else design.combined(self.frame.whitener)
 
     @cached_property
     def weights(self) -> Array:
@@ -42,7 +45,8 @@ class Batch:
     def predictor(self, coefficients: Array) -> Array:
         """η at each row."""
         if self.built_design is None and self.frame.schema.family.is_least_squares:
-            return self.layout.times(self.frame.columns, self.frame.n, coefficients) + self.offset
+            eta = self.layout.times(self.frame.columns, self.frame.n, coefficients)
+            return eta + self.offset if self.frame.whitener is None else self.frame.whitener @ eta
         return self.design.times(coefficients) + self.offset
 
     def residuals(self, coefficients: Array) -> Array:
@@ -69,7 +73,8 @@ class Model:
 
     `sample` has the rows that are in memory, which are all of them unless they lie in partitions. For a lone spline
     the Gram matrix `is_diagonal`. `sizes` are those of the smooths whose size is left to the data, by their place in
-    the formula, and `positions` gives that place for each smooth term's label.
+    the formula, and `positions` gives that place for each smooth term's label. If its errors are correlated between
+    bins of rows, it still `has_correlated_residuals` within those, so a pattern in them shows nothing.
     """
 
     rows: Rows
@@ -78,6 +83,7 @@ class Model:
     sizes: dict[int, Size] = field(default_factory=dict)
     positions: dict[str, int] = field(default_factory=dict)
     is_diagonal: bool = False
+    has_correlated_residuals: bool = False
 
     @property
     def layout(self) -> Layout:

@@ -1,7 +1,7 @@
 """A posterior that is known through a sampler's draws."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -88,6 +88,9 @@ class Draws:
     def influence(self) -> Influence:
         count = len(self._typical_log_lam)
         return mean_influence((influence(*pair) for pair in self._factors(self._typical_log_lam)), [1 / count] * count)
+
+    def with_shape(self, shape: Array) -> "Draws":
+        return replace(self, draws=self.draws._replace(shape=np.tile(shape, (self.count, 1))))
 
     def solve(self, vectors: Array) -> Array:
         total = sum((factor.solve(vectors) for factor, _ in self._factors(self._typical_log_lam)), 0 * vectors)

@@ -52,6 +52,9 @@ class Posterior(Protocol):
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture | Sample:
         """The distribution of rows @ coefficients + offset, plus Gaussian noise of variance σ² · `noise`."""
 
+    def with_shape(self, shape: Array) -> "Posterior":
+        """The same coefficients, for a family whose shapes are known to be these."""
+
     def solve(self, vectors: Array) -> Array:
         """(XᵀWX + P)⁻¹ v, averaged as `influence` is."""
 

@@ -1,7 +1,7 @@
 """A posterior in closed form: weighted nodes over λ and whatever else is unknown, with Student's t at each."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -78,6 +78,9 @@ class Mixture:
             centres, variances = (namespace(self.shares).concatenate(column, -2) for column in moments)
         scales = self.scales[..., None] * (variances if noise is None else variances + noise) ** 0.5
         return StudentMixture(self.weights, (centres + offset).mT, scales.mT, self.dof, self.plug_in)
+
+    def with_shape(self, shape: Array) -> "Mixture":
+        return replace(self, dof=math.inf, known_shape=shape)
 
     def solve(self, vectors: Array) -> Array:
         return sum(share * part.solve(vectors) for share, part in zip(self.shares, self.parts, strict=True))  # type: ignore[return-value]

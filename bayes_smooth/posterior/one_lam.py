@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.correlation import SerialFit, correlation_nodes
+from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.profiles import Profile, is_pinned
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.data import series
+from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import Spectrum, spectrum_of, variance_at
 from bayes_smooth.posterior.mixture import Mixture
@@ -70,24 +71,45 @@ def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
     """
     model, (term,) = mode.model, mode.model.layout.owners
     over_lam = prior if term.is_free else mode.log_lam
+    is_open = not is_pinned(model, term, choice.settings.priors)
     if choice.serial is not None:
-        return _over_correlations(choice.serial, over_lam)
+        has_orders = is_open and not choice.profiles and isinstance(choice.serial, SharedErrors)
+        return _over_correlations(choice.serial, over_lam, has_orders)
     if term.label in choice.profiles and term.is_free:
         return _over_profiles(mode, prior, choice.profiles[term.label])
-    if is_pinned(model, term, choice.settings.priors):
+    if not is_open:
         return Average((integrate(mode.spectrum, over_lam, is_rough=False),), np.ones(1))
-    rough, stiffer = term.penalties[0] > 0, None
-    if can_be_stiffer(term.basis):
-        stiffer = spectrum_of(model, stiffer_root(term.basis, term.transform[:, rough], term.penalties[0, rough]))
-    return over_orders(mode.spectrum, stiffer, prior)
+    return over_orders(mode.spectrum, _stiffer(model), prior)
 
 
-def _over_correlations(serial: SerialFit, over_lam: Prior | Array) -> Average:
-    values, models = correlation_nodes(serial)
-    integrals = tuple(integrate(spectrum, over_lam) for one in models if (spectrum := spectrum_of(one)))
-    each = zip(integrals, models, strict=True)
-    log_weights = [integral.log_evidence + model.log_jacobian(restricted=True) for integral, model in each]
-    return Average(integrals, _shares(log_weights + series.log_prior(values)), "ρ", values)
+def _stiffer(model: Model) -> Spectrum | None:
+    (term,) = model.layout.owners
+    if not can_be_stiffer(term.basis):
+        return None
+    rough = term.penalties[0] > 0
+    return spectrum_of(model, stiffer_root(term.basis, term.transform[:, rough], term.penalties[0, rough]))
+
+
+def _over_correlations(serial: SerialFit | SharedErrors, over_lam: Any, has_orders: bool) -> Average:
+    integrals, log_weights, numbers = list[Integral](), list[float](), list[float]()
+    plain_size = serial.plain.half_points(0).sum()
+    for number, model, log_prior in zip(*serial.nodes(), strict=True):
+        spectrum = spectrum_of(model)
+        assert spectrum is not None
+        if has_orders:
+            # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
+            own, logs = _orders(spectrum, _stiffer(model), over_lam, model.n * spectrum.half.sum() / plain_size, True)
+        else:
+            own = [integrate(spectrum, over_lam)]
+            logs = [own[0].log_evidence]
+        integrals, numbers = integrals + own, numbers + [number] * len(own)
+        log_weights += [log + log_prior + model.log_jacobian(restricted=True) for log in logs]
+    shares = _shares(np.array(log_weights))
+    kept = np.flatnonzero(shares > (1e-3 if has_orders else -1))
+    over = "the correlation" + " and the order of the penalty" * has_orders
+    return Average(
+        tuple(integrals[at] for at in kept), shares[kept] / shares[kept].sum(), over, np.array(numbers)[kept]
+    )
 
 
 def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Average:
@@ -109,20 +131,27 @@ def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Averag
 
 
 def over_orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior) -> Average:
-    """The usual penalty, a looser one and a `stiffer` one.
+    """The average over the usual penalty, a looser one and a `stiffer` one."""
+    return Average.of(*_orders(own, stiffer, prior, own.n, False), "the order of the penalty")
+
+
+def _orders(
+    own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any, is_rough: bool
+) -> tuple[list[Integral], list[Any]]:
+    """The integral under each penalty, and its log weight. A curve's size is its sum of squares over `count` rows.
 
     The others are scaled so that a λ near the usual one's posterior means about the same edf.
     """
-    usual = integrate(own, prior, is_rough=False)
+    usual = integrate(own, prior, is_rough)
     # This only sets the units of λ, so many curves can share the first one's.
     pivot = pivot_of(usual).flat[0]
     looser = _matched(own, LOOSER_POWER, own, pivot)
-    integrals = [usual, integrate(looser, sized_prior(looser.half, own.n, (LOOSER_SCALE, 1.0, LOOSER_RISE)))]
+    integrals = [usual, integrate(looser, sized_prior(looser.half, count, (LOOSER_SCALE, 1.0, LOOSER_RISE)))]
     if stiffer is not None:
         stiffer = _matched(stiffer, 1.0, own, pivot)
         integrals.append(integrate(stiffer, rescaled(prior, own.half, stiffer.half)))
     odds = zip(integrals, (0.0, LOOSER_LOG_ODDS, STIFFER_LOG_ODDS), strict=False)
-    return Average.of(integrals, [one.log_evidence + log_odds for one, log_odds in odds], "the order of the penalty")
+    return integrals, [one.log_evidence + log_odds for one, log_odds in odds]
 
 
 def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: int) -> Spectrum:

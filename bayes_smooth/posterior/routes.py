@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.correlation import correlation_nodes
+from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.methods import NUTS, USUAL_DRAWS, Bayes, check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.core.errors import SmoothError
@@ -49,6 +49,15 @@ class Inferred:
 
 @one_thread
 def infer(choice: Choice) -> Inferred:
+    """The posterior of the chosen model. That of linearised rows gets back their own family's shapes and deviance."""
+    inferred = _routed(choice)
+    if (linearised := choice.linearised) is None:
+        return inferred
+    posterior = inferred.posterior.with_shape(linearised.shape)
+    return replace(inferred, posterior=posterior, deviance=linearised.deviance(choice.model.layout, posterior.mean))
+
+
+def _routed(choice: Choice) -> Inferred:
     """A criterion takes one λ as known. A Bayesian method integrates over λ, in closed form where it can."""
     method, model = choice.settings.method, choice.model
     # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
@@ -128,12 +137,15 @@ def _by_nuts(choice: Choice, method: NUTS, priors: tuple[Prior, ...]) -> Inferre
 def _by_sampling(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
     mode, seed, noise = as_factored(choice.mode), choice.settings.seed, choice.noise if _samples_noise(choice) else None
     start = start_from(mode, priors) if noise is None else location_scale.joint_start(mode, noise, priors)
-    if choice.serial is not None:
-        start = with_correlation(start, choice.serial.estimate, *correlation_nodes(choice.serial))
+    if isinstance(choice.serial, SerialFit):
+        start = with_correlation(start, choice.serial.estimate, *choice.serial.nodes()[:2])
     if isinstance(method, NUTS):
         table, verdict = nuts.sample(start, method.draws, method.chains, seed)
     else:
         table, verdict = sampler.sample(start, method.draws, seed)
+    if choice.serial is not None and table.serial is None:
+        # Shared errors are held at their posterior median.
+        table = table._replace(serial=np.full(len(table.shape), float(choice.serial.estimate)))
     if noise is None:
         return _from_draws(table, verdict, mode, priors, seed)
     table, curve = location_scale.separated(mode.model, noise, table)

@@ -7,6 +7,7 @@ from typing import Any
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.posterior.priors import HalfStudent
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.noise_remarks import noise_remarks
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.plate import Plate
@@ -41,8 +42,8 @@ def methods_paragraph(fit: FittedModel) -> str:
     if (noise := smoother.noise) is not None:
         along = noise.formula.text.lstrip("~ ") if is_spline else "a function of the predictors"
         sentences.append(f"The log of the noise's standard deviation was modelled as {along}.")
-    if fit.schema.serial:
-        sentences.append(f"The errors were AR(1) in {fit.schema.serial[0]}, with ρ = {fit.smoother.shapes['rho']:.2f}.")
+    if isinstance(smoother, SplineSmoother):
+        sentences += noise_remarks(smoother, fit.schema)
     if isinstance(smoother, SplineSmoother) and fit.smoother.method in BAYESIAN:
         is_default = all(isinstance(prior, HalfStudent) for prior in smoother.priors)
         priors = "half-Student priors on the size of each penalized part" if is_default else "priors of our choosing"

@@ -12,7 +12,7 @@ from bayes_smooth.posterior.interface import CHAINS
 from bayes_smooth.results.coefficients import effect_rows
 from bayes_smooth.results.draws import shape_draws
 from bayes_smooth.results.quantity import PREDICTION
-from bayes_smooth.results.replicates import log_likelihood, new_response
+from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.terms.layout import PARAMETRIC
 
@@ -48,10 +48,10 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     rng = np.random.default_rng([smoother.posterior.seed, 1])
     response = str(schema.formula.response and schema.formula.response.label)
     weights = np.broadcast_to(frame.weights / smoother.noise_variances(frame.used), eta.shape)
-    densities, replicates = np.empty((2, *eta.shape))
+    (densities, replicates), fitted_noise = np.empty((2, *eta.shape)), FittedNoise.of(frame, smoother)
     for some in chunks(count, model.n):
         noise = weights[some], shape[:, some], None if draws.serial is None else draws.serial[some]
-        densities[some] = log_likelihood(frame, eta[some], *noise)
-        replicates[some] = new_response(frame, family.mean(eta[some]), *noise, rng)
+        densities[some] = fitted_noise.log_likelihood(eta[some], *noise)
+        replicates[some] = fitted_noise.new_response(family.mean(eta[some]), *noise, rng)
     chains = smoother.sampling.chains if smoother.sampling else CHAINS
     return to_arviz(posterior, response, used, frame.response, densities, replicates, chains)

@@ -49,4 +49,4 @@ def shape_draws(smoother: SplineSmoother) -> dict[str, Array]:
     draws = smoother.posterior.draws
     found = {shape.name: np.exp(row) for shape, row in zip(smoother.schema.family.shapes, draws.shape.T, strict=True)}
     serial = None if draws.serial is None else smoother.training.choice.serial
-    return found if serial is None else found | {"rho": serial.series.rho(draws.serial)}
+    return found if serial is None else found | {"rho": serial.rho(draws.serial)}

@@ -9,6 +9,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.policy import choose
 from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import using_backend
 from bayes_smooth.core.errors import warn
 from bayes_smooth.data.rows import Rows
@@ -29,7 +30,7 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
         inferred = infer(choice)
     noise = inferred.noise or (None if choice.noise is None else choice.noise.curve)
     smoother = SplineSmoother(
-        schema=rows.schema,
+        schema=replace(rows.schema, family=choice.family),
         layout=choice.model.layout,
         posterior=inferred.posterior,
         method=getattr(settings.method, "name", settings.method),
@@ -40,17 +41,18 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
         converged=inferred.converged and (noise is None or noise.converged),
         sampling=inferred.sampling,
         noise=noise,
+        scatter=choice.scatter,
         serial=None if choice.serial is None else _correlation(choice.serial, inferred.posterior),
     )
     for doubt in (found := doubts(smoother)):
         warn(doubt)
-    return replace(smoother, notes=remarks(smoother) + found)
+    return replace(smoother, notes=remarks(smoother, rows.schema) + found)
 
 
-def _correlation(serial: SerialFit, posterior: Posterior) -> Correlation:
+def _correlation(serial: SerialFit | SharedErrors, posterior: Posterior) -> Correlation:
     middle, ends, levels = serial.estimate, [np.nan, np.nan], [0.5, 0.025, 0.975]
     if isinstance(posterior, Draws):
         middle, *ends = np.quantile(posterior.draws.serial, levels)
     elif isinstance(posterior, Mixture) and posterior.serial is not None:
         middle, *ends = weighted_quantiles(posterior.serial, posterior.shares, levels)
-    return Correlation(float(middle), *(float(serial.series.rho(value)) for value in (middle, *ends)))
+    return Correlation(float(middle), *(float(serial.rho(value)) for value in (middle, *ends)))

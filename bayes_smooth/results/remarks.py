@@ -2,19 +2,20 @@
 
 import math
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.choose.profiles import is_pinned
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.results.noise_remarks import noise_remarks
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
-def remarks(smoother: SplineSmoother) -> tuple[str, ...]:
-    """How the fit was made, what was left to the data, and what they called for."""
+def remarks(smoother: SplineSmoother, stated: Schema) -> tuple[str, ...]:
+    """How the fit was made, what was left to the data, and what they called for. `stated` is the call's schema."""
     choice, average, noise = smoother.training.choice, smoother.training.inferred.average, smoother.noise
     said, was_noise_asked = [], smoother.schema.noise is not None
     if smoother.sampling is not None:
@@ -30,17 +31,8 @@ def remarks(smoother: SplineSmoother) -> tuple[str, ...]:
         lead = "The noise is modelled" if was_noise_asked else "The noise is uneven, so it is modelled"
         held = " The bands take that fit as known." * (smoother.method in BAYESIAN and not noise.is_sampled)
         said.append(f"{lead} as log σ {noise.formula.text}: its sd runs from {low:.3g} to {high:.3g}.{held}")
-    if (serial := smoother.serial) is not None and choice.serial is not None:
-        time, series = smoother.schema.serial[0], choice.serial.series
-        interval = "" if np.isnan(serial.lower) else f" (95% interval {serial.lower:.3g} to {serial.upper:.3g})"
-        within = f", within {' and '.join(_name(smoother, key) for key in series.groups)}" if series.groups else ""
-        said.append(f"The errors are AR(1) in {time}{within}, with ρ = {serial.rho:.3g}{interval}.")
-        if not math.isclose(series.unit, 1):
-            unit = "unit" if smoother.schema.extras[time].kind.name == "number" else "day"
-            near = float(series.correlation(serial.number, 1.0))
-            said[-1] += (
-                f" That is across one {unit}. Rows {series.unit:.3g} {unit}s apart have a correlation of {near:.2f}."
-            )
+    serial = choice.serial
+    said += noise_remarks(smoother, stated)
     for term in smoother.layout.dense:
         if term.profile is not None:
             is_averaged = average is not None and len(average.integrals) > 1 and serial is None
@@ -90,7 +82,3 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
     if could_interpolate and smoother.layout.has_free_lam and smoother.edf > smoother.n - 1:
         found.append(f'{smoother.method} chose to pass through every point. Lower k, or use method="bayes".')
     return tuple(found)
-
-
-def _name(smoother: Any, key: str) -> str:
-    return (smoother.schema.extras | smoother.schema.predictors)[key].name

@@ -1,31 +1,78 @@
 """A fit's noise, for new responses and for the likelihood of the observed ones."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.scatter import Scatter
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.data.series import series_of
+from bayes_smooth.families import Family
+from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
-def new_response(
-    frame: Frame, mean: Array, weights: Array, shape: Array, serial: Any, rng: np.random.Generator
-) -> Array:
-    """`serial` sets the AR(1) correlation, or is None. With a leading axis of draws, each argument may have one."""
-    family = frame.schema.family
-    if serial is None:
-        return family.simulate(mean, weights, shape, rng).astype(float)
-    noise = series_of(frame).correlate(rng.standard_normal(mean.shape), serial)
-    return mean + noise * np.sqrt(family.dispersion(shape) / weights)
+class FittedNoise(NamedTuple):
+    """All that a fit found of the noise in the `frame`'s rows, apart from its size.
 
+    Its methods take a row for each draw, or one: the rows' `weights` over their relative variances, the logs of the
+    `shape`, and the `numbers` that set the correlation, if there is any.
+    """
 
-def log_likelihood(frame: Frame, eta: Array, weights: Array, shape: Array, serial: Any) -> Array:
-    """For each draw and row. With AR(1) errors it is that of the row given the one before it."""
-    if serial is not None:
-        series, eta, weights = series_of(frame), eta.copy(), weights * np.ones_like(eta)
-        earlier, later, correlation = series.earlier, series.later, series.correlation(serial[:, None], series.gaps)
-        carried = (frame.response - eta)[:, earlier] * np.sqrt(weights[:, earlier] / weights[:, later])
+    frame: Frame
+    family: Family
+    errors: SerialFit | SharedErrors | None = None
+    scatter: Scatter | None = None
+
+    @classmethod
+    def of(cls, frame: Frame, smoother: Smoother) -> "FittedNoise":
+        if not isinstance(smoother, SplineSmoother):
+            return cls(frame, frame.schema.family)
+        return cls(frame, smoother.schema.family, smoother.training.choice.serial, smoother.scatter)
+
+    def new_response(self, mean: Array, weights: Array, shape: Array, numbers: Any, rng: np.random.Generator) -> Array:
+        """Outside least squares, correlated normal errors are carried to the family's law by their quantiles."""
+        from scipy.special import ndtr
+        from scipy.stats import beta
+
+        family, spread = self.family, self.scatter.correlation if self.scatter else 0
+        if self.errors is None and not 0 < spread < 1:
+            return family.simulate(mean, weights, shape, rng).astype(float)
+        errors = rng.standard_normal(mean.shape) if self.errors is None else self._correlated(numbers, mean.shape, rng)
+        if family.is_least_squares:
+            return mean + errors * np.sqrt(family.dispersion(shape) / weights)
+        if not 0 < spread < 1:
+            return family.distribution(mean, weights, shape).ppf(ndtr(errors)) / family.multiple(weights)
+        trials, size, chance = family.multiple(self.frame.weights), 1 / spread - 1, mean.clip(1e-12, 1 - 1e-12)
+        return rng.binomial(trials.astype(int), beta.ppf(ndtr(errors), size * chance, size * (1 - chance))) / trials
+
+    def log_likelihood(self, eta: Array, weights: Array, shape: Array, numbers: Any) -> Array:
+        """For each draw and row. Under correlated Gaussian errors it is that of the row given those before it."""
+        y = self.frame.response
+        if self.errors is None or not self.family.is_least_squares:
+            return self.family.log_density(y, eta, weights, shape)
+        if isinstance(self.errors, SharedErrors):
+            found = np.empty(eta.shape)
+            for number in np.unique(numbers):
+                own, whitener = numbers == number, self.errors.frame_at(number).whitener
+                whitened = (whitener @ (y - eta[own]).T).T
+                found[own] = self.family.log_density(0 * y, whitened, np.ones(len(y)), shape[:, own])
+                found[own] += np.log(whitener.diagonal())
+            return found
+        series, eta, weights = self.errors.series, eta.copy(), weights * np.ones_like(eta)
+        earlier, later, correlation = series.earlier, series.later, series.correlation(numbers[:, None], series.gaps)
+        carried = (y - eta)[:, earlier] * np.sqrt(weights[:, earlier] / weights[:, later])
         eta[:, later] += correlation * carried
         weights[:, later] /= 1 - correlation**2
-    return frame.schema.family.log_density(frame.response, eta, weights, shape)
+        return self.family.log_density(y, eta, weights, shape)
+
+    def _correlated(self, numbers: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        assert self.errors is not None
+        if isinstance(self.errors, SerialFit) or not np.ndim(numbers):
+            return self.errors.correlated(numbers, shape, rng)
+        found = np.empty(shape)
+        for number in np.unique(numbers):
+            found[numbers == number] = self.errors.correlated(number, found[numbers == number].shape, rng)
+        return found

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.choose.methods import check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.memory import remembered
@@ -36,6 +37,7 @@ class SplineBands:
     posterior: Posterior
     noise: NoiseCurve | None
     n: int
+    scatter: Scatter | None = None
 
     @property
     def draws(self) -> DrawTable:
@@ -107,6 +109,8 @@ class SplineBands:
         return [one for found in in_parallel(batch, rows.batches(64)) for one in found]
 
     def noise_variances(self, rows: Points) -> Any:
+        if self.scatter is not None:
+            return self.scatter.of_new_rows(self.schema.weights_at(rows))
         return 1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count)
 
     def largest_deviations(self, rows: Points, quantity: Quantity) -> Array:

@@ -9,9 +9,11 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
+from bayes_smooth.data.cells import CellWhitener
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
@@ -60,6 +62,7 @@ class SplineSmoother:
     notes: tuple[str, ...] = ()
     noise: NoiseCurve | None = None
     serial: Correlation | None = None
+    scatter: Scatter | None = None
     deviations: dict[Quantity, Array] = field(default_factory=dict, compare=False)
 
     @property
@@ -150,6 +153,13 @@ class SplineSmoother:
         model, inverse, weights = self.training.model, self.posterior.influence.inverse, self._working_weights()
         if (whitener := model.frame.whitener) is None:
             return weights * model.sample.design.quadratic(inverse)
+        if isinstance(whitener, CellWhitener):
+            plain, whitened = self.layout.design(model.frame.columns, self.n).dense(), model.sample.design
+            pulls = whitened._replace(
+                raw=whitener.transposed_times(whitened.raw),
+                values=None if plain.level is None else whitener.transposed_times(whitened.values),
+            )
+            return plain.bilinear(pulls, inverse)
         # S = X H⁻¹ Mᵀ, where M = Lᵀ W L X, and 4 xᵀAm = (x + m)ᵀA(x + m) − (x − m)ᵀA(x − m).
         from scipy.sparse import eye_array
 
@@ -165,7 +175,9 @@ class SplineSmoother:
     def smoother_matrix(self, rows: Points) -> Array:
         model = self.training.model
         matrix = model.sample.design.times(self._solved(rows)) * self._working_weights()
-        return matrix if model.frame.whitener is None else matrix @ model.frame.whitener
+        if isinstance(whitener := model.frame.whitener, CellWhitener):
+            return whitener.transposed_times(matrix.T).T
+        return matrix if whitener is None else matrix @ whitener
 
     @one_thread
     def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
@@ -223,4 +235,4 @@ class SplineSmoother:
 
     @cached_property
     def _bands(self) -> SplineBands:
-        return SplineBands(self.schema, self.layout, self.posterior, self.noise, self.n)
+        return SplineBands(self.schema, self.layout, self.posterior, self.noise, self.n, self.scatter)

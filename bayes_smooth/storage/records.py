@@ -9,6 +9,7 @@ from typing import Any
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.core.columns import Kind
 from bayes_smooth.data import frame, schema
 from bayes_smooth.families import FAMILIES
@@ -64,10 +65,11 @@ RECORDS: dict[str, tuple[type, str]] = {
     # Spline fits.
     "spline_fit": (
         SplineSmoother,
-        "schema layout posterior method n deviance priors origin converged sampling notes noise serial deviations",
+        "schema layout posterior method n deviance priors origin converged sampling notes noise serial scatter deviations",
     ),
     "noise_curve": (NoiseCurve, "formula layout mean spread limits is_sampled converged"),
     "correlation": (Correlation, "number rho lower upper"),
+    "scatter": (Scatter, "correlation factor"),
     "no_rows": (NoRows, "reason input sample"),
     "quantity": (Quantity, "columns term derivative contrast scale"),
     "contrast": (Contrast, "key first second"),

@@ -1,17 +1,98 @@
-"""Errors that are alike in neighbouring rows."""
+"""Errors that are alike in rows that are neighbours along a predictor, or that are replicates at one value of it."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.linearised import Linearised
+from bayes_smooth.choose.orderings import is_widespread, periodograms, possible_orders
+from bayes_smooth.choose.periodogram import Verdict, expected_widening, verdict
+from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.shared_errors import Rivals, SharedErrors
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.cells import Cells
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.data.series import groupings, in_order
 from bayes_smooth.formula.expression import Expression
+from bayes_smooth.modes.best import best_mode
+
+# Correlated errors are modelled if that is expected to widen the band by this share.
+WORTH_WIDENING = 0.09
+# Each new linearisation of another family starts from the last one's fit.
+_LINEARISATIONS = 3
+
+
+class Correlated(NamedTuple):
+    """The `cells` along which errors are correlated, and the rough `verdict` on how.
+
+    A correlation that `is_widespread` cannot be the work of one feature of the curve.
+    """
+
+    cells: Cells
+    verdict: Verdict
+    is_widespread: bool
 
 
 class Autocorrelation(Step):
+    """The errors become AR(1) plus white noise. The posterior averages over several such models, and independence."""
+
+    def is_open(self, schema: Schema, settings: Settings) -> bool:
+        return (settings.is_noise_open or bool(schema.serial)) and not schema.family.has_heavy_tails
+
+    def detect(self, choice: Choice) -> Correlated | None:
+        """Stated AR(1) errors that have been fitted already are replaced only if they clearly have white noise too."""
+        if choice.serial is not None:
+            is_open = choice.settings.is_noise_open and choice.noise is None
+            found = _most_correlated(_unwhitened(choice), is_stated=False) if is_open else None
+            return found if found and _has_white_noise(found.verdict) else None
+        found = _most_correlated(choice, is_stated := bool(choice.rows.schema.serial))
+        if is_stated and found is None:
+            raise SmoothError(
+                f"ar needs more distinct values of {choice.rows.schema.serial[0]}, and each series must lie within one "
+                'level of the largest factor. Name that factor, as in ar="time|g", or leave ar out.'
+            )
+        # Outside least squares the price is a normal posterior, which is paid only on good evidence.
+        is_worth = found and (choice.model.family.is_least_squares or is_stated or found.verdict.weights[0] < 0.1)
+        return found if is_worth else None
+
+    def amend(self, choice: Choice, evidence: Correlated) -> Choice:
+        choice = _large_enough(_unwhitened(choice), evidence)
+        fitter = partial(_shared, Rivals.of(evidence.cells, evidence.verdict, not choice.rows.schema.serial))
+        if choice.model.family.is_least_squares:
+            return choice.fitted_by(fitter)
+        choice = replace(choice, linearised=Linearised(choice.rows, choice.mode.shape), fitters=(fitter,))
+        for _ in range(_LINEARISATIONS):
+            choice = _relinearised(choice)
+        return choice
+
+    def settled(self, amended: Choice, evidence: Correlated, without: Callable[[], Choice]) -> Choice:
+        """A curve with a finer basis or a sharp feature may explain the same residuals, with independent errors."""
+        errors = amended.unadapted.serial
+        assert isinstance(errors, SharedErrors)
+        is_stated = bool(amended.rows.schema.serial)
+        if amended.linearised is not None:
+            # The likelihoods of working rows and of the rows themselves cannot be compared.
+            if is_stated or evidence.is_widespread or not (plain := without()).profiles:
+                return _relinearised(amended)
+            return plain
+        if is_stated or (evidence.is_widespread and evidence.verdict.weights[0] < 1e-6):
+            return amended
+        plain = without()
+        if not plain.profiles and plain.model.sizes == amended.model.sizes:
+            return amended
+        alike = [log for log, sharing in zip(errors.log_weights, errors.rivals.sharings, strict=True) if sharing.share]
+        log_odds = np.logaddexp.reduce(alike) - (
+            evidence.verdict.noises.log_priors[0] - plain.unadapted.mode.misfit() / 2
+        )
+        return amended if log_odds + _for_profiles(amended) - _for_profiles(plain) > 0 else plain
+
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         """The lag-one correlation in the order of each predictor, and of the rows.
 
@@ -20,7 +101,7 @@ class Autocorrelation(Step):
         """
         frame, values, edf = residuals.frame, residuals.clipped, residuals.term_edf
         # The rows of a sample are not neighbours.
-        if frame.schema.serial or not values.any() or (residuals.model and not residuals.model.is_in_memory):
+        if residuals.follows_correlation or not values.any() or (residuals.model and not residuals.model.is_in_memory):
             return
         formula, total, alike = frame.schema.formula, values @ values, []
         plain = [variable for variable in formula.fixed_variables() if variable.operation == "column"]
@@ -50,8 +131,62 @@ class Autocorrelation(Step):
                 "The curve follows such noise, and its band is too narrow."
             )
             remedy = f'ar="{name}"' if name else 'ar="time", where time is a column that holds that order'
-            if not frame.schema.family.is_least_squares:
-                remedy = "a random effect (1|group) for neighbouring rows, such as those of one place or one week"
-            elif residuals.model is None:
+            if residuals.model is None:
                 remedy += ", with s() in place of lo()"
             yield Finding("autocorrelation", rho > 0.2, statement, remedy)
+
+
+def _most_correlated(choice: Choice, is_stated: bool) -> Correlated | None:
+    """The order with the strongest evidence. Unless it is stated, it must be worth a model."""
+    each, found = periodograms(choice.mode, possible_orders(choice.model)), []
+    for cells, gram in each:
+        if is_stated or expected_widening(gram, len(each)) > WORTH_WIDENING:
+            own = verdict(gram, len(each))
+            found += [(own.log_odds, cells, own)] * (is_stated or own.widening > WORTH_WIDENING)
+    if not found:
+        return None
+    _, cells, best = max(found, key=lambda one: one[0])
+    return Correlated(cells, best, is_widespread(choice.mode, cells))
+
+
+def _has_white_noise(found: Verdict) -> bool:
+    return bool(found.weights[1:] @ (found.noises.shares[1:] < 0.85) > 0.9)
+
+
+def _unwhitened(choice: Choice) -> Choice:
+    """Without any stated AR(1) errors."""
+    return (
+        choice
+        if choice.serial is None
+        else replace(choice, mode=best_mode(choice.serial.plain), serial=None, fitters=())
+    )
+
+
+def _large_enough(choice: Choice, evidence: Correlated) -> Choice:
+    """A basis that is too small for the signal would leave it to the noise, and then seem large enough."""
+    model, key = choice.model, evidence.cells.ordering.key
+    sizes = {position: size.now for position, size in model.sizes.items()}
+    larger = dict(sizes)
+    for label, position in model.positions.items():
+        if position in sizes and model.layout.term(label).names == (key,) and not model.sizes[position].myopic:
+            while larger[position] < min(2 * evidence.verdict.cycles, model.sizes[position].most):
+                larger[position] *= 2
+    return choice if larger == sizes else choice.resized(larger)
+
+
+def _shared(rivals: Rivals, choice: Choice) -> Choice:
+    errors = SharedErrors(rivals, choice.model)
+    errors = errors if choice.settings.is_bayes else errors.polished(choice.settings.noise_criterion)
+    return replace(choice, mode=errors.mode, serial=errors)
+
+
+def _relinearised(choice: Choice) -> Choice:
+    assert choice.linearised is not None
+    plain = choice.model if choice.serial is None else choice.serial.plain
+    linearised, model = choice.linearised.about(plain, choice.mode.coefficients)
+    moved = replace(choice, rows=model.rows, mode=best_mode(model), linearised=linearised, fitters=())
+    return moved.fitted_by(*choice.fitters)
+
+
+def _for_profiles(choice: Choice) -> float:
+    return sum(profile.log_bayes_factor for profile in choice.profiles.values())

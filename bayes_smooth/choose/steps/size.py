@@ -40,7 +40,7 @@ class BasisSize(Step):
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         model, is_noisier = residuals.model, "autocorrelation" in found or "overdispersion" in found
-        for label, position in model.positions.items() if model else ():
+        for label, position in model.positions.items() if model and not model.has_correlated_residuals else ():
             # A basis that was free to grow is not to blame for following noise that the family does not expect.
             if model and not (is_noisier and position in model.sizes):
                 term = model.layout.term(label)

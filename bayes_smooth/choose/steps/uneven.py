@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit, has_run_away
+from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit, fit_noise_curve, has_run_away
 from bayes_smooth.choose.noise_of_all_rows import fit_noise_curve_by_sums
 from bayes_smooth.choose.noise_test import is_tied, noise_formula, uneven_along
 from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.choose.stated import with_noise_curve
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.choose.steps.size import grown
@@ -26,9 +27,11 @@ from bayes_smooth.modes.mode import Mode
 
 class UnevenNoise(Step):
     def is_open(self, schema: Schema, settings: Settings) -> bool:
-        """With no `sigma`, it is open to Bayesian least squares, and to a local fit, where it moves only the band."""
-        is_local = any(call.kind == "lo" for call in schema.formula.smooths)
-        is_default = is_local or (settings.is_bayes and schema.family.is_least_squares)
+        """With no `sigma`, it is open to least squares, and to any local fit, where it moves only the band."""
+        if any(call.kind == "lo" for call in schema.formula.smooths):
+            is_default = settings.noise != "plain"
+        else:
+            is_default = settings.is_noise_open and schema.family.is_least_squares
         return settings.sigma == "auto" or (settings.sigma is None and is_default)
 
     def detect(self, choice: Choice) -> Formula | None:
@@ -42,21 +45,29 @@ class UnevenNoise(Step):
             residuals = mode.residuals[rows] if frame.whitener is not None else _residuals_at(mode, rows, columns)
             if not uneven_along(frame.schema.formula, columns, residuals, least=0.025):
                 return None
-        room = 1 if model.is_diagonal else np.maximum(1 - mode.leverage, 0.01)
+        room = (
+            1 if model.is_diagonal or isinstance(choice.serial, SharedErrors) else np.maximum(1 - mode.leverage, 0.01)
+        )
         variables = uneven_along(frame.schema.formula, frame.columns, mode.residuals / np.sqrt(room))
         return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
 
     def amend(self, choice: Choice, evidence: Formula) -> Choice:
-        """The bases may then grow. With independent errors the curve is held while they do."""
-        if choice.model.is_in_memory:
-            uneven = with_noise_curve(choice, evidence)
+        """The bases may then grow. The curve is held while they do, unless it is for the innovations of stated AR(1)."""
+        tolerance, errors = choice.settings.noise_tolerance, choice.serial
+        if isinstance(errors, SharedErrors):
+            even = replace(choice, mode=best_mode(errors.plain), serial=None, fitters=())
+            # Whitened residuals are nearly independent, as the fit of the curve takes them to be.
+            noise = _fitted(even.mode if errors.cells.are_bins else choice.mode, evidence, tolerance)
+            uneven = even.fitted_by(partial(_held, noise), *choice.fitters)
+        elif not choice.model.is_in_memory:
+            uneven = choice.fitted_by(partial(_held, _fitted(choice.mode, evidence, tolerance)))
         else:
-            uneven = _held(fit_noise_curve_by_sums(choice.mode, evidence, choice.settings.noise_tolerance), choice)
+            uneven = with_noise_curve(choice, evidence)
+            assert uneven.noise is not None
+            uneven = uneven if errors else replace(uneven, fitters=(partial(_held, uneven.noise),))
         assert uneven.noise is not None
         if has_run_away(np.array(uneven.noise.curve.limits), choice.mode.residuals, uneven.mode.dispersion()):
             return choice
-        if choice.serial is None:
-            uneven = replace(uneven, fitters=(*choice.fitters, partial(_held, uneven.noise)))
         return grown(uneven)
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
@@ -87,12 +98,18 @@ def is_plainly_uneven(residuals: Residuals) -> list[Expression]:
 
 def _held(noise: NoiseFit, choice: Choice) -> Choice:
     """Under a noise curve that has already been fitted."""
-    mode = best_mode(choice.model.on(choice.model.rows.with_variances(partial(_variances, noise.curve))))
+    mode = best_mode(choice.model.on(choice.model.rows.changed(partial(_weighted, noise.curve))))
     return replace(choice, mode=mode, noise=replace(noise, even=choice.model))
 
 
-def _variances(curve: NoiseCurve, frame: Frame) -> Array:
-    return curve.variances(frame.columns, frame.n)
+def _weighted(curve: NoiseCurve, frame: Frame) -> Frame:
+    return frame.weighted(frame.weights / curve.variances(frame.columns, frame.n))
+
+
+def _fitted(mode: Mode, formula: Formula, tolerance: float) -> NoiseFit:
+    if mode.model.is_in_memory:
+        return fit_noise_curve(mode, formula, tolerance)[1]
+    return fit_noise_curve_by_sums(mode, formula, tolerance)
 
 
 def _residuals_at(mode: Mode, rows: Array, columns: Columns) -> Array:

@@ -29,7 +29,7 @@ class Reader:
     surveyor: Surveyor
     schema: Schema
     labels: Kind | None
-    variances: Callable[[Frame], Array] | None = None
+    changes: tuple[Callable[[Frame], Frame], ...] = ()
 
     def summed(self, work: Callable[[Frame], Any], size: int, table: Any, _: int) -> tuple[int, Any]:
         """The number of usable rows in one partition, and the sum of `work` on `size` of them at a time."""
@@ -47,8 +47,7 @@ class Reader:
         assert response is not None
         target, name = evaluated(response, given), response.label
         y = target.like(self.labels, name) if self.labels else schema.family.read(target, name, points.weights)
-        frame = Frame(schema, points, y, points)
-        return frame if self.variances is None else frame.with_variances(self.variances)
+        return reduce(Frame.changed, self.changes, Frame(schema, points, y, points))
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,9 @@ class Partitions:
         self.passes.append(n)
         return total
 
-    def with_variances(self, variances: Callable[[Frame], Array]) -> "Partitions":
-        reader = replace(self.reader, variances=variances)
-        return replace(self, sample=self.sample.with_variances(variances), reader=reader)
+    def changed(self, change: Callable[[Frame], Frame]) -> "Partitions":
+        sample, reader = change(self.sample), replace(self.reader, changes=(*self.reader.changes, change))
+        return replace(self, schema=sample.schema, sample=sample, reader=reader)
 
 
 def read_partitions(formula: Formula, data: Any, family: Family, weights: str | None, seed: int) -> tuple[Rows, int]:

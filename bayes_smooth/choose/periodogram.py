@@ -1,0 +1,231 @@
+"""A quick verdict on correlated noise, from the cosine transform of the cells' means (Whittle's likelihood).
+
+In that transform a spline's prior, AR(1) noise and white noise are all nearly diagonal, so thousands of pairs of a
+signal and a noise cost less than one exact fit. Cells are taken as evenly spaced. The verdict says whether exact fits
+are worth making, and under which models for the noise. Leading axes of the data are curves.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.cells import Cells
+
+# The prior probability that errors are independent. Evenly spaced values are usually times, or planned replicates.
+_INDEPENDENT, _INDEPENDENT_IF_SPACED = 0.85, 0.5
+# Noise that stays alike over more than this share of a curve's range cannot be told from the curve.
+_LONGEST_NOISE = 1 / 10
+# A spline's prior suits a signal of many like cycles so badly that noise would explain it better. A smooth stationary
+# signal is therefore a rival to it, with these log prior odds. True noise seldom gives it a log Bayes factor above 5.
+_STATIONARY_LOG_ODDS = -6.0
+
+
+class Bands(NamedTuple):
+    """Bands of frequency, in radians a cell, with the number of the transform's terms in each.
+
+    `within` counts the degrees of freedom inside the cells, which have `rows_each` rows. The series have `length`
+    cells, and each may have a curve of its own. They are spaced if most gaps between cells are equal.
+    """
+
+    frequencies: tuple[float, ...]
+    counts: tuple[float, ...]
+    within: float
+    rows_each: float
+    length: float
+    has_curve: bool
+    is_spaced: bool
+
+    @property
+    def independence(self) -> float:
+        """Its prior probability."""
+        return _INDEPENDENT_IF_SPACED if self.is_spaced else _INDEPENDENT
+
+
+class Periodogram(NamedTuple):
+    """The sum of squares in each of the `bands`, and last, that within the cells."""
+
+    bands: Bands
+    power: Array
+
+
+def periodogram(
+    residuals: Array, curve: Array | None, edf: Any, cells: Cells, skipped: int, within: Any
+) -> Periodogram:
+    """From each cell's sum of residuals, and of the fitted `curve` with `edf` in each series, over its root count.
+
+    The first `skipped` terms of each series were taken by unpenalized columns. `within` is the sum of squares inside
+    the cells.
+    """
+    lengths = cells.lengths
+    terms, shares, starts = [], [], lengths.cumsum() - lengths
+    both = residuals[None] if curve is None else np.stack([residuals, residuals + curve])
+    for length in np.unique(lengths[lengths > skipped]).tolist():
+        own = (
+            both[..., None, :] if len(lengths) == 1 else both[..., starts[lengths == length, None] + np.arange(length)]
+        )
+        terms.append(_cosine_squares(own, is_detrended=skipped > 1)[..., skipped:].reshape(*both.shape[:-1], -1))
+        shares.append(np.tile(np.arange(skipped, length) / length, own.shape[-2]))
+    squares, share = np.concatenate(terms, -1), np.concatenate(shares)
+    band = np.unique((np.log(share) / math.log(1.4) + 6 * share) // 1, return_inverse=True)[1]
+    counts = np.bincount(band)
+    frequencies, length = np.pi * np.bincount(band, share) / counts, float(np.average(lengths, weights=lengths))
+    power = (
+        squares @ np.eye(len(counts))[band]
+        if residuals.ndim > 1
+        else np.array([np.bincount(band, one) for one in squares])
+    )
+    if curve is not None:
+        # Uneven spacing roughens a steep curve, so where the fit took little, its known effect is undone instead.
+        left = 1 / (1 + (np.pi * np.maximum(np.asarray(edf)[..., None] - 0.5, 0) / (1.11 * length * frequencies)) ** 4)
+        power = np.where(left > 0.5, np.minimum(power[0] / left**2, power[1]), power[1])[None]
+    rows, count = float(cells.counts.sum()), len(cells.counts)
+    bands = Bands(
+        frequencies=tuple(frequencies.tolist()),
+        counts=tuple(counts.tolist()),
+        within=rows - count,
+        rows_each=rows / count,
+        length=length,
+        has_curve=curve is not None,
+        is_spaced=cells.are_spaced,
+    )
+    return Periodogram(bands, np.concatenate([power[0], np.asarray(within)[..., None]], -1))
+
+
+def _cosine_squares(series: Array, is_detrended: bool) -> Array:
+    """The squares of the orthonormal cosine transform along the last axis, but for the first."""
+    length = series.shape[-1]
+    if is_detrended and len(series) > 1:
+        # A curve's own line is not penalized, and would leak into every term.
+        line = np.arange(length) - (length - 1) / 2
+        series = series - (series @ line / (line @ line))[..., None] * line
+    spectrum = np.fft.rfft(np.concatenate([series, series[..., ::-1]], -1))[..., :length]
+    return (spectrum.real**2 + spectrum.imag**2) / (2 * length)
+
+
+class Noises(NamedTuple):
+    """Models for the noise, with independence first.
+
+    Each has the `shares` and the neighbouring cells' `correlations` of a `Sharing`, and a `spectra` row over the bands
+    and the inside of the cells. `widening` is roughly what it does to a band.
+    """
+
+    shares: Array
+    correlations: Array
+    log_priors: Array
+    spectra: Array
+    widening: Array
+
+
+class Verdict(NamedTuple):
+    """For each of the `noises`: its posterior weight, and its log marginal likelihood beside a spline.
+
+    `cycles` is the number of half cycles in the signal, at the most probable pair of a signal and a noise.
+    `log_odds` are those against independence.
+    """
+
+    noises: Noises
+    weights: Array
+    log_likelihoods: Array
+    cycles: float
+    log_odds: float
+
+    @property
+    def widening(self) -> float:
+        return float(self.weights @ self.noises.widening)
+
+
+def expected_widening(gram: Periodogram, rivals: int = 1) -> Any:
+    """The share by which a band is expected to widen, on a coarse grid, if this is one of so many `rivals`."""
+    noises, table = _noises(gram.bands, 2.0), _table(gram.bands, 2.0, False)
+    log_weights = _log_likelihoods(gram.power, table) + _with_rivals(noises.log_priors, rivals)[:, None]
+    weights = np.exp(log_weights - log_weights.max((-2, -1), keepdims=True)).sum(-1)
+    return weights @ noises.widening / weights.sum(-1)
+
+
+def verdict(gram: Periodogram, rivals: int = 1) -> Verdict:
+    """On a fine grid, and with a stationary signal as a rival to the spline's."""
+    noises, tables = _noises(gram.bands, 1.0), [_table(gram.bands, 1.0, False)]
+    tables += [_table(gram.bands, 1.0, True)] * gram.bands.has_curve
+    each = [_log_likelihoods(gram.power, table) for table in tables]
+    joint = np.hstack(each) + _with_rivals(noises.log_priors, rivals)[:, None]
+    weights = np.exp(joint - joint.max())
+    cycles = np.concatenate([table.cycles for table in tables])[weights.sum(0).argmax()]
+    top = each[0].max(1)
+    beside_spline = top + np.log(np.exp(each[0] - top[:, None]).sum(1))
+    return Verdict(
+        noises, weights.sum(1) / weights.sum(), beside_spline, float(cycles), float(joint[1:].max() - joint[0].max())
+    )
+
+
+def _with_rivals(log_priors: Array, rivals: int) -> Array:
+    return np.append(log_priors[0], log_priors[1:] - math.log(rivals))
+
+
+@lru_cache(maxsize=32)
+def _noises(bands: Bands, coarseness: float) -> Noises:
+    """The correlation is uniform, up to the longest noise. Without ties, half the prior is on AR(1) alone."""
+    longest = bands.length * (_LONGEST_NOISE if bands.has_curve else 0.5)
+    lengths = np.exp(np.arange(-1.0, math.log(max(2 * longest, 1)), 0.25 * coarseness * (1 + (longest > 200))))
+    correlations = np.exp(-1 / lengths)
+    by_length = correlations / lengths / (1 + (lengths / max(longest, 1)) ** 4)
+    by_length /= by_length.sum()
+    # The ratio of the common variance to that of a cell's own noise.
+    if bands.within:
+        ratios = np.exp(np.append(np.arange(-3, 5, 0.4 * coarseness), np.arange(5, 13, coarseness)))
+        by_ratio = np.gradient(np.log(ratios)) * ratios**0.5 / (1 + ratios**0.5) ** 2
+        correlations, by_length = np.append(0, correlations), np.append(0.7, by_length)
+    else:
+        ratios = np.exp(np.append(np.arange(-3, 2.6, 0.5 * coarseness), 30))
+        by_ratio = ratios / (1 + ratios) ** 2
+        by_ratio[-1] = by_ratio.sum()
+    priors = np.outer(by_ratio, by_length).ravel()
+    log_priors = np.log(np.append(bands.independence, (1 - bands.independence) * priors / priors.sum()))
+    ratio, rho = np.append(0, ratios.repeat(len(correlations))), np.append(0, np.tile(correlations, len(ratios)))
+    shares = np.where(ratio > 1e12, 1, ratio / (ratio + bands.rows_each))
+
+    def spectra(frequencies: Array) -> Array:
+        common = (1 - rho**2)[:, None] / (1 + rho[:, None] * (rho[:, None] - 2 * np.cos(frequencies)))
+        return (1 + ratio[:, None] * common) / (1 + ratio[:, None])
+
+    # A band feels the noise at the frequencies that its curve follows, against the variance of a row.
+    felt = spectra(np.array([min(3 * np.pi / bands.length, 0.3)]))[:, 0] * (1 + ratio) / (1 + ratio / bands.rows_each)
+    every = np.column_stack([spectra(np.array(bands.frequencies)), 1 / (1 + ratio)])
+    return Noises(shares, rho, log_priors, every, np.clip(np.sqrt(felt) - 1, 0, 1))
+
+
+class _Table(NamedTuple):
+    """For each noise and signal: the inverse of their spectrum in each band, and the rest of the log posterior."""
+
+    inverses: Array
+    constants: Array
+    dof: float
+    cycles: Array
+
+
+@lru_cache(maxsize=16)
+def _table(bands: Bands, coarseness: float, is_stationary: bool) -> _Table:
+    order = np.array(bands.frequencies) * (bands.length / np.pi)
+    if not bands.has_curve:
+        cycles, signals, log_priors = np.zeros(1), np.zeros((1, len(order))), np.zeros(1)
+    elif is_stationary:
+        ends, heights = np.exp(np.arange(1.8, math.log(max(bands.length / 6, 7)), 0.3)), 10 ** np.arange(0.5, 6, 0.75)
+        signals = (heights[:, None, None] / (1 + (order / ends[:, None]) ** 12)).reshape(-1, len(order))
+        cycles, log_priors = np.outer(heights ** (1 / 12), ends).ravel(), _STATIONARY_LOG_ODDS - np.log([len(signals)])
+    else:
+        cycles = np.exp(np.arange(-0.5, math.log(3 * bands.length), 0.15 * coarseness))
+        signals = (cycles[:, None] / order) ** 4
+        # The default prior on λ: the curve's size against the noise is half-Cauchy.
+        sizes = cycles**2 / math.sqrt(bands.length * bands.rows_each) / 25
+        log_priors = np.log(sizes / (1 + sizes**2) * (0.6 * coarseness / np.pi))
+    spectra = _noises(bands, coarseness).spectra[:, None] + np.pad(signals, ((0, 0), (0, 1)))
+    counts = np.append(bands.counts, bands.within)
+    return _Table(1 / spectra * (counts > 0), log_priors - np.log(spectra) @ counts / 2, counts.sum(), cycles)
+
+
+def _log_likelihoods(power: Array, table: _Table) -> Array:
+    """For each noise and signal, with σ integrated out, and the signal's log prior added."""
+    squares = power @ table.inverses.reshape(-1, power.shape[-1]).T
+    return table.constants - table.dof / 2 * np.log(squares + 1e-300).reshape(*power.shape[:-1], *table.constants.shape)

@@ -1,0 +1,194 @@
+"""A model whose errors are shared by nearby rows, under each of a few rival accounts of that sharing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.choose.correlation import Summary
+from bayes_smooth.choose.periodogram import Verdict
+from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.data.cells import CellFilter, Cells, CellWhitener, Sharing
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.modes.best import best_mode
+from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.model import Batch, Model
+
+INDEPENDENCE = Sharing(0.0, 0.0)
+
+
+class Rivals(NamedTuple):
+    """Accounts of the errors in some `cells`, from the least alike to the most.
+
+    With its exact log marginal likelihood added, each of the `log_priors` is that rival's log posterior weight.
+    """
+
+    cells: Cells
+    sharings: tuple[Sharing, ...]
+    log_priors: Array
+
+    @classmethod
+    def of(cls, cells: Cells, verdict: Verdict, may_be_independent: bool) -> "Rivals":
+        """Independence, and even quantiles of the rough posterior over the rest, for importance sampling."""
+        noises, count = verdict.noises, 7 if len(cells.counts) < 1000 else 4
+        order = 1 + noises.spectra[1:, 0].argsort(kind="stable")
+        total = (verdict.weights[order] + 1e-300).cumsum()
+        chosen, repeats = np.unique(
+            total.searchsorted((np.arange(count) + 0.5) / count * total[-1]), return_counts=True
+        )
+        chosen, weights = order[chosen], repeats / count * total[-1]
+        sharings = [Sharing(float(noises.shares[at]), cells.length_for(noises.correlations[at])) for at in chosen]
+        if may_be_independent and verdict.weights[0] > 1e-6:
+            chosen, weights, sharings = (
+                np.append(0, chosen),
+                np.append(verdict.weights[0], weights),
+                [INDEPENDENCE, *sharings],
+            )
+        # Whichever signal the verdict prefers, a rival's weight is corrected by how its exact likelihood differs.
+        log_priors = np.log(weights) - verdict.log_likelihoods[chosen]
+        level = np.logaddexp.reduce(verdict.log_likelihoods + noises.log_priors)
+        return cls(cells, tuple(sharings), log_priors + level)
+
+
+@dataclass(frozen=True)
+class SharedErrors:
+    """`plain` is the model with independent errors. The number that sets the correlation is a rival's place."""
+
+    rivals: Rivals
+    plain: Model
+
+    @property
+    def cells(self) -> Cells:
+        return self.rivals.cells
+
+    @cached_property
+    def modes(self) -> tuple[Mode, ...]:
+        """The fit by REML under each rival."""
+        return tuple(best_mode(self._summary(sharing)) for sharing in self.rivals.sharings)
+
+    @cached_property
+    def log_weights(self) -> Array:
+        """Each rival's log prior and restricted likelihood."""
+        return self.rivals.log_priors - np.array([mode.misfit() for mode in self.modes]) / 2
+
+    @property
+    def weights(self) -> Array:
+        return np.exp(self.log_weights - np.logaddexp.reduce(self.log_weights))
+
+    @cached_property
+    def estimate(self) -> int:
+        """The posterior median."""
+        return int(self.weights.cumsum().searchsorted(0.5))
+
+    @property
+    def mode(self) -> Mode:
+        """The fit under the `estimate`, on rows that are whitened if they are in memory."""
+        mode, plain = self.modes[self.estimate], self.plain
+        model = replace(mode.model, has_correlated_residuals=self.cells.are_bins)
+        if plain.is_in_memory and mode.model is not plain:
+            frame = self.frame_at(self.estimate)
+            whitened = {"rows": frame, "sample": Batch(frame, plain.layout), "sums": model.sums, "is_diagonal": False}
+            model = replace(plain, **whitened, has_correlated_residuals=self.cells.are_bins)  # type: ignore[arg-type]
+        return replace(mode, model=model)
+
+    def nodes(self) -> tuple[Array, list[Model], Array]:
+        """The rivals that have some weight: their places, their models and their log priors."""
+        kept = np.flatnonzero(self.weights > 0.003)
+        return kept.astype(float), [self.modes[at].model for at in kept], self.rivals.log_priors[kept]
+
+    def sharing(self, place: Any) -> Sharing:
+        return self.rivals.sharings[round(place)]
+
+    def rho(self, places: Any) -> Array:
+        """The correlation of the common part across one of the time column's own units."""
+        return np.array([sharing.correlation(1.0) for sharing in self.rivals.sharings])[np.round(places).astype(int)]
+
+    def frame_at(self, place: Any) -> Frame:
+        """The rows, with their response whitened as one rival has it."""
+        return self._whitened(self.sharing(place))
+
+    def correlated(self, place: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """Errors of unit variance as one rival has them, with the rows along the last axis."""
+        sharing, own = self.sharing(place), rng.standard_normal(shape)
+        common = CellFilter(self.cells, sharing).colour(rng.standard_normal((len(self.cells.counts), own[..., 0].size)))
+        return own * (1 - sharing.share) ** 0.5 + common[self._places].T.reshape(shape)
+
+    def polished(self, criterion: str) -> "SharedErrors":
+        """With the one rival that a criterion prefers, from a search that starts at the `estimate`."""
+        from scipy.optimize import minimize
+        from scipy.special import expit, logit
+
+        start = self.sharing(self.estimate)
+        if start == INDEPENDENCE:
+            return replace(self, rivals=Rivals(self.cells, (start,), np.zeros(1)))
+
+        def sharing(position: Array) -> Sharing:
+            return Sharing(float(expit(position[0])), float(unit * np.exp(position[1])))
+
+        def misfit(position: Array) -> float:
+            return best_mode(self._summary(sharing(position))).misfit(criterion)
+
+        unit = start.length or self.cells.length_for(0.05)
+        first = np.array([np.clip(logit(start.share), -12, 12), 0.0])
+        options = {"initial_simplex": first - np.eye(3, 2) / 2, "xatol": 1e-2, "fatol": 1e-3}
+        best = minimize(misfit, first, method="Nelder-Mead", bounds=[(-14, 14), (-3, 3)], options=options).x
+        return replace(self, rivals=Rivals(self.cells, (sharing(best),), np.zeros(1)))
+
+    def _whitened(self, sharing: Sharing) -> Frame:
+        frame = self.plain.frame
+        whitener = CellWhitener(CellFilter(self.cells, sharing), self._places, np.sqrt(frame.weights))
+        response = whitener @ (frame.response - frame.schema.offset(frame.columns))
+        return replace(frame.weighted(None), response=response, whitener=whitener)
+
+    def _summary(self, sharing: Sharing) -> Model:
+        """The sums within the cells, plus those of their whitened means."""
+        plain, (design, residuals), whiten = self.plain, self._means, CellFilter(self.cells, sharing)
+        if sharing == INDEPENDENCE:
+            return plain
+        columns = np.column_stack(
+            [design.raw, residuals] if design.level is None else [design.raw, design.values, residuals]
+        )
+        columns, width = whiten.apply(columns), design.width
+        design = design._replace(raw=columns[:, :width], values=None if design.level is None else columns[:, width:-1])
+        sums = design.sums(columns[:, -1], np.ones(len(columns)), plain.sums.centre)
+        if self.cells.has_ties:
+            sums = sums.plus(self._within.mapped(lambda part: part * whiten.own_precision))
+        sums = sums._replace(gram=sums.gram.plus_diagonal(1e-13 * sums.gram.diagonal()))
+        whitening = float(self.cells.counts @ whiten.log_jacobians)
+        whole: Callable[[], Model] = partial(_whole, self, sharing) if plain.is_in_memory else lambda: plain
+        return Summary(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
+
+    @cached_property
+    def _places(self) -> Array:
+        return self.cells.of_rows(self.plain.frame)
+
+    @cached_property
+    def _means(self) -> tuple[Design, Array]:
+        """Each cell's mean row of the design, and its mean residual from the sums' centre, times the root weights."""
+        cells, sample = self.cells, self.plain.sample
+        raw, residuals, values = self.plain.summed(partial(_cell_sums, cells, self.plain.sums.centre))
+        design = Design(raw @ self.plain.layout.transform / cells.counts[:, None])
+        if values is not None:
+            level = np.zeros(len(raw), np.intp)
+            level[self._places] = sample.design.level
+            design = design._replace(level=level, values=values / cells.counts[:, None], levels=sample.design.levels)
+        return design, residuals / cells.counts
+
+    @cached_property
+    def _within(self) -> Sums:
+        design, residuals = self._means
+        between = design.sums(residuals, self.cells.counts, self.plain.sums.centre)
+        return self.plain.sums.plus(between.mapped(np.negative))
+
+
+def _cell_sums(cells: Cells, centre: Array, batch: Batch) -> tuple[Array, Array, Array | None]:
+    places, roots, count, design = cells.of_rows(batch.frame), np.sqrt(batch.weights), len(cells.counts), batch.design
+    values = None if design.level is None else sum_by(places, design.values * roots[:, None], count)
+    return design.raw_sums_by(places, count, roots), sum_by(places, batch.residuals(centre) * roots, count), values
+
+
+def _whole(errors: SharedErrors, sharing: Sharing) -> Model:
+    return errors.plain.on(errors._whitened(sharing))

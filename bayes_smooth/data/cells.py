@@ -1,0 +1,226 @@
+"""Rows grouped into cells along one predictor, and the whitening of errors that nearby cells share.
+
+With each row scaled by its root weight, its error is √(1 − s) e + √s u. Here e is the row's own, and u is common to
+its cell, with a correlation of exp(−distance / length) between cells of one series. So s = 1 is AR(1), s < 1 adds
+white noise, and a length of zero is an error that only replicates share. The work is linear in the number of cells.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.design import Design
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.rows import Rows
+
+
+class Ordering(NamedTuple):
+    """Puts each row in a slot, by the column `key` within the `groups`.
+
+    With `slots`, those are given for the rows in memory. Otherwise they are `size` even bins from `low` to `high`.
+    """
+
+    key: str
+    groups: tuple[str, ...]
+    size: int
+    slots: Array | None = None
+    series: Array | None = None
+    low: float = 0.0
+    high: float = 1.0
+
+    @classmethod
+    def of(cls, rows: Rows, key: str, groups: tuple[str, ...]) -> "Ordering":
+        """A slot for each distinct value, unless the rows are very many. `series` numbers each slot's group."""
+        frame = rows.sample
+        time = frame.columns[key]
+        if not groups and (rows.n > thresholds.ROWS_FOR_BINS or rows is not frame):
+            return cls(key, groups, thresholds.BINS, low=time.min(), high=time.max())
+        codes = [frame.columns[group] for group in groups]
+        order = np.lexsort([time, *codes]) if codes else time.argsort()
+        begins = np.zeros(frame.n - 1, bool)
+        for values in codes:
+            begins |= np.diff(values[order]) != 0
+        is_new = np.append(True, begins | (np.diff(time[order]) > 0))
+        slots = np.empty(frame.n, np.intp)
+        slots[order] = is_new.cumsum() - 1
+        return cls(key, groups, int(is_new.sum()), slots, np.append(0, begins.cumsum())[is_new])
+
+    def slots_of(self, frame: Frame) -> Array:
+        if self.slots is not None:
+            return self.slots
+        # The half step keeps evenly spaced times off the edges, where rounding would decide their bins.
+        place = (frame.columns[self.key] - self.low) * ((self.size - 0.5 + 1e-3 * np.pi) / (self.high - self.low))
+        return (place + 0.25).astype(np.intp)
+
+    def sums(self, frame: Frame, *columns: Array) -> Array:
+        """In each slot: the number of rows, then the sum of their times, and then of each of the `columns`."""
+        slots = self.slots_of(frame)
+        return np.array([np.bincount(slots, one, self.size) for one in (None, frame.columns[self.key], *columns)])
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The slots of an `ordering` that hold rows, with their `counts` of rows and their mean `times`."""
+
+    ordering: Ordering
+    is_used: Array
+    counts: Array
+    times: Array
+
+    @classmethod
+    def of(cls, ordering: Ordering, sums: Array) -> "Cells":
+        """From the ordering's `sums` over all the rows."""
+        is_used = sums[0] > 0
+        return cls(ordering, is_used, sums[0, is_used], sums[1, is_used] / sums[0, is_used])
+
+    @property
+    def are_bins(self) -> bool:
+        """Whether a cell may hold different times, between which the errors' correlation is then not modelled."""
+        return self.ordering.slots is None
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The time since the cell before, which is infinite at the start of a series."""
+        gaps, series = np.diff(self.times, prepend=-np.inf), self.ordering.series
+        return gaps if series is None else np.where(np.diff(series, prepend=-1) == 0, gaps, np.inf)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """The number of cells in each series."""
+        return np.diff(np.flatnonzero(np.isinf(self.gaps)), append=len(self.gaps))
+
+    @property
+    def are_spaced(self) -> bool:
+        """Whether at least a third of the gaps are the least one, to within the difference between months."""
+        gaps = self.gaps[np.isfinite(self.gaps)]
+        return not self.are_bins and bool(3 * np.count_nonzero(gaps < 1.15 * gaps.min()) >= len(gaps))
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self.counts.max() > 1)
+
+    def of_rows(self, frame: Frame) -> Array:
+        """Each row's cell."""
+        slots = self.ordering.slots_of(frame)
+        return (self.is_used.cumsum() - 1)[slots] if self.are_bins else slots
+
+    def length_for(self, correlation: float) -> float:
+        """The length at which the mean correlation of neighbouring cells is this."""
+        gaps = np.sort(self.gaps[np.isfinite(self.gaps)])
+        if not correlation or not len(gaps):
+            return 0.0
+        gaps = gaps[np.linspace(0, len(gaps) - 1, min(len(gaps), 64)).round().astype(int)]
+        # Newton's method cannot overshoot, since the mean correlation is convex in the rate.
+        rate = -np.log(correlation) / gaps.mean()
+        for _ in range(30):
+            each = np.exp(-rate * gaps)
+            rate += (step := (each.sum() - correlation * len(gaps)) / (each @ gaps))
+            if step < 1e-4 * rate:
+                break
+        return float(1 / rate)
+
+
+class Sharing(NamedTuple):
+    """The `share` s of each error's variance that is common to its cell, and the `length` over which that dies away."""
+
+    share: float
+    length: float
+
+    def correlation(self, distance: Any) -> Any:
+        """That of the common part."""
+        return np.exp(-distance / self.length) if self.length else np.zeros(np.shape(distance))
+
+
+@dataclass(frozen=True)
+class CellFilter:
+    """Makes the cells' mean errors independent, with unit variance.
+
+    Less its correlation times the mean before it, each mean is correlated with its neighbours alone. That tridiagonal
+    covariance is L D Lᵀ, where L is bidiagonal.
+    """
+
+    cells: Cells
+    sharing: Sharing
+
+    @cached_property
+    def _parts(self) -> tuple[Array, Array, Array]:
+        """The correlations, the roots of D, and L in LAPACK's banded form."""
+        from scipy.linalg.lapack import dpttrf
+
+        share, c = self.sharing.share, self.sharing.correlation(self.cells.gaps)
+        own = (1 - share) / self.cells.counts
+        before = c * np.append(0, own[:-1])
+        pivots, below, _ = dpttrf(own + c * before + share * np.maximum(1 - c * c, 1e-12), -before[1:])
+        return c, np.sqrt(pivots), np.array([np.ones(len(c)), np.append(below, 0)])
+
+    def apply(self, means: Array, transposed: bool = False) -> Array:
+        """Each column of `means` has a value for every cell."""
+        from scipy.linalg.lapack import dtbtrs
+
+        c, roots, lower = self._parts
+        if transposed:
+            means = dtbtrs(lower, means / roots[:, None], "L", "T", "U")[0]
+            means[:-1] -= c[1:, None] * means[1:]
+            return means
+        steps = np.array(means, order="F")
+        steps[1:] -= c[1:, None] * means[:-1]
+        return (steps if self.sharing.share == 1 else dtbtrs(lower, steps, "L", "N", "U", 1)[0]) / roots[:, None]
+
+    @property
+    def own_precision(self) -> float:
+        """That of a row's departure from its cell's mean."""
+        return 1 / max(1 - self.sharing.share, 1e-12) if self.cells.has_ties else 0.0
+
+    @property
+    def log_jacobians(self) -> Array:
+        """What whitening adds to the log-likelihood of a row in each cell, apart from its weight."""
+        counts, within = self.cells.counts, np.log(self.own_precision or 1) / 2
+        return within - (within + np.log(self._parts[1]) + np.log(counts) / 2) / counts
+
+    def colour(self, noise: Array) -> Array:
+        """Independent standard noise, with a row for each cell, made into the errors' common part."""
+        from scipy.linalg.lapack import dtbtrs
+
+        c = self._parts[0]
+        steps = np.array([np.ones(len(c)), np.append(-c[1:], 0)])
+        return dtbtrs(steps, noise * np.sqrt(self.sharing.share * (1 - c * c))[:, None], "L", "N", "U")[0]
+
+
+@dataclass(frozen=True)
+class CellWhitener:
+    """The matrix L for which L ε has independent entries, when the rows in these `places` have these root weights.
+
+    A row keeps its departure from its cell's mean, and takes an equal part of that cell's whitened mean.
+    """
+
+    filter: CellFilter
+    places: Array
+    roots: Array
+
+    def __matmul__(self, values: Array) -> Array:
+        return self._applied(values.reshape(len(values), -1) * self.roots[:, None], False).reshape(values.shape)
+
+    def transposed_times(self, values: Array) -> Array:
+        return (self._applied(values.reshape(len(values), -1), True) * self.roots[:, None]).reshape(values.shape)
+
+    def applied_to(self, design: Design) -> Design:
+        """L X, which is dense. Each series lies within one level of a factor that is kept in blocks."""
+        dense = design.dense()
+        return dense._replace(raw=self @ dense.raw, values=None if dense.level is None else self @ dense.values)
+
+    def diagonal(self) -> Array:
+        """A value for each row, whose product is the determinant. Without ties, L is triangular and these are its own."""
+        return self.roots * np.exp(self.filter.log_jacobians)[self.places]
+
+    def _applied(self, values: Array, transposed: bool) -> Array:
+        counts, scale = self.filter.cells.counts[:, None], self.filter.own_precision**0.5
+        means = sum_by(self.places, values, len(counts)) / counts
+        if transposed:
+            common = self.filter.apply(means * np.sqrt(counts), transposed=True) / counts
+        else:
+            common = self.filter.apply(means) / np.sqrt(counts)
+        return scale * values + (common - scale * means)[self.places]

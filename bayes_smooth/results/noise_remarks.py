@@ -1,0 +1,84 @@
+"""What a summary says of extra dispersion and of correlated errors."""
+
+import math
+
+import numpy as np
+
+from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.shared_errors import SharedErrors
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.results.spline_smoother import SplineSmoother
+
+
+def noise_remarks(smoother: SplineSmoother, stated: Schema) -> list[str]:
+    """A sentence for each thing that was found or stated, with what it did to the band. `stated` is the call's schema."""
+    choice, said = smoother.training.choice, []
+    if choice.family != stated.family:
+        mean = choice.linearised.rows.sample if choice.linearised else choice.model.frame
+        ratio = 1 + np.average(mean.response, weights=mean.weights) / smoother.shapes["theta"]
+        said.append(
+            f"The counts vary {ratio:.3g} times as much as Poisson's, so they are taken as negative binomial{_wider(ratio)}."
+        )
+    if (scatter := choice.scatter) is not None:
+        ratio = scatter.variances(stated.mean_weight)
+        if scatter.correlation:
+            said.append(
+                f"The proportions vary {ratio:.3g} times as much as binomial ones, so their trials count for less{_wider(ratio)}."
+            )
+        else:
+            said.append(
+                f"The weights are not counts of cases, so they are taken as sampling weights and divided by {ratio:.3g}{_wider(ratio)}."
+            )
+    if isinstance(choice.serial, SerialFit):
+        said.append(_stated_series(smoother, choice.serial))
+    elif choice.serial is not None:
+        said.append(_shared_errors(smoother, choice.serial))
+    return said
+
+
+def _wider(variance_ratio: float) -> str:
+    return f", which makes the band about {math.sqrt(variance_ratio):.2g} times as wide"
+
+
+def _stated_series(smoother: SplineSmoother, errors: SerialFit) -> str:
+    time, series, fitted = smoother.schema.serial[0], errors.series, smoother.serial
+    assert fitted is not None
+    interval = "" if np.isnan(fitted.lower) else f" (95% interval {fitted.lower:.3g} to {fitted.upper:.3g})"
+    said = (
+        f"The errors are AR(1) in {time}{_within(smoother.schema, series.groups)}, with ρ = {fitted.rho:.3g}{interval}."
+    )
+    if not math.isclose(series.unit, 1):
+        unit = "unit" if smoother.schema.extras[time].kind.name == "number" else "day"
+        near = float(series.correlation(fitted.number, 1.0))
+        said += f" That is across one {unit}. Rows {series.unit:.3g} {unit}s apart have a correlation of {near:.2f}."
+    return said
+
+
+def _shared_errors(smoother: SplineSmoother, errors: SharedErrors) -> str:
+    """The widening is that of the mean variance of the fit, against a fit with independent errors at the same λ."""
+    cells, plain, posterior = errors.cells, errors.plain, smoother.posterior
+    alike = [(weight, one) for weight, one in zip(errors.weights, errors.rivals.sharings, strict=True) if one.share]
+    if not (chance := sum(weight for weight, _ in alike)):
+        return "The errors show no correlation."
+    gap = np.median(cells.gaps[np.isfinite(cells.gaps)])
+    share, near = sum(weight * one.share * np.array([1, one.correlation(gap)]) for weight, one in alike) / chance
+    where = _name(smoother.schema, cells.ordering.key) + _within(smoother.schema, cells.ordering.groups)
+    if cells.are_bins:
+        found = f"The errors are correlated along {where}"
+    elif cells.has_ties:
+        found = f"Rows with the same {where} share {share:.0%} of their error's variance"
+        found += f", and neighbours {near:.0%}" * bool(near > 0.05)
+    else:
+        found = f"The errors are correlated along {where} ({near:.2f} between neighbours)"
+    doubt = f", with probability {chance:.2f}" * bool(chance < 0.99)
+    independent = plain.sums.gram.plus_diagonal(plain.layout.penalty.precision(posterior.log_lam)).factor().inverse()
+    ratio = plain.sums.gram.trace_with(posterior.influence.inverse) / plain.sums.gram.trace_with(independent)
+    return f"{found}{doubt}. The fit allows for that{_wider(ratio)}."
+
+
+def _within(schema: Schema, groups: tuple[str, ...]) -> str:
+    return f", within {' and '.join(_name(schema, key) for key in groups)}" if groups else ""
+
+
+def _name(schema: Schema, key: str) -> str:
+    return (schema.extras | schema.predictors)[key].name
