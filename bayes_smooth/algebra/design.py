@@ -92,24 +92,13 @@ class Design(NamedTuple):
         return self._replace(raw=raw, values=values)
 
     def combined(self, matrix: Any) -> "Design":
-        """matrix @ X, for a sparse matrix that only combines rows of one level, or for a whitener that applies itself."""
+        """matrix @ X, for a sparse matrix that only combines rows of one level, or for a `CellWhitener`."""
         if hasattr(matrix, "applied_to"):
             return matrix.applied_to(self)
         moved = self._replace(raw=self.raw.combined(matrix) if isinstance(self.raw, Banded) else matrix @ self.raw)
         if self.level is None:
             return moved
         return moved._replace(level=self.level[matrix.indices[matrix.indptr[:-1]]], values=matrix @ self.values)
-
-    def beside(self, other: "Design") -> "Design":
-        """With the dense columns of `other` after its own. Both have a transform."""
-        from scipy.linalg import block_diag
-
-        if isinstance(self.raw, Banded) or isinstance(other.raw, Banded):
-            moved = (block._replace(start=block.start + self.raw.shape[1]) for block in other._banded().blocks)
-            raw: Any = Banded((*self._banded().blocks, *moved))
-        else:
-            raw = np.hstack([self.raw, other.raw])
-        return self._replace(raw=raw, transform=block_diag(self.transform, other.transform))
 
     def times(self, coefficients: Array) -> Array:
         """X β, for β along the last axis."""

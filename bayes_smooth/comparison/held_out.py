@@ -83,17 +83,15 @@ def held_out(fit: FittedModel, band: Band) -> Array:
     return smoother.training.choice.rows.response - serial_errors(smoother, eta)
 
 
-def log_shapes(fit: FittedModel) -> Array:
-    """The logs of the fit's estimates of its family's shapes, such as σ."""
-    return np.log(
-        [{"sigma": fit.smoother.sigma + 1e-100, **fit.smoother.shapes}[one.name] for one in fit.schema.family.shapes]
-    )
+def shape_of(fit: FittedModel) -> Array:
+    """The fit's estimates of its family's shapes, such as σ, as the family's methods take them."""
+    return fit.schema.family.unconstrained({"sigma": fit.smoother.sigma + 1e-100, **fit.smoother.shapes})
 
 
 def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
     """`left_out`, with real refits at the few rows whose step away from the `fitted` η is too long to be linear."""
     frame, family, found = fit.frame, fit.schema.family, left_out.copy()
-    shape = log_shapes(fit)
+    shape = shape_of(fit)
     with np.errstate(all="ignore"):
         before, after = (family.deviance(frame.response, eta, frame.weights, shape) for eta in (fitted, left_out))
         shares = np.nan_to_num((after - before) / np.nansum(before))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.comparison.held_out import held_out, log_shapes
+from bayes_smooth.comparison.held_out import held_out, shape_of
 from bayes_smooth.comparison.methods import TimedFits
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.request import BandRequest
@@ -19,7 +19,7 @@ def table_of(found: TimedFits) -> Any:
 
     first = next(iter(found.fits.values()))
     frame, family = first.frame, first.schema.family
-    shape = log_shapes(first)
+    shape = shape_of(first)
     bands, losses = [], []
     for fit in found.fits.values():
         band, own = fit.smoother.band(fit.frame.used, BandRequest()), fit.schema.family

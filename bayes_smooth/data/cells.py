@@ -62,6 +62,16 @@ class Ordering(NamedTuple):
         return np.array([np.bincount(slots, one, self.size) for one in (None, frame.columns[self.key], *columns)])
 
 
+def are_spaced(gaps: Array) -> Array:
+    """Whether a third of the gaps on the last axis are the least one, to within the difference between months.
+
+    Gaps of zero, and infinite ones, are not counted.
+    """
+    gaps = np.where(gaps > 0, gaps, np.inf)
+    least = gaps.min(-1, keepdims=True, initial=np.inf)
+    return 3 * np.count_nonzero(gaps < 1.15 * least, -1) >= np.isfinite(gaps).sum(-1)
+
+
 @dataclass(frozen=True)
 class Cells:
     """The slots of an `ordering` that hold rows, with their `counts` of rows and their mean `times`."""
@@ -76,6 +86,12 @@ class Cells:
         """From the ordering's `sums` over all the rows."""
         is_used = sums[0] > 0
         return cls(ordering, is_used, sums[0, is_used], sums[1, is_used] / sums[0, is_used])
+
+    @classmethod
+    def along(cls, time: Array) -> "Cells":
+        """A cell for each distinct time, in one series."""
+        times, slots, counts = np.unique(time, return_inverse=True, return_counts=True)
+        return cls(Ordering("x", (), len(times), slots), np.ones(len(times), bool), counts.astype(float), times)
 
     @property
     def are_bins(self) -> bool:
@@ -95,9 +111,7 @@ class Cells:
 
     @property
     def are_spaced(self) -> bool:
-        """Whether at least a third of the gaps are the least one, to within the difference between months."""
-        gaps = self.gaps[np.isfinite(self.gaps)]
-        return not self.are_bins and bool(3 * np.count_nonzero(gaps < 1.15 * gaps.min()) >= len(gaps))
+        return not self.are_bins and bool(are_spaced(self.gaps))
 
     @property
     def has_ties(self) -> bool:
@@ -213,7 +227,7 @@ class CellWhitener:
         return dense._replace(raw=self @ dense.raw, values=None if dense.level is None else self @ dense.values)
 
     def diagonal(self) -> Array:
-        """A value for each row, whose product is the determinant. Without ties, L is triangular and these are its own."""
+        """A value for each row, whose product is the determinant. Without ties, L is triangular with this diagonal."""
         return self.roots * np.exp(self.filter.log_jacobians)[self.places]
 
     def _applied(self, values: Array, transposed: bool) -> Array:

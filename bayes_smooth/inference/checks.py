@@ -79,7 +79,7 @@ def standardised(frame: Frame, smoother: Smoother) -> Array:
     shapes = {"sigma": 1.0, **smoother.shapes}
     if family.has_heavy_tails:
         return (frame.response - eta) * np.sqrt(frame.weights) / smoother.sigma
-    shape = np.log([shapes[one.name] for one in family.shapes])
+    shape = family.unconstrained(shapes)
     return family.pearson(frame.response, eta, frame.weights, shape) / (smoother.sigma + 1e-300)
 
 

@@ -70,7 +70,7 @@ def trials(
     weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
     shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
     noise = FittedNoise.of(frame, smoother)
-    shape = np.log([shapes[one.name] for one in noise.family.shapes])
+    shape = noise.family.unconstrained(shapes)
     for _ in trange(
         whole_number("repeats", repeats, 2, 1_000_000), desc="Refitting", delay=2, disable=None, leave=False
     ):

@@ -10,17 +10,43 @@ import numpy as np
 
 from bayes_smooth.choose import patterns
 from bayes_smooth.choose.noise_test import is_tied, noise_tests
+from bayes_smooth.choose.periodogram import expected_widening, periodogram
 from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
 from bayes_smooth.choose.step import Step
+from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING, Autocorrelation
 from bayes_smooth.choose.steps.sharp import SharpFeatures
 from bayes_smooth.choose.steps.size import PATTERNED, BasisSize
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.data.cells import Cells, are_spaced
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import pieces, positions_by, take
+from bayes_smooth.many.rows import pieces, positions_by, take, times
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.terms.spline import CROWDED
+
+
+def may_be_correlated(stack: Stack, plan: Plan) -> Array:
+    """Whether a model for correlated errors is expected to widen each curve's band.
+
+    The periodogram sees only the ties in x and whether it is evenly spaced, so curves alike in those go together.
+    """
+    rows, residuals, edf, found = stack.rows, stack.residuals, stack.edf, np.zeros(stack.size, bool)
+    coefficients = stack.coefficients
+    coefficients[:, 0] = 0
+    curves, gaps = times(coefficients, stack.columns.mT), np.diff(rows.x)
+    kinds = zip(rows.n[:, 0].tolist(), map(np.ndarray.tobytes, gaps > 0), are_spaced(gaps).tolist(), strict=True)
+    for (n, *_), own in positions_by(kinds).items():
+        own, x = own if len(gaps) > 1 else np.arange(stack.size), rows.x[own[0], :n]
+        cells = Cells.along(x)
+        if len(cells.counts) - 2 >= thresholds.FEWEST_CELLS:
+            values, starts = residuals[own, :n], (cells.counts.cumsum() - cells.counts).astype(int)
+            means = np.add.reduceat(values, starts, 1) / np.sqrt(cells.counts)
+            within = np.maximum(np.vecdot(values, values) - np.vecdot(means, means), 0) * cells.has_ties
+            units = np.sqrt(take(rows.weights, own).sum(1, keepdims=True) / len(starts))
+            gram = periodogram(means, curves[own][:, starts] * units, edf[own], cells, 2, within)
+            found[own] = expected_widening(gram) > WORTH_WIDENING
+    return found
 
 
 def is_limited(stack: Stack, plan: Plan) -> Array:
@@ -74,6 +100,7 @@ def may_be_sharp(stack: Stack, plan: Plan) -> Array:
 
 # While a step that is not listed here is open, every curve goes to `smooth`.
 SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
+    Autocorrelation: may_be_correlated,
     BasisSize: is_limited,
     UnevenNoise: is_uneven,
     SharpFeatures: may_be_sharp,

@@ -45,13 +45,17 @@ def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
 def _fitted(curves: Curves, plan: Plan, is_noisy: bool, job: tuple[Array, bool]) -> tuple[list[CurveBatch], list[int]]:
     """The batches of one job, and its curves that wait for a noise curve. If it `is_noisy`, they all get one now."""
     found, uneven, steps = list[CurveBatch](), list[int](), plan.steps
-    if grows := bool(steps) and isinstance(steps[0], BasisSize):
-        steps = steps[1:]
+    first_stacks, kinds = stacks, [type(step) for step in steps]
+    if BasisSize in kinds:
+        first_stacks, steps = (
+            partial(sized, earlier=steps[: kinds.index(BasisSize)]),
+            steps[kinds.index(BasisSize) + 1 :],
+        )
     if is_noisy:
         steps = steps[[type(step) for step in steps].index(UnevenNoise) + 1 :]
     # A curve that fails is told from the others by fitting each alone.
     with suppress(SmoothError, np.linalg.LinAlgError):
-        for first in (sized if grows else stacks)(curves.rows(*job), plan):
+        for first in first_stacks(curves.rows(*job), plan):
             for stack, noise in with_noise(first, plan) if is_noisy else [(first, None)]:
                 found += _screened(stack, noise, steps, plan, uneven)
     return found, uneven

@@ -14,7 +14,7 @@ from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import Spectrum, spectrum_of, variance_at
 from bayes_smooth.posterior.mixture import Mixture
-from bayes_smooth.posterior.priors import Prior, rescaled, sized_prior
+from bayes_smooth.posterior.priors import Prior, SizePrior, rescaled, sized_prior
 from bayes_smooth.posterior.quadrature import Integral, integrate
 from bayes_smooth.splines.basis import Basis
 
@@ -23,7 +23,7 @@ from bayes_smooth.splines.basis import Basis
 STIFFER_LENGTH, STIFFER_LOG_ODDS = 0.3, -0.25
 LOOSER_POWER, LOOSER_LOG_ODDS = 0.65, -2.6
 # The looser penalty is there for a feature that the data barely resolve, so its prior keeps clear of a straight line.
-LOOSER_SCALE, LOOSER_RISE = 1.2, 5.0
+LOOSER_SIZE = SizePrior(scale=1.2, dof=1.0, rise=5.0)
 
 
 class Average(NamedTuple):
@@ -146,7 +146,7 @@ def _orders(
     # This only sets the units of λ, so many curves can share the first one's.
     pivot = pivot_of(usual).flat[0]
     looser = _matched(own, LOOSER_POWER, own, pivot)
-    integrals = [usual, integrate(looser, sized_prior(looser.half, count, (LOOSER_SCALE, 1.0, LOOSER_RISE)))]
+    integrals = [usual, integrate(looser, sized_prior(looser.half, count, LOOSER_SIZE))]
     if stiffer is not None:
         stiffer = _matched(stiffer, 1.0, own, pivot)
         integrals.append(integrate(stiffer, rescaled(prior, own.half, stiffer.half)))

@@ -128,10 +128,9 @@ def size_against_noise(rows_each: Array | float, is_curve: bool = True, share: f
     return widest._replace(scale=np.minimum(widest.scale, bearable))
 
 
-def sized_prior(halves: Array, count: Array | float, size: tuple[Any, ...]) -> HalfStudent:
+def sized_prior(halves: Array, count: Array | float, size: SizePrior) -> HalfStudent:
     """The prior on λ for a `SizePrior` on `count` rows. The half-points of many curves give a column of centres."""
-    scale, dof, rise = SizePrior(*size)
-    return HalfStudent(centre=np.log(_total(halves) / (count * scale**2)), dof=dof, rise=rise)
+    return HalfStudent(centre=np.log(_total(halves) / (count * size.scale**2)), dof=size.dof, rise=size.rise)
 
 
 def rescaled(prior: Prior, before: Array, after: Array) -> Prior:

@@ -47,6 +47,7 @@ def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, see
 def shape_draws(smoother: SplineSmoother) -> dict[str, Array]:
     """The draws of σ or the family's other shapes, and of an AR(1) correlation, by name."""
     draws = smoother.posterior.draws
-    found = {shape.name: np.exp(row) for shape, row in zip(smoother.schema.family.shapes, draws.shape.T, strict=True)}
+    rows = zip(smoother.schema.family.shapes, draws.shape.T, strict=True)
+    found = {shape.name: shape.transform.constrain(row) for shape, row in rows}
     serial = None if draws.serial is None else smoother.training.choice.serial
     return found if serial is None else found | {"rho": serial.rho(draws.serial)}

@@ -11,24 +11,20 @@ from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def noise_remarks(smoother: SplineSmoother, stated: Schema) -> list[str]:
-    """A sentence for each thing that was found or stated, with what it did to the band. `stated` is the call's schema."""
+    """A sentence for each thing that was found or `stated` in the call, with what it did to the band."""
     choice, said = smoother.training.choice, []
     if choice.family != stated.family:
         mean = choice.linearised.rows.sample if choice.linearised else choice.model.frame
         ratio = 1 + np.average(mean.response, weights=mean.weights) / smoother.shapes["theta"]
-        said.append(
-            f"The counts vary {ratio:.3g} times as much as Poisson's, so they are taken as negative binomial{_wider(ratio)}."
-        )
+        found = f"The counts vary {ratio:.3g} times as much as Poisson's"
+        said.append(f"{found}, so they are taken as negative binomial{_wider(ratio)}.")
     if (scatter := choice.scatter) is not None:
         ratio = scatter.variances(stated.mean_weight)
         if scatter.correlation:
-            said.append(
-                f"The proportions vary {ratio:.3g} times as much as binomial ones, so their trials count for less{_wider(ratio)}."
-            )
+            found = f"The proportions vary {ratio:.3g} times as much as binomial ones, so their trials count for less"
         else:
-            said.append(
-                f"The weights are not counts of cases, so they are taken as sampling weights and divided by {ratio:.3g}{_wider(ratio)}."
-            )
+            found = f"The weights are not counts of cases, so as sampling weights they are divided by {ratio:.3g}"
+        said.append(f"{found}{_wider(ratio)}.")
     if isinstance(choice.serial, SerialFit):
         said.append(_stated_series(smoother, choice.serial))
     elif choice.serial is not None:

@@ -65,7 +65,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     # Spline fits.
     "spline_fit": (
         SplineSmoother,
-        "schema layout posterior method n deviance priors origin converged sampling notes noise serial scatter deviations",
+        "schema layout posterior method n deviance priors origin converged sampling notes noise serial scatter "
+        "deviations",
     ),
     "noise_curve": (NoiseCurve, "formula layout mean spread limits is_sampled converged"),
     "correlation": (Correlation, "number rho lower upper"),

@@ -60,11 +60,3 @@ def test_levels_share_a_block_in_any_order_and_with_one_left_out(monkeypatch):
     assert len(design.raw.blocks) == 2
     columns = [term.entries(fit.frame.columns, 400).matrix() @ term.transform for term in layout.dense]
     assert_same(design, np.hstack(columns))
-
-
-def test_two_designs_side_by_side(monkeypatch):
-    fits = [bs.fit(formula, table(400), method="reml") for formula in FORMULAS[:2]]
-    dense = fits[1].smoother.layout.design(fits[1].frame.columns, 400)
-    banded, matrix = both_designs(fits[0].smoother.layout, fits[0].frame, monkeypatch)
-    assert_same(banded.beside(dense), np.hstack([matrix, dense.dense().raw]))
-    assert_same(dense.beside(dense), np.hstack([dense.dense().raw] * 2))

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayes_smooth as bs
-from bayes_smooth.comparison.held_out import held_out, log_shapes
+from bayes_smooth.comparison.held_out import held_out, shape_of
 from bayes_smooth.results.request import BandRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sampler did not converge")
@@ -44,7 +44,7 @@ def table(model):
 
 
 def losses(fit, eta, rows):
-    return fit.schema.family.deviance(fit.frame.response[rows], eta, fit.frame.weights[rows], log_shapes(fit))
+    return fit.schema.family.deviance(fit.frame.response[rows], eta, fit.frame.weights[rows], shape_of(fit))
 
 
 def real_losses(fit, data, keywords, rows):

@@ -52,7 +52,7 @@ class UnevenNoise(Step):
         return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
 
     def amend(self, choice: Choice, evidence: Formula) -> Choice:
-        """The bases may then grow. The curve is held while they do, unless it is for the innovations of stated AR(1)."""
+        """The bases may then grow. The curve is held meanwhile, unless it is for the innovations of stated AR(1)."""
         tolerance, errors = choice.settings.noise_tolerance, choice.serial
         if isinstance(errors, SharedErrors):
             even = replace(choice, mode=best_mode(errors.plain), serial=None, fitters=())
