@@ -21,7 +21,7 @@ _FEW_GAPS = 12
 
 
 @dataclass(frozen=True)
-class Summary(Model):
+class SummedModel(Model):
     """A whitened model that holds only its sums. `whole` builds its rows, which only a very close fit needs."""
 
     whole: Any = None
@@ -67,7 +67,9 @@ class SerialFit:
             sums = self._table.mapped(partial(np.tensordot, np.append(shares.T, 1), axes=1))
         whitening = ((0 if self.weights is None else np.log(self.weights).sum()) - counts @ np.log(variances)) / 2
         whole = partial(self.model_at, a)
-        return Summary(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
+        return SummedModel(
+            plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening
+        )
 
     def frame_at(self, a: float) -> Frame:
         """The rows, with their response whitened at this correlation."""

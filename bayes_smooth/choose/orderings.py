@@ -79,9 +79,10 @@ def is_widespread(mode: Mode, cells: Cells) -> bool:
 
 
 def _is_alike(means: Array) -> bool:
-    """Signs are not swayed by the few large residuals of a spike or a step."""
-    same = np.sign(means[1:]) * np.sign(means[:-1])
-    return sum(part.sum() > 0 for part in np.array_split(same, 8)) >= 7
+    """Signs are not swayed by the few large residuals of a spike or a step. Skewed noise has more of one sign."""
+    signs = np.sign(means)
+    chance = signs.mean() ** 2
+    return sum(part.mean() > chance for part in np.array_split(signs[1:] * signs[:-1], 8)) >= 7
 
 
 def _sums(orderings: list[Ordering], frame: Frame, residuals: Array) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.design import Design, Sums
-from bayes_smooth.choose.correlation import Summary
+from bayes_smooth.choose.correlation import SummedModel
 from bayes_smooth.choose.periodogram import Verdict
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.data.cells import CellFilter, Cells, CellWhitener, Sharing
@@ -159,7 +159,9 @@ class SharedErrors:
         sums = sums._replace(gram=sums.gram.plus_diagonal(1e-13 * sums.gram.diagonal()))
         whitening = float(self.cells.counts @ whiten.log_jacobians)
         whole: Callable[[], Model] = partial(_whole, self, sharing) if plain.is_in_memory else lambda: plain
-        return Summary(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
+        return SummedModel(
+            plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening
+        )
 
     @cached_property
     def _places(self) -> Array:

@@ -32,7 +32,7 @@ LABELS, AS_WRITTEN = Kind("factor"), Kind("factor", ("",))
 OPEN = Kind("open")
 
 
-class Cells(NamedTuple):
+class ColumnCells(NamedTuple):
     """`rows` are the file's own row numbers, and `sample` holds some cells of every column."""
 
     name: str
@@ -59,7 +59,7 @@ class Spelling:
     usual_mark: str | None = "."
 
 
-def read_cells(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
+def read_cells(cells: ColumnCells, wanted: Kind | None, spelling: Spelling) -> Column:
     """`wanted` is the kind that a model was fitted to, LABELS, AS_WRITTEN, OPEN, or None for whatever it holds."""
     column = _read(cells, None if wanted == OPEN else wanted, spelling, marks := _marks(cells, spelling))
     if column.kind == NUMBER:
@@ -68,7 +68,7 @@ def read_cells(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
     return column
 
 
-def _read(cells: Cells, wanted: Kind | None, spelling: Spelling, marks: list[str]) -> Column:
+def _read(cells: ColumnCells, wanted: Kind | None, spelling: Spelling, marks: list[str]) -> Column:
     may_be_days = wanted != NUMBER and _COMPACT_DATE.fullmatch(next(filter(None, cells.texts), ""))
     if wanted in (None, NUMBER) and len(marks) == 1 and not may_be_days:
         with suppress(ValueError):
@@ -108,7 +108,7 @@ def _plain_numbers(texts: list[str], mark: str, missing: tuple[str, ...]) -> Col
     return Column(np.fromiter(numbers, float, len(texts)))
 
 
-def _marks(cells: Cells, spelling: Spelling) -> list[str]:
+def _marks(cells: ColumnCells, spelling: Spelling) -> list[str]:
     """The decimal marks that the file as a whole allows."""
     if spelling.decimal:
         return [spelling.decimal]
@@ -119,14 +119,14 @@ def _marks(cells: Cells, spelling: Spelling) -> list[str]:
     return list(shown if len(shown) == 1 else MARKS)
 
 
-def _numbers(cells: Cells, texts: list[str], marks: list[str], spelling: Spelling) -> Column:
+def _numbers(cells: ColumnCells, texts: list[str], marks: list[str], spelling: Spelling) -> Column:
     if not spelling.decimal and any(read_number(text, marks[0]) is None for text in texts):
         marks = list(MARKS)
     doubt = "has either a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
     return cells.column(texts, _one_reading(cells, texts, read_number, marks, "a number", doubt), NUMBER)
 
 
-def _dates(cells: Cells, texts: list[str], spelling: Spelling) -> Column:
+def _dates(cells: ColumnCells, texts: list[str], spelling: Spelling) -> Column:
     is_year_first = all(text[:4].isdigit() for text in texts)
     orders = [spelling.date_order or "ymd"] if spelling.date_order or is_year_first else list(ORDERS[:2])
     doubt = "may have the day or the month first. Say which with --date-order dmy or --date-order mdy."
@@ -139,7 +139,7 @@ def _dates(cells: Cells, texts: list[str], spelling: Spelling) -> Column:
 
 
 def _one_reading(
-    cells: Cells, texts: list[str], read: Callable[..., Any], ways: list[str], what: str, doubt: str
+    cells: ColumnCells, texts: list[str], read: Callable[..., Any], ways: list[str], what: str, doubt: str
 ) -> list[Any]:
     """The values of `texts`, if the `ways` of reading that fit them all agree."""
     readings = [[read(text, way) for text in texts] for way in ways] or [list(map(read, texts))]
@@ -155,7 +155,7 @@ def _one_reading(
     return best
 
 
-def _check_labels(cells: Cells, texts: list[str]) -> None:
+def _check_labels(cells: ColumnCells, texts: list[str]) -> None:
     remedy = f"To keep the labels as they are, write C({cells.name}) in the formula."
     # A unit comes with several numbers, as in "5 mg" and "10 mg". The words of "1. Low" and "2. High" do not.
     words = {text: found.groups() for text in texts if (found := _NUMBER_AND_WORDS.fullmatch(text))}
@@ -172,7 +172,7 @@ def _check_labels(cells: Cells, texts: list[str]) -> None:
             raise cells.refusal(text, f"may be the same label as {twin!r}. Spell them alike. {remedy}")
 
 
-def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str, spelling: Spelling) -> Column:
+def _labels(cells: ColumnCells, texts: list[str], wanted: Kind, mark: str, spelling: Spelling) -> Column:
     """Whole numbers are kept as numbers, as in a data frame, unless that would merge labels such as 7 and 007."""
     labels: dict[str, Any] = {text: text for text in texts}
     if wanted == LABELS:
@@ -187,7 +187,7 @@ def _labels(cells: Cells, texts: list[str], wanted: Kind, mark: str, spelling: S
     return cells.column(labels, map(codes.get, labels.values()), Kind("factor", tuple(codes)))
 
 
-def _as_fitted(cells: Cells, texts: list[str], level: Any, mark: str, spelling: Spelling) -> dict[str, Any]:
+def _as_fitted(cells: ColumnCells, texts: list[str], level: Any, mark: str, spelling: Spelling) -> dict[str, Any]:
     """Cells that spell no fitted level, as the values that they may stand for. `level` shows what the fit has."""
     labels = {text: TRUTHS.get(text.lower(), _number_or_text(text, mark)) for text in texts}
     if isinstance(meaning(level), datetime):

@@ -13,7 +13,7 @@ import numpy as np
 from bayes_smooth.core.columns import Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import stacked
-from bayes_smooth.files.cells import LABELS, OPEN, Cells, Spelling, read_cells
+from bayes_smooth.files.cells import LABELS, OPEN, ColumnCells, Spelling, read_cells
 from bayes_smooth.files.parquet import PARQUET, arrow_column, opened, own_names, pandas_notes, read_text
 
 MOST_ROWS_AT_ONCE, _PART_ROWS, _BATCH_ROWS = 20_000_000, 1 << 20, 1 << 17
@@ -85,10 +85,10 @@ class PartReader:
         key, wanted = self.own[name], self.wanted.get(name)
         if key in schema.names:
             return arrow_column(batch[key], schema, key, wanted, self.spelling, start)
-        value = self._key(Cells(key, [_keys(path).get(key, "")], [1]), pandas_notes(schema, key), wanted)
+        value = self._key(ColumnCells(key, [_keys(path).get(key, "")], [1]), pandas_notes(schema, key), wanted)
         return Column(np.repeat(value.values, len(batch)), value.kind)
 
-    def _key(self, cell: Cells, notes: dict[str, Any], wanted: Kind | None) -> Column:
+    def _key(self, cell: ColumnCells, notes: dict[str, Any], wanted: Kind | None) -> Column:
         """A folder's key has the type that pandas recorded. Without one, it is a label."""
         name, (text,), held = cell.name, cell.texts, notes.get("numpy_type", "").lower()
         if not text:

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_smooth.core.arrow import as_pandas, has_categories, period_frequency
 from bayes_smooth.core.columns import Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.files.cells import AS_WRITTEN, LABELS, OPEN, Cells, Spelling, read_cells
+from bayes_smooth.files.cells import AS_WRITTEN, LABELS, OPEN, ColumnCells, Spelling, read_cells
 from bayes_smooth.files.rows import positions
 
 PARQUET = (".parquet", ".pq")
@@ -72,7 +72,7 @@ def arrow_column(array: Any, schema: Any, name: str, wanted: Kind | None, spelli
     return column.as_factor() if is_factor and wanted == OPEN else column
 
 
-def read_text(cells: Cells, wanted: Kind | None, spelling: Spelling) -> Column:
+def read_text(cells: ColumnCells, wanted: Kind | None, spelling: Spelling) -> Column:
     """Stored text is labels, as in a data frame. It is read as numbers or dates only where the model needs those."""
     return read_cells(cells, AS_WRITTEN if wanted in (LABELS, OPEN) else wanted, spelling)
 
@@ -89,7 +89,7 @@ def _text_column(array: Any, field: Any, wanted: Kind | None, spelling: Spelling
     else:
         codes = np.from_dlpack(indices)
     rows[codes[::-1]] = np.arange(start + len(codes), start, -1)
-    distinct = read_text(Cells(field.name, texts, rows.tolist()), wanted, spelling)
+    distinct = read_text(ColumnCells(field.name, texts, rows.tolist()), wanted, spelling)
     if has_categories(field) and isinstance(next(iter(distinct.kind.levels), None), str):
         distinct = _in_given_order(distinct)
     return Column(distinct.values[codes], distinct.kind)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bayes_smooth.core.errors import SmoothError, one_of, unknown, warn
-from bayes_smooth.files.cells import MISSING, Cells
+from bayes_smooth.files.cells import MISSING, ColumnCells
 
 HEADER_SEARCH, _SAMPLE, _FOOTER = 200, 200, 10
 _NUMERIC = re.compile(r"\W*\d")
@@ -65,7 +65,7 @@ def _position(name: str, header: Sequence[str]) -> int:
     raise unknown("column", name, (cell.strip()[:60] for cell in header))
 
 
-def cells_below(header: Header, names: Sequence[str], optional: Sequence[str]) -> dict[str, Cells]:
+def cells_below(header: Header, names: Sequence[str], optional: Sequence[str]) -> dict[str, ColumnCells]:
     """The named columns, without blank rows, a row of units at the top, or totals and notes at the bottom."""
     if not header.cells:
         raise SmoothError("The file is empty, or has no column names. Save the table again, with its names.")
@@ -92,7 +92,8 @@ def cells_below(header: Header, names: Sequence[str], optional: Sequence[str]) -
         warn(f"Row {numbers.pop()} is left out: it is a total or a note below the table.")
     sample = [cell.strip() for _, row in first for cell in row]
     return {
-        name: Cells(name, picked[at :: len(names)][: len(numbers)], numbers, sample) for at, name in enumerate(names)
+        name: ColumnCells(name, picked[at :: len(names)][: len(numbers)], numbers, sample)
+        for at, name in enumerate(names)
     }
 
 

@@ -50,9 +50,10 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
 
 
 def _correlation(serial: SerialFit | SharedErrors, posterior: Posterior) -> Correlation:
-    middle, ends, levels = serial.estimate, [np.nan, np.nan], [0.5, 0.025, 0.975]
+    middle, ends, levels = serial.estimate, [], [0.5, 0.025, 0.975]
     if isinstance(posterior, Draws):
         middle, *ends = np.quantile(posterior.draws.serial, levels)
     elif isinstance(posterior, Mixture) and posterior.serial is not None:
         middle, *ends = weighted_quantiles(posterior.serial, posterior.shares, levels)
-    return Correlation(float(middle), *(float(serial.rho(value)) for value in (middle, *ends)))
+    lower, upper = sorted(float(serial.rho(end)) for end in ends) or (np.nan, np.nan)
+    return Correlation(float(middle), float(serial.rho(middle)), lower, upper)

@@ -114,7 +114,7 @@ def test_ar_finds_its_groups_in_the_formula_and_refuses_ties():
     assert fit.smoother.serial.lower < 0.6 < fit.smoother.serial.upper and "within g" in fit.summary()
     with pytest.raises(bs.SmoothError, match=r'ar="t\|g"'):
         bs.fit("y ~ s(t)", data, ar="t")
-    with pytest.raises(bs.SmoothError, match="Gaussian"):
+    with pytest.raises(bs.SmoothError, match="gaussian family"):
         bs.fit("y ~ s(t)", data, "student", ar="t|g")
 
 

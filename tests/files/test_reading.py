@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_smooth as bs
 from bayes_smooth.core.columns import NUMBER, TRUTH, Kind, read_column
-from bayes_smooth.files.cells import LABELS, Cells, Spelling, read_cells
+from bayes_smooth.files.cells import LABELS, ColumnCells, Spelling, read_cells
 from bayes_smooth.files.reading import read_file
 
 CLEAN = "day,dose_mg,site\n2024-01-31,1.5,north\n2024-02-01,-20,south\n2024-02-02,NA,north\n2024-02-05,1250.25,south\n"
@@ -36,7 +36,7 @@ def assert_clean(columns):
 
 
 def column(*texts, wanted=None, **spelling):
-    return read_cells(Cells("c", list(texts), range(2, 99), texts), wanted, Spelling(**spelling))
+    return read_cells(ColumnCells("c", list(texts), range(2, 99), texts), wanted, Spelling(**spelling))
 
 
 @pytest.mark.parametrize(

@@ -22,11 +22,13 @@ from bayes_smooth.data.schema import Schema
 from bayes_smooth.data.series import groupings, in_order
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.modes.best import best_mode
+from bayes_smooth.modes.general import LaplaceMode
 
 # Correlated errors are modelled if that is expected to widen the band by this share.
 WORTH_WIDENING = 0.09
 # Each new linearisation of another family starts from the last one's fit.
 _LINEARISATIONS = 3
+_FOR_ROW_ORDER = '(1|group) if the rows come in groups, or else ar="time", where time is a column with their order'
 
 
 class Correlated(NamedTuple):
@@ -52,11 +54,18 @@ class Autocorrelation(Step):
             is_open = choice.settings.is_noise_open and choice.noise is None
             found = _most_correlated(_unwhitened(choice), is_stated=False) if is_open else None
             return found if found and _has_white_noise(found.verdict) else None
-        found = _most_correlated(choice, is_stated := bool(choice.rows.schema.serial))
+        mode, is_stated = choice.mode, bool(stated := choice.rows.schema.serial)
+        # Where outcomes are predicted perfectly, the residuals are the prior's and not the noise's.
+        if isinstance(mode, LaplaceMode) and (mode.separated or mode.is_softened):
+            if is_stated:
+                raise SmoothError("Some outcomes are predicted perfectly, so ar has no errors to model. Leave it out.")
+            return None
+        found = _most_correlated(choice, is_stated)
         if is_stated and found is None:
             raise SmoothError(
-                f"ar needs more distinct values of {choice.rows.schema.serial[0]}, and each series must lie within one "
-                'level of the largest factor. Name that factor, as in ar="time|g", or leave ar out.'
+                f"ar needs more distinct values of {stated[0]}, and each series must lie within one level of the "
+                f'largest factor. Name the factor whose levels have a series each, as in ar="{stated[0]}|g", or leave '
+                "ar out."
             )
         # Outside least squares the price is a normal posterior, which is paid only on good evidence.
         is_worth = found and (choice.model.family.is_least_squares or is_stated or found.verdict.weights[0] < 0.1)
@@ -130,7 +139,7 @@ class Autocorrelation(Step):
                 f"Neighbouring residuals in the order of {name or 'the rows'} have a correlation of about {rho:.2f}. "
                 "The curve follows such noise, and its band is too narrow."
             )
-            remedy = f'ar="{name}"' if name else 'ar="time", where time is a column that holds that order'
+            remedy = f'ar="{name}"' if name else _FOR_ROW_ORDER
             if residuals.model is None:
                 remedy += ", with s() in place of lo()"
             yield Finding("autocorrelation", rho > 0.2, statement, remedy)
