@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
@@ -15,6 +15,14 @@ from bayes_smooth.modes.factored import Influence, influence
 from bayes_smooth.posterior.interface import DrawTable, mean_influence
 from bayes_smooth.posterior.marginals import Sample, StudentMixture
 from bayes_smooth.terms.penalty import Penalty
+
+
+class Shrinkage(NamedTuple):
+    """The edf `taken` by each penalty at some typical rows of `log_lam`, and the mean `influence` over those rows."""
+
+    influence: Influence
+    log_lam: Array
+    taken: Array
 
 
 @dataclass(frozen=True)
@@ -83,11 +91,22 @@ class Draws:
         places = ((np.arange(count) + 0.5) * len(log_lam) / count).astype(int)
         return np.take_along_axis(np.sort(log_lam, axis=0)[places], log_lam[places].argsort(0).argsort(0), axis=0)
 
+    @property
+    def influence(self) -> Influence:
+        return self.shrinkage.influence
+
     @cached_property
     @one_thread
-    def influence(self) -> Influence:
-        count = len(self._typical_log_lam)
-        return mean_influence((influence(*pair) for pair in self._factors(self._typical_log_lam)), [1 / count] * count)
+    def shrinkage(self) -> Shrinkage:
+        log_lam, taken = self._typical_log_lam, []
+
+        def noted(row: Array, pair: tuple[Factor, Array]) -> Influence:
+            found = influence(*pair)
+            taken.append(np.exp(row) * (self.penalty.diagonals @ found.inverse.diagonal()))
+            return found
+
+        mean = mean_influence(map(noted, log_lam, self._factors(log_lam)), [1 / len(log_lam)] * len(log_lam))
+        return Shrinkage(influence=mean, log_lam=log_lam, taken=np.array(taken))
 
     def with_shape(self, shape: Array) -> "Draws":
         return replace(self, draws=self.draws._replace(shape=np.tile(shape, (self.count, 1))))

@@ -49,5 +49,6 @@ def shape_draws(smoother: SplineSmoother) -> dict[str, Array]:
     draws = smoother.posterior.draws
     rows = zip(smoother.schema.family.shapes, draws.shape.T, strict=True)
     found = {shape.name: shape.transform.constrain(row) for shape, row in rows}
-    serial = None if draws.serial is None else smoother.training.choice.serial
-    return found if serial is None else found | {"rho": serial.rho(draws.serial)}
+    if draws.serial is None or (serial := smoother.serial) is None:
+        return found
+    return found | {"rho": np.interp(draws.serial, serial.numbers, serial.rhos)}

@@ -51,9 +51,12 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
 
 def _correlation(serial: SerialFit | SharedErrors, posterior: Posterior) -> Correlation:
     middle, ends, levels = serial.estimate, [], [0.5, 0.025, 0.975]
+    numbers = np.zeros(0)
     if isinstance(posterior, Draws):
         middle, *ends = np.quantile(posterior.draws.serial, levels)
+        numbers = np.unique(posterior.draws.serial)
     elif isinstance(posterior, Mixture) and posterior.serial is not None:
         middle, *ends = weighted_quantiles(posterior.serial, posterior.shares, levels)
+        numbers = np.unique(posterior.serial)
     lower, upper = sorted(float(serial.rho(end)) for end in ends) or (np.nan, np.nan)
-    return Correlation(float(middle), float(serial.rho(middle)), lower, upper)
+    return Correlation(float(middle), float(serial.rho(middle)), lower, upper, numbers, serial.rho(numbers))

@@ -34,12 +34,17 @@ _MOST_EIGENVALUES = 2500
 
 
 class Correlation(NamedTuple):
-    """AR(1) errors' correlation: the `number` that sets it, and ρ with its 95% interval (NaN for a point estimate)."""
+    """AR(1) errors' correlation: the `number` that sets it, and ρ with its 95% interval (NaN for a point estimate).
+
+    `numbers` are all those that the posterior has, in order, and `rhos` the ρ of each.
+    """
 
     number: float
     rho: float
     lower: float
     upper: float
+    numbers: Array
+    rhos: Array
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,13 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.writing import as_path, check_writable, replacing
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.storage.coding import Encoder, decode
-from bayes_smooth.storage.records import VERSION
+from bayes_smooth.storage.records import VERSION, built
 from bayes_smooth.storage.rowless import without_rows
+from bayes_smooth.storage.version_1 import from_version_1
 
 FORMAT = "bayes-smooth model"
+# For each version, what makes an object of one of its records.
+READERS = {1: from_version_1, VERSION: built}
 # The most bytes that each member may unpack to.
 LARGEST = {"header.json": 10**4, "records.json": 10**8, "arrays.bin": 4 * 10**9}
 MOST_PACKING = 100
@@ -53,7 +56,7 @@ def read_model(path: Any) -> FittedModel:
             records, arrays = _member(archive, "records.json"), _member(archive, "arrays.bin")
         if header["sha256"] != _digest(records, arrays):
             raise ValueError("the checksum differs")
-        if not isinstance(fit := decode(json.loads(records), arrays, header["version"]), FittedModel):
+        if not isinstance(fit := decode(json.loads(records), arrays, READERS[header["version"]]), FittedModel):
             raise TypeError(type(fit))
     except SmoothError:
         raise

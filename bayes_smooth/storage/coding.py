@@ -1,18 +1,17 @@
 """A fit as a list of plain JSON objects and one run of bytes, and back. Only the types in RECORDS are ever built."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.storage.records import MIGRATIONS, RECORDS, VERSION
+from bayes_smooth.storage.record import ARRAY_KINDS
+from bayes_smooth.storage.records import RECORDS
 
-_NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
-_DTYPES = "biufmM"
+_BY_KIND = {kind: record for record in RECORDS.values() for kind in record.kinds}
 
 
 class Encoder:
@@ -49,25 +48,20 @@ class Encoder:
         return {"array": array.dtype.str, "shape": array.shape, "start": start}
 
     def _record(self, value: Any) -> dict[str, Any]:
-        if type(value) not in _NAMES:
+        if type(value) not in _BY_KIND:
             raise SmoothError(f"A model file cannot hold a {type(value).__name__}. Use pickle for this fit.")
-        name = _NAMES[type(value)]
-        fields = {field: getattr(value, field) for field in RECORDS[name][1].split()}
-        if name == "smooth_call":
-            fields["options"] = {key: _plain_option(option) for key, option in value.options.items()}
-        if name == "rows":
-            fields["index"] = _plain_index(value.index)
-        return {"record": name, "fields": {field: self.add(item) for field, item in fields.items()}}
+        record = _BY_KIND[type(value)]
+        return {"record": record.name, "fields": {name: self.add(take(value)) for name, take in record.fields.items()}}
 
 
-def decode(objects: list[dict[str, Any]], arrays: bytes, version: int) -> Any:
-    """The last of the objects."""
-    built: list[Any] = []
+def decode(objects: list[dict[str, Any]], arrays: bytes, build: Callable[[str, dict[str, Any]], Any]) -> Any:
+    """The last of the objects. `build` makes one from a record's name and fields."""
+    found: list[Any] = []
 
     def value(given: Any) -> Any:
         match given:
             case {"ref": place}:
-                return built[place]
+                return found[place]
             case {"float": text}:
                 return float(text)
             case {"map": pairs}:
@@ -77,40 +71,10 @@ def decode(objects: list[dict[str, Any]], arrays: bytes, version: int) -> Any:
     for listed in objects:
         if "array" in listed:
             dtype, shape = np.dtype(listed["array"]), listed["shape"]
-            if dtype.kind not in _DTYPES:
+            if dtype.kind not in ARRAY_KINDS:
                 raise TypeError(dtype)
             flat = np.frombuffer(arrays, dtype, math.prod(map(int, shape)), listed["start"])
-            built.append(flat.reshape(shape).copy())
+            found.append(flat.reshape(shape).copy())
             continue
-        name, fields = listed["record"], {field: value(item) for field, item in listed["fields"].items()}
-        for step in range(version, VERSION):
-            name, fields = MIGRATIONS[step](name, fields)
-        if name == "rows" and fields["index"] is not None:
-            import pandas as pd
-
-            names, labels = fields["index"]
-            fields["index"] = pd.Index(labels, tupleize_cols=len(names) > 1).set_names(names)
-        built.append(RECORDS[name][0](**fields))
-    return built[-1]
-
-
-def _plain_option(option: Any) -> Any:
-    """`smooth()` takes its knots in any container. Dates are kept as days, which it takes too."""
-    if option is None or isinstance(option, str | int | float | np.number | np.bool_):
-        return option
-    column = read_column(option if np.ndim(option) else [np.asarray(option).item()], "an option")
-    return list(column.kind.restore(column.values) if column.kind.name == "factor" else column.values)
-
-
-def _plain_index(index: Any) -> Any:
-    """None for the default index, or else its names and labels. A label of an unusual type becomes text."""
-
-    def plain(label: Any) -> Any:
-        if isinstance(label, tuple):
-            return tuple(map(plain, label))
-        return label if label is None or isinstance(label, str | int | float) else str(label)
-
-    if index is None or (index.name is None and getattr(index, "step", 0) == 1 and index.start == 0):
-        return None
-    is_array = isinstance(index.dtype, np.dtype) and index.dtype.kind in _DTYPES
-    return plain(tuple(index.names)), index.to_numpy() if is_array else plain(tuple(index))
+        found.append(build(listed["record"], {field: value(item) for field, item in listed["fields"].items()}))
+    return found[-1]

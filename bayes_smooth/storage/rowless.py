@@ -6,17 +6,22 @@ from dataclasses import replace
 from bayes_smooth.results.fitted_model import SAVED, FittedModel
 from bayes_smooth.results.quantity import PREDICTION, Quantity, crossed_keys, difference_quantity
 from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.storage.first_mixture import FirstMixture
 
 MOST_CONTRASTED = 10
 
 
 def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
-    """A simultaneous band over several predictors holds over the observed rows, so each is worked out first."""
+    """A simultaneous band over several predictors holds over the observed rows, so each is worked out first.
+
+    So is that of each curve from a version 1 file, whose draws are not those of the file that it becomes.
+    """
     schema, smoother = fit.schema, fit.smoother
     if not isinstance(smoother, SplineSmoother):
         return FittedModel(schema=schema, smoother=smoother, n=fit.n, dropped=fit.dropped, rows=fit.rows)
-    wanted = [Quantity(columns, term=term) for term, columns in smoother.curves.items() if len(columns) > 1]
-    if [predictor.kind.name == "factor" for predictor in schema.predictors.values()] != [False]:
+    is_redrawn = isinstance(smoother.posterior, FirstMixture)
+    wanted = [Quantity(keys, term=term) for term, keys in smoother.curves.items() if len(keys) > 1 or is_redrawn]
+    if is_redrawn or [predictor.kind.name == "factor" for predictor in schema.predictors.values()] != [False]:
         wanted.insert(0, PREDICTION)
     deviations = {quantity: smoother.largest_deviations(quantity) for quantity in wanted}
     for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):

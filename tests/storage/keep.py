@@ -1,10 +1,11 @@
 """Saves one small fit of each kind in the current format, with what it predicts. Run: python tests/storage/keep.py
 
-It refuses to replace the files of a version, since every later release must open those.
+It replaces no model, since every later release must open those that are there.
 """
 
 import json
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayes_smooth.storage.records import RECORDS, VERSION
 
 KEPT = Path(__file__).parent / "saved"
 FEW = bs.Bayes(draws=40)
+SAMPLED = {"method": FEW, "backend": "numpy"}
 REML = {"method": "reml"}
 KINDS = {
     "exact": ("y ~ s(day, k=6)", {"method": FEW, "sigma": "constant", "weights": "w"}),
@@ -28,6 +30,11 @@ KINDS = {
     "student": ("y ~ s(x, k=5)", REML | {"family": "student"}),
     "noise": ("y ~ s(x, k=6)", {"method": FEW, "sigma": "~ s(x, k=4) + g", "backend": "numpy"}),
     "serial": ("y ~ s(x, k=5, adaptive=False)", {"method": FEW, "sigma": "constant", "ar": "t|g"}),
+    "serial-sampled": ("y ~ s(x, k=5) + s(z, k=5)", SAMPLED | {"sigma": "constant", "ar": "x"}),
+    "shared": ("drift ~ s(t, k=6)", {"method": FEW}),
+    "scatter": ("share ~ s(x, k=5)", {"method": FEW, "family": "binomial", "weights": "trials", "backend": "numpy"}),
+    "dispersed": ("bursts ~ s(x, k=5)", {"method": FEW, "family": "poisson", "backend": "numpy"}),
+    "groups": ("y ~ s(x, k=5) + (1|id)", SAMPLED | {"sigma": "constant"}),
     "adaptive": ("y ~ s(x, k=8, adaptive=True)", {"method": FEW, "sigma": "constant"}),
     "local": ("y ~ lo(x, robust=True)", {}),
     "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),
@@ -42,7 +49,9 @@ def table(n=60, seed=0):
     data = {"x": x, "z": z, "g": np.array(["a", "é"])[np.arange(n) % 2], "id": np.arange(n) // 2, "w": 1 + z}
     data |= {"day": pd.Timestamp("2024-01-01", tz="Europe/Oslo") + pd.to_timedelta(np.round(x * 9000), "h")}
     data |= {"t": np.arange(n), "y": curve + z + rng.normal(0, 0.1 + 0.4 * x), "count": rng.poisson(np.exp(1 + curve))}
-    return pd.DataFrame(data | {"event": curve > rng.normal(size=n), "size": rng.gamma(9, np.exp(curve))})
+    data |= {"event": curve > rng.normal(size=n), "size": rng.gamma(9, np.exp(curve))}
+    data |= {"drift": rng.normal(size=n).cumsum(), "bursts": rng.negative_binomial(1, 1 / (1 + np.exp(3 + curve)))}
+    return pd.DataFrame(data | {"trials": 50, "share": rng.binomial(50, rng.beta(3, 3 + 2 * curve)) / 50})
 
 
 def fitted(kind):
@@ -67,13 +76,17 @@ def results(fit):
     return {name: np.asarray(values, float).ravel().tolist() for name, values in found.items()}
 
 
+def record_names(file):
+    return {one["record"] for one in json.loads(zipfile.Path(file, "records.json").read_text()) if "record" in one}
+
+
 def record_fields():
-    return {name: fields for name, (_, fields) in RECORDS.items()}
+    return {name: " ".join(record.fields) for name, record in RECORDS.items()}
 
 
 if __name__ == "__main__":
-    (folder := KEPT / str(VERSION)).mkdir()
+    (folder := KEPT / str(VERSION)).mkdir(exist_ok=True)
     (folder / "records.json").write_text(json.dumps(record_fields(), indent=1) + "\n")
-    for kind in KINDS:
+    for kind in (kind for kind in KINDS if not (folder / f"{kind}.bsm").exists()):
         (fit := fitted(kind)).save(folder / f"{kind}.bsm")
         (folder / f"{kind}.json").write_text(json.dumps(results(fit)) + "\n")

@@ -1,5 +1,4 @@
 import copy
-import inspect
 import io
 import json
 import os
@@ -15,8 +14,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
-from bayes_smooth.storage import archive, coding
-from bayes_smooth.storage.records import MIGRATIONS, RECORDS, VERSION
+from bayes_smooth.storage import archive
+from bayes_smooth.storage.records import RECORDS, VERSION
 
 fitted = cache(keep.fitted)
 every_kind = pytest.mark.parametrize("kind", keep.KINDS)
@@ -35,6 +34,16 @@ def reloaded(fit, path):
 def assert_same(got, expected, bands=1e-12):
     for name, values in expected.items():
         assert_allclose(got[name], values, 1e-8, 1e-12 if name == "figures" else bands, err_msg=name)
+
+
+def assert_same_smoothness(got, expected):
+    """Only the edf of a sampler's draws is interpolated."""
+    assert list(got) == list(expected)
+    for name, values in expected.items():
+        if name.startswith("edf"):
+            assert (got[name] - values).pow(2).mean() ** 0.5 <= 0.03 * values.std() + 1e-9, name
+        else:
+            assert_allclose(got[name], values, err_msg=name)
 
 
 def rewrite(path, compression=zipfile.ZIP_DEFLATED, **changes):
@@ -68,29 +77,50 @@ def test_files_of_every_version_still_open(file):
     assert_same(keep.results(bs.load(file)), json.loads(file.with_suffix(".json").read_text()), bands=1e-5)
 
 
-def test_a_stored_type_cannot_change_without_a_new_version():
-    for name, (kind, fields) in RECORDS.items():
-        assert sorted(inspect.signature(kind).parameters) == sorted(fields.split()), f"{name}: see storage/records.py"
-    assert json.loads((keep.KEPT / str(VERSION) / "records.json").read_text()) == keep.record_fields()
-    assert sorted(MIGRATIONS) == list(range(1, VERSION))
-    assert sorted(int(folder.name) for folder in keep.KEPT.iterdir()) == list(range(1, VERSION + 1))
+def test_every_version_has_its_kept_files_and_no_field_is_dropped():
+    assert sorted(int(folder.name) for folder in keep.KEPT.iterdir()) == sorted(archive.READERS)
+    for name, fields in json.loads((keep.KEPT / str(VERSION) / "records.json").read_text()).items():
+        assert set(fields.split()) <= set(RECORDS[name].fields), f"{name}: see docs/saving.md"
 
 
 def test_every_record_is_in_a_kept_file_and_in_the_manual():
-    lists = [json.loads(zipfile.Path(file, "records.json").read_text()) for file in keep.KEPT.glob(f"{VERSION}/*.bsm")]
-    assert {one["record"] for objects in lists for one in objects if "record" in one} == set(RECORDS) - {
-        "first_mixture",
-        "spectrum",
-    }
-    assert {type(family) for family in bs.families.FAMILIES.values()} <= {kind for kind, _ in RECORDS.values()}
+    assert set().union(*map(keep.record_names, keep.KEPT.glob(f"{VERSION}/*.bsm"))) == set(RECORDS)
     page = (Path(__file__).parents[2] / "docs/saving.md").read_text(encoding="utf-8")
     assert [name for name, fields in keep.record_fields().items() if f"| `{name}` | {fields} |" not in page] == []
 
 
-def test_an_older_file_goes_through_each_migration(monkeypatch):
-    monkeypatch.setattr(coding, "VERSION", VERSION + 1)
-    monkeypatch.setitem(MIGRATIONS, VERSION, lambda name, fields: ("poisson", {"link": fields["old"]}))
-    assert coding.decode([{"record": "counts", "fields": {"old": "sqrt"}}], b"", VERSION) == bs.Poisson("sqrt")
+def test_what_the_default_found_is_kept(path):
+    assert reloaded(fitted("shared"), path).shapes["rho"] == fitted("shared").shapes["rho"]
+    assert reloaded(fitted("scatter"), path).smoother.scatter.correlation > 0.05
+    assert reloaded(fitted("dispersed"), path).shapes["theta"] == fitted("dispersed").shapes["theta"]
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind, (_, given) in keep.KINDS.items() if not isinstance(given.get("method", ""), str)]
+)
+def test_a_loaded_model_has_its_smoothness_draws(kind, path):
+    assert_same_smoothness(reloaded(fitted(kind), path).smoothness_draws(), fitted(kind).smoothness_draws())
+
+
+def test_the_edf_of_many_draws_is_interpolated_closely(path):
+    sampled = keep.SAMPLED | {"method": type(keep.SAMPLED["method"])(draws=1000), "sigma": "constant"}
+    fit = bs.fit("y ~ te(x, z, k=4) + s(t, k=6) + (1|id)", keep.table(200), **sampled)
+    assert_same_smoothness(reloaded(fit, path).smoothness_draws(), fit.smoothness_draws())
+
+
+def test_one_of_many_curves_is_saved(path):
+    x, y = keep.table().x, keep.table()[["y", "drift"]].to_numpy().T
+    for fit in bs.smooth_many(x, y):
+        assert_allclose(reloaded(fit, path).predict(x), fit.predict(x))
+
+
+def test_a_file_grows_in_step_with_the_levels(path):
+    def size(levels):
+        data = keep.table(2 * levels)
+        bs.fit("y ~ s(x, k=5) + (1|id)", data, method="reml").save(path)
+        return path.stat().st_size
+
+    assert size(4000) < 4 * size(1000)
 
 
 def test_curves_and_differences_need_no_rows(path):

@@ -1,0 +1,39 @@
+"""The records that give each term's columns at any rows. A new kind of term is one more line in `COLUMNS`."""
+
+from typing import Any
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.splines.basis import Basis, Style
+from bayes_smooth.splines.bspline import BSplines
+from bayes_smooth.splines.surfaces import ThinPlate
+from bayes_smooth.storage.record import record
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.parametric import Parametric
+from bayes_smooth.terms.plate import Plate
+from bayes_smooth.terms.spline import Spline
+from bayes_smooth.terms.tensor import Tensor
+
+
+def _basis(breaks: Array, pieces: Array, wraps: bool, **style: Any) -> Basis:
+    return Basis(style=Style(**style), splines=BSplines(breaks=breaks, pieces=pieces, wraps=wraps))
+
+
+def _surface(variables: Any, **plate: Any) -> Plate:
+    return Plate(variables=variables, plate=ThinPlate(**plate))
+
+
+_STYLE = {field: f"style.{field}" for field in ("basis", "degree", "penalty", "order")}
+_PIECES = {field: f"splines.{field}" for field in ("breaks", "pieces", "wraps")}
+_PLATE = {field: f"plate.{field}" for field in ("origin", "length", "centres")}
+
+COLUMNS = [
+    record("terms", Layout, "dense grouped"),
+    record("term", Term, "label source by level lam df transform penalties profile"),
+    record("products", Parametric, "names products mixing"),
+    record("levels", Levels, "factors counts seen slope random"),
+    record("spline", Spline, "variables basis"),
+    record("tensor", Tensor, "variables bases"),
+    record("surface", Plate, "variables", _surface, **_PLATE),
+    record("bsplines", Basis, "", _basis, **_STYLE, **_PIECES),
+]

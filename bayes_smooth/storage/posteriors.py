@@ -1,0 +1,81 @@
+"""The records of a posterior over the coefficients, and of the priors on λ."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.factored import Influence
+from bayes_smooth.posterior.draws import Draws, Shrinkage
+from bayes_smooth.posterior.interface import DrawTable
+from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
+from bayes_smooth.posterior.priors import HalfStudent, Tabulated
+from bayes_smooth.storage.first_mixture import FirstMixture
+from bayes_smooth.storage.kept_draws import KeptDraws, edf_alone
+from bayes_smooth.storage.record import record
+from bayes_smooth.terms.penalty import Penalty
+
+
+def _normal(root: Any, covariance: Any, edf: Array, trace_of_square: float, **same: Any) -> FactoredNode:
+    influence = Influence(inverse=Arrow(*covariance), edf=edf, trace_of_square=trace_of_square)
+    return FactoredNode(factor=Factor(*root), influence=influence, **same)
+
+
+def _draws(
+    seed: int,
+    blocks: tuple[int, int] | None,
+    penalties: Array,
+    edf: Array,
+    trace_of_square: float,
+    typical_log_lam: Array,
+    taken: Array,
+    **table: Any,
+) -> KeptDraws:
+    levels, each = blocks or (0, 0)
+    dense = len(edf) - levels * each
+    shapes = [(dense, dense)] + [(levels, each, dense), (levels, each, each)] * bool(blocks)
+    return KeptDraws(
+        draws=DrawTable(**table),
+        gram=Arrow(*(np.broadcast_to(np.nan, shape) for shape in shapes)),
+        penalty=Penalty(penalties),
+        seed=seed,
+        kept=Shrinkage(influence=edf_alone(edf, trace_of_square), log_lam=typical_log_lam, taken=taken),
+    )
+
+
+_EDF = {field: f"influence.{field}" for field in ("edf", "trace_of_square")}
+_TABLE = {field: f"draws.{field}" for field in ("coefficients", "log_lam", "shape", "serial")}
+
+POSTERIORS = [
+    record("mixture", (Mixture, FirstMixture), "parts shares dof plug_in count seed known_shape serial"),
+    record(
+        "normal",
+        FactoredNode,
+        "mean scale log_lam",
+        _normal,
+        root=lambda node: tuple(node.factor),
+        covariance=lambda node: tuple(node.influence.inverse),
+        **_EDF,
+    ),
+    record(
+        "rotated_normals",
+        DiagonalNodes,
+        "weights log_lam scales means variances centre rotation edf squares is_penalized",
+    ),
+    record(
+        "draws",
+        (Draws, KeptDraws),
+        "seed",
+        _draws,
+        **_TABLE,
+        blocks=lambda draws: None if draws.gram.blocks is None else draws.gram.blocks.shape[:2],
+        penalties="penalty.diagonals",
+        **_EDF,
+        typical_log_lam="shrinkage.log_lam",
+        taken="shrinkage.taken",
+    ),
+    record("half_student_prior", HalfStudent, "centre dof rise"),
+    record("tabulated_prior", Tabulated, "log_lam log_density"),
+]
