@@ -7,6 +7,7 @@ from .api.fitting import fit as fit
 from .api.fitting import loess as loess
 from .api.fitting import smooth as smooth
 from .api.loading import load as load
+from .choose.methods import MCMC as MCMC
 from .choose.methods import NUTS as NUTS
 from .choose.methods import Bayes as Bayes
 from .core.errors import SmoothError as SmoothError

@@ -70,6 +70,22 @@ class Arrow(NamedTuple):
         lower = xp.linalg.cholesky(schur) if xp is np else xp.linalg.cholesky(schur, symmetrize_input=False)
         return Factor(lower, coupling, block_root)
 
+    def factor_of_inverse(self) -> "Factor":
+        """The factor of the one arrowhead matrix whose inverse has these entries within the arrowhead.
+
+        As a covariance, that inverse makes the levels independent given the dense coefficients. A ridge the size of
+        the rounding error keeps it positive.
+        """
+        from scipy.linalg.lapack import dtrtri
+
+        ridged = self.plus_diagonal(1e-13 * self.diagonal())
+        lower = dtrtri(np.linalg.cholesky(ridged.corner[::-1, ::-1])[::-1, ::-1])[0].T
+        if self.blocks is None:
+            return Factor(lower)
+        standard = self.border @ lower
+        root = np.linalg.cholesky((ridged.blocks - standard @ standard.mT)[:, ::-1, ::-1])[:, ::-1, ::-1]
+        return Factor(lower, -np.linalg.inv(root) @ standard @ lower.T, root.mT)
+
 
 class Factor(NamedTuple):
     """K, with H = K Kᵀ: K = [[lower, couplingᵀ], [0, block_root⁻¹]]."""
@@ -77,6 +93,11 @@ class Factor(NamedTuple):
     lower: Array
     coupling: Any = None
     block_root: Any = None
+
+    def diagonal(self) -> Array:
+        """One over the sd of each coefficient, given the dense ones after it or, for a level, all of those."""
+        dense = self.lower.diagonal(0, -2, -1)
+        return dense if self.coupling is None else _join(dense, 1 / self.block_root.diagonal(0, -2, -1))
 
     def log_determinant(self) -> Array:
         xp = namespace(self.lower)
@@ -106,7 +127,7 @@ class Factor(NamedTuple):
 
     def inverse(self) -> Arrow:
         """The entries of H⁻¹ that lie within the arrowhead. They are all that traces and leverages need."""
-        found = _products(*_split(self._low_rank_root(), self.lower, self.block_root))
+        found = _products(*_split(self.low_rank_root(), self.lower, self.block_root))
         return (
             found
             if self.coupling is None
@@ -115,7 +136,7 @@ class Factor(NamedTuple):
 
     def congruence(self, matrix: Arrow) -> Arrow:
         """K⁻¹ A K⁻ᵀ, so that tr(H⁻¹ A H⁻¹ B) is the trace of the product of two such."""
-        dense, grouped = _split(self.whiten(matrix.times(self._low_rank_root())), self.lower, self.block_root)
+        dense, grouped = _split(self.whiten(matrix.times(self.low_rank_root())), self.lower, self.block_root)
         if self.coupling is None:
             return Arrow(dense)
         return Arrow(dense, np.moveaxis(grouped, 0, -1), self.block_root @ matrix.blocks @ self.block_root.mT)
@@ -128,7 +149,7 @@ class Factor(NamedTuple):
             return traces
         mixed = _down(inverse.border**2, grouped) @ dense.T
         # Between different levels H⁻¹ has low rank; within one, the exact block replaces the low-rank part.
-        root = _split(self._low_rank_root(), self.lower, self.block_root)[1]
+        root = _split(self.low_rank_root(), self.lower, self.block_root)[1]
         within = inverse.blocks**2 - np.einsum("klq,klr->lqr", root, root) ** 2
         flat_root, flat = root.reshape(len(root), -1), diagonals[:, len(root) :]
         between = np.zeros((len(flat), len(root) ** 2))
@@ -137,7 +158,7 @@ class Factor(NamedTuple):
         within_traces = _blockwise(within, grouped).reshape(flat.shape) @ flat.T
         return traces + mixed + mixed.T + between @ between.T + within_traces
 
-    def _low_rank_root(self) -> Array:
+    def low_rank_root(self) -> Array:
         """U, with H⁻¹ = UᵀU plus a block-diagonal part."""
         from scipy.linalg.lapack import dtrtri
 

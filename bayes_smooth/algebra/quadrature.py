@@ -11,3 +11,10 @@ from bayes_smooth.core.arrays import Array
 def gauss_legendre(count: int) -> tuple[Array, Array]:
     """On [−1, 1]. Every caller gets the same two arrays, so none may write to them."""
     return np.polynomial.legendre.leggauss(count)
+
+
+@cache
+def gauss_hermite(count: int) -> tuple[Array, Array]:
+    """For a mean under the standard normal law. Every caller gets the same two arrays, so none may write to them."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()

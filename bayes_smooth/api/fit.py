@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
@@ -304,7 +305,7 @@ class Fit(FittedModel):
         return self.smoother
 
     def _bayesian(self, what: str) -> SplineSmoother:
-        if self._splines(what).method not in ("bayes", "nuts"):
+        if self._splines(what).method not in BAYESIAN:
             raise SmoothError(f'{what} needs a posterior, and {self.method} picks one λ. Fit with method="bayes".')
         return self._splines(what)
 

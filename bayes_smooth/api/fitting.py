@@ -40,9 +40,9 @@ def fit(
 ) -> Fit:
     """Fit a formula such as "y ~ s(x) + g + (1|id)" to a table or a mapping of columns.
 
-    `method` is "bayes" (the default for splines), "nuts", or a criterion that picks one λ: "reml", "ml", "gcv",
-    "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial proportion's
-    trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
+    `method` is "bayes" (the default for splines), "mcmc", "nuts", or a criterion that picks one λ: "reml", "ml",
+    "gcv", "gcv_squared", "cv", "cp", "aic", "aicc" or "bic". `weights` are precision weights, or a binomial
+    proportion's trials, as an array or a column name. Rows with a missing value or a zero weight are dropped.
 
     `noise="auto"` allows for correlated, extra and uneven noise as the data call for, and "plain" is exactly the
     model that is stated. It is "auto" by default, except for a criterion or with `sigma="constant"`. `sigma` is

@@ -58,7 +58,9 @@ def _check_supported(formula: Formula, family: Family, weights: Any, settings: S
         method = settings.for_splines(family).method
         name = getattr(method, "name", method)
         needs_rows = (
-            isinstance(method, NUTS) or name == "cv" or not (family.is_least_squares or name in ("bayes", "reml"))
+            isinstance(method, NUTS)
+            or name == "cv"
+            or not (family.is_least_squares or name in ("bayes", "mcmc", "reml"))
         )
         unsupported[f"The method {name} with the {family.name} family"] = needs_rows
     for what in (what for what, is_asked in unsupported.items() if is_asked):

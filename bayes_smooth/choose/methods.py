@@ -21,7 +21,7 @@ def check_draws(count: int, coefficients: int) -> None:
 
 @dataclass(frozen=True, init=False)
 class Bayes:
-    """Integrate λ out: by quadrature for a Gaussian model with one λ, and otherwise by the collapsed sampler.
+    """Integrate λ out: by weighted nodes, or by the collapsed sampler where they fail their check of accuracy.
 
     `draws` is the total kept, in four chains. `priors` maps a term's label to a NumPyro distribution on its λ, or to
     an `EdfPrior`.
@@ -41,6 +41,13 @@ class Bayes:
 
 
 @dataclass(frozen=True, init=False)
+class MCMC(Bayes):
+    """The same posterior as `Bayes`, always by the collapsed sampler, which runs in JAX."""
+
+    name = "mcmc"
+
+
+@dataclass(frozen=True, init=False)
 class NUTS(Bayes):
     """The same posterior as `Bayes`, by NumPyro's No-U-Turn sampler. `draws` is the total over all `chains`."""
 
@@ -54,4 +61,4 @@ class NUTS(Bayes):
         object.__setattr__(self, "chains", whole_number("chains", chains, 1, self.draws // 10))
 
 
-BAYESIAN = {"bayes": Bayes(), "nuts": NUTS()}
+BAYESIAN = {"bayes": Bayes(), "mcmc": MCMC(), "nuts": NUTS()}

@@ -64,8 +64,8 @@ def parser() -> argparse.ArgumentParser:
     for command in (demo, fit, compare):
         command.add_argument("--report", metavar="PAGE.html", help="write a self-contained page")
     compare.add_argument("--methods", metavar="A,B", help="(default: bayes,reml,gcv,cv,loess)")
-    fit.add_argument("--method", help="bayes (default), nuts, reml, ml, gcv, cv, cp, aic, aicc, bic or plugin")
-    fit.add_argument("--draws", type=int, help="posterior draws, for bayes and nuts (default: 4000)")
+    fit.add_argument("--method", help="bayes (default), mcmc, nuts, reml, ml, gcv, cv, cp, aic, aicc, bic or plugin")
+    fit.add_argument("--draws", type=int, help="posterior draws, for bayes, mcmc and nuts (default: 4000)")
     fit.add_argument("--chains", type=int, help="for nuts (default: 4)")
     fit.add_argument("--tests", action="store_true", help="also test each term")
     fit.add_argument("--check", action="store_true", help="also run the diagnostics")

@@ -103,9 +103,9 @@ def _kinds(schema: Schema, keys: Iterable[str]) -> dict[str, Kind]:
 
 def _method(options: Namespace) -> Any:
     given = {name: value for name in ("draws", "chains") if (value := getattr(options, name)) is not None}
-    if given and options.method not in (("nuts",) if "chains" in given else (None, "bayes", "nuts")):
-        raise SmoothError("--draws needs the method bayes or nuts, and --chains needs nuts. Leave them out.")
-    return (bs.NUTS if options.method == "nuts" else bs.Bayes)(**given) if given else options.method
+    if given and options.method not in (("nuts",) if "chains" in given else (None, "bayes", "mcmc", "nuts")):
+        raise SmoothError("--draws needs the method bayes, mcmc or nuts, and --chains needs nuts. Leave them out.")
+    return {"mcmc": bs.MCMC, "nuts": bs.NUTS}.get(options.method, bs.Bayes)(**given) if given else options.method
 
 
 def _model_keywords(options: Namespace) -> dict[str, Any]:

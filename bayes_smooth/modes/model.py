@@ -60,6 +60,10 @@ class Batch:
             return family.pearson(frame.response, self.predictor(coefficients), self.weights, shape)
         return self.residuals(coefficients) * (1 if frame.used.weights is None else np.sqrt(self.weights))
 
+    def deviance(self, coefficients: Array, shape: Array) -> float:
+        family, eta = self.frame.schema.family, self.predictor(coefficients)
+        return float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
+
     def gram_and_deviance(self, coefficients: Array, shape: Array) -> tuple[Arrow, float]:
         """XᵀWX with the expected information, and the deviance."""
         family, eta = self.frame.schema.family, self.predictor(coefficients)

@@ -144,7 +144,7 @@ class Restricted:
             best, starts = found[0][0], []
             for which in np.flatnonzero(low < high).tolist():
                 starts += [(which, place, False) for place in best.other_valleys(which, low, high)]
-                if best._is_shared(which):
+                if best.is_shared(which):
                     is_line = best.position[which] > high[which] - 14
                     starts.append((which, middle[which] if is_line else high[which], True))
             for which, place, settle in starts:
@@ -160,7 +160,7 @@ class Restricted:
                 break
         return [point for point, _ in found], found[0][1]
 
-    def _is_shared(self, which: int) -> bool:
+    def is_shared(self, which: int) -> bool:
         """Whether other penalized columns could stand in for this term's smoothest ones."""
         gram, penalized = self.sums.gram.corner, self.penalty.diagonals[:, : len(self.sums.gram.corner)] > 0
         own, others = np.flatnonzero(penalized[which])[:3], np.flatnonzero(penalized.any(0) & ~penalized[which])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence
-from bayes_smooth.posterior.marginals import Sample, StudentMixture
+from bayes_smooth.posterior.marginals import Sample, Skewed, StudentMixture
 
 CHAINS = 4
 
@@ -49,11 +49,14 @@ class Posterior(Protocol):
     @property
     def seed(self) -> int: ...
 
-    def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture | Sample:
+    def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture | Skewed | Sample:
         """The distribution of rows @ coefficients + offset, plus Gaussian noise of variance σ² · `noise`."""
 
     def with_shape(self, shape: Array) -> "Posterior":
         """The same coefficients, for a family whose shapes are known to be these."""
+
+    def sd(self, rows: Design) -> Array:
+        """The sd of rows @ coefficients."""
 
     def solve(self, vectors: Array) -> Array:
         """(XᵀWX + P)⁻¹ v, averaged as `influence` is."""

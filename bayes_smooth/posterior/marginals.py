@@ -78,6 +78,37 @@ class StudentMixture(NamedTuple):
         return 1.0 if self.plug_in else 1 / (1 - 2 / self.dof)
 
 
+class Skewed(NamedTuple):
+    """A `mixture` that is bent, about its mean and within its sd, until it has gained a `third` cumulant."""
+
+    mixture: StudentMixture
+    third: Any
+
+    def moments(self) -> tuple[Array, Array]:
+        return self.mixture.moments()
+
+    def band(self, level: float) -> Band:
+        mean, sd, *bounds = self.mixture.band(level)
+        unit = sd + 1e-100
+        lower, upper = mean + sd * bent((np.array(bounds) - mean) / unit, self.third / unit**3)
+        return Band(mean, sd, lower, upper).holding_estimate()
+
+    def standardised(self) -> tuple[Array, Array, Array]:
+        """The mean, the sd, and the skewness with the mixture's own."""
+        (mean, sd), mixture = self.moments(), self.mixture
+        shifts = mixture.centres - mean[:, None]
+        own = (shifts * (shifts * shifts + 3 * mixture.scales**2)) @ mixture.weights
+        return mean, sd, (own + self.third) / (sd + 1e-100) ** 3
+
+
+def bent(normal: Array, skewness: Any) -> Array:
+    """A rising map from standard normal values to those of a standardised log-normal law with this skewness."""
+    spread = 2 * np.sinh(np.arcsinh(np.clip(skewness, -3, 3) / 2) / 3)
+    spread = np.copysign(np.maximum(abs(spread), 1e-12), spread)
+    power = np.copysign(np.sqrt(np.log1p(spread * spread)), spread)
+    return np.expm1(power * (normal - power / 2)) / spread
+
+
 class Sample(NamedTuple):
     """Draws of shape (points, draws)."""
 
@@ -98,6 +129,13 @@ def central(ordered: Array, level: float) -> tuple[Array, Array]:
     below, share = int(place), place % 1
     lower = (1 - share) * ordered[:, below] + share * ordered[:, below + 1]
     return lower, (1 - share) * ordered[:, -1 - below] + share * ordered[:, -2 - below]
+
+
+def weighted_quantiles(values: Array, weights: Array, probabilities: Any) -> Any:
+    """Quantiles of a smooth distribution from weighted points, each of which stands at the middle of its weight."""
+    order = values.argsort()
+    weights = weights[order] / weights.sum()
+    return np.interp(probabilities, weights.cumsum() - weights / 2, values[order])
 
 
 def student_quantile(dof: Any, probability: float) -> Any:

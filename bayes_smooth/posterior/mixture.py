@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.modes.factored import Influence
 from bayes_smooth.posterior.interface import DrawTable, mean_influence
-from bayes_smooth.posterior.marginals import StudentMixture
+from bayes_smooth.posterior.marginals import StudentMixture, weighted_quantiles
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
+from bayes_smooth.posterior.pooled import PooledNodes
+
+MixturePart: TypeAlias = DiagonalNodes | FactoredNode | PooledNodes
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Mixture:
     correlation in part j. `count` draws follow from the `seed`.
     """
 
-    parts: tuple[DiagonalNodes | FactoredNode, ...]
+    parts: tuple[MixturePart, ...]
     shares: Array
     dof: Any
     plug_in: bool
@@ -82,17 +86,36 @@ class Mixture:
     def with_shape(self, shape: Array) -> "Mixture":
         return replace(self, dof=math.inf, known_shape=shape)
 
+    @property
+    def is_pooled(self) -> bool:
+        return isinstance(self.parts[0], PooledNodes)
+
+    def sd(self, rows: Design) -> Array:
+        """The sd of rows @ coefficients. Of pooled parts it costs what one node's does."""
+        if not self.is_pooled:
+            return self.marginals(rows).moments()[1]
+        return np.sqrt(np.maximum(rows.quadratic(self._covariance), 0))
+
+    @cached_property
+    def _covariance(self) -> Arrow:
+        each = zip(cast(tuple[PooledNodes, ...], self.parts), self.shares, strict=True)
+        inflation = 1 / (1 - 2 / self.dof)
+        return reduce(Arrow.plus, (part.covariance_about(self.mean, inflation).scaled(share) for part, share in each))
+
     def solve(self, vectors: Array) -> Array:
         return sum(share * part.solve(vectors) for share, part in zip(self.shares, self.parts, strict=True))  # type: ignore[return-value]
 
     def edf_draws(self) -> Array:
         edf = np.empty((self.count, len(self.mean)))
-        for part, places, _ in self._strata():
-            edf[places] = part.edf_at(self.draws.log_lam[places])
+        for part, places, probabilities in self._strata():
+            edf[places] = part.edf_at(probabilities)
         return edf
 
     @cached_property
     def draws(self) -> DrawTable:
+        return self._stratified_draws()
+
+    def _stratified_draws(self) -> DrawTable:
         """Independent, but with the nodes stratified, so that each has close to its own share of them."""
         rng, count = np.random.default_rng(self.seed), self.count
         sigma = scale_ratios(self.dof, count, rng)
@@ -116,7 +139,7 @@ class Mixture:
             shape[:, 0] = np.log(np.maximum(sigma, 1e-100))
         return DrawTable(coefficients, log_lam, shape, None if self.serial is None else self.serial[owners])
 
-    def _strata(self) -> list[tuple[DiagonalNodes | FactoredNode, Array, Array]]:
+    def _strata(self) -> list[tuple[MixturePart, Array, Array]]:
         """Each part, with the places of its draws, and an evenly spread probability for each of those."""
         rng = np.random.default_rng([self.seed, 2])
         ends = np.round(self.shares.cumsum()[:-1] * self.count).astype(int)
@@ -124,13 +147,6 @@ class Mixture:
         return [
             (part, own, (np.arange(len(own)) + rng.uniform(size=len(own))) / max(len(own), 1)) for part, own in each
         ]
-
-
-def weighted_quantiles(values: Array, weights: Array, probabilities: Any) -> Any:
-    """Quantiles of a smooth distribution from weighted points, each of which stands at the middle of its weight."""
-    order = values.argsort()
-    weights = weights[order] / weights.sum()
-    return np.interp(probabilities, weights.cumsum() - weights / 2, values[order])
 
 
 def log_mean_scale(dof: float) -> float:

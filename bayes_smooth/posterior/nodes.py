@@ -96,9 +96,9 @@ class DiagonalNodes(NamedTuple):
         density = np.exp(np.interp(grid, self.log_lam, np.log(self.weights + 1e-300)))
         return quantiles(grid, density, probabilities)[:, None]
 
-    def edf_at(self, log_lam: Array) -> Array:
-        """Each coefficient's share of the edf, for a column of log λ."""
-        return self._shared_out(np.exp(np.interp(log_lam, self.log_lam, np.log(self.edf))))
+    def edf_at(self, probabilities: Array) -> Array:
+        """Each coefficient's share of the edf, at these quantiles of log λ."""
+        return self._shared_out(np.exp(np.interp(self.log_lam_at(probabilities), self.log_lam, np.log(self.edf))))
 
     def _coefficients(self, rotated: Array) -> Array:
         return self.centre + (rotated if self.rotation is None else each_times(rotated, self.rotation.mT))
@@ -139,5 +139,5 @@ class FactoredNode(NamedTuple):
     def log_lam_at(self, probabilities: Array) -> Array:
         return np.tile(self.log_lam, (len(probabilities), 1))
 
-    def edf_at(self, log_lam: Array) -> Array:
-        return np.broadcast_to(self.influence.edf, (len(log_lam), len(self.mean)))
+    def edf_at(self, probabilities: Array) -> Array:
+        return np.broadcast_to(self.influence.edf, (len(probabilities), len(self.mean)))

@@ -1,29 +1,37 @@
 """From a choice of model to the posterior of its coefficients, by the route that the method and the model allow."""
 
 import math
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
-from bayes_smooth.choose.methods import NUTS, USUAL_DRAWS, Bayes, check_draws
+from bayes_smooth.choose.methods import MCMC, NUTS, USUAL_DRAWS, Bayes, check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.core.arrays import preferring_jax
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.modes.best import as_factored
 from bayes_smooth.modes.factored import FactoredMode
+from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.modes.least_squares import RestrictedMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.posterior.draws import Draws
-from bayes_smooth.posterior.interface import DrawTable, Posterior
+from bayes_smooth.posterior.expected import over_expected_nodes
+from bayes_smooth.posterior.interface import CHAINS, DrawTable, Posterior
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.nodes import FactoredNode
 from bayes_smooth.posterior.one_lam import Average, averaged
 from bayes_smooth.posterior.priors import Prior, priors_for
 from bayes_smooth.posterior.sampling import location_scale, nuts, sampler
 from bayes_smooth.posterior.sampling.convergence import Convergence, monitor_for
+from bayes_smooth.posterior.sampling.parts import Sampler, sample_parts
 from bayes_smooth.posterior.sampling.start import start_from, with_correlation
+from bayes_smooth.posterior.several_lam import over_nodes
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ def infer(choice: Choice) -> Inferred:
 
 
 def _routed(choice: Choice) -> Inferred:
-    """A criterion takes one λ as known. A Bayesian method integrates over λ, in closed form where it can."""
+    """A criterion takes one λ as known. A Bayesian method integrates over λ, by nodes where it may and can."""
     method, model = choice.settings.method, choice.model
     # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
     priors = priors_for(model if choice.serial is None else choice.serial.plain, choice.settings.priors)
@@ -70,12 +78,17 @@ def _routed(choice: Choice) -> Inferred:
             f"{model.n} rows are too few for a posterior with a finite spread: this model needs at least "
             f'{model.n - dof + 3}. Add rows, or use method="reml".'
         )
-    if isinstance(method, NUTS):
-        return _by_nuts(choice, method, priors)
+    if isinstance(method, MCMC | NUTS):
+        is_averaged = _has_one_lam_alone(choice) and choice.serial is None
+        return (_by_sampling_parts if is_averaged else _by_sampling)(choice, method, priors)
     if _has_one_lam_alone(choice):
         return _by_quadrature(choice, method, priors)
     if model.family.is_least_squares and not (model.layout.has_free_lam or choice.serial or _samples_noise(choice)):
         return _at_known_lam(choice, method, priors)
+    by_nodes = _by_nodes if model.family.is_least_squares else _by_expected_nodes
+    with suppress(np.linalg.LinAlgError):
+        if not _samples_noise(choice) and (found := by_nodes(choice, method, priors)):
+            return found
     return _by_sampling(choice, method, priors)
 
 
@@ -123,13 +136,40 @@ def _by_quadrature(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> 
     return Inferred(posterior, mode.spectrum.rss_at(posterior.mean), mode, priors, average=average)
 
 
-def _by_nuts(choice: Choice, method: NUTS, priors: tuple[Prior, ...]) -> Inferred:
-    if not _has_one_lam_alone(choice) or choice.serial is not None:
-        return _by_sampling(choice, method, priors)
+def _by_nodes(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred | None:
+    """None if the nodes fail their check."""
+    mode = as_factored(choice.mode)
+    assert isinstance(mode, RestrictedMode)
+    values, models, log_priors = (None, [mode.model], np.zeros(1)) if choice.serial is None else choice.serial.nodes()
+    posterior = over_nodes(models, log_priors, priors, method.draws, choice.settings.seed, values, start=mode)
+    if posterior is None:
+        return None
+    deviance = max(float(mode.model.sums.at(posterior.mean)), mode.model.smallest_rss)
+    return Inferred(posterior, deviance, mode, priors)
+
+
+def _by_expected_nodes(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred | None:
+    """None if the posterior is too far from normal."""
     mode = choice.mode
+    assert isinstance(mode, LaplaceMode)
+    if (posterior := over_expected_nodes(mode, priors, method.draws, choice.settings.seed)) is None:
+        return None
+    mean, shape = posterior.mean, posterior.shape
+    return Inferred(posterior, mode.model.summed(lambda batch: batch.deviance(mean, shape)), mode, priors)
+
+
+def _sampler(method: Bayes) -> Sampler:
+    return partial(nuts.sample, chains=method.chains) if isinstance(method, NUTS) else sampler.sample
+
+
+def _by_sampling_parts(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
+    mode, chains = choice.mode, method.chains if isinstance(method, NUTS) else CHAINS
     assert isinstance(mode, SpectrumMode)
     model, average, seed = mode.model, averaged(choice, mode, priors[0]), choice.settings.seed
-    table, verdict = nuts.sample_parts(average, mode.spectrum, monitor_for(model), method.draws, method.chains, seed)
+    with preferring_jax():
+        table, verdict = sample_parts(
+            _sampler(method), average, mode.spectrum, monitor_for(model), method.draws, chains, seed
+        )
     posterior = Draws(table, model.sums.gram, model.layout.penalty, seed)
     return Inferred(posterior, mode.spectrum.rss_at(posterior.mean), mode, priors, sampling=verdict)
 
@@ -139,10 +179,8 @@ def _by_sampling(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> In
     start = start_from(mode, priors) if noise is None else location_scale.joint_start(mode, noise, priors)
     if isinstance(choice.serial, SerialFit):
         start = with_correlation(start, choice.serial.estimate, *choice.serial.nodes()[:2])
-    if isinstance(method, NUTS):
-        table, verdict = nuts.sample(start, method.draws, method.chains, seed)
-    else:
-        table, verdict = sampler.sample(start, method.draws, seed)
+    with preferring_jax() if isinstance(method, MCMC) else nullcontext():
+        table, verdict = _sampler(method)(start, method.draws, seed)
     if choice.serial is not None and table.serial is None:
         # Shared errors are held at their posterior median.
         table = table._replace(serial=np.full(len(table.shape), float(choice.serial.estimate)))

@@ -15,7 +15,8 @@ from bayes_smooth.core.errors import warn
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import Posterior
-from bayes_smooth.posterior.mixture import Mixture, weighted_quantiles
+from bayes_smooth.posterior.marginals import weighted_quantiles
+from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.routes import infer
 from bayes_smooth.results.remarks import doubts, remarks
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother

@@ -22,6 +22,7 @@ def remarks(smoother: SplineSmoother, stated: Schema) -> tuple[str, ...]:
         said.append(str(smoother.sampling))
     elif smoother.method == "bayes":
         over = ["λ"] * smoother.layout.has_free_lam + ([average.over] if average and average.over else [])
+        over += ["the correlation"] * (average is None and smoother.serial is not None)
         said += [f"The posterior is averaged over {' and '.join(over)}, with no sampling."] * bool(over)
     elif smoother.layout.owners:
         said.append("The bands take λ as known, so they are somewhat too narrow.")

@@ -2,24 +2,50 @@
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.algebra.quadrature import gauss_hermite
+from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.families import Family
-from bayes_smooth.posterior.marginals import Band, Sample, central
+from bayes_smooth.posterior.marginals import Band, Sample, Skewed, bent, central
 
 
 def normal_moments(band: Band, family: Family) -> tuple[Array, Array]:
     """The mean and sd on the response scale where η is normal, by Gauss and Hermite's rule."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(7)
-    values = family.mean(band.estimate + nodes[:, None] * band.se)
-    mean = weights @ values / weights.sum()
-    return mean, np.sqrt(weights @ (values - mean) ** 2 / weights.sum())
+    nodes, weights = gauss_hermite(7)
+    return _moments(family.mean(band.estimate + nodes[:, None] * band.se), weights)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def skewed_moments(law: Skewed, family: Family) -> tuple[Array, Array]:
+    """The mean and sd on the response scale. Where η is vague, even quantiles of it stand for draws."""
+    from scipy.special import ndtri
+
+    (centre, sd, skewness), (nodes, weights) = law.standardised(), gauss_hermite(7)
+    found = np.array(_moments(family.mean(centre + sd * bent(nodes[:, None], skewness)), weights))
+    # The two rules are blended over the last third of the mild range, so that the result is continuous.
+    vague, scores = np.flatnonzero(~is_mild(centre, 1.5 * sd, family)), ndtri((np.arange(1000) + 0.5) / 1000)
+    for some in chunks(len(vague), len(scores)):
+        rows = vague[some]
+        ordered = centre[rows, None] + sd[rows, None] * bent(scores, skewness[rows, None])
+        kept = np.clip(3 - 3 * _vagueness(centre[rows], sd[rows], family), 0, 1)
+        safe = np.array(sampled_moments(ordered, family))
+        found[:, rows] = np.where(kept > 0, safe + kept * (found[:, rows] - safe), safe)
+    return found[0], found[1]
+
+
+def _moments(values: Array, weights: Array) -> tuple[Array, Array]:
+    mean = weights @ values
+    return mean, np.sqrt(weights @ (values - mean) ** 2)
 
 
 def is_mild(estimate: Array, sd: Array, family: Family) -> Array:
     """Where the link bends a normal η so little that `normal_moments` agrees with `sampled_moments`."""
+    return _vagueness(estimate, sd, family) < 1
+
+
+def _vagueness(estimate: Array, sd: Array, family: Family) -> Array:
     if _has_edge(family):
-        return estimate > 6 * sd
-    return (sd < 1.5) | (family.link == "identity")
+        return 6 * sd / np.maximum(estimate, 1e-100)
+    return sd / 1.5 * (family.link != "identity")
 
 
 def sampled_moments(ordered: Array, family: Family) -> tuple[Array, Array]:

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.choose.methods import USUAL_DRAWS
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import Posterior
 from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.bands import normal
 from bayes_smooth.terms.layout import Layout, Term
 
 # In standard errors: about what the search for a mixture's quantile leaves.
@@ -19,6 +22,7 @@ _TOLERANCE = 1e-4
 _NODES = 13
 # A skewness of 0.07 moves a 95% bound by 0.03 standard errors. Chance moves a quantile of 4,000 draws by 0.04.
 _PROBES, _SKEWNESS, _KURTOSIS = 256, 0.07, 0.25
+_BOUND_GAP = 0.04
 
 
 class BandTable(NamedTuple):
@@ -60,7 +64,7 @@ class BandTable(NamedTuple):
 
 
 def normal_below(schema: Schema, layout: Layout, posterior: Posterior) -> float:
-    """The standard error up to which the draws of η are normal, to within their own Monte Carlo error; or zero.
+    """The standard error up to which η is normal, to within the Monte Carlo error of the usual draws; or zero.
 
     It is judged at random rows within the predictors' ranges. Where the data are thin, the error is larger.
     """
@@ -69,18 +73,31 @@ def normal_below(schema: Schema, layout: Layout, posterior: Posterior) -> float:
         is_factor = one.kind.name == "factor"
         values = rng.uniform(one.low, one.high + is_factor, _PROBES)
         columns[key] = np.floor(values) if is_factor else values
-    coefficients = posterior.draws.coefficients
     try:
-        draws = layout.design(columns, _PROBES).dense().times(coefficients[:: max(len(coefficients) // USUAL_DRAWS, 1)])
+        probes = layout.design(columns, _PROBES).dense()
     except SmoothError:
         # An expression of several columns need not be finite at such rows.
         return 0.0
-    sd = draws.std(0)
-    standard = (draws - draws.mean(0)) / (sd + 1e-300)
-    squares = standard * standard
-    departures = np.array([(squares * standard).mean(0) / _SKEWNESS, ((squares * squares).mean(0) - 3) / _KURTOSIS])
+    sd, departures = _of_draws(posterior, probes) if isinstance(posterior, Draws) else _of_nodes(posterior, probes)
     for limit in (sd.max(), np.median(sd)):
         within = departures[:, sd <= limit]
         if (within**2).mean(1).max() < 1 and abs(within).max() < 4:
             return float(limit)
     return 0.0
+
+
+def _of_draws(posterior: Draws, probes: Design) -> tuple[Array, Array]:
+    """The sd at each row, and the skewness and kurtosis there as multiples of what chance allows."""
+    coefficients = posterior.draws.coefficients
+    draws = probes.times(coefficients[:: max(len(coefficients) // USUAL_DRAWS, 1)])
+    sd = draws.std(0)
+    standard = (draws - draws.mean(0)) / (sd + 1e-300)
+    squares = standard * standard
+    return sd, np.array([(squares * standard).mean(0) / _SKEWNESS, ((squares * squares).mean(0) - 3) / _KURTOSIS])
+
+
+def _of_nodes(posterior: Posterior, probes: Design) -> tuple[Array, Array]:
+    """The sd at each row, and how far its 95% bounds lie from a normal law's, as multiples of what is allowed."""
+    band = posterior.marginals(probes).band(0.95)
+    gaps = np.subtract(band[2:], normal(band.estimate, band.se, 0.95)[2:])
+    return band.se, gaps / (_BOUND_GAP * band.se + 1e-300)

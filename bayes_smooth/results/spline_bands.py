@@ -19,12 +19,20 @@ from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band, Sample, central
+from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.posterior.skewed import SkewedMixture
 from bayes_smooth.results import bands, shortcuts
 from bayes_smooth.results.contrasts import TwoLevels, curve_design
 from bayes_smooth.results.new_observations import new_observation
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
-from bayes_smooth.results.response_scale import is_mild, normal_moments, on_response_scale, sampled_moments
+from bayes_smooth.results.response_scale import (
+    is_mild,
+    normal_moments,
+    on_response_scale,
+    sampled_moments,
+    skewed_moments,
+)
 from bayes_smooth.terms.layout import Layout
 
 
@@ -56,11 +64,13 @@ class SplineBands:
 
     def mean(self, rows: Points) -> Array:
         family, posterior = self.schema.family, self.posterior
-        if family.is_least_squares or family.has_heavy_tails or not isinstance(posterior, Draws):
+        if family.is_least_squares or family.has_heavy_tails or not isinstance(posterior, Draws | SkewedMixture):
             eta = self.layout.times(rows.columns, rows.count, posterior.mean)
             return family.mean(eta + self.schema.offset(rows.columns))
 
         def exact(_: Points, design: Design, offset: Any) -> list[Array]:
+            if isinstance(posterior, SkewedMixture):
+                return [skewed_moments(posterior.marginals(design, offset), family)[0]]
             return [sampled_moments(_ordered(posterior, design, offset), family)[0]]
 
         return self._either(rows, BandRequest(), lambda band: normal_moments(band, family)[:1], exact)[0]
@@ -76,12 +86,15 @@ class SplineBands:
             if not is_bent or family.has_heavy_tails:
                 return band
             found = on_response_scale(band, family)
-            if not isinstance(self.posterior, Draws):
+            if not isinstance(self.posterior, Draws | SkewedMixture):
                 return found
             estimate, se = moments or normal_moments(band, family)
             return found._replace(estimate=estimate, se=se).holding_estimate()
 
         def of_mean(design: Design, offset: Any) -> Band:
+            if is_bent and isinstance(self.posterior, SkewedMixture):
+                law = self.posterior.marginals(design, offset)
+                return finished(law.band(request.level), skewed_moments(law, family))
             if not (is_bent and isinstance(self.posterior, Draws)):
                 return finished(self.posterior.marginals(design, offset).band(request.level))
             ordered = _ordered(self.posterior, design, offset)
@@ -134,10 +147,10 @@ class SplineBands:
 
     def _sd(self, design: Design | TwoLevels, count: int) -> Array:
         posterior, rows = self.posterior, cast(Design, design)
-        if not isinstance(posterior, Draws):
-            return posterior.marginals(rows).moments()[1]
         if isinstance(design, Design):
             return posterior.sd(design)
+        if not isinstance(posterior, Draws):
+            return posterior.marginals(rows).moments()[1]
         # The draws' covariance is not kept between two levels.
         return np.concatenate([posterior.marginals(rows.rows(some)).moments()[1] for some in self.steps(count, 32)])
 
@@ -177,7 +190,7 @@ class SplineBands:
             return None
         if is_new and self.noise is not None:
             return None
-        if isinstance(self.posterior, Draws):
+        if not isinstance(self.posterior, Mixture) or self.posterior.is_pooled:
             return partial(self._as_normal, level=request.level, is_new=is_new) if self._normal_below else None
         formula, term = self.schema.formula, self.layout.dense[-1]
         if not (formula.is_lone_smooth and shortcuts.BandTable.suits(term)) or formula.offsets:
@@ -194,7 +207,7 @@ class SplineBands:
     def _as_normal(self, rows: Points, level: float, is_new: bool) -> Band:
         design, offset = self._design(rows, PREDICTION)
         estimate, sd = design.times(self.posterior.mean) + offset, self._sd(design, rows.count)
-        noise = np.exp(2 * self.posterior.draws.shape[:, 0]).mean() / self.schema.weights_at(rows) if is_new else 0
+        noise = np.exp(2 * self.posterior.shape[0]) / self.schema.weights_at(rows) if is_new else 0
         serves = (sd <= self._normal_below) & is_mild(estimate, sd, self.schema.family)
         return bands.normal(estimate, np.where(serves, np.sqrt(sd**2 + noise), np.nan), level)
 

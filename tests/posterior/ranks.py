@@ -6,6 +6,7 @@ them, which makes the check exact.
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +22,20 @@ class Case(NamedTuple):
     formula: str
     family: str = "gaussian"
     n: int = 60
-    nuts: bool = False
+    method: str = "mcmc"
     options: tuple = ()
 
 
 TWO = "y ~ s(a, k=7) + s(b, k=6)"
 CASES = {
-    "quadrature": Case("y ~ s(a, k=10)", n=20),
-    "quadrature, AR(1)": Case("y ~ s(a, k=7)", n=40, options=(("ar", "t"),)),
+    "quadrature": Case("y ~ s(a, k=10)", n=20, method="bayes"),
+    "quadrature, AR(1)": Case("y ~ s(a, k=7)", n=40, method="bayes", options=(("ar", "t"),)),
+    "nodes": Case(TWO, n=30, method="bayes"),
+    "nodes, blocks": Case("y ~ s(a, k=7) + (1|g)", n=90, method="bayes"),
+    "nodes, AR(1)": Case(TWO, method="bayes", options=(("ar", "t"),)),
+    "nodes, binomial": Case(TWO, "binomial", 400, method="bayes"),
+    "nodes, negative binomial": Case(TWO, "negative_binomial", 400, method="bayes"),
+    "nodes, Gamma": Case(TWO, "gamma", method="bayes"),
     "collapsed": Case(TWO, n=30),
     "collapsed, blocks": Case("y ~ s(a, k=7) + (1|g)", n=90),
     "collapsed, AR(1)": Case(TWO, options=(("ar", "t"),)),
@@ -39,8 +46,8 @@ CASES = {
     "HMC, Student": Case(TWO, "student"),
     "HMC, noise model": Case("y ~ s(a, k=7)", options=(("sigma", "~ b"),)),
     "Laplace mixture": Case(TWO, "poisson", 3000),
-    "NUTS": Case(TWO, n=30, nuts=True),
-    "NUTS, binomial": Case(TWO, "binomial", 120, nuts=True),
+    "NUTS": Case(TWO, n=30, method="nuts"),
+    "NUTS, binomial": Case(TWO, "binomial", 120, method="nuts"),
 }
 
 
@@ -52,7 +59,7 @@ def ranks(case, repeats, draws):
     layout, X = model.layout, model.sample.design.transposed_matrix().T
     centres = np.log([model.half_points(at).sum() / n / 0.5 for at in range(len(layout.owners))])
     priors = {label: LogNormal(centre, 1.0) for label, centre in zip(layout.penalty_labels, centres, strict=True)}
-    method = bs.NUTS(draws, priors, chains=1) if case.nuts else bs.Bayes(draws, priors)
+    method = {"bayes": bs.Bayes, "mcmc": bs.MCMC, "nuts": partial(bs.NUTS, chains=1)}[case.method](draws, priors)
     free, spreads = layout.unpenalized, 0.7 / np.sqrt(np.mean(X**2, axis=0) + 1e-300)
     options |= {"sigma": options.get("sigma", "constant")} if family.is_least_squares else {}
     found, warned = [], 0

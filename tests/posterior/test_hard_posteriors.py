@@ -11,7 +11,7 @@ def test_a_slope_that_is_zero_in_some_rows_is_no_sign_of_trouble():
     rng = np.random.default_rng(0)
     day, who = np.tile(np.arange(8.0), 15), np.arange(15).repeat(8)
     y = rng.normal(0, 2, 15)[who] + rng.normal(1, 0.5, 15)[who] * day + rng.normal(size=120)
-    fit = bs.fit("y ~ day + (1|who) + (0 + day|who)", {"y": y, "day": day, "who": who})
+    fit = bs.fit("y ~ day + (1|who) + (0 + day|who)", {"y": y, "day": day, "who": who}, method="mcmc")
     assert fit.converged
     assert fit.smoother.sampling.curve_ess > 1000
 

@@ -55,7 +55,15 @@ def test_the_quadrature_equals_brute_force(prior):
 
 @pytest.mark.parametrize(
     ("name", "repeats"),
-    [("collapsed", 40), ("collapsed, AR(1)", 12), ("HMC, binomial", 40), ("NUTS", 20), ("Laplace mixture", 12)],
+    [
+        ("nodes", 100),
+        ("nodes, Gamma", 60),
+        ("collapsed", 40),
+        ("collapsed, AR(1)", 12),
+        ("HMC, binomial", 40),
+        ("NUTS", 20),
+        ("Laplace mixture", 12),
+    ],
 )
 def test_the_truths_rank_among_the_draws_is_uniform(name, repeats):
     assert least_p_value(ranks(CASES[name], repeats, 200)[0]) > 0.005
@@ -65,16 +73,14 @@ def test_the_collapsed_sampler_equals_the_quadrature_on_either_backend():
     data = table(40)
     exact = bs.fit("y ~ s(a, k=8)", data, sigma="constant").predict()
     for backend in ("numpy", "jax"):
-        # A second penalty, at a λ that removes its term, takes the fit off the quadrature.
-        fit = bs.fit(
-            "y ~ s(a, k=8) + s(b, basis='cyclic', period=(0, 1), lam=1e30)", data, sigma="constant", backend=backend
-        )
+        fit = bs.fit("y ~ s(a, k=8)", data, method="mcmc", sigma="constant", backend=backend)
         assert in_ses(fit.predict(), exact, ["estimate", "se"]) < 0.07
         assert fit.smoother.sampling.curve_ess > 1000 and fit.smoother.sampling.r_hat <= 1.01
 
 
-def test_nuts_and_the_quadrature_average_over_the_same_penalties():
-    exact, sampled = (bs.smooth(*wave(50), method=method) for method in (bs.Bayes(), bs.NUTS(chains=2)))
+@pytest.mark.parametrize("sampler", [bs.MCMC(), bs.NUTS(chains=2)], ids=lambda method: method.name)
+def test_a_sampler_and_the_quadrature_average_over_the_same_penalties(sampler):
+    exact, sampled = (bs.smooth(*wave(50), method=method) for method in (bs.Bayes(), sampler))
     assert len(exact.smoother.posterior.parts) == 3 and sampled.smoother.sampling.r_hat <= 1.01
     assert in_ses(sampled.predict(), exact.predict(), ["estimate", "se"]) < 0.07
     assert sampled.edf == pytest.approx(exact.edf, rel=0.03)
@@ -107,7 +113,7 @@ def test_student_mixes_when_an_outlier_has_a_stretch_of_the_curve_to_itself():
 
 
 def test_an_approximation_is_named_and_is_used_only_if_its_check_passes():
-    data, short = table(2500, family="poisson"), bs.Bayes(draws=400)
+    data, short = table(2500, family="poisson"), bs.MCMC(draws=400)
     assert "Laplace mixture (an approximation; importance check" in bs.fit(TWO, data, "poisson", short).summary()
     sparse = table(2500, family="binomial", groups=800)
     sparse["y"] = np.where(sparse["g"] % 3, sparse["y"], sparse["g"] % 2)
@@ -119,13 +125,17 @@ def test_a_run_that_has_not_mixed_says_so(monkeypatch):
     monkeypatch.setattr(sampler.Chains, "tune", lambda chains, segment: setattr(chains, "fresh_share", 0.0))
     with pytest.warns(bs.SmoothWarning, match=r"did not converge: .* R-hat"):
         fit = bs.fit(
-            "y ~ " + " + ".join(f"s(I(a + {at} * b + z**{at}), k=5)" for at in range(1, 13)), table(), sigma="constant"
+            "y ~ " + " + ".join(f"s(I(a + {at} * b + z**{at}), k=5)" for at in range(1, 13)),
+            table(),
+            method="mcmc",
+            sigma="constant",
+            backend="numpy",
         )
     assert not fit.converged and "NOT CONVERGED" in fit.summary() and "sampler health" in fit.check().table.name.values
 
 
 def test_an_interrupt_stops_the_run_and_leaves_the_next_one_whole(monkeypatch):
-    data, short, segment = table(), bs.Bayes(draws=400), sampler.Chains.segment
+    data, short, segment = table(), bs.MCMC(draws=400), sampler.Chains.segment
     before = bs.fit(TWO, data, method=short).fitted
 
     def interrupted(chains):
@@ -195,10 +205,10 @@ def test_arviz_summarises_and_compares(az):
 )
 def test_the_stand_in_for_the_shapes_gives_the_exact_samplers_posterior(noise, family, monkeypatch):
     data = table(2100, family=noise, groups=1)
-    quick = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family)
+    quick = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family, "mcmc")
     assert "Laplace mixture" in quick.summary()
     monkeypatch.setattr("bayes_smooth.core.thresholds.ROWS_FOR_QUADRATIC", np.inf)
-    exact = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family)
+    exact = bs.fit("y ~ s(a, k=8) + I((b - 0.5)**2) + f", data, family, "mcmc")
     ours, theirs = (np.quantile(fit.smoother.posterior.draws.shape, [0.1, 0.5, 0.7], axis=0) for fit in (quick, exact))
     assert abs((ours - theirs) / exact.smoother.posterior.draws.shape.std(0)).max() < 0.2
     assert abs((quick.coefficients - exact.coefficients).div(exact.coefficients["se"], axis=0)).max().max() < 0.25
@@ -219,7 +229,7 @@ def test_lanes_that_stay_at_their_chains_start_are_reported(monkeypatch):
     monkeypatch.setattr(sampler, "advance", stuck)
     monkeypatch.setattr(sampler, "_MOST_THINNING", 1)
     with pytest.warns(bs.SmoothWarning, match="did not converge"):
-        assert not bs.fit(TWO, table(), sigma="constant").converged
+        assert not bs.fit(TWO, table(), method="mcmc", sigma="constant", backend="numpy").converged
 
 
 @pytest.mark.parametrize(("terms", "n", "repeats"), [(1, 6, 60), (4, 30, 8), (8, 60, 3)])

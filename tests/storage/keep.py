@@ -21,7 +21,9 @@ REML = {"method": "reml"}
 KINDS = {
     "exact": ("y ~ s(day, k=6)", {"method": FEW, "sigma": "constant", "weights": "w"}),
     "prior": ("y ~ s(x, k=6, basis='cyclic', period=(0, 1))", {"priors": True}),
-    "sampled": ("y ~ g + s(x, k=5, by=g) + z", {"method": FEW, "sigma": "constant", "backend": "numpy"}),
+    "sampled": ("y ~ g + s(x, k=5, by=g) + z", {"method": bs.MCMC(draws=40), "sigma": "constant", "backend": "numpy"}),
+    "pooled": ("y ~ s(x, k=5) + (1|id)", {"method": FEW, "sigma": "constant"}),
+    "skewed": ("count ~ s(x, k=5)", {"method": FEW, "family": "poisson"}),
     "random": ("y ~ s(log(x), k=5) + (1|id) + (0 + z|g)", REML),
     "surface": ("y ~ g + s(x, z, k=6, by=g)", {"method": "gcv"}),
     "tensor": ("size ~ te(x, z, k=4)", REML | {"family": "gamma"}),

@@ -1,0 +1,119 @@
+"""The posterior of each log λ with the others held. Their product is a guess at the joint posterior."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.algebra.design import Sums
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.sampling.transport import grid_around
+from bayes_smooth.terms.penalty import Penalty
+
+# A λ nearer than this to the top of its range would leave nothing of the data in a profile's low-rank update.
+_PLATEAU = 8.0
+_MOST_SWEEPS = 8
+
+
+@dataclass(frozen=True)
+class LamPosterior:
+    """The posterior of the log λ that are `free`, for a likelihood whose −2 log is the quadratic `sums` over σ².
+
+    σ is integrated out on `dof` degrees, or is 1 if that is None. The other log λ stay as in `held`. Beyond `low` and
+    `high` the likelihood is level. There is one of the `priors` for every λ.
+    """
+
+    sums: Sums
+    dof: float | None
+    penalty: Penalty
+    priors: Sequence[Prior]
+    free: Array
+    held: Array
+    low: Array
+    high: Array
+
+    def whole(self, free_log_lam: Array) -> Array:
+        """With the fixed log λ put in their places."""
+        log_lam = np.tile(self.held, (*free_log_lam.shape[:-1], 1))
+        log_lam[..., self.free] = free_log_lam
+        return log_lam
+
+    def log_prior(self, free_log_lam: Array) -> Array:
+        each = (self.priors[at](values) for at, values in zip(self.free, free_log_lam.T, strict=True))
+        return sum(each, np.zeros(len(free_log_lam)))
+
+    def grids_around(self, centre: Array) -> Array:
+        """A row for each free log λ, which covers its prior's support and is fine near the `centre`."""
+        grids = []
+        for at, middle in zip(self.free, centre, strict=True):
+            least, most = self.priors[at].support
+            least = max(least, self.low[at] - 15)
+            spread = min(1.0, 2 / math.sqrt(np.count_nonzero(self.penalty.diagonals[at])), (most - least) / 200)
+            grids.append(grid_around(min(max(middle, least), most), spread, least, most))
+        return np.array(grids).reshape(len(centre), -1 if len(centre) else 2)
+
+    def given(self, centre: Array, grids: Array) -> "Conditionals":
+        """The posterior of each free log λ on its grid, with the others at `centre`."""
+        position = self.whole(np.clip(centre, self.low[self.free], self.high[self.free] - _PLATEAU))
+        here, rows = Restricted.at(self.sums, self.penalty, self.dof, position), []
+        for at, grid in zip(self.free, grids, strict=True):
+            coarse, cells = grid[::3], (grid[1:] + grid[:-1]) / 2
+            profile = here.profile(at, np.clip(coarse, self.low[at], self.high[at]))
+            rows.append(self.priors[at](cells) - np.interp(cells, coarse, profile))
+        return Conditionals(grids, np.reshape(rows, grids[:, 1:].shape), -here.value)
+
+    def settled(self, centre: Array) -> "Conditionals":
+        """The conditionals about a centre that has been moved to their medians, which may take a few sweeps."""
+        for sweep in range(_MOST_SWEEPS):
+            found = self.given(centre, self.grids_around(centre))
+            lower, median, upper = found.quantiles(np.tile([[0.25], [0.5], [0.75]], len(centre)))
+            if (abs(median - centre) < (upper - lower) / 3).all():
+                break
+            # Terms that can stand in for each other would swap places at every full step.
+            centre = median if sweep < 2 else (centre + median) / 2
+        return found
+
+
+class Conditionals(NamedTuple):
+    """Independent densities, each level between the edges in its row of `grids`. They need not be normalised.
+
+    The joint log posterior is about `log_base` plus the sum of the `log_densities`.
+    """
+
+    grids: Array
+    log_densities: Array
+    log_base: float
+
+    @property
+    def log_totals(self) -> Array:
+        """The log of each density's integral."""
+        top = self.log_densities.max(1)
+        return top + np.log(np.vecdot(np.exp(self.log_densities - top[:, None]), np.diff(self.grids)))
+
+    @property
+    def log_evidence(self) -> float:
+        """The log of the joint posterior's integral, if the log λ were independent."""
+        return self.log_base + float(self.log_totals.sum())
+
+    @property
+    def medians(self) -> Array:
+        return self.quantiles(np.full((1, len(self.grids)), 0.5))[0]
+
+    def tempered(self, power: float) -> "Conditionals":
+        return self._replace(log_densities=power * self.log_densities)
+
+    def quantiles(self, probabilities: Array) -> Array:
+        """Log λ, for probabilities with a column for each."""
+        masses = np.exp(self.log_densities - self.log_totals[:, None]) * np.diff(self.grids)
+        totals = np.hstack([np.zeros((len(masses), 1)), masses.cumsum(1)])
+        found = [np.interp(*each) for each in zip(probabilities.T, totals, self.grids, strict=True)]
+        return np.reshape(found, probabilities.T.shape).T
+
+    def log_density(self, log_lam: Array) -> Array:
+        """Of the normalised product, at each row."""
+        each = zip(self.grids, self.log_densities, log_lam.T, strict=True)
+        return sum(row[grid[1:-1].searchsorted(values)] for grid, row, values in each) - self.log_totals.sum()

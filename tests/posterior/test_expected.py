@@ -1,0 +1,60 @@
+"""Nodes on the expected quadratic, against a grid and against the sampler."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import bayes_smooth as bs
+from tests.simulated import in_ses
+
+
+def test_a_skewed_posterior_equals_a_grid_where_the_modes_quadratic_is_wrong():
+    x, y = np.linspace(-1, 1, 12), np.array([1, 2, 0, 1, 3, 2, 2, 3, 2, 4, 3, 5])
+    a, b = (grid.ravel() for grid in np.meshgrid(np.linspace(-2, 2, 400), np.linspace(-1.5, 4, 400)))
+    eta = a[:, None] + b[:, None] * x
+    weights = np.exp((y * eta - np.exp(eta)).sum(1))
+    fit, mode = (bs.fit("y ~ x", {"x": x, "y": y}, "poisson", method) for method in ("bayes", "reml"))
+    assert fit.smoother.sampling is None
+    for scale, values in (("link", eta), ("response", np.exp(eta))):
+        mean = np.average(values, 0, weights)
+        lower, upper = np.quantile(values, [0.025, 0.975], 0, weights=weights, method="inverted_cdf")
+        se = np.sqrt(np.average((values - mean) ** 2, 0, weights))
+        expected = {"estimate": mean, "se": se, "lower": lower, "upper": upper}
+        assert in_ses(fit.predict(scale=scale), expected) < 0.05 < 0.25 < in_ses(mode.predict(scale=scale), expected)
+    assert fit.fitted == pytest.approx(mean, rel=0.005)
+    drawn = fit.smoother.training.model.sample.design.times(fit.smoother.posterior.draws.coefficients)[:, 0]
+    assert np.mean((drawn - drawn.mean()) ** 3) / drawn.std() ** 3 < -0.2
+
+
+@pytest.mark.parametrize(
+    ("family", "n"), [("binomial", 400), ("poisson", 120), ("negative_binomial", 400), ("gamma", 100)]
+)
+def test_the_nodes_equal_the_sampler(family, n):
+    rng = np.random.default_rng(1)
+    a, b = rng.uniform(size=(2, n))
+    eta = np.sin(6 * a) + b / 2
+    y = {
+        "binomial": rng.binomial(1, expit(eta)),
+        "poisson": rng.poisson(np.exp(eta + 0.5)),
+        "negative_binomial": rng.negative_binomial(3, 3 / (3 + np.exp(eta + 1))),
+        "gamma": rng.gamma(4, np.exp(eta)),
+    }[family]
+    data, methods = {"a": a, "b": b, "y": y}, ("bayes", bs.MCMC(draws=12_000))
+    ours, theirs = (bs.fit("y ~ s(a, k=8) + s(b, k=6)", data, family, method) for method in methods)
+    assert ours.smoother.sampling is None
+    for band, expected in (
+        (ours.predict(), theirs.predict()),
+        (ours.curve("s(b)").predict(), theirs.curve("s(b)").predict()),
+    ):
+        assert in_ses(band, expected, ["estimate", "se"]) < 0.07 and in_ses(band, expected) < 0.2
+    for name in {"sigma", "theta"} & set(theirs.smoothness_draws()):
+        found, drawn = (np.log(fit.smoothness_draws()[name]) for fit in (ours, theirs))
+        assert abs(found.mean() - drawn.mean()) < 0.2 * drawn.std() and found.std() == pytest.approx(
+            drawn.std(), rel=0.15
+        )
+
+
+def test_a_stretch_of_zeros_is_left_to_the_sampler():
+    x = np.linspace(0, 1, 200)
+    y = np.random.default_rng(0).poisson(np.exp(2 - 60 * (x - 0.25) ** 2))
+    assert "Collapsed sampler with HMC" in bs.smooth(x, y, family="poisson", k=8).summary()
