@@ -80,6 +80,9 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
     layout, likelihood, family = mode.model.layout, mode.likelihood, mode.model.family
     if family.has_heavy_tails or len(family.shapes) > 1 or mode.separated or mode.is_softened:
         return None
+    # With so few rows the quadratic can promise less than no deviance, which would send σ to zero.
+    if family.has_dispersion and likelihood.n < 2 * len(mode.coefficients):
+        return None
     shapes = _shape_quantiles(mode) if family.shapes and not family.has_dispersion else np.zeros(0)
     # A count's variance is linear in 1 / θ.
     shape = -np.log(np.exp(-shapes).mean(keepdims=True)) if len(shapes) else mode.shape

@@ -27,7 +27,7 @@ from bayes_smooth.terms.layout import Layout
 # The number of nodes in each try, and the number of guesses that are mixed for the later ones.
 _COUNTS, _CENTRES = (64, 256, 1024), 8
 # The most variance that the weights may add to a mean over the nodes, as a share of the variance between them.
-_MOST_NOISE = 0.004
+_MOST_NOISE = 0.006
 # With more free λ than this, weights add more noise than they remove bias. The log weights may vary so much for each.
 _MOST_WEIGHTED, _MOST_VARIANCE_EACH = 12, 0.1
 # Rivals with less of the posterior than this are left out.
@@ -173,8 +173,9 @@ def _refined(target: LamPosterior, guesses: list[Conditionals], layout: Layout, 
         return _unweighted(target, guesses[0], layout)
     best = max(one.log_evidence for one in guesses)
     guesses = [one for one in guesses if one.log_evidence > best - 5]
+    halvings = min(int(-math.log(importance, 4)) + _is_large(target), 3)
     for count in _COUNTS:
-        nodes = _weighted(target, guesses, max(count >> int(min(-math.log(importance, 4), 3)), len(guesses)), layout)
+        nodes = _weighted(target, guesses, max(count >> halvings, len(guesses)), layout)
         if nodes.noise * importance < _MOST_NOISE:
             return nodes
         order = nodes.log_lam[:, 0].argsort()
@@ -183,10 +184,15 @@ def _refined(target: LamPosterior, guesses: list[Conditionals], layout: Layout, 
     return replace(nodes, is_accurate=False)
 
 
+def _is_large(target: LamPosterior) -> bool:
+    """Whether a node costs so much that half as many are taken."""
+    return len(target.sums.cross) * len(target.sums.gram.corner) > 100_000
+
+
 def _weighted(target: LamPosterior, guesses: list[Conditionals], count: int, layout: Layout) -> WeightedNodes:
     """The guesses take turns, and are widened a little so that some nodes reach the tails."""
     dimensions = len(target.free)
-    guesses = [one.tempered(1 - 0.35 / math.sqrt(dimensions)) for one in guesses]
+    guesses = [one.tempered(1 - 0.5 * math.sqrt(min(count / _COUNTS[0], 1) / dimensions)) for one in guesses]
     points, log_lam, step = even_points(count, dimensions), np.empty((count, dimensions)), len(guesses)
     for at, guess in enumerate(guesses):
         log_lam[at::step] = guess.quantiles(points[at::step])
@@ -202,7 +208,7 @@ def _unweighted(target: LamPosterior, guess: Conditionals, layout: Layout) -> We
     dimensions = len(target.free)
     others = [target.given(centre, guess.grids) for centre in guess.quantiles(even_points(4, dimensions))]
     guess = guess._replace(log_densities=np.mean([one.log_densities for one in others], 0))
-    log_lam = guess.quantiles(even_points(64 if len(target.sums.gram.corner) < 400 else 32, dimensions))
+    log_lam = guess.quantiles(even_points(_COUNTS[0] >> _is_large(target), dimensions))
     nodes = _evaluated(target, log_lam, guess.log_density(log_lam), layout, is_weighted=False)
     return replace(nodes, is_accurate=bool(nodes.log_ratios.var() < _MOST_VARIANCE_EACH * dimensions))
 
