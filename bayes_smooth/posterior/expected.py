@@ -26,8 +26,9 @@ from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.priors import Prior, quantiles
 from bayes_smooth.posterior.sampling.shapes import stand_in
 from bayes_smooth.posterior.sampling.transport import grid_around
-from bayes_smooth.posterior.several_lam import WeightedNodes, integrated, lam_posterior, starting_centres
+from bayes_smooth.posterior.several_lam import integrated, lam_posterior, starting_centres
 from bayes_smooth.posterior.skewed import Skew, SkewedMixture
+from bayes_smooth.posterior.weighted import WeightedNodes
 
 # The rounds end when no row's η moves by this many sds, in its mean or its sd. The next would move it far less.
 _MOST_ROUNDS, _SETTLED = 8, 0.15

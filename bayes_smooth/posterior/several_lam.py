@@ -6,22 +6,19 @@ its weight is the posterior density over the guessed one. How even the weights a
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.lattice import even_points
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.modes.factored import Influence, influence
 from bayes_smooth.modes.least_squares import RestrictedMode, restricted_mode
 from bayes_smooth.modes.model import Model, log_determinant
-from bayes_smooth.modes.restricted import Restricted, log_det_ratio, misfit
+from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.posterior.conditionals import Conditionals, LamPosterior
 from bayes_smooth.posterior.mixture import Mixture
-from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.priors import Prior
+from bayes_smooth.posterior.weighted import WeightedNodes, evaluated, shares_of
 from bayes_smooth.terms.layout import Layout
 
 # The number of nodes in each try, and the number of guesses that are mixed for the later ones.
@@ -32,7 +29,6 @@ _MOST_NOISE = 0.006
 _MOST_WEIGHTED, _MOST_VARIANCE_EACH = 12, 0.1
 # Rivals with less of the posterior than this are left out.
 _LEAST_SHARE = 1e-4
-_BATCH_ENTRIES = 1 << 18
 
 
 def over_nodes(
@@ -55,7 +51,7 @@ def over_nodes(
     offsets = log_priors + np.array([_log_jacobian(model) for model in models])
     centres = starting_centres(start.point, targets[0])
     guesses = [[target.settled(centre) for centre in centres] for target in targets]
-    rough = _shares(offsets + [max(one.log_evidence for one in each) for each in guesses])
+    rough = shares_of(offsets + [max(one.log_evidence for one in each) for each in guesses])
     kept = np.flatnonzero(rough > _LEAST_SHARE)
     # The rivals' errors partly cancel, and those of a slight one hardly count.
     found = [integrated(targets[at], guesses[at], layout, importance=rough[at]) for at in kept]
@@ -63,7 +59,7 @@ def over_nodes(
         return None
     return Mixture(
         parts=tuple(nodes.pooled() for nodes in found),
-        shares=_shares(offsets[kept] + [nodes.log_evidence for nodes in found]),
+        shares=shares_of(offsets[kept] + [nodes.log_evidence for nodes in found]),
         dof=float(start.model.residual_dof),
         plug_in=False,
         count=count,
@@ -99,60 +95,6 @@ def starting_centres(best: Restricted, target: LamPosterior) -> list[Array]:
     return [point.position[target.free] for point in found]
 
 
-@dataclass(frozen=True)
-class WeightedNodes:
-    """Rows of free log λ, with the fit at each. `log_ratios` are of the posterior's density to the guessed one.
-
-    `influence` is the mean under the `weights`, and `within` that of the covariance at a node. `variances` are of
-    each coefficient given those after it, over σ². `edf` has a column for each term, and `terms` gives each
-    coefficient's.
-    """
-
-    target: LamPosterior
-    log_lam: Array
-    log_guess: Array
-    log_ratios: Array
-    weights: Array
-    means: Array
-    variances: Array
-    dispersions: Array
-    edf: Array
-    terms: Array
-    influence: Influence
-    within: Arrow
-    is_accurate: bool = True
-
-    @cached_property
-    def log_evidence(self) -> float:
-        if len(self.target.free) > _MOST_WEIGHTED:
-            return float(self.log_ratios.mean())
-        return float(np.logaddexp.reduce(self.log_ratios) - math.log(len(self.weights)))
-
-    @property
-    def noise(self) -> float:
-        """The variance that uneven weights add to a mean, over the variance between the nodes."""
-        return float(self.weights @ self.weights - 1 / len(self.weights))
-
-    def shifted(self, layout: Layout, cross: Array, total: Array) -> "WeightedNodes":
-        """The same nodes, each with its own row of `cross` and `total` added to those of the sums."""
-        is_weighted = len(self.target.free) <= _MOST_WEIGHTED
-        return _evaluated(self.target, self.log_lam, self.log_guess, layout, is_weighted, (cross, total))
-
-    def pooled(self) -> PooledNodes:
-        shares = self.weights * self.dispersions
-        return PooledNodes(
-            weights=self.weights,
-            log_lam=self.target.whole(self.log_lam),
-            scales=np.sqrt(self.dispersions),
-            means=self.means,
-            variances=self.variances * (shares.sum() / (shares @ self.variances)),
-            factor=self.within.scaled(1 / shares.sum()).factor_of_inverse(),
-            influence=self.influence,
-            edf=self.edf,
-            terms=self.terms,
-        )
-
-
 def integrated(target: LamPosterior, guesses: list[Conditionals], layout: Layout, importance: float) -> WeightedNodes:
     """More nodes and a better guess, until the weights pass their check. Less `importance` than 1 relaxes it.
 
@@ -162,13 +104,13 @@ def integrated(target: LamPosterior, guesses: list[Conditionals], layout: Layout
         return _refined(target, guesses, layout, importance)
     except np.linalg.LinAlgError:
         centre = guesses[0].medians[None]
-        only = _evaluated(target, centre, guesses[0].log_density(centre), layout, is_weighted=True)
+        only = evaluated(target, centre, guesses[0].log_density(centre), layout, is_weighted=True)
         return replace(only, is_accurate=False)
 
 
 def _refined(target: LamPosterior, guesses: list[Conditionals], layout: Layout, importance: float) -> WeightedNodes:
     if not len(target.free):
-        return _evaluated(target, np.zeros((1, 0)), np.zeros(1), layout, is_weighted=True)
+        return evaluated(target, np.zeros((1, 0)), np.zeros(1), layout, is_weighted=True)
     if len(target.free) > _MOST_WEIGHTED:
         return _unweighted(target, guesses[0], layout)
     best = max(one.log_evidence for one in guesses)
@@ -197,7 +139,7 @@ def _weighted(target: LamPosterior, guesses: list[Conditionals], count: int, lay
     for at, guess in enumerate(guesses):
         log_lam[at::step] = guess.quantiles(points[at::step])
     log_guess = np.logaddexp.reduce([one.log_density(log_lam) for one in guesses]) - math.log(step)
-    return _evaluated(target, log_lam, log_guess, layout, is_weighted=True)
+    return evaluated(target, log_lam, log_guess, layout, is_weighted=True)
 
 
 def _unweighted(target: LamPosterior, guess: Conditionals, layout: Layout) -> WeightedNodes:
@@ -209,72 +151,5 @@ def _unweighted(target: LamPosterior, guess: Conditionals, layout: Layout) -> We
     others = [target.given(centre, guess.grids) for centre in guess.quantiles(even_points(4, dimensions))]
     guess = guess._replace(log_densities=np.mean([one.log_densities for one in others], 0))
     log_lam = guess.quantiles(even_points(_COUNTS[0] >> _is_large(target), dimensions))
-    nodes = _evaluated(target, log_lam, guess.log_density(log_lam), layout, is_weighted=False)
+    nodes = evaluated(target, log_lam, guess.log_density(log_lam), layout, is_weighted=False)
     return replace(nodes, is_accurate=bool(nodes.log_ratios.var() < _MOST_VARIANCE_EACH * dimensions))
-
-
-def _evaluated(
-    target: LamPosterior,
-    log_lam: Array,
-    log_guess: Array,
-    layout: Layout,
-    is_weighted: bool,
-    shifts: tuple[Array, Array] | None = None,
-) -> WeightedNodes:
-    """The matrices are summed a batch of nodes at a time, in units of the greatest weight so far.
-
-    `shifts` are added to the sums' `cross` and `total`, and have a row for each node.
-    """
-    sums, dof, count = target.sums, target.dof, len(log_lam)
-    terms = np.empty(len(sums.cross), int)
-    for at, place in enumerate(layout.places.values()):
-        terms[place] = at
-    terms = np.unique(terms, return_inverse=True)[1]
-    log_ratios, means = target.log_prior(log_lam) - log_guess, np.empty((count, len(sums.cross)))
-    dispersions, variances, edf = np.ones(count), np.empty(means.shape), np.empty((count, terms.max() + 1))
-    totals: list[Array] = []
-    top, step = -np.inf, max(1, _BATCH_ENTRIES // (len(sums.cross) * len(sums.gram.corner)))
-    for some in (slice(first, first + step) for first in range(0, count, step)):
-        precisions = target.penalty.precision(np.clip(target.whole(log_lam[some]), target.low, target.high))
-        own = (
-            sums
-            if shifts is None
-            else sums._replace(cross=sums.cross + shifts[0][some], total=sums.total + shifts[1][some])
-        )
-        factors, whitened, rss = own.penalized(precisions)
-        if dof is not None:
-            rss = np.maximum(rss, 1e-14 * sums.total + 1e-250)
-            dispersions[some] = rss / dof
-        log_ratios[some] -= misfit(rss, dof) + log_det_ratio(factors, precisions)
-        means[some] = sums.centre + factors.colour(whitened)
-        each = zip(zip(*(part for part in factors if part is not None), strict=True), precisions, strict=True)
-        inverses, shares, squares = zip(*(influence(Factor(*parts), row) for parts, row in each), strict=True)
-        variances[some], edf[some] = factors.diagonal() ** -2, [np.bincount(terms, row) for row in shares]
-        log_weights = log_ratios[some] * is_weighted
-        fall, top = math.exp(min(top - log_weights.max(), 0)), max(top, log_weights.max())
-        weights = np.exp(log_weights - top)
-        matrices = [np.array(part) for part in zip(*inverses, strict=True) if part[0] is not None]
-        added = [weights.sum(), weights @ shares, weights @ squares]
-        added += [np.tensordot(by, part, 1) for by in (weights, weights * dispersions[some]) for part in matrices]
-        totals = [fall * old + new for old, new in zip(totals, added, strict=True)] if totals else added
-    if not np.isfinite(top):
-        raise np.linalg.LinAlgError("No node has a finite weight.")
-    _, share, square, *parts = (total / totals[0] for total in totals)
-    return WeightedNodes(
-        target=target,
-        log_lam=log_lam,
-        log_guess=log_guess,
-        log_ratios=log_ratios,
-        weights=_shares(log_ratios * is_weighted),
-        means=means,
-        variances=variances,
-        dispersions=dispersions,
-        edf=edf,
-        terms=terms,
-        influence=Influence(Arrow(*parts[: len(parts) // 2]), share, float(square)),
-        within=Arrow(*parts[len(parts) // 2 :]),
-    )
-
-
-def _shares(log_weights: Array) -> Array:
-    return np.exp(log_weights - np.logaddexp.reduce(log_weights))

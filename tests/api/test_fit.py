@@ -92,7 +92,7 @@ def test_a_group_is_the_same_as_a_number_or_as_text():
 def test_the_response_scale_is_a_posterior_mean_or_the_transformed_estimate():
     data, at = table(family="poisson"), np.array([0.2, 0.7])
     point, full = (
-        bs.fit("y ~ s(a, k=8)", data, "poisson", method, backend="numpy") for method in ("reml", bs.Bayes(400))
+        bs.fit("y ~ s(a, k=8)", data, "poisson", method, backend="numpy") for method in ("reml", bs.MCMC(400))
     )
     link = point.predict(at, scale="link")
     assert_allclose(point.predict(at), np.exp(link).assign(se=np.exp(link.estimate) * link.se))

@@ -57,6 +57,7 @@ def imported(done):
     "formula, words, keywords",
     [
         ("y ~ s(x)", "", {}),
+        ("y ~ s(x)", "--method mcmc --draws 200", {"method": bs.MCMC(draws=200)}),
         ("y ~ s(x)", "--draws 200 --seed 3 --weights w", {"method": bs.Bayes(draws=200), "seed": 3, "weights": "w"}),
         ("y ~ s(x) + day + g + (1|id)", "--method reml", {"method": "reml"}),
         ("y ~ s(x)", "--sigma ~t+g --method reml", {"sigma": "~t+g", "method": "reml"}),

@@ -51,8 +51,9 @@ def test_local_bands(family):
 
 @pytest.mark.parametrize("family", SAMPLED, ids=str)
 def test_sampled_bands_and_the_posterior_mean_within_the_data(family):
-    fit = bs.fit("y ~ s(x, k=8)", rising(family), family, bs.Bayes(draws=1000))
+    fit = bs.fit("y ~ s(x, k=8)", rising(family), family, bs.MCMC(draws=1000))
     assert_sound(fit)
+    assert_sound(bs.fit("y ~ s(x, k=8)", rising(family), family, bs.Bayes(draws=1000)))
     inside = np.linspace(0.01, 0.99, 20)
     means, found = family.mean(fit.curve().draws(inside)), fit.predict(inside)
     assert_allclose(found.estimate, means.mean(0), rtol=1e-10)

@@ -30,14 +30,16 @@ def test_an_interpolated_band_equals_the_full_one_inside_and_beyond_the_data(pow
     assert 0 < found.max().max() < 3e-4
 
 
+@pytest.mark.parametrize(("method", "least"), [("mcmc", 0.005), ("bayes", 0)])
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_normal_draws_are_summarised_by_their_moments(family, monkeypatch):
-    fit = bs.fit(TWO, data := table(8000, family=family), family, sigma="constant" if family == "gaussian" else None)
+def test_a_normal_posterior_is_summarised_by_its_moments(family, method, least, monkeypatch):
+    data, sigma = table(8000, family=family), "constant" if family == "gaussian" else None
+    fit = bs.fit(TWO, data, family, method, sigma=sigma)
     new = {name: values[:300] for name, values in data.items()}
     found = gaps(fit, new, monkeypatch)
     assert found[["estimate", "se"]].max().max() < 5e-3
-    # What is left is the Monte Carlo error of a quantile of the draws.
-    assert 0.005 < found["lower"].mean() < 0.06
+    # What is left is the Monte Carlo error of a quantile of the draws, or the slight skew of the nodes.
+    assert least < found["lower"].mean() < 0.06
     assert_allclose(fit.fitted[:300], fit.predict(new)["estimate"], rtol=1e-12)
     assert_allclose(fit.predict(new)[:3], fit.predict({name: values[:3] for name, values in new.items()}), rtol=1e-12)
     far = new | {"a": new["a"] + 5}

@@ -1,0 +1,143 @@
+"""The fit at each of many values of log λ, with the weights that make them stand for the posterior."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.factored import Influence, influence
+from bayes_smooth.modes.restricted import log_det_ratio, misfit
+from bayes_smooth.posterior.conditionals import LamPosterior
+from bayes_smooth.posterior.pooled import PooledNodes
+from bayes_smooth.terms.layout import Layout
+
+_BATCH_ENTRIES = 1 << 18
+
+
+@dataclass(frozen=True)
+class WeightedNodes:
+    """Rows of free log λ, with the fit at each. `log_ratios` are of the posterior's density to the guessed one.
+
+    `influence` is the mean under the `weights`, and `within` that of the covariance at a node. `variances` are of
+    each coefficient given those after it, over σ². `edf` has a column for each term, and `terms` gives each
+    coefficient's.
+    """
+
+    target: LamPosterior
+    log_lam: Array
+    log_guess: Array
+    log_ratios: Array
+    weights: Array
+    means: Array
+    variances: Array
+    dispersions: Array
+    edf: Array
+    terms: Array
+    influence: Influence
+    within: Arrow
+    is_weighted: bool
+    is_accurate: bool = True
+
+    @cached_property
+    def log_evidence(self) -> float:
+        if not self.is_weighted:
+            return float(self.log_ratios.mean())
+        return float(np.logaddexp.reduce(self.log_ratios) - math.log(len(self.weights)))
+
+    @property
+    def noise(self) -> float:
+        """The variance that uneven weights add to a mean, over the variance between the nodes."""
+        return float(self.weights @ self.weights - 1 / len(self.weights))
+
+    def shifted(self, layout: Layout, cross: Array, total: Array) -> "WeightedNodes":
+        """The same nodes, each with its own row of `cross` and `total` added to those of the sums."""
+        return evaluated(self.target, self.log_lam, self.log_guess, layout, self.is_weighted, (cross, total))
+
+    def pooled(self) -> PooledNodes:
+        """The part of a mixture that these nodes make, which keeps none of the data's sums."""
+        shares = self.weights * self.dispersions
+        return PooledNodes(
+            weights=self.weights,
+            log_lam=self.target.whole(self.log_lam),
+            scales=np.sqrt(self.dispersions),
+            means=self.means,
+            variances=self.variances * (shares.sum() / (shares @ self.variances)),
+            factor=self.within.scaled(1 / shares.sum()).factor_of_inverse(),
+            influence=self.influence,
+            edf=self.edf,
+            terms=self.terms,
+        )
+
+
+def evaluated(
+    target: LamPosterior,
+    log_lam: Array,
+    log_guess: Array,
+    layout: Layout,
+    is_weighted: bool,
+    shifts: tuple[Array, Array] | None = None,
+) -> WeightedNodes:
+    """The nodes at these rows of free log λ, which were placed by a density whose log is `log_guess` there.
+
+    The matrices are summed a batch of nodes at a time, in units of the greatest weight so far.
+
+    `shifts` are added to the sums' `cross` and `total`, and have a row for each node.
+    """
+    sums, dof, count = target.sums, target.dof, len(log_lam)
+    terms = np.empty(len(sums.cross), int)
+    for at, place in enumerate(layout.places.values()):
+        terms[place] = at
+    terms = np.unique(terms, return_inverse=True)[1]
+    log_ratios, means = target.log_prior(log_lam) - log_guess, np.empty((count, len(sums.cross)))
+    dispersions, variances, edf = np.ones(count), np.empty(means.shape), np.empty((count, terms.max() + 1))
+    totals: list[Array] = []
+    top, step = -np.inf, max(1, _BATCH_ENTRIES // (len(sums.cross) * len(sums.gram.corner)))
+    for some in (slice(first, first + step) for first in range(0, count, step)):
+        precisions = target.penalty.precision(np.clip(target.whole(log_lam[some]), target.low, target.high))
+        own = (
+            sums
+            if shifts is None
+            else sums._replace(cross=sums.cross + shifts[0][some], total=sums.total + shifts[1][some])
+        )
+        factors, whitened, rss = own.penalized(precisions)
+        if dof is not None:
+            rss = np.maximum(rss, 1e-14 * sums.total + 1e-250)
+            dispersions[some] = rss / dof
+        log_ratios[some] -= misfit(rss, dof) + log_det_ratio(factors, precisions)
+        means[some] = sums.centre + factors.colour(whitened)
+        each = zip(zip(*(part for part in factors if part is not None), strict=True), precisions, strict=True)
+        inverses, shares, squares = zip(*(influence(Factor(*parts), row) for parts, row in each), strict=True)
+        variances[some], edf[some] = factors.diagonal() ** -2, [np.bincount(terms, row) for row in shares]
+        log_weights = log_ratios[some] * is_weighted
+        fall, top = math.exp(min(top - log_weights.max(), 0)), max(top, log_weights.max())
+        weights = np.exp(log_weights - top)
+        matrices = [np.array(part) for part in zip(*inverses, strict=True) if part[0] is not None]
+        added = [weights.sum(), weights @ shares, weights @ squares]
+        added += [np.tensordot(by, part, 1) for by in (weights, weights * dispersions[some]) for part in matrices]
+        totals = [fall * old + new for old, new in zip(totals, added, strict=True)] if totals else added
+    if not np.isfinite(top):
+        raise np.linalg.LinAlgError("No node has a finite weight.")
+    _, share, square, *parts = (total / totals[0] for total in totals)
+    return WeightedNodes(
+        target=target,
+        log_lam=log_lam,
+        log_guess=log_guess,
+        log_ratios=log_ratios,
+        weights=shares_of(log_ratios * is_weighted),
+        means=means,
+        variances=variances,
+        dispersions=dispersions,
+        edf=edf,
+        terms=terms,
+        is_weighted=is_weighted,
+        influence=Influence(Arrow(*parts[: len(parts) // 2]), share, float(square)),
+        within=Arrow(*parts[len(parts) // 2 :]),
+    )
+
+
+def shares_of(log_weights: Array) -> Array:
+    """Weights that sum to one."""
+    return np.exp(log_weights - np.logaddexp.reduce(log_weights))
