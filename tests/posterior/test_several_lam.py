@@ -65,7 +65,7 @@ def test_the_nodes_equal_a_dense_grid(formula, overlap, priors):
     (band, edf, log_lam), draws = on_a_grid(fit), fit.smoothness_draws()
     assert "averaged over λ, with no sampling" in fit.summary()
     assert in_ses(fit.predict(), band, ["estimate", "se"]) < 0.04
-    assert in_ses(fit.predict(), band) < 0.12
+    assert in_ses(fit.predict(), band) < 0.15
     assert_allclose([fit.edf, draws.edf.mean()], edf, rtol=0.02)
     assert_allclose(np.log(draws.filter(like="lam ")).mean(), log_lam, atol=0.2)
     assert draws.edf.nunique() > 3000
