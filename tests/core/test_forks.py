@@ -20,7 +20,7 @@ def forked(work):
 
 def counts():
     import bayes_smooth as bs
-    return bs.smooth(x, y, k=8, family="poisson", method=bs.Bayes(draws=400)).fitted
+    return bs.smooth(x, y, k=8, family="poisson", method=bs.MCMC(draws=400)).fitted
 """
 
 
