@@ -11,7 +11,9 @@ from bayes_smooth.posterior.draws import Draws, Shrinkage
 from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
+from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.priors import HalfStudent, Tabulated
+from bayes_smooth.posterior.skewed import Skew, SkewedMixture
 from bayes_smooth.storage.first_mixture import FirstMixture
 from bayes_smooth.storage.kept_draws import KeptDraws, edf_alone
 from bayes_smooth.storage.record import record
@@ -21,6 +23,10 @@ from bayes_smooth.terms.penalty import Penalty
 def _normal(root: Any, covariance: Any, edf: Array, trace_of_square: float, **same: Any) -> FactoredNode:
     influence = Influence(inverse=Arrow(*covariance), edf=edf, trace_of_square=trace_of_square)
     return FactoredNode(factor=Factor(*root), influence=influence, **same)
+
+
+def _pooled(root: Any, term_edf: Array, edf: Array, trace_of_square: float, **same: Any) -> PooledNodes:
+    return PooledNodes(factor=Factor(*root), edf=term_edf, influence=edf_alone(edf, trace_of_square), **same)
 
 
 def _draws(
@@ -51,6 +57,10 @@ _TABLE = {field: f"draws.{field}" for field in ("coefficients", "log_lam", "shap
 POSTERIORS = [
     record("mixture", (Mixture, FirstMixture), "parts shares dof plug_in count seed known_shape serial"),
     record(
+        "skewed_mixture", SkewedMixture, "parts shares dof plug_in count seed known_shape serial skew shape_quantiles"
+    ),
+    record("skew", Skew, "cumulants loadings duals"),
+    record(
         "normal",
         FactoredNode,
         "mean scale log_lam",
@@ -63,6 +73,15 @@ POSTERIORS = [
         "rotated_normals",
         DiagonalNodes,
         "weights log_lam scales means variances centre rotation edf squares is_penalized",
+    ),
+    record(
+        "pooled_normals",
+        PooledNodes,
+        "weights log_lam scales means variances terms",
+        _pooled,
+        root=lambda nodes: tuple(nodes.factor),
+        term_edf="edf",
+        **_EDF,
     ),
     record(
         "draws",

@@ -16,12 +16,12 @@ from bayes_smooth.storage.records import RECORDS, VERSION
 
 KEPT = Path(__file__).parent / "saved"
 FEW = bs.Bayes(draws=40)
-SAMPLED = {"method": FEW, "backend": "numpy"}
+SAMPLED = {"method": bs.MCMC(draws=40), "backend": "numpy"}
 REML = {"method": "reml"}
 KINDS = {
     "exact": ("y ~ s(day, k=6)", {"method": FEW, "sigma": "constant", "weights": "w"}),
     "prior": ("y ~ s(x, k=6, basis='cyclic', period=(0, 1))", {"priors": True}),
-    "sampled": ("y ~ g + s(x, k=5, by=g) + z", {"method": bs.MCMC(draws=40), "sigma": "constant", "backend": "numpy"}),
+    "sampled": ("y ~ g + s(x, k=5, by=g) + z", SAMPLED | {"sigma": "constant"}),
     "pooled": ("y ~ s(x, k=5) + (1|id)", {"method": FEW, "sigma": "constant"}),
     "skewed": ("count ~ s(x, k=5)", {"method": FEW, "family": "poisson"}),
     "random": ("y ~ s(log(x), k=5) + (1|id) + (0 + z|g)", REML),

@@ -103,7 +103,7 @@ def test_a_loaded_model_has_its_smoothness_draws(kind, path):
 
 
 def test_the_edf_of_many_draws_is_interpolated_closely(path):
-    sampled = keep.SAMPLED | {"method": type(keep.SAMPLED["method"])(draws=1000), "sigma": "constant"}
+    sampled = keep.SAMPLED | {"method": bs.MCMC(draws=1000), "sigma": "constant"}
     fit = bs.fit("y ~ te(x, z, k=4) + s(t, k=6) + (1|id)", keep.table(200), **sampled)
     assert_same_smoothness(reloaded(fit, path).smoothness_draws(), fit.smoothness_draws())
 
@@ -114,10 +114,11 @@ def test_one_of_many_curves_is_saved(path):
         assert_allclose(reloaded(fit, path).predict(x), fit.predict(x))
 
 
-def test_a_file_grows_in_step_with_the_levels(path):
+@pytest.mark.parametrize("method", ["reml", keep.FEW])
+def test_a_file_grows_in_step_with_the_levels(method, path):
     def size(levels):
         data = keep.table(2 * levels)
-        bs.fit("y ~ s(x, k=5) + (1|id)", data, method="reml").save(path)
+        bs.fit("y ~ s(x, k=5) + (1|id)", data, method=method, noise="plain").save(path)
         return path.stat().st_size
 
     assert size(4000) < 4 * size(1000)
