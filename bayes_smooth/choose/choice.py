@@ -2,20 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
 
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.linearised import Linearised
 from bayes_smooth.choose.noise_curve import NoiseFit
+from bayes_smooth.choose.patterns import Pattern, leftover_patterns
 from bayes_smooth.choose.profiles import Profile
 from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import SharedErrors
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.families import Family
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import build_model
+from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
+from bayes_smooth.splines.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class Choice:
     `rows` are the user's, unless a step has changed their family, discounted them by their `scatter`, or made them
     the working rows of the `linearised` ones. `fitters` are the steps that have fitted the noise, and that fit it
     again to a new basis. `profiles` are the adaptive penalties by label, and `before_profiles` is the choice
-    without them.
+    without them. `placements` are the warps and the narrow features of some splines, by position in the formula.
     """
 
     rows: Rows
@@ -39,6 +46,7 @@ class Choice:
     is_sized: bool = False
     profiles: dict[str, Profile] = field(default_factory=dict)
     before_profiles: "Choice | None" = None
+    placements: dict[int, Placement] = field(default_factory=dict)
 
     @classmethod
     def first(cls, rows: Rows, settings: Settings, sizes: dict[int, int]) -> "Choice":
@@ -55,6 +63,18 @@ class Choice:
         return (self.linearised or self).rows.schema.family
 
     @property
+    def sizes(self) -> dict[int, int]:
+        """Those of the smooths whose size is left to the data, by position in the formula."""
+        return {position: size.now for position, size in self.model.sizes.items()}
+
+    @cached_property
+    def patterns(self) -> dict[str, Pattern]:
+        """By label, what each of those smooths leaves in the residuals."""
+        model = self.model
+        labels = [label for label, position in model.positions.items() if position in model.sizes]
+        return dict(zip(labels, leftover_patterns(self.mode, list(map(model.layout.term, labels))), strict=True))
+
+    @property
     def unadapted(self) -> "Choice":
         """Before any penalty was shaped to the data, which is where tests of the terms are valid."""
         return self.before_profiles or self
@@ -68,5 +88,16 @@ class Choice:
 
     def resized(self, sizes: dict[int, int]) -> "Choice":
         """On bases of other sizes, under the same model for the noise."""
-        first = Choice.first(self.rows, self.settings, sizes)
+        mode = best_mode(build_model(self.rows, sizes, self.settings.share, self.placements))
+        first = Choice(self.rows, self.settings, mode, placements=self.placements)
         return replace(first, scatter=self.scatter, linearised=self.linearised).fitted_by(*self.fitters)
+
+    def placed(self, placements: dict[int, Placement]) -> "Choice | None":
+        """With some splines placed anew; or None if that model has no fit whose likelihood compares with this one's."""
+        try:
+            rival = replace(self, placements=self.placements | placements).resized(self.sizes)
+        except (SmoothError, np.linalg.LinAlgError):
+            return None
+        is_alike = rival.model.layout.unpenalized.sum() == self.model.layout.unpenalized.sum()
+        is_softened = any(isinstance(one.mode, LaplaceMode) and one.mode.is_softened for one in (self, rival))
+        return rival if is_alike and not is_softened else None

@@ -18,6 +18,7 @@ from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
+from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.planning import plan
 
@@ -72,7 +73,7 @@ def fit_noise_curve(mode: Mode, formula: Formula, tolerance: float) -> tuple[Mod
 
     Allowing for each row's leverage makes the fixed point that of the restricted likelihood.
     """
-    even, model = mode.model, noise_model(mode.model.frame, formula)
+    even, model = mode.model, noise_model(mode.model.frame, formula, mode.model.layout)
     weights, choose, failures = even.sample.weights, chooser_for(model, tolerance), 0
     state = Scoring(np.zeros(model.layout.penalty.size), np.zeros(even.n))
     for sweep in range(MOST_SWEEPS):
@@ -123,8 +124,15 @@ def noise_knots(n: int) -> int:
     return min(int(n**0.4), 40)
 
 
-def noise_model(frame: Frame, formula: Formula) -> Model:
-    """The columns and penalties of log σ, at these rows."""
+def noise_placements(formula: Formula, mean: Layout) -> dict[int, Placement]:
+    """A spline for log σ that has no options takes the warp that the `mean` has for the same variable."""
+    warps = {term.source.variables: term.warp for term in mean.dense if term.warp}
+    calls = enumerate(formula.smooths)
+    return {at: Placement(warps[call.variables]) for at, call in calls if call.variables in warps and not call.options}
+
+
+def noise_model(frame: Frame, formula: Formula, mean: Layout) -> Model:
+    """The columns and penalties of log σ at these rows, beside those of the `mean`."""
     if (
         not formula.intercept
         or formula.offsets
@@ -137,5 +145,5 @@ def noise_model(frame: Frame, formula: Formula) -> Model:
     rows = Points(frame.columns, frame.n)
     own = Frame(schema, rows, np.zeros(frame.n), rows)
     sizes = {at: noise_knots(frame.n) for at, call in enumerate(formula.smooths) if len(call.variables) == 1}
-    layout, _, positions = plan(own, sizes, NOISE_SHARE, blocks=False)
+    layout, _, positions = plan(own, sizes, NOISE_SHARE, blocks=False, placements=noise_placements(formula, mean))
     return replace(model_from(own, layout), positions=positions)

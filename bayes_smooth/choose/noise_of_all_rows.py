@@ -12,6 +12,7 @@ from bayes_smooth.choose.noise_curve import (
     fit_noise_curve,
     noise_fit,
     noise_knots,
+    noise_placements,
 )
 from bayes_smooth.choose.noise_scoring import Rules, Scoring, chooser_for, trust_in
 from bayes_smooth.formula.calls import Formula
@@ -29,7 +30,8 @@ def fit_noise_curve_by_sums(even: Mode, formula: Formula, tolerance: float) -> N
     curve, fitted, inverse, dispersion = start.curve, even.coefficients, even.inverse, even.dispersion()
     frame: Any = replace(even.model.rows, schema=start.model.frame.schema)  # type: ignore[type-var]
     sizes = dict.fromkeys(range(len(curve.formula.smooths)), noise_knots(frame.n))
-    raw, _, positions = plan(frame, sizes, NOISE_SHARE, blocks=False)
+    placements = noise_placements(curve.formula, even.model.layout)
+    raw, _, positions = plan(frame, sizes, NOISE_SHARE, blocks=False, placements=placements)
 
     def sums(rows: Batch) -> tuple[Any, ...]:
         design, variances = (

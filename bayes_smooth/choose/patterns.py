@@ -1,7 +1,7 @@
 """Patterns that a smooth has left in the residuals."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,38 @@ from bayes_smooth.splines.bspline import BSplines
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.spline import Spline
 
+# A pattern in the residuals with this z-score shows that a basis limits its curve.
+PATTERNED = 3.0
+
+
+class Pattern(NamedTuple):
+    """`score` is the z-score of `leftover_pattern`. `may_be_local` says that a search for features is worth a pass."""
+
+    score: Any
+    may_be_local: Any
+
+    @classmethod
+    def of(cls, residuals: Array, squares: Array, fourth: Any, n: Any) -> "Pattern":
+        """From the `pattern_sums` of n rows. Further axes, after those of the cells, are curves.
+
+        One narrow feature hardly moves a score over all the cells. So (Σ r)² / Σ r², which is at most χ², is also taken
+        in overlapping windows of half an interval between knots, and of an eighth. It cannot exceed a window's rows.
+        """
+        score, (intervals, cells), limit = pattern_score(residuals, squares, fourth), squares.shape[:2], _limit(n)
+        found = score > PATTERNED
+        for parts in (4, 16):
+            if parts <= cells and np.any(is_telling := 2 * n > limit * parts * intervals):
+                first, second = (
+                    one.reshape(parts * intervals, -1, *one.shape[2:]).sum(1) for one in (residuals, squares)
+                )
+                is_large = (first[1:] + first[:-1]) ** 2 > limit * (second[1:] + second[:-1])
+                found = found | (is_large.any(0) & is_telling)
+        return cls(score, found)
+
+
+def _limit(n: Any) -> Any:
+    return 2 * np.log(np.minimum(n, 10_000)) - 1
+
 
 def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     """How much alike neighbouring residuals are, as a z-score, at the scale where that is clearest.
@@ -23,12 +55,12 @@ def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     return pattern_score(*pattern_sums(frame, term, frame.n, scaled))
 
 
-def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Any]:
-    """Each term's `leftover_pattern` over all the rows, in one pass."""
+def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
+    """What each term has left in the residuals of all the rows, in one pass."""
     if not terms:
         return []
     if mode.model.has_correlated_residuals:
-        return [0.0] * len(terms)
+        return [Pattern(score=0.0, may_be_local=False)] * len(terms)
     model, unit = mode.model, abs(mode.residuals).max() + 1e-300
     n, ladders = model.n, [None if model.is_in_memory else _ladders(model.rows, term) for term in terms]
 
@@ -36,7 +68,7 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Any]:
         scaled = residuals / unit
         return tuple(pattern_sums(frame, term, n, scaled, own) for term, own in zip(terms, ladders, strict=True))
 
-    return [pattern_score(*own) for own in mode.summed_over_residuals(sums)]
+    return [Pattern.of(first, second, fourth, n) for first, second, fourth in mode.summed_over_residuals(sums)]
 
 
 def _ladders(rows: Rows, term: Term) -> list[Array]:
@@ -59,12 +91,15 @@ def pattern_sums(frame: Frame, term: Term, n: int, residuals: Array, ladders: An
 
     The cells of one coarsest cell make a row.
     """
-    values = [variable.evaluate(frame.columns) for variable in term.source.variables]
     residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
     if isinstance(term.source, Spline):
         splines, depth = term.source.basis.splines, cell_depth(n, term.source.width)
-        cell, shape = spline_cells(splines, values[0], depth), (len(splines.breaks) - 1, 1 << depth)
+        cell, shape = (
+            spline_cells(splines, term.source.axis(frame.columns), depth),
+            (len(splines.breaks) - 1, 1 << depth),
+        )
     else:
+        values = [variable.evaluate(frame.columns) for variable in term.source.variables]
         cell, shape = _nested_cells(values, ladders), (16, 256)
     squares = residuals * residuals
     first, second = (sum_by(cell, one, math.prod(shape)).reshape(shape) for one in (residuals, squares))

@@ -10,15 +10,20 @@ from bayes_smooth.choose.stated import with_stated_noise
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.choose.steps.autocorrelation import Autocorrelation
 from bayes_smooth.choose.steps.concurvity import Concurvity
+from bayes_smooth.choose.steps.narrow import NarrowFeatures
 from bayes_smooth.choose.steps.outliers import Outliers
 from bayes_smooth.choose.steps.overdispersion import Overdispersion
 from bayes_smooth.choose.steps.sharp import SharpFeatures
 from bayes_smooth.choose.steps.size import BasisSize
+from bayes_smooth.choose.steps.skew import SkewedPredictor, without_symptoms
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.rows import Rows
 
-# The noise comes first, since a basis that is sized under the wrong noise grows until it follows that noise.
+# A spline is placed first, since any model for the noise would absorb what it misses. The noise comes next, since a
+# basis that is sized under the wrong noise grows until it follows that noise.
 STEPS: tuple[Step, ...] = (
+    SkewedPredictor(),
+    NarrowFeatures(),
     Overdispersion(),
     Autocorrelation(),
     BasisSize(),
@@ -53,11 +58,17 @@ def findings(residuals: Residuals) -> list[Finding]:
     found: list[Finding] = []
     for step in STEPS:
         found += list(step.findings(residuals, {one.name for one in found}))
-    return found
+    return without_symptoms(found)
 
 
 def _serves(choice: Choice, settings: Settings) -> bool:
     """Bases that were sized under plain noise serve for a smaller share of the rows too, if each is within it."""
     widest, before = max(term.source.width for term in choice.model.layout.terms), choice.settings.share
     is_within = before == settings.share or (before > settings.share and widest <= settings.share * choice.rows.n - 2)
-    return is_within and not (choice.settings.is_noise_open or settings.is_noise_open or choice.fitters)
+    # Only a Bayesian fit places its splines, and it does so before it sizes them.
+    is_placed_alike = choice.settings.is_bayes if settings.is_bayes else not choice.placements
+    return (
+        is_within
+        and is_placed_alike
+        and not (choice.settings.is_noise_open or settings.is_noise_open or choice.fitters)
+    )

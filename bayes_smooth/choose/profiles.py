@@ -16,12 +16,13 @@ from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.algebra.design import Sums, transformed
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.newton import minimise
+from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.modes.restricted import Restricted
-from bayes_smooth.splines.basis import Roughness
+from bayes_smooth.splines.basis import Roughness, Style
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.penalty import Penalty
 from bayes_smooth.terms.spline import Spline
@@ -44,6 +45,7 @@ class Profile:
 
     `local` takes the term's penalized coefficients to b. `points` are sixteen profiles with that posterior's mean and
     covariance. `log_integral` is what integrating over the profile adds to the log-likelihood at `mode`.
+    `used` is each b's share of a degree of freedom there.
     """
 
     local: Array
@@ -52,6 +54,7 @@ class Profile:
     log_integral: float
     log_bayes_factor: float
     is_asked: bool
+    used: Array
 
     def root(self, profile: Array) -> Array:
         return np.exp((profile - profile.mean()) / 2)[:, None] * self.local
@@ -63,6 +66,13 @@ def is_pinned(model: Model, term: Term, priors: Collection[str]) -> bool:
         return True
     call = model.call_of(term)
     return term.label in priors or call.label in priors or any(call.options.get(name) is not None for name in _PINNING)
+
+
+def is_placed_freely(model: Model, term: Term, settings: Settings) -> bool:
+    """Whether the data may warp a term's x, and add knots around its narrow features."""
+    if not settings.is_bayes or is_pinned(model, term, settings.priors):
+        return False
+    return model.call_of(term).options.get("adaptive") is not False and term.basis.style in (Style(), Style("cyclic"))
 
 
 def with_profile(model: Model, term: Term, profile: Profile) -> tuple[Profile, Callable[[Model], Model]]:
@@ -115,7 +125,15 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
     signs = reduce(np.kron, [np.array([[1.0, 1.0], [1.0, -1.0]])] * 4)[:, 1 : len(mode) + 1]
     points = (mode + signs @ (vectors * np.sqrt(values) @ vectors.T)) @ shape.T
     log_factor = flat.value - best.value + (math.log(start.hessian()[0, 0]) - np.linalg.slogdet(hessian)[1]) / 2
-    return Profile(turn.T * sizes, shape @ mode, points, (np.log(values).sum() - mode @ mode) / 2, log_factor, is_asked)
+    return Profile(
+        local=turn.T * sizes,
+        mode=shape @ mode,
+        points=points,
+        log_integral=(np.log(values).sum() - mode @ mode) / 2,
+        log_bayes_factor=log_factor,
+        is_asked=is_asked,
+        used=1 - np.exp(best.point.position[:-1]) * best.point.inverse.diagonal()[own],
+    )
 
 
 def _penalty_rows(model: Model, term: Term) -> tuple[int, Array, Array]:

@@ -26,6 +26,8 @@ from bayes_smooth.terms.parametric import INTERCEPT
 
 # The levels of a larger factor than this are taken as uncorrelated.
 _MOST_DIRECTIONS = 1500
+# A warp of x is the best of about this many scales.
+_SCALES_TRIED = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class Nested:
     fitted: Choice
 
     def adds(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+        """The p-value of the `added` terms, with Bonferroni's allowance if one of them chose its own scale for x."""
+        p = self._under_noise(frame, null, added)
+        return float(np.minimum(_SCALES_TRIED * p, 1)) if any(term.warp for term in added) else p
+
+    def _under_noise(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
         """The p-value of the `added` terms, on a `frame` that is weighted and whitened as the larger model's is.
 
         The larger model's noise curve gives most weight to the rows that its own chance wiggles fit best, so the curve

@@ -77,7 +77,7 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
     """By label, the p-values of any effect and of more than a line. NaN marks a question that does not arise."""
     model, spectrum = choice.model, choice.mode.spectrum if isinstance(choice.mode, SpectrumMode) else None
     frame, (plain, *terms) = model.frame, model.layout.terms
-    is_plain = not choice.serial and not choice.noise
+    is_plain = not (choice.serial or choice.noise or any(term.warp for term in terms))
     if spectrum is not None and frame.schema.formula.is_lone_smooth and spectrum.free == 2 and is_plain:
         line, total = spectrum.seen[1] * spectrum.target[1] ** 2, spectrum.floor + spectrum.energy.sum()
         both = (

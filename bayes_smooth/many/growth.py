@@ -9,7 +9,7 @@ from bayes_smooth.choose.step import Step
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import CurveRows, take
-from bayes_smooth.many.screens import SCREENS, is_limited
+from bayes_smooth.many.screens import SCREENS, basis_verdicts
 from bayes_smooth.many.spaces import spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.modes.spectrum import score
@@ -18,7 +18,7 @@ from bayes_smooth.modes.spectrum import score
 def sized(rows: CurveRows, plan: Plan, earlier: Sequence[Step]) -> Iterator[Stack]:
     """The curves by the basis that `BasisSize` would give each. Those that are in none must be fitted alone.
 
-    So must those that an `earlier` step flags on the first basis.
+    So must those that an `earlier` step flags on the first basis, and those that show a narrow feature on any.
     """
     tried: list[tuple[Stack, Array]] = []
     best, least = np.full(len(rows.y), -1), np.full(len(rows.y), np.inf)
@@ -32,11 +32,13 @@ def sized(rows: CurveRows, plan: Plan, earlier: Sequence[Step]) -> Iterator[Stac
             misfit = (stack.rows.n * score(stack.spectrum, stack.log_lam, 1.0, "reml"))[:, 0]
             for step in () if knots else earlier:
                 misfit[SCREENS[type(step)](stack, plan)] = np.nan
+            is_limited, has_feature = basis_verdicts(stack, plan)
+            misfit[has_feature] = np.nan
             is_better, is_plain = misfit < least[at] - 2, np.isfinite(misfit)
             best[at] = np.where(is_better, len(tried), np.where(is_plain, before[own], -1))
             least[at[is_better]] = misfit[is_better]
             tried.append((stack, at))
-            if (is_growing := is_limited(stack, plan) & is_plain).any():
+            if (is_growing := is_limited & is_plain).any():
                 waiting.append((at[is_growing], 2 * (space.breaks.shape[1] - 2)))
     for number, (stack, at) in enumerate(tried):
         yield from stack.some(best[at] == number)

@@ -14,7 +14,7 @@ from bayes_smooth.choose.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import take
-from bayes_smooth.many.screens import is_limited
+from bayes_smooth.many.screens import basis_verdicts
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.splines.basis import Style
@@ -67,7 +67,7 @@ def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, NoiseCurves]]:
             log_sd = Rules(0, True).floored(each_times(own_mean, own_columns.mT))
             noise = NoiseCurves(own_space, own_mean, log_sd.min(1, keepdims=True), log_sd.max(1, keepdims=True))
             weighted = _weighted(settled, log_sd, plan)
-            is_kept = np.isfinite(weighted.log_lam[:, 0]) & ~is_limited(weighted, plan)
+            is_kept = np.isfinite(weighted.log_lam[:, 0]) & ~basis_verdicts(weighted, plan)[0]
             is_kept &= ~has_run_away(log_sd, settled.residuals, weighted.dispersion)
             yield from ((kept, take(noise, is_kept)) for kept in weighted.some(is_kept))
 

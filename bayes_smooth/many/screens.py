@@ -5,17 +5,21 @@ A screen flags every curve that its step might amend. Flagged curves go to `smoo
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from bayes_smooth.choose import patterns
+from bayes_smooth.choose.features import cell_sums, features_in
 from bayes_smooth.choose.noise_test import is_tied, noise_tests
 from bayes_smooth.choose.periodogram import expected_widening, periodogram
 from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
 from bayes_smooth.choose.step import Step
 from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING, Autocorrelation
+from bayes_smooth.choose.steps.narrow import NarrowFeatures
 from bayes_smooth.choose.steps.sharp import SharpFeatures
-from bayes_smooth.choose.steps.size import PATTERNED, BasisSize
+from bayes_smooth.choose.steps.size import BasisSize
+from bayes_smooth.choose.steps.skew import SkewedPredictor, is_skewed
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, sum_by
@@ -49,19 +53,37 @@ def may_be_correlated(stack: Stack, plan: Plan) -> Array:
     return found
 
 
-def is_limited(stack: Stack, plan: Plan) -> Array:
-    """Whether each curve's basis can grow, and is crowded or leaves a pattern in the residuals."""
-    if not stack.space.can_grow.any():
-        return np.zeros(stack.size, bool)
+def has_skewed_x(stack: Stack, plan: Plan) -> Array:
+    """Whether each curve's x is skewed, and its spline open to a warp."""
+    return np.broadcast_to(is_skewed(stack.space.breaks) & (not plan.is_pinned), stack.size)
+
+
+def left_to_growth(stack: Stack, plan: Plan) -> Array:
+    """No curve, since `basis_verdicts` judges each basis that a curve is given as it grows."""
+    return np.zeros(stack.size, bool)
+
+
+def basis_verdicts(stack: Stack, plan: Plan) -> tuple[Array, Array]:
+    """Whether each curve's basis limits it and can grow, and whether its residuals show a narrow feature."""
+    is_patterned, may_be_local = np.zeros((2, stack.size), bool)
+    is_open = NarrowFeatures in map(type, plan.steps) and not plan.is_pinned
+    if not (is_open or stack.space.can_grow.any()):
+        return is_patterned, may_be_local
     residuals, width, splines = stack.residuals, stack.columns.shape[-1], stack.space.basis.splines
     residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
-    found = stack.edf > CROWDED * (width - 1)
-    depths = np.array([patterns.cell_depth(n, splines.size) for n in stack.rows.n[:, 0].tolist()])
+    counts = stack.rows.n[:, 0]
+    depths = np.array([patterns.cell_depth(n, splines.size) for n in counts.tolist()])
     for depth in np.unique(depths).tolist():
         cells = patterns.spline_cells(splines, stack.rows.x, depth)
-        pattern = _pattern(cells, (splines.breaks.shape[1] - 1, 1 << depth), residuals)
-        found |= (depths == depth) & (pattern > PATTERNED)
-    return found & stack.space.can_grow
+        pattern = _pattern(cells, (splines.breaks.shape[1] - 1, 1 << depth), residuals, counts)
+        is_patterned |= (depths == depth) & (pattern.score > patterns.PATTERNED)
+        may_be_local |= (depths == depth) & pattern.may_be_local & is_open
+    for curve in may_be_local.nonzero()[0].tolist():
+        x, n, breaks = (one[curve % len(one)] for one in (stack.rows.x, counts, splines.breaks))
+        # Only the breaks are needed to find a row's cell.
+        own = replace(splines, breaks=breaks)
+        may_be_local[curve] = bool(features_in(breaks, cell_sums(own, x[:n], residuals[curve, :n], np.ones(n), n)))
+    return (is_patterned | (stack.edf > CROWDED * (width - 1))) & stack.space.can_grow, may_be_local
 
 
 def is_uneven(stack: Stack, plan: Plan) -> Array:
@@ -100,18 +122,20 @@ def may_be_sharp(stack: Stack, plan: Plan) -> Array:
 
 # While a step that is not listed here is open, every curve goes to `smooth`.
 SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
+    SkewedPredictor: has_skewed_x,
+    NarrowFeatures: left_to_growth,
     Autocorrelation: may_be_correlated,
-    BasisSize: is_limited,
+    BasisSize: left_to_growth,
     UnevenNoise: is_uneven,
     SharpFeatures: may_be_sharp,
 }
 
 
-def _pattern(cells: Array, shape: tuple[int, int], residuals: Array) -> Array:
+def _pattern(cells: Array, shape: tuple[int, int], residuals: Array, n: Array) -> patterns.Pattern:
     count, squares = math.prod(shape), residuals * residuals
     if len(cells) == 1:
         sums = [sum_by(cells[0], np.ascontiguousarray(one.T), count) for one in (residuals, squares)]
     else:
         places = (cells % count * len(cells) + np.arange(len(cells))[:, None]).ravel()
         sums = [sum_by(places, one.ravel(), count * len(cells)) for one in (residuals, squares)]
-    return patterns.pattern_score(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares))
+    return patterns.Pattern.of(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares), n)

@@ -14,6 +14,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.parametric import INTERCEPT
 from bayes_smooth.terms.planning import plan
@@ -21,9 +22,11 @@ from bayes_smooth.terms.source import rotate
 from bayes_smooth.terms.spline import Spline
 
 
-def build_model(rows: Rows, sizes: Mapping[int, int], share: float = 1.0) -> Model:
-    """The model that the formula asks for. `sizes` and `share` are as in `plan`."""
-    layout, open_sizes, positions = plan(rows, sizes, share)
+def build_model(
+    rows: Rows, sizes: Mapping[int, int], share: float = 1.0, placements: Mapping[int, Placement] | None = None
+) -> Model:
+    """The model that the formula asks for. `sizes`, `share` and `placements` are as in `plan`."""
+    layout, open_sizes, positions = plan(rows, sizes, share, placements=placements)
     return replace(model_from(rows, layout), sizes=open_sizes, positions=positions)
 
 
@@ -71,10 +74,10 @@ def _suits_power_sums(layout: Layout) -> bool:
 def _lone_spline(rows: Rows, layout: Layout, mean: float) -> Model:
     """Power sums give the normal equations with no design matrix, and the term's rotation makes them diagonal."""
     intercept, term = layout.dense
-    (variable,), splines = term.source.variables, term.basis.splines
+    spline, splines = term.spline, term.basis.splines
 
     def power_sums(frame: Frame) -> Array:
-        return splines.power_sums(variable.evaluate(frame.columns), _less_offsets(frame) - mean, frame.used.weights)
+        return splines.power_sums(spline.axis(frame.columns), _less_offsets(frame) - mean, frame.used.weights)
 
     sums = rows.summed(power_sums, splines.degree + 1)
     gram, raw_cross = splines.normal_equations(sums)

@@ -101,4 +101,5 @@ def _described(source: Any) -> str:
     style = source.basis.style
     penalty = f"{style.penalty} penalty" + f" of order {style.order}" * (style.penalty != "ridge")
     basis = _BASES.get(style.basis, f"{style.basis} spline")
-    return f"a {basis} of degree {style.degree} with {len(source.basis.knots)} interior knots and a {penalty}"
+    scale = ", on a logarithmic scale that was chosen by marginal likelihood" * (source.warp is not None)
+    return f"a {basis} of degree {style.degree} with {len(source.basis.knots)} interior knots and a {penalty}{scale}"

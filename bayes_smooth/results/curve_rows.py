@@ -26,8 +26,11 @@ def curve_rows(schema: Schema, layout: Layout, quantity: Quantity, columns: Colu
 def grid_for(schema: Schema, layout: Layout, quantity: Quantity) -> Array:
     """At least 200 steps across the range, with three or more in each interval between knots."""
     predictor = schema.predictors[quantity.columns[0]]
-    splines = [term.basis.splines for term in _terms(layout, quantity) if _is_exact(term, quantity)]
+    splines = [term.spline for term in _terms(layout, quantity) if _is_exact(term, quantity)]
     breaks = max((one.breaks for one in splines), key=len, default=np.array([predictor.low, predictor.high]))
+    if any(one.warp for one in splines):
+        # Undoing a warp leaves rounding error in the ends.
+        breaks = np.concatenate([[predictor.low], breaks[1:-1], [predictor.high]])
     if not splines and any(isinstance(term.source, Spline) for term in _terms(layout, quantity)):
         values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else breaks
         breaks = np.unique(np.clip([*values, *np.linspace(breaks[0], breaks[1], 100)], *breaks))

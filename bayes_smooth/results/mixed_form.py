@@ -51,7 +51,7 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
             columns, b, variances = columns / root, b * root, variances * root**2
         free = matrix[:, place][:, ~rough]
         if isinstance(term.source, Spline) and term.by is None and term.profile is None:
-            x = term.source.variables[0].evaluate(model.frame.columns)
+            x = term.source.axis(model.frame.columns)
             free, columns, b = _textbook(term, x, mean[place], free, columns, b)
         fixed.append(free)
         if len(b):

@@ -37,7 +37,7 @@ class BandTable(NamedTuple):
 
     @staticmethod
     def suits(term: Term) -> bool:
-        return term.source.variables[0].key is not None and term.basis.splines.degree <= 3
+        return term.source.variables[0].key is not None and term.warp is None and term.basis.splines.degree <= 3
 
     @classmethod
     @np.errstate(invalid="ignore", divide="ignore")

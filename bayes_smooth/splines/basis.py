@@ -61,10 +61,15 @@ class Style:
 
 @dataclass(frozen=True)
 class Basis:
-    """Spline functions of x with a roughness penalty. With the splines of many curves, it has a penalty for each."""
+    """Spline functions of x with a roughness penalty. With the splines of many curves, it has a penalty for each.
+
+    Where knots were added around a feature, `fineness` is each interval's share of the one that it was cut from. A
+    derivative penalty is eased there, so that a narrow bump costs what a wide one of the same height does elsewhere.
+    """
 
     style: Style
     splines: BSplines
+    fineness: Array | None = None
 
     @property
     def knots(self) -> Array:
@@ -105,6 +110,8 @@ class Basis:
         """R, with ‖Rc‖² = ∫ f⁽ᵈ⁾(u)² du exactly, for x rescaled to u between 0 and 1."""
         t, weights = gauss_legendre(self.style.degree - derivative + 1)
         root = self.splines.at(t, derivative) * np.sqrt(self.splines.half_widths()[..., None] * weights)[..., None]
+        if self.fineness is not None:
+            root *= self.fineness[:, None, None] ** (derivative - 0.5)
         return root.reshape(*root.shape[:-3], -1, self.splines.size)
 
     def penalty(self) -> Roughness:

@@ -6,6 +6,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.splines.basis import Basis, Style
 from bayes_smooth.splines.bspline import BSplines
 from bayes_smooth.splines.surfaces import ThinPlate
+from bayes_smooth.splines.warp import Warp
 from bayes_smooth.storage.record import record
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.levels import Levels
@@ -15,8 +16,8 @@ from bayes_smooth.terms.spline import Spline
 from bayes_smooth.terms.tensor import Tensor
 
 
-def _basis(breaks: Array, pieces: Array, wraps: bool, **style: Any) -> Basis:
-    return Basis(style=Style(**style), splines=BSplines(breaks=breaks, pieces=pieces, wraps=wraps))
+def _basis(breaks: Array, pieces: Array, wraps: bool, fineness: Array | None = None, **style: Any) -> Basis:
+    return Basis(style=Style(**style), splines=BSplines(breaks=breaks, pieces=pieces, wraps=wraps), fineness=fineness)
 
 
 def _surface(variables: Any, **plate: Any) -> Plate:
@@ -32,8 +33,9 @@ COLUMNS = [
     record("term", Term, "label source by level lam df transform penalties profile"),
     record("products", Parametric, "names products mixing"),
     record("levels", Levels, "factors counts seen slope random"),
-    record("spline", Spline, "variables basis"),
+    record("spline", Spline, "variables basis warp"),
+    record("warp", Warp, "centre scale"),
     record("tensor", Tensor, "variables bases"),
     record("surface", Plate, "variables", _surface, **_PLATE),
-    record("bsplines", Basis, "", _basis, **_STYLE, **_PIECES),
+    record("bsplines", Basis, "fineness", _basis, **_STYLE, **_PIECES),
 ]

@@ -13,6 +13,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
+from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms.penalty import Penalty
 from bayes_smooth.terms.source import Source
 from bayes_smooth.terms.spline import Spline
@@ -50,10 +51,20 @@ class Term:
         return self.lam is None and self.df is None
 
     @property
+    def warp(self) -> Warp | None:
+        """That of a spline whose x is skewed."""
+        return self.source.warp if isinstance(self.source, Spline) else None
+
+    @property
+    def spline(self) -> Spline:
+        """The source of a term that is known to be a spline."""
+        assert isinstance(self.source, Spline)
+        return self.source
+
+    @property
     def basis(self) -> Basis:
         """Of a spline."""
-        assert isinstance(self.source, Spline)
-        return self.source.basis
+        return self.spline.basis
 
     def multiplier(self, columns: Columns) -> Any:
         if self.by is None:
@@ -68,7 +79,7 @@ class Term:
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
         raw = coefficients if self.transform is None else self.transform @ coefficients
         if isinstance(self.source, Spline):
-            curve = self.source.basis.splines.combine(self.source.variables[0].evaluate(columns), raw)
+            curve = self.source.basis.splines.combine(self.source.axis(columns), raw)
             return curve if self.by is None else curve * self.multiplier(columns)
         return self.entries(columns, n).times(raw)
 

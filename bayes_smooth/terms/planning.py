@@ -12,13 +12,14 @@ from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Expression
+from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms import options
 from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
 from bayes_smooth.terms.levels import levels_of, random_levels
 from bayes_smooth.terms.parametric import INTERCEPT, parametric
 from bayes_smooth.terms.plate import PLATE
 from bayes_smooth.terms.source import Size, SmoothKind, Source
-from bayes_smooth.terms.spline import SPLINE
+from bayes_smooth.terms.spline import SPLINE, Spline
 from bayes_smooth.terms.tensor import TENSOR
 
 SMOOTH_KINDS = (SPLINE, PLATE, TENSOR)
@@ -29,12 +30,16 @@ _BLOCKED_RANDOM, _BLOCKED_FIXED = 24, 100
 
 
 def plan(
-    rows: Rows, sizes: Mapping[int, int], share: float = 1.0, blocks: bool = True
+    rows: Rows,
+    sizes: Mapping[int, int],
+    share: float = 1.0,
+    blocks: bool = True,
+    placements: Mapping[int, Placement] | None = None,
 ) -> tuple[Layout, dict[int, Size], dict[str, int]]:
     """The terms before their change of basis, the open sizes by position in the formula, and each term's position.
 
     An open size is taken from `sizes`, or else from the data; it uses at most `share` of the rows' degrees of freedom.
-    Without `blocks`, even a large factor has dense columns.
+    Without `blocks`, even a large factor has dense columns. `placements` are those of some splines, by position.
     """
     formula, smooths, open_sizes, positions = rows.schema.formula, [], {}, {}
 
@@ -46,6 +51,8 @@ def plan(
 
     each = (in_parallel if rows.n > thresholds.PARALLEL_KNOTS else map)(built, range(len(formula.smooths)))
     for position, (call, (given, source, size)) in enumerate(zip(formula.smooths, each, strict=True)):
+        if placements and position in placements and isinstance(source, Spline):
+            source = source.placed(placements[position])
         if size is not None:
             open_sizes[position] = size
         lam, df = options.fixed_smoothness(call.label, given, len(source.penalty_names))

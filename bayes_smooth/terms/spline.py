@@ -15,6 +15,8 @@ from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.splines.basis import Basis, make_basis, spaced_breaks
+from bayes_smooth.splines.placement import Placement
+from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms import options
 from bayes_smooth.terms.source import Size, SmoothKind, Source, diagonal_penalty
 
@@ -24,10 +26,11 @@ CROWDED = 0.5
 
 @dataclass(frozen=True)
 class Spline:
-    """The B-splines of a `basis`, in one variable."""
+    """The B-splines of a `basis`, in one variable, or in a `warp` of it."""
 
     variables: tuple[Expression]
     basis: Basis
+    warp: Warp | None = None
 
     @property
     def width(self) -> int:
@@ -37,8 +40,29 @@ class Spline:
     def penalty_names(self) -> tuple[str, ...]:
         return ("",)
 
+    @property
+    def breaks(self) -> Array:
+        """The ends and the knots, in the variable's own units."""
+        return self.basis.splines.breaks if self.warp is None else self.warp.inverse(self.basis.splines.breaks)
+
+    def axis(self, columns: Columns) -> Array:
+        """Each row's place on the axis of the basis."""
+        x = self.variables[0].evaluate(columns)
+        return x if self.warp is None else self.warp(x)
+
+    def placed(self, placement: Placement) -> "Spline":
+        """From a spline in plain x with no features."""
+        return Spline(self.variables, placement.applied_to(self.basis), placement.warp)
+
     def entries(self, columns: Columns, n: int, derivative: int = 0) -> Block:
-        first, values = self.basis.splines.local(self.variables[0].evaluate(columns), derivative)
+        """A derivative is with respect to the variable itself."""
+        splines, axis = self.basis.splines, self.axis(columns)
+        first, values = splines.local(axis, derivative)
+        if derivative and self.warp is not None:
+            *lower, last = self.warp.chain(self.variables[0].evaluate(columns), derivative, splines.breaks.sum())
+            values *= last[:, None]
+            for order, factor in enumerate(lower, 1):
+                values += factor[:, None] * splines.local(axis, order)[1]
         return Block(values, self.width, first, np.arange(values.shape[1]))
 
     def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:

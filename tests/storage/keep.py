@@ -38,6 +38,7 @@ KINDS = {
     "dispersed": ("bursts ~ s(x, k=5)", {"method": FEW, "family": "poisson", "backend": "numpy"}),
     "groups": ("y ~ s(x, k=5) + (1|id)", SAMPLED | {"sigma": "constant"}),
     "adaptive": ("y ~ s(x, k=8, adaptive=True)", {"method": FEW, "sigma": "constant"}),
+    "warped": ("y ~ s(I(x**8))", {"method": FEW, "sigma": "constant"}),
     "local": ("y ~ lo(x, robust=True)", {}),
     "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),
     "backfitted": ("count ~ lo(x, span=0.9) + s(z, k=5) + g", {"family": "poisson"}),

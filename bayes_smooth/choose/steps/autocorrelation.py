@@ -94,7 +94,7 @@ class Autocorrelation(Step):
         if is_stated or (evidence.is_widespread and evidence.verdict.weights[0] < 1e-6):
             return amended
         plain = without()
-        if not plain.profiles and plain.model.sizes == amended.model.sizes:
+        if not plain.profiles and (plain.sizes, plain.placements) == (amended.sizes, amended.placements):
             return amended
         alike = [log for log, sharing in zip(errors.log_weights, errors.rivals.sharings, strict=True) if sharing.share]
         log_odds = np.logaddexp.reduce(alike) - (

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.patterns import leftover_pattern, leftover_patterns
+from bayes_smooth.choose.features import refined
+from bayes_smooth.choose.patterns import PATTERNED, leftover_pattern
+from bayes_smooth.choose.profiles import is_placed_freely, may_be_sharp
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.core.arrays import Array
@@ -15,14 +17,10 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
-from bayes_smooth.modes.model import Model
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.source import Size
 from bayes_smooth.terms.spline import Spline
 from bayes_smooth.terms.tensor import Tensor
-
-# A pattern in the residuals with this z-score shows that a basis limits its curve.
-PATTERNED = 3.0
 
 
 class BasisSize(Step):
@@ -52,7 +50,7 @@ def grown(best: Choice) -> Choice:
     for position in [position for position, size in best.model.sizes.items() if size.myopic]:
         # Ruppert (2002): double the knots until GCV falls by less than 2%, and keep the better of the last two.
         while (size := best.model.sizes[position]).now < size.most:
-            larger = best.resized(_now(best.model) | {position: 2 * size.now})
+            larger = best.resized(best.sizes | {position: 2 * size.now})
             ratio = larger.mode.by("gcv").score("gcv") / best.mode.by("gcv").score("gcv")
             best = larger if ratio < 1 else best
             if ratio > 0.98:
@@ -60,35 +58,43 @@ def grown(best: Choice) -> Choice:
 
     # A basis that is far too small can stay useless for several doublings, so the search outlasts a failed one.
     latest = best
-    while growing := _limited(latest.mode):
+    while growing := _limited(latest):
         try:
-            latest = latest.resized(_now(latest.model) | growing)
+            latest = refined(latest.resized(latest.sizes | growing))
         except (SmoothError, np.linalg.LinAlgError):
             # That basis is past a limit, or its knots are too close. It matters only if growth was still paying.
             if latest is best:
                 raise
             break
-        if latest.mode.misfit() < best.mode.misfit() - 2:
+        gain = best.mode.misfit() - latest.mode.misfit()
+        if gain > 2 or (gain > -2 and _shows_a_sharp_feature(latest, growing)):
             best = latest
     return replace(best, is_sized=True)
 
 
-def _now(model: Model) -> dict[int, int]:
-    return {position: size.now for position, size in model.sizes.items()}
+def _shows_a_sharp_feature(choice: Choice, positions: Collection[int]) -> bool:
+    """Beside other terms a spline starts small, and an even penalty may gain nothing from knots that a peak needs."""
+    model = choice.model
+    if model.rows.schema.formula.is_lone_smooth:
+        return False
+    terms = [model.layout.term(label) for label, position in model.positions.items() if position in positions]
+    return any(is_placed_freely(model, term, choice.settings) and may_be_sharp(choice.mode, term) for term in terms)
 
 
-def _limited(mode: Mode) -> dict[int, int]:
+def _limited(choice: Choice) -> dict[int, int]:
     """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
-    model = mode.model
+    model = choice.model
     growing = [
         (term, position, size)
         for label, position in model.positions.items()
         if (size := model.sizes.get(position)) and size.now < size.most and not size.myopic
         if (term := model.layout.term(label)).df is None
     ]
-    roomy = [term for term, _, size in growing if not _is_crowded(mode, term, size)]
-    clear = {term.label for term, z in zip(roomy, leftover_patterns(mode, roomy), strict=True) if z <= PATTERNED}
-    return {position: size.larger for term, position, size in growing if term.label not in clear}
+    return {
+        position: size.larger
+        for term, position, size in growing
+        if _is_crowded(choice.mode, term, size) or choice.patterns[term.label].score > PATTERNED
+    }
 
 
 def _is_crowded(mode: Mode, term: Term, size: Size) -> bool:

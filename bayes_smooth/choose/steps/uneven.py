@@ -39,6 +39,8 @@ class UnevenNoise(Step):
         mode, model, frame = choice.mode, choice.model, choice.model.frame
         if frame.n < thresholds.FEWEST_ROWS_FOR_NOISE or mode.dispersion() * model.n < 1e4 * model.smallest_rss:
             return None
+        if _has_used_up_a_surface(mode):
+            return None
         if frame.n > 2 * thresholds.SCREENED_ROWS:
             rows = np.random.default_rng(0).integers(frame.n, size=thresholds.SCREENED_ROWS)
             columns = {key: values[rows] for key, values in frame.columns.items()}
@@ -94,6 +96,14 @@ def is_plainly_uneven(residuals: Residuals) -> list[Expression]:
     """The predictors along which a finished fit's noise changes by enough to be worth a word."""
     frame = residuals.frame
     return uneven_along(frame.schema.formula, frame.columns, residuals.values, least=0.1, doubt=1.5)
+
+
+def _has_used_up_a_surface(mode: Mode) -> bool:
+    """Whether a surface is all but unpenalized on its largest basis. Its residuals are then the basis's own error."""
+    model = mode.model
+    terms = [model.layout.term(label) for label, position in model.positions.items() if position in model.sizes]
+    surfaces = [term for term in terms if len(term.source.variables) > 1]
+    return any(mode.term_edf(term) > 0.9 * term.penalties.shape[1] for term in surfaces)
 
 
 def _held(noise: NoiseFit, choice: Choice) -> Choice:

@@ -1,0 +1,60 @@
+"""Where a spline spends its flexibility: along a warp of x, and on more knots around narrow features."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.splines.basis import Basis, make_basis
+from bayes_smooth.splines.warp import Warp
+
+# Away from a feature, an interval between knots may be this many times its distance from the feature.
+_GRADING = 1.0
+# Not a whole number, so that rounding decides nothing on a regular design.
+_WIDEST = 2.1
+
+
+class Feature(NamedTuple):
+    """A stretch of a spline's axis, from `start` to `end`, in which the knots are at most `spacing` apart."""
+
+    start: float
+    end: float
+    spacing: float
+
+
+class Placement(NamedTuple):
+    """The spline's axis is x after the `warp`, and its `features` lie on that axis.
+
+    Knots at quantiles leave a long tail with almost none, unless the placement `fills_gaps`.
+    """
+
+    warp: Warp | None = None
+    features: tuple[Feature, ...] = ()
+    fills_gaps: bool = False
+
+    def applied_to(self, basis: Basis) -> Basis:
+        """The knots of a basis in x, moved to this axis, with each interval halved until it suits every feature."""
+        breaks = basis.splines.breaks if self.warp is None else self.warp(basis.splines.breaks)
+        breaks = _filled(breaks) if self.fills_gaps else breaks
+        if not self.features:
+            return make_basis(breaks, basis.style)
+        fineness = np.ones(len(breaks) - 1)
+        while (is_wide := self._is_too_wide(breaks)).any():
+            breaks = np.union1d(breaks, (breaks[:-1] + breaks[1:])[is_wide] / 2)
+            fineness = np.repeat(fineness / (1 + is_wide), 1 + is_wide)
+        return replace(make_basis(breaks, basis.style), fineness=fineness)
+
+    def _is_too_wide(self, breaks: Array) -> Array:
+        start, end, spacing = np.array(self.features).T[..., None]
+        distance = np.maximum(start - breaks[1:], breaks[:-1] - end)
+        # A spacing that is a power of two of an interval must not hang on rounding.
+        allowed = 1.01 * np.maximum(spacing, _GRADING * distance).min(0)
+        return np.diff(breaks) > np.maximum(allowed, 1e-12 * abs(breaks).max())
+
+
+def _filled(breaks: Array) -> Array:
+    """With each interval cut into even parts that are at most about twice as wide as the mean interval."""
+    parts = np.ceil(np.diff(breaks) / (_WIDEST * np.diff(breaks).mean()))
+    places = np.concatenate([[0], parts.cumsum()])
+    return np.interp(np.arange(places[-1] + 1), places, breaks)
