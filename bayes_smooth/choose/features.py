@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.patterns import spline_cells
-from bayes_smooth.choose.profiles import Profile, fitted_profile, is_placed_freely
+from bayes_smooth.choose.profiles import Profile, fitted_profile, may_be_refined
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.splines.bspline import BSplines
@@ -74,7 +74,7 @@ def _crowded_stretches(breaks: Array, used: Array) -> list[Feature]:
 def patterned_splines(choice: Choice) -> list[Term]:
     """The splines that may be given more knots, and that leave a pattern in the residuals."""
     terms = [choice.model.layout.term(label) for label, pattern in choice.patterns.items() if pattern.may_be_local]
-    return [term for term in terms if is_placed_freely(choice.model, term, choice.settings)]
+    return [term for term in terms if may_be_refined(choice.model, term, choice.settings)]
 
 
 def placements_with_features(choice: Choice) -> dict[int, Placement]:

@@ -17,7 +17,7 @@ from bayes_smooth.data.cells import Cells
 # The prior probability that errors are independent. Evenly spaced values are usually times, or planned replicates.
 _INDEPENDENT, _INDEPENDENT_IF_SPACED = 0.85, 0.5
 # Noise that stays alike over more than this share of a curve's range cannot be told from the curve.
-_LONGEST_NOISE = 1 / 10
+_LONGEST_NOISE = 1 / 5
 # A spline's prior suits a signal of many like cycles so badly that noise would explain it better. A smooth stationary
 # signal is therefore a rival to it, with these log prior odds. True noise seldom gives it a log Bayes factor above 5.
 _STATIONARY_LOG_ODDS = -6.0

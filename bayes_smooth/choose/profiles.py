@@ -22,7 +22,7 @@ from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.modes.restricted import Restricted
-from bayes_smooth.splines.basis import Roughness, Style
+from bayes_smooth.splines.basis import Roughness
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.penalty import Penalty
 from bayes_smooth.terms.spline import Spline
@@ -68,11 +68,10 @@ def is_pinned(model: Model, term: Term, priors: Collection[str]) -> bool:
     return term.label in priors or call.label in priors or any(call.options.get(name) is not None for name in _PINNING)
 
 
-def is_placed_freely(model: Model, term: Term, settings: Settings) -> bool:
-    """Whether the data may warp a term's x, and add knots around its narrow features."""
-    if not settings.is_bayes or is_pinned(model, term, settings.priors):
-        return False
-    return model.call_of(term).options.get("adaptive") is not False and term.basis.style in (Style(), Style("cyclic"))
+def may_be_refined(model: Model, term: Term, settings: Settings) -> bool:
+    """Whether the data may add knots around a term's narrow features, which also eases its penalty there."""
+    is_open = settings.is_bayes and not is_pinned(model, term, settings.priors)
+    return is_open and model.call_of(term).options.get("adaptive") is not False
 
 
 def with_profile(model: Model, term: Term, profile: Profile) -> tuple[Profile, Callable[[Model], Model]]:

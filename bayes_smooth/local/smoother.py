@@ -15,6 +15,7 @@ from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
+from bayes_smooth.families import Family
 from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.noise import NoiseByRank
 from bayes_smooth.local.selection import Search
@@ -86,6 +87,10 @@ class LocalSmoother:
     @property
     def deviance(self) -> float:
         return self.fit.deviance
+
+    @property
+    def family(self) -> Family:
+        return self.fit.likelihood.family
 
     @property
     def shapes(self) -> dict[str, float]:

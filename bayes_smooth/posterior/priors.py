@@ -185,7 +185,9 @@ def _tabulated(model: Model, penalty: int, name: str, given: Any) -> Tabulated:
 
 
 def draw_log_lam(prior: Prior, count: int, rng: np.random.Generator) -> Array:
-    """Draws of log λ from a prior. Under the default, λ₀ / λ is `rise` times an F variable."""
+    """Draws of log λ from a prior. Under the default, λ₀ / λ is `rise` times an F variable, or t² if that is one."""
+    if isinstance(prior, HalfStudent) and prior.rise == 1:
+        return prior.centre - 2 * np.log(abs(rng.standard_t(prior.dof, count)))
     if isinstance(prior, HalfStudent):
         return prior.centre - np.log(prior.rise * rng.f(prior.rise, prior.dof, count))
     return quantiles(prior.log_lam, np.exp(prior.log_density - prior.log_density.max()), rng.uniform(size=count))

@@ -76,7 +76,7 @@ def _or_reason(parts: Iterator[str]) -> Iterator[str]:
 def _summary(fit: FittedModel) -> Iterator[str]:
     if not fit.smoother.converged:
         yield _paragraph("The fit did not converge. Do not rely on its numbers.", "alarm")
-    yield from map(_paragraph, heading(fit.schema, fit.smoother, fit.n, fit.dropped))
+    yield from map(_paragraph, heading(fit.smoother, fit.n, fit.dropped))
     yield _table(coefficient_table(fit.smoother))
     yield from (_paragraph(note, "note") for note in fit.smoother.notes if note)
     if len(terms := p_value_table(reml_twin(fit.frame, fit.smoother))):

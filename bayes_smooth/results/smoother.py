@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Points
+from bayes_smooth.families import Family
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import BandRequest
@@ -46,6 +47,10 @@ class Smoother(Protocol):
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences for the summary."""
+
+    @property
+    def family(self) -> Family:
+        """The one that was fitted, which the data may have chosen in place of the call's."""
 
     @property
     def shapes(self) -> Mapping[str, float]:

@@ -15,6 +15,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.cells import CellWhitener
 from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.families import Family
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band
@@ -88,6 +89,10 @@ class SplineSmoother:
     def sigma(self) -> float:
         shapes = self.posterior.draws.shape.T if isinstance(self.posterior, Draws) else self.posterior.shape
         return float(np.mean(np.sqrt(self.schema.family.dispersion(shapes))))
+
+    @property
+    def family(self) -> Family:
+        return self.schema.family
 
     @property
     def shapes(self) -> dict[str, float]:

@@ -26,7 +26,7 @@ def summary(schema: Schema, smoother: Smoother, n: int, dropped: int, findings: 
     columns = list(dict.fromkeys(name for values in terms.values() for name in values))
     names, band = smoother.coefficients(0.95)
     sections = [
-        "\n".join([title, *heading(schema, smoother, n, dropped)]),
+        "\n".join([title, *heading(smoother, n, dropped)]),
         text_table(["term", *columns], ([label, *map(values.get, columns)] for label, values in terms.items())),
         text_table(["coefficient", "estimate", "se", "2.5%", "97.5%"], zip(names, *band, strict=True)),
         "\n".join(textwrap.fill(note, 100) for note in (*smoother.notes, *findings) if note),
@@ -34,8 +34,8 @@ def summary(schema: Schema, smoother: Smoother, n: int, dropped: int, findings: 
     return Summary("\n\n".join(filter(None, sections)))
 
 
-def heading(schema: Schema, smoother: Smoother, n: int, dropped: int) -> list[str]:
-    family = schema.family
+def heading(smoother: Smoother, n: int, dropped: int) -> list[str]:
+    family = smoother.family
     link = "" if family.is_least_squares or family.has_heavy_tails else f" ({family.link} link)"
     rows = f"{n:,} rows" + (f" ({dropped:,} dropped for a missing value or a zero weight)" if dropped else "")
     figures = {"edf": smoother.edf, "residual df": smoother.df_residual}

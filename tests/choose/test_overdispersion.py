@@ -29,7 +29,7 @@ def test_counts_that_vary_too_much_get_the_negative_binomial_fit():
     y = rng.poisson(10 * np.exp(eta(x)) * rng.gamma(2, 1 / 2, 300))
     fit, told = (bs.smooth(x, y, family=family, **QUICK) for family in ("poisson", "negative_binomial"))
     assert in_ses(fit.predict(AT), told.predict(AT)) < 0.01
-    assert "negative binomial" in fit.summary() and not fit.check()
+    assert "negative_binomial (log link)" in fit.summary() and not fit.check()
     assert "theta" not in bs.smooth(x, y, family="poisson", method="reml").shapes
 
 

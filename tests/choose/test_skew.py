@@ -39,7 +39,7 @@ def test_a_line_in_a_skewed_x_keeps_plain_x():
     x, y = skewed(curve=lambda x: 0.2 * x)
     fit = bs.smooth(x, y)
     assert not is_warped(fit)
-    assert_allclose(fit.fitted, bs.smooth(x, y, adaptive=False).fitted)
+    assert np.sqrt(np.mean((fit.fitted - 0.2 * x) ** 2)) < 0.2 * fit.sigma
 
 
 def test_many_cycles_in_a_skewed_x_are_followed_into_the_tail():
@@ -125,7 +125,7 @@ def test_a_warped_fit_is_saved(tmp_path):
     assert_allclose(bs.load(tmp_path / "fit.bsm").predict(at), fit.predict(at))
 
 
-@pytest.mark.parametrize("stated", [{"method": "reml"}, {"k": 20}, {"adaptive": False}])
+@pytest.mark.parametrize("stated", [{"method": "reml"}, {"k": 20}, {"order": 2}])
 def test_check_blames_the_skew_where_x_is_kept_plain(stated):
     x, y = skewed(600, curve=lambda x: 2 * wave(x))
     fit = bs.smooth(x, y, **stated)
@@ -133,6 +133,11 @@ def test_check_blames_the_skew_where_x_is_kept_plain(stated):
     assert not is_warped(fit)
     assert names[0] == "skewed predictor"
     assert "autocorrelation" not in names
+
+
+@pytest.mark.parametrize("option", [{"degree": 2}, {"basis": "natural"}, {"adaptive": False}], ids=str)
+def test_an_option_that_does_not_pin_the_spline_leaves_the_scale_open(option):
+    assert is_warped(bs.smooth(*skewed(), **option))
 
 
 def test_a_line_in_log_x_is_not_a_line_in_x():

@@ -8,7 +8,7 @@ from bayes_smooth.choose.profiles import (
     Profile,
     fitted_profile,
     is_pinned,
-    is_placed_freely,
+    may_be_refined,
     may_be_sharp,
     with_profile,
 )
@@ -39,7 +39,7 @@ class SharpFeatures(Step):
         # New knots rebuild the model, so every term has its own before any has its profile.
         for label in evidence:
             profile = _worthy_profile(choice, label)
-            if profile and is_placed_freely(choice.model, choice.model.layout.term(label), choice.settings):
+            if profile and may_be_refined(choice.model, choice.model.layout.term(label), choice.settings):
                 choice, profile = refined_under_profile(choice, label, profile)
             found[label] = choice, profile
         before = replace(choice, is_sized=True)

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.features import refined
 from bayes_smooth.choose.patterns import PATTERNED, leftover_pattern
-from bayes_smooth.choose.profiles import is_placed_freely, may_be_sharp
+from bayes_smooth.choose.profiles import may_be_refined, may_be_sharp
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.core.arrays import Array
@@ -78,7 +78,7 @@ def _shows_a_sharp_feature(choice: Choice, positions: Collection[int]) -> bool:
     if model.rows.schema.formula.is_lone_smooth:
         return False
     terms = [model.layout.term(label) for label, position in model.positions.items() if position in positions]
-    return any(is_placed_freely(model, term, choice.settings) and may_be_sharp(choice.mode, term) for term in terms)
+    return any(may_be_refined(model, term, choice.settings) and may_be_sharp(choice.mode, term) for term in terms)
 
 
 def _limited(choice: Choice) -> dict[int, int]:

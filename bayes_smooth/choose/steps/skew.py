@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import BAYESIAN
-from bayes_smooth.choose.profiles import is_placed_freely
+from bayes_smooth.choose.profiles import is_pinned
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.choose.steps.size import grown
@@ -15,7 +15,6 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.modes.model import Model
-from bayes_smooth.splines.basis import Style
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms.layout import Term
@@ -46,8 +45,8 @@ class SkewedPredictor(Step):
 
     def detect(self, choice: Choice) -> dict[Expression, list[int]]:
         """For each skewed variable, the places in the formula of its open splines, which all share one warp."""
-        model, settings = choice.model, choice.settings
-        return _skewed_variables(model, lambda term: _could_be_warped(term) and is_placed_freely(model, term, settings))
+        model, priors = choice.model, choice.settings.priors
+        return _skewed_variables(model, lambda term: _could_be_warped(term) and not is_pinned(model, term, priors))
 
     def amend(self, choice: Choice, evidence: dict[Expression, list[int]]) -> Choice:
         for positions in evidence.values():
@@ -74,7 +73,7 @@ class SkewedPredictor(Step):
                     f"{variable.label} is skewed, and the curve is much smoother on a logarithmic scale. {label} is "
                     "too stiff where the rows crowd, and too loose where they are sparse, so its band is wrong in both."
                 )
-                remedy = f'method="bayes" and no options in {label}, which then finds that scale'
+                remedy = f'method="bayes" and no k, knots or penalty in {label}, which then finds that scale'
                 yield Finding(_NAME, gain > 2 * _WORTH_A_WORD, statement, remedy)
 
 
@@ -86,8 +85,8 @@ def without_symptoms(findings: list[Finding]) -> list[Finding]:
 
 
 def _could_be_warped(term: Term) -> bool:
-    is_usual = isinstance(term.source, Spline) and term.basis.style == Style() and term.source.warp is None
-    return is_usual and term.is_free
+    is_plain = isinstance(term.source, Spline) and not term.basis.splines.wraps and term.source.warp is None
+    return is_plain and term.is_free
 
 
 def _skewed_variables(model: Model, is_open: Callable[[Term], bool]) -> dict[Expression, list[int]]:
