@@ -70,19 +70,16 @@ def periodograms(mode: Mode, orders: list[tuple[str, tuple[str, ...]]]) -> list[
 def is_widespread(mode: Mode, cells: Cells) -> bool:
     """Whether neighbouring residuals are alike nearly everywhere. Those about an unresolved feature are alike there."""
     sums, _ = mode.summed_over_residuals(partial(_sums, [cells.ordering]))
-    means = sums[2, cells.is_used] / np.sqrt(cells.counts)
-    if cells.has_ties:
-        return bool(
-            np.median(means**2) > 0.455 * 1.3 * min(np.mean(mode.residuals**2), np.mean(means**2)) or _is_alike(means)
-        )
-    return _is_alike(means)
+    return are_widespread(cells, sums[2, cells.is_used] / np.sqrt(cells.counts), np.mean(mode.residuals**2))
 
 
-def _is_alike(means: Array) -> bool:
-    """Signs are not swayed by the few large residuals of a spike or a step. Skewed noise has more of one sign."""
-    signs = np.sign(means)
-    chance = signs.mean() ** 2
-    return sum(part.mean() > chance for part in np.array_split(signs[1:] * signs[:-1], 8)) >= 7
+def are_widespread(cells: Cells, means: Array, mean_square: Any) -> bool:
+    """`is_widespread`, from each cell's sum of residuals over its root count, and the rows' mean squared residual."""
+    if cells.has_ties and np.median(means**2) > 0.455 * 1.3 * min(mean_square, np.mean(means**2)):
+        return True
+    # Signs are not swayed by the few large residuals of a spike or a step.
+    same = np.sign(means[1:]) * np.sign(means[:-1])
+    return bool(sum(part.sum() > 0 for part in np.array_split(same, 8)) >= 7)
 
 
 def _sums(orderings: list[Ordering], frame: Frame, residuals: Array) -> tuple[Any, ...]:

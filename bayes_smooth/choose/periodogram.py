@@ -6,6 +6,7 @@ are worth making, and under which models for the noise. Leading axes of the data
 """
 
 import math
+from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -59,24 +60,16 @@ def periodogram(
     The first `skipped` terms of each series were taken by unpenalized columns. `within` is the sum of squares inside
     the cells.
     """
-    lengths = cells.lengths
-    terms, shares, starts = [], [], lengths.cumsum() - lengths
-    both = residuals[None] if curve is None else np.stack([residuals, residuals + curve])
-    for length in np.unique(lengths[lengths > skipped]).tolist():
-        own = (
-            both[..., None, :] if len(lengths) == 1 else both[..., starts[lengths == length, None] + np.arange(length)]
-        )
-        terms.append(_cosine_squares(own, is_detrended=skipped > 1)[..., skipped:].reshape(*both.shape[:-1], -1))
-        shares.append(np.tile(np.arange(skipped, length) / length, own.shape[-2]))
-    squares, share = np.concatenate(terms, -1), np.concatenate(shares)
-    band = np.unique((np.log(share) / math.log(1.4) + 6 * share) // 1, return_inverse=True)[1]
-    counts = np.bincount(band)
-    frequencies, length = np.pi * np.bincount(band, share) / counts, float(np.average(lengths, weights=lengths))
-    power = (
-        squares @ np.eye(len(counts))[band]
-        if residuals.ndim > 1
-        else np.array([np.bincount(band, one) for one in squares])
-    )
+    lengths, both = cells.lengths, residuals[None] if curve is None else np.array([residuals, residuals + curve])
+    grouping, terms = _grouping(tuple(sorted(Counter(lengths.tolist()).items())), skipped), []
+    for own in grouping.lengths:
+        if len(lengths) == 1:
+            series = both[..., None, :]
+        else:
+            series = both[..., (lengths.cumsum() - lengths)[lengths == own, None] + np.arange(own)]
+        terms.append(_cosine_squares(series, is_detrended=skipped > 1 and curve is not None)[..., skipped:].sum(-2))
+    power = np.add.reduceat(np.concatenate(terms, -1)[..., grouping.order], grouping.starts, -1)
+    frequencies, counts, length = grouping.frequencies, grouping.counts, grouping.length
     if curve is not None:
         # Uneven spacing roughens a steep curve, so where the fit took little, its known effect is undone instead.
         left = 1 / (1 + (np.pi * np.maximum(np.asarray(edf)[..., None] - 0.5, 0) / (1.11 * length * frequencies)) ** 4)
@@ -94,15 +87,48 @@ def periodogram(
     return Periodogram(bands, np.concatenate([power[0], np.asarray(within)[..., None]], -1))
 
 
+class _Grouping(NamedTuple):
+    """The terms of series of some `lengths`, end to end, fall into bands at these `starts` once they are in `order`.
+
+    `length` is that of a typical cell's series.
+    """
+
+    lengths: list[int]
+    order: Array
+    starts: Array
+    frequencies: Array
+    counts: Array
+    length: float
+
+
+@lru_cache(maxsize=64)
+def _grouping(tally: tuple[tuple[int, int], ...], skipped: int) -> _Grouping:
+    """From each length, with the number of series that have it."""
+    lengths, repeats = np.array(tally).T
+    length, is_long = float(repeats @ lengths**2.0 / (repeats @ lengths)), lengths > skipped
+    lengths, repeats = lengths[is_long], repeats[is_long]
+    share = np.concatenate([np.arange(skipped, own) / own for own in lengths])
+    band, weights = (np.log(share) / math.log(1.4) + 6 * share) // 1, repeats.repeat(lengths - skipped)
+    order = band.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(band[order], prepend=-np.inf))
+    counts, shares = (np.add.reduceat(one[order], starts) for one in (weights, weights * share))
+    return _Grouping(lengths.tolist(), order, starts, np.pi * shares / counts, counts, length)
+
+
 def _cosine_squares(series: Array, is_detrended: bool) -> Array:
-    """The squares of the orthonormal cosine transform along the last axis, but for the first."""
+    """The squares of the orthonormal cosine transform along the last axis, but for the first (Makhoul 1980)."""
     length = series.shape[-1]
-    if is_detrended and len(series) > 1:
+    if is_detrended:
         # A curve's own line is not penalized, and would leak into every term.
         line = np.arange(length) - (length - 1) / 2
         series = series - (series @ line / (line @ line))[..., None] * line
-    spectrum = np.fft.rfft(np.concatenate([series, series[..., ::-1]], -1))[..., :length]
-    return (spectrum.real**2 + spectrum.imag**2) / (2 * length)
+    spectrum = np.fft.rfft(np.concatenate([series[..., ::2], series[..., 1::2][..., ::-1]], -1)) * _turns(length)
+    return np.concatenate([spectrum.real, spectrum.imag[..., (length - 1) // 2 : 0 : -1]], -1) ** 2
+
+
+@lru_cache(maxsize=64)
+def _turns(length: int) -> Array:
+    return np.exp(np.arange(length // 2 + 1) * (-0.5j * np.pi / length)) * math.sqrt(2 / length)
 
 
 class Noises(NamedTuple):
@@ -140,8 +166,12 @@ class Verdict(NamedTuple):
 def expected_widening(gram: Periodogram, rivals: int = 1) -> Any:
     """The share by which a band is expected to widen, on a coarse grid, if this is one of so many `rivals`."""
     noises, table = _noises(gram.bands, 2.0), _table(gram.bands, 2.0, False)
-    log_weights = _log_likelihoods(gram.power, table) + _with_rivals(noises.log_priors, rivals)[:, None]
-    weights = np.exp(log_weights - log_weights.max((-2, -1), keepdims=True)).sum(-1)
+    # Single precision is ample for a screen of many curves, which has a margin.
+    log_weights = _log_likelihoods(gram.power, table, np.float32 if gram.power.ndim > 1 else np.float64)
+    log_weights -= log_weights.max((-2, -1), keepdims=True)
+    # Numbers too small to be normal would take far longer.
+    weights = np.exp(np.maximum(log_weights, -80, out=log_weights), out=log_weights)
+    weights = (weights @ np.ones(len(table.cycles), weights.dtype)) * np.exp(_with_rivals(noises.log_priors, rivals))
     return weights @ noises.widening / weights.sum(-1)
 
 
@@ -149,14 +179,24 @@ def verdict(gram: Periodogram, rivals: int = 1) -> Verdict:
     """On a fine grid, and with a stationary signal as a rival to the spline's."""
     noises, tables = _noises(gram.bands, 1.0), [_table(gram.bands, 1.0, False)]
     tables += [_table(gram.bands, 1.0, True)] * gram.bands.has_curve
-    each = [_log_likelihoods(gram.power, table) for table in tables]
-    joint = np.hstack(each) + _with_rivals(noises.log_priors, rivals)[:, None]
-    weights = np.exp(joint - joint.max())
-    cycles = np.concatenate([table.cycles for table in tables])[weights.sum(0).argmax()]
-    top = each[0].max(1)
-    beside_spline = top + np.log(np.exp(each[0] - top[:, None]).sum(1))
+    each, log_priors = (
+        [_log_likelihoods(gram.power, table) for table in tables],
+        _with_rivals(noises.log_priors, rivals),
+    )
+    tops = np.array([one.max(1) for one in each])
+    each = [np.exp(np.maximum(one - top[:, None], -600)) for one, top in zip(each, tops, strict=True)]
+    totals, joint = np.array([one.sum(1) for one in each]), tops + log_priors
+    peaks = np.exp(joint - joint.max())
+    weights, by_signal = (
+        (peaks * totals).sum(0),
+        np.concatenate([peak @ one for peak, one in zip(peaks, each, strict=True)]),
+    )
     return Verdict(
-        noises, weights.sum(1) / weights.sum(), beside_spline, float(cycles), float(joint[1:].max() - joint[0].max())
+        noises=noises,
+        weights=weights / weights.sum(),
+        log_likelihoods=tops[0] + np.log(totals[0]),
+        cycles=float(np.concatenate([table.cycles for table in tables])[by_signal.argmax()]),
+        log_odds=float(joint[:, 1:].max() - joint[:, 0].max()),
     )
 
 
@@ -197,15 +237,17 @@ def _noises(bands: Bands, coarseness: float) -> Noises:
 
 
 class _Table(NamedTuple):
-    """For each noise and signal: the inverse of their spectrum in each band, and the rest of the log posterior."""
+    """A row for each band, and a column for each noise and signal: the inverse of their spectrum.
+
+    Each column is scaled so that its log posterior is −dof / 2 times the log of its product with a periodogram.
+    """
 
     inverses: Array
-    constants: Array
     dof: float
     cycles: Array
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _table(bands: Bands, coarseness: float, is_stationary: bool) -> _Table:
     order = np.array(bands.frequencies) * (bands.length / np.pi)
     if not bands.has_curve:
@@ -220,12 +262,18 @@ def _table(bands: Bands, coarseness: float, is_stationary: bool) -> _Table:
         # The default prior on λ: the curve's size against the noise is half-Cauchy.
         sizes = cycles**2 / math.sqrt(bands.length * bands.rows_each) / 25
         log_priors = np.log(sizes / (1 + sizes**2) * (0.6 * coarseness / np.pi))
-    spectra = _noises(bands, coarseness).spectra[:, None] + np.pad(signals, ((0, 0), (0, 1)))
-    counts = np.append(bands.counts, bands.within)
-    return _Table(1 / spectra * (counts > 0), log_priors - np.log(spectra) @ counts / 2, counts.sum(), cycles)
+    spectra = _noises(bands, coarseness).spectra.T[..., None].repeat(len(signals), -1)
+    spectra[:-1] += signals.T[:, None]
+    spectra, counts = spectra.reshape(len(spectra), -1), np.array([*bands.counts, bands.within])
+    logs, dof = (counts @ np.log(spectra)).reshape(-1, len(signals)) - 2 * log_priors, counts.sum()
+    return _Table(np.exp(logs / dof).ravel() / spectra, dof, cycles)
 
 
-def _log_likelihoods(power: Array, table: _Table) -> Array:
-    """For each noise and signal, with σ integrated out, and the signal's log prior added."""
-    squares = power @ table.inverses.reshape(-1, power.shape[-1]).T
-    return table.constants - table.dof / 2 * np.log(squares + 1e-300).reshape(*power.shape[:-1], *table.constants.shape)
+def _log_likelihoods(power: Array, table: _Table, dtype: Any = np.float64) -> Array:
+    """For each noise and signal, with σ integrated out and the signal's log prior added, up to a constant."""
+    # The last band has its share of any noise, and little of a signal.
+    scaled = power / (power[..., -2:].sum(-1, keepdims=True) + 1e-20 * power.sum(-1, keepdims=True) + 1e-300) + 1e-25
+    squares = scaled.astype(dtype) @ table.inverses.astype(dtype, copy=False)
+    np.log(squares, out=squares)
+    squares *= dtype(-table.dof / 2)
+    return squares.reshape(*power.shape[:-1], -1, len(table.cycles))

@@ -7,17 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design, Sums
 from bayes_smooth.choose.correlation import SummedModel
 from bayes_smooth.choose.periodogram import Verdict
+from bayes_smooth.choose.rival_fits import RIDGE, RivalFits, RivalSums, one_spectrum
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.data.cells import CellFilter, Cells, CellWhitener, Sharing
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.modes.one_lam import SpectrumMode
+from bayes_smooth.modes.spectrum import has_spectrum
 
 INDEPENDENCE = Sharing(0.0, 0.0)
+# A rival with less posterior weight is left out of the average.
+LEAST_WEIGHT = 0.003
 
 
 class Rivals(NamedTuple):
@@ -53,6 +59,24 @@ class Rivals(NamedTuple):
         return cls(cells, tuple(sharings), log_priors + level)
 
 
+def knots_to_follow(verdict: Verdict, knots: int, most: int) -> int:
+    """So many `knots`, doubled until they can follow the signal that the verdict found, or reach the `most`."""
+    while knots < min(2 * verdict.cycles, most):
+        knots *= 2
+    return knots
+
+
+def is_beyond_doubt(verdict: Verdict) -> bool:
+    """Whether the verdict rules out independent errors."""
+    return bool(verdict.weights[0] < 1e-6)
+
+
+def log_odds_of_sharing(rivals: Rivals, log_weights: Array, verdict: Verdict, plain_misfit: float) -> float:
+    """For the rivals that are not independence, against independent errors on a basis with this misfit."""
+    alike = [log for log, sharing in zip(log_weights, rivals.sharings, strict=True) if sharing.share]
+    return np.logaddexp.reduce(alike) - (verdict.noises.log_priors[0] - plain_misfit / 2)
+
+
 @dataclass(frozen=True)
 class SharedErrors:
     """`plain` is the model with independent errors. The number that sets the correlation is a rival's place."""
@@ -70,9 +94,26 @@ class SharedErrors:
         return tuple(best_mode(self._summary(sharing)) for sharing in self.rivals.sharings)
 
     @cached_property
+    def fits(self) -> RivalFits | None:
+        """What `modes` would find, all at once. It needs one free λ, and no fit that is too close."""
+        plain, (design, residuals) = self.plain, self._means
+        if not (has_spectrum(plain) and plain.layout.owners[0].is_free and plain.n > plain.layout.unpenalized.sum()):
+            return None
+        gram, cross, total, centre = plain.sums
+        own = Sums(gram.corner, cross[None], np.full((1, 1), total), centre[None])  # type: ignore[arg-type]
+        sums = RivalSums.of(self.cells, [self.rivals.sharings], design.dense().raw, residuals[None], own)
+        try:
+            found = RivalFits.of(sums, plain.layout.penalty.diagonals, plain.n)
+        except np.linalg.LinAlgError:
+            return None
+        return None if found.is_too_close.any() else found
+
+    @cached_property
     def log_weights(self) -> Array:
         """Each rival's log prior and restricted likelihood."""
-        return self.rivals.log_priors - np.array([mode.misfit() for mode in self.modes]) / 2
+        if self.fits is None:
+            return self.rivals.log_priors - np.array([mode.misfit() for mode in self.modes]) / 2
+        return self.rivals.log_priors - self.fits.misfits / 2 + self.plain.log_jacobian(restricted=False)
 
     @property
     def weights(self) -> Array:
@@ -86,7 +127,7 @@ class SharedErrors:
     @property
     def mode(self) -> Mode:
         """The fit under the `estimate`, on rows that are whitened if they are in memory."""
-        mode, plain = self.modes[self.estimate], self.plain
+        mode, plain = self._mode_at(self.estimate), self.plain
         model = replace(mode.model, has_correlated_residuals=self.cells.are_bins)
         if plain.is_in_memory and mode.model is not plain:
             frame = self.frame_at(self.estimate)
@@ -96,7 +137,7 @@ class SharedErrors:
 
     def nodes(self) -> tuple[Array, list[Model], Array]:
         """The rivals that have some weight: their places, their models and their log priors."""
-        kept = np.flatnonzero(self.weights > 0.003)
+        kept = np.flatnonzero(self.weights > LEAST_WEIGHT)
         return kept.astype(float), [self.modes[at].model for at in kept], self.rivals.log_priors[kept]
 
     def sharing(self, place: Any) -> Sharing:
@@ -137,6 +178,15 @@ class SharedErrors:
         best = minimize(misfit, first, method="Nelder-Mead", bounds=[(-14, 14), (-3, 3)], options=options).x
         return replace(self, rivals=Rivals(self.cells, (sharing(best),), np.zeros(1)))
 
+    def _mode_at(self, place: int) -> Mode:
+        if self.fits is None:
+            return self.modes[place]
+        if (sharing := self.sharing(place)) == INDEPENDENCE:
+            return best_mode(self.plain)
+        sums = self.fits.sums.row(place)
+        model = self._model(sharing, sums._replace(gram=Arrow(sums.gram)), self.fits.sums.whitening[place])  # type: ignore[arg-type]
+        return SpectrumMode(model, one_spectrum(self.fits.spectrum, place))
+
     def _whitened(self, sharing: Sharing) -> Frame:
         frame = self.plain.frame
         whitener = CellWhitener(CellFilter(self.cells, sharing), self._places, np.sqrt(frame.weights))
@@ -156,8 +206,11 @@ class SharedErrors:
         sums = design.sums(columns[:, -1], np.ones(len(columns)), plain.sums.centre)
         if self.cells.has_ties:
             sums = sums.plus(self._within.mapped(lambda part: part * whiten.own_precision))
-        sums = sums._replace(gram=sums.gram.plus_diagonal(1e-13 * sums.gram.diagonal()))
-        whitening = float(self.cells.counts @ whiten.log_jacobians)
+        sums = sums._replace(gram=sums.gram.plus_diagonal(RIDGE * sums.gram.diagonal()))
+        return self._model(sharing, sums, float(self.cells.counts @ whiten.log_jacobians))
+
+    def _model(self, sharing: Sharing, sums: Sums, whitening: float) -> Model:
+        plain = self.plain
         whole: Callable[[], Model] = partial(_whole, self, sharing) if plain.is_in_memory else lambda: plain
         return SummedModel(
             plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening

@@ -14,6 +14,7 @@ import numpy as np
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.core.memory import remembered
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 
@@ -50,10 +51,11 @@ class Ordering(NamedTuple):
         return cls(key, groups, int(is_new.sum()), slots, np.append(0, begins.cumsum())[is_new])
 
     def slots_of(self, frame: Frame) -> Array:
-        if self.slots is not None:
-            return self.slots
+        return self.bins_of(frame.columns[self.key]) if self.slots is None else self.slots
+
+    def bins_of(self, time: Array) -> Array:
         # The half step keeps evenly spaced times off the edges, where rounding would decide their bins.
-        place = (frame.columns[self.key] - self.low) * ((self.size - 0.5 + 1e-3 * np.pi) / (self.high - self.low))
+        place = (time - self.low) * ((self.size - 0.5 + 1e-3 * np.pi) / (self.high - self.low))
         return (place + 0.25).astype(np.intp)
 
     def sums(self, frame: Frame, *columns: Array) -> Array:
@@ -89,7 +91,11 @@ class Cells:
 
     @classmethod
     def along(cls, time: Array) -> "Cells":
-        """A cell for each distinct time, in one series."""
+        """One series, with a cell for each distinct time, or for each bin if the rows are very many."""
+        if len(time) > thresholds.ROWS_FOR_BINS:
+            ordering = Ordering("x", (), thresholds.BINS, low=time.min(), high=time.max())
+            slots = ordering.bins_of(time)
+            return cls.of(ordering, np.array([np.bincount(slots, one, ordering.size) for one in (None, time)]))
         times, slots, counts = np.unique(time, return_inverse=True, return_counts=True)
         return cls(Ordering("x", (), len(times), slots), np.ones(len(times), bool), counts.astype(float), times)
 
@@ -113,7 +119,7 @@ class Cells:
     def are_spaced(self) -> bool:
         return not self.are_bins and bool(are_spaced(self.gaps))
 
-    @property
+    @cached_property
     def has_ties(self) -> bool:
         return bool(self.counts.max() > 1)
 
@@ -122,12 +128,22 @@ class Cells:
         slots = self.ordering.slots_of(frame)
         return (self.is_used.cumsum() - 1)[slots] if self.are_bins else slots
 
+    def sorted_sums(self, values: Array) -> Array:
+        """The sum in each cell, of values whose last axis has the rows in the order of the cells."""
+        return (
+            np.add.reduceat(values, (self.counts.cumsum() - self.counts).astype(int), -1) if self.has_ties else values
+        )
+
+    @cached_property
+    def _typical_gaps(self) -> Array:
+        gaps = np.sort(self.gaps[np.isfinite(self.gaps)])
+        return gaps[np.linspace(0, len(gaps) - 1, min(len(gaps), 64)).round().astype(int)]
+
+    @remembered
     def length_for(self, correlation: float) -> float:
         """The length at which the mean correlation of neighbouring cells is this."""
-        gaps = np.sort(self.gaps[np.isfinite(self.gaps)])
-        if not correlation or not len(gaps):
+        if not correlation or not len(gaps := self._typical_gaps):
             return 0.0
-        gaps = gaps[np.linspace(0, len(gaps) - 1, min(len(gaps), 64)).round().astype(int)]
         # Newton's method cannot overshoot, since the mean correlation is convex in the rate.
         rate = -np.log(correlation) / gaps.mean()
         for _ in range(30):
@@ -139,14 +155,17 @@ class Cells:
 
 
 class Sharing(NamedTuple):
-    """The `share` s of each error's variance that is common to its cell, and the `length` over which that dies away."""
+    """The `share` s of each error's variance that is common to its cell, and the `length` over which that dies away.
 
-    share: float
-    length: float
+    Each is a number, or a column for several accounts of the errors at once.
+    """
+
+    share: Any
+    length: Any
 
     def correlation(self, distance: Any) -> Any:
         """That of the common part."""
-        return np.exp(-distance / self.length) if self.length else np.zeros(np.shape(distance))
+        return np.exp(-distance / (self.length + (self.length == 0))) * (self.length > 0)
 
 
 @dataclass(frozen=True)
@@ -154,7 +173,7 @@ class CellFilter:
     """Makes the cells' mean errors independent, with unit variance.
 
     Less its correlation times the mean before it, each mean is correlated with its neighbours alone. That tridiagonal
-    covariance is L D Lᵀ, where L is bidiagonal.
+    covariance is L D Lᵀ, where L is bidiagonal. Several sharings are laid end to end, like so many more series.
     """
 
     cells: Cells
@@ -167,32 +186,43 @@ class CellFilter:
 
         share, c = self.sharing.share, self.sharing.correlation(self.cells.gaps)
         own = (1 - share) / self.cells.counts
-        before = c * np.append(0, own[:-1])
-        pivots, below, _ = dpttrf(own + c * before + share * np.maximum(1 - c * c, 1e-12), -before[1:])
-        return c, np.sqrt(pivots), np.array([np.ones(len(c)), np.append(below, 0)])
+        before = c * np.roll(own, 1, -1)
+        diagonal = own + c * before + share * np.maximum(1 - c * c, 1e-12)
+        pivots, below, _ = dpttrf(diagonal.ravel(), -before.ravel()[1:])
+        lower = np.zeros((2, c.size), order="F")
+        lower[1, :-1] = below
+        return c, np.sqrt(pivots).reshape(c.shape), lower
 
     def apply(self, means: Array, transposed: bool = False) -> Array:
-        """Each column of `means` has a value for every cell."""
+        """Each column of `means` has a value for every cell. With several sharings, a first axis runs over those."""
         from scipy.linalg.lapack import dtbtrs
 
-        c, roots, lower = self._parts
+        (c, roots, lower), means = self._parts, np.ascontiguousarray(np.moveaxis(means, -1, 0))
+
+        def solved(values: Array, how: str) -> Array:
+            if np.all(self.sharing.share == 1):
+                return values
+            return dtbtrs(lower, values.reshape(len(values), -1).T, "L", how, "U", 1)[0].T.reshape(values.shape)
+
         if transposed:
-            means = dtbtrs(lower, means / roots[:, None], "L", "T", "U")[0]
-            means[:-1] -= c[1:, None] * means[1:]
-            return means
-        steps = np.array(means, order="F")
-        steps[1:] -= c[1:, None] * means[:-1]
-        return (steps if self.sharing.share == 1 else dtbtrs(lower, steps, "L", "N", "U", 1)[0]) / roots[:, None]
+            steps = solved(means / roots, "T")
+            steps[..., :-1] -= c[..., 1:] * steps[..., 1:]
+        else:
+            steps = -c * np.roll(means, 1, -1)
+            steps += means
+            steps = solved(steps, "N")
+            steps /= roots
+        return np.moveaxis(steps, 0, -1)
 
     @property
-    def own_precision(self) -> float:
+    def own_precision(self) -> Any:
         """That of a row's departure from its cell's mean."""
-        return 1 / max(1 - self.sharing.share, 1e-12) if self.cells.has_ties else 0.0
+        return 1 / np.maximum(1 - self.sharing.share, 1e-12) if self.cells.has_ties else 0.0
 
     @property
     def log_jacobians(self) -> Array:
         """What whitening adds to the log-likelihood of a row in each cell, apart from its weight."""
-        counts, within = self.cells.counts, np.log(self.own_precision or 1) / 2
+        counts, within = self.cells.counts, np.log(self.own_precision) / 2 if self.cells.has_ties else 0
         return within - (within + np.log(self._parts[1]) + np.log(counts) / 2) / counts
 
     def colour(self, noise: Array) -> Array:

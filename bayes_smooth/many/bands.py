@@ -7,11 +7,12 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, is_compiling, run
+from bayes_smooth.core.stacked import copied_out, take
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
-from bayes_smooth.many.rows import pieces, positions_by, take
-from bayes_smooth.posterior.marginals import Band, Tail, student_tail
+from bayes_smooth.many.rows import pieces, positions_by
+from bayes_smooth.posterior.marginals import Band, StudentMixture, Tail, student_tail
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.quadrature import Integral
 from bayes_smooth.results.bands import largest_deviations, simultaneous
@@ -43,18 +44,20 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
 
 def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:
     """A few curves at a time: their rows in the batch, and their bands. `noise` is a column of variances, over σ²."""
-    columns, average, counts = batch.space.columns(x[None]), batch.average, batch.counts()
+    columns, average, (members, shares) = batch.space.columns(x[None]), batch.average, batch.members
+    counts = batch.counts()[members].max(1)
     if noise is not None and batch.noise is not None:
         noise = noise * batch.noise.variances(x[None])
     is_mixed = average.integrals[0].prior is not None
     # A mixture's quantiles come from a table of Student's law, so its curves go by their degrees of freedom.
-    dofs = np.broadcast_to(average.dof, (len(counts), 1))
+    dofs = batch.dof
     for dof, alike in positions_by(dofs[:, 0].tolist()).items() if is_mixed else [(dofs, np.arange(len(counts)))]:
         tail = student_tail(dof, level, is_mixed)
-        for rows, padded, most in _steps(alike, counts, len(x)):
-            integrals = [_cut(one, count, padded) for one, count in zip(average.integrals, most, strict=True) if count]
+        for rows, padded, most in _steps(alike, counts, len(x) * members.shape[1]):
+            own, owners = members[padded].ravel(), padded.repeat(members.shape[1])
+            integrals = [_cut(one, count, own) for one, count in zip(average.integrals, most, strict=True) if count]
             laws = (dof, tail) if is_mixed else take((dof, tail), padded)
-            arrays = average.shares[padded][:, most > 0], batch.is_penalized, *take((columns, noise), padded), *laws
+            arrays = shares[padded][..., most > 0], batch.is_penalized, *take((columns, noise), owners), *laws
             band = run(_band, integrals, *arrays, plug_in=average.plug_in_dof is not None)
             yield rows, Band(*(values[: len(rows)] for values in band))
 
@@ -76,7 +79,8 @@ def _cut(integral: Integral, count: int, rows: Array) -> Integral:
     """The integrals of some curves, cut or filled up to `count` nodes each."""
     places, each = np.arange(count), (integral.log_lam, integral.weights, integral.scales)
     log_lam, weights, scales = (one[rows].take(places, 1, mode="clip") for one in each)
-    return Integral(take(integral.spectrum, rows), None, log_lam, weights * (places < each[0].shape[1]), scales, 0.0)
+    spectrum = copied_out(take(integral.spectrum, rows))
+    return Integral(spectrum, None, log_lam, weights * (places < each[0].shape[1]), scales, 0.0)
 
 
 def _band(
@@ -89,8 +93,12 @@ def _band(
     tail: Tail,
     plug_in: bool,
 ) -> Band:
-    mixture = Mixture(tuple(one.nodes(is_penalized) for one in integrals), shares, dof, plug_in, count=0, seed=0)
-    return mixture.marginals(Design(columns), noise=None if noise is None else noise[:, None]).band_to(tail)
+    """`shares` has an axis each for the curves, their rivals and the integrals. The rest have a row for each rival."""
+    parts, count = tuple(one.nodes(is_penalized) for one in integrals), len(shares)
+    mixture = Mixture(parts, shares.reshape(-1, len(parts)), dof, plug_in, count=0, seed=0)
+    each = mixture.marginals(Design(columns), noise=None if noise is None else noise[:, None])
+    centres, scales = (one.mT.reshape(count, -1, columns.shape[1]).mT for one in (each.centres, each.scales))
+    return StudentMixture(each.weights.reshape(count, -1), centres, scales, dof, plug_in).band_to(tail)
 
 
 def _deviations(batch: CurveBatch, rows: Array) -> Iterator[Array]:

@@ -1,11 +1,12 @@
 """The posteriors of curves that were fitted together."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.stacked import copied_out
 from bayes_smooth.many.noise import NoiseCurves
 from bayes_smooth.many.rows import times
 from bayes_smooth.many.spaces import Space
@@ -18,11 +19,15 @@ from bayes_smooth.posterior.quadrature import Integral
 
 @dataclass(frozen=True)
 class CurveBatch:
-    """Arrays have a row for each of `curves`, or one that all share. Each curve has `count` draws from the `seed`."""
+    """Arrays have a row for each of `curves`, or one that all share. Each curve has `count` draws from the `seed`.
+
+    In the `average`, a curve with correlated errors has a row for each rival. `starts` are each curve's first rows.
+    """
 
     curves: Array
     space: Space
     average: Average
+    starts: Array
     noise: NoiseCurves | None
     count: int
     seed: int
@@ -31,21 +36,35 @@ class CurveBatch:
     def is_penalized(self) -> Array:
         return self.space.roughness[0] > 0
 
+    @cached_property
+    def members(self) -> tuple[Array, Array]:
+        """Each curve's rows of the average, filled up with its last; and their shares, which are then zero."""
+        counts = np.diff(self.starts, append=len(self.average.shares))[:, None]
+        places = np.arange(counts.max())
+        rows = self.starts[:, None] + np.minimum(places, counts - 1)
+        return rows, self.average.shares[rows] * (places < counts)[..., None]
+
+    @property
+    def dof(self) -> Array:
+        """The degrees of freedom of σ, as a column."""
+        return np.broadcast_to(self.average.dof, (len(self.average.shares), 1))[self.starts]
+
     def edf(self) -> Array:
         return self._mean_of([one.spectrum.edf(one.spectrum.shrinkage(one.log_lam)) for one in self.average.integrals])
 
     def sigma(self) -> Array:
-        average = self.average
-        inflation = np.exp([log_mean_scale(dof) for dof in average.dof[:, 0]]) if average.plug_in_dof is None else 1
+        average, (dofs, places) = self.average, np.unique(self.dof[:, 0], return_inverse=True)
+        inflation = np.exp([log_mean_scale(dof) for dof in dofs])[places] if average.plug_in_dof is None else 1
         return self._mean_of([one.scales for one in average.integrals]) * inflation
 
     def lam(self) -> Array:
         """The posterior median, with each order of penalty in the units that the curve's own pivot sets."""
-        integrals, shares = self.average.integrals, self.average.shares
+        integrals, (rows, shares) = self.average.integrals, self.members
         if integrals[0].prior is None:
             return np.exp(integrals[0].log_lam[:, 0])
-        log_lam = np.hstack([one.log_lam + _shift(integrals[0], one.spectrum) for one in integrals])
-        weights = np.hstack([one.weights * shares[:, [at]] for at, one in enumerate(integrals)])
+        log_lam = np.hstack([one.log_lam + _shift(integrals[0], one.spectrum) for one in integrals])[rows]
+        weights = np.concatenate([one.weights[rows] * shares[..., [at]] for at, one in enumerate(integrals)], -1)
+        log_lam, weights = log_lam.reshape(len(rows), -1), weights.reshape(len(rows), -1)
         order = np.where(weights > 0, log_lam, np.inf).argsort()
         log_lam, weights = (np.take_along_axis(values, order, 1) for values in (log_lam, weights))
         # Each node stands at the middle of its weight.
@@ -56,44 +75,27 @@ class CurveBatch:
         """Each curve's estimate, at a row of x for each or one for all."""
         integrals = self.average.integrals
         each = [
-            coefficients_from(one.spectrum, times(one.weights, one.spectrum.variances(one.log_lam)))
+            coefficients_from(copied_out(one.spectrum), times(one.weights, one.spectrum.variances(one.log_lam)))
             for one in integrals
         ]
-        coefficients = np.einsum("cp,pck->ck", self.average.shares, each)
+        coefficients = np.add.reduceat(np.einsum("cp,pck->ck", self.average.shares, each), self.starts)
         return times(coefficients, self.space.columns(x).mT)
 
     def counts(self) -> Array:
-        """The number of each curve's nodes that have weight, with a column for each integral."""
+        """The number of nodes that have weight in each row of the average, with a column for each integral."""
         counts = [(one.weights > 0).cumsum(1).argmax(1) + 1 for one in self.average.integrals]
         return np.array(counts).T * (self.average.shares > 0)
 
     def posterior(self, row: int) -> Mixture:
         """One curve's posterior, as `smooth` has it, but for the units of λ."""
-        shares, dof = self.average.shares[row], self.average.plug_in_dof
-        integrals = tuple(_one(self.average.integrals[at], row) for at in shares.nonzero()[0])
-        own = Average(integrals, shares[shares > 0], plug_in_dof=None if dof is None else _own(dof, row).item())
+        own = self.average.of_rows(np.unique(self.members[0][row]))
         return own.mixture(self.is_penalized, self.count, self.seed)
 
     def _mean_of(self, values: list[Array]) -> Array:
         each = [np.vecdot(one.weights, own) for one, own in zip(self.average.integrals, values, strict=True)]
-        return (self.average.shares.T * each).sum(0)
+        return np.add.reduceat((self.average.shares.T * each).sum(0), self.starts)
 
 
 def _shift(usual: Integral, other: Spectrum) -> Array:
     at = pivot_within(pivot_of(usual), usual.spectrum, other)[:, None]
     return np.log(np.take_along_axis(usual.spectrum.half, at, 1) / np.take_along_axis(other.half, at, 1))
-
-
-def _own(values: Any, row: int) -> Any:
-    return values[row % len(values)] if isinstance(values, np.ndarray) else values
-
-
-def _one(integral: Integral, row: int) -> Integral:
-    spectrum, count = (
-        Spectrum(*(_own(part, row) for part in integral.spectrum)),
-        integral.weights[row].nonzero()[0][-1] + 1,
-    )
-    return integral._replace(
-        spectrum=spectrum._replace(n=spectrum.n.item()),
-        **{name: getattr(integral, name)[row, :count] for name in ("log_lam", "weights", "scales")},
-    )

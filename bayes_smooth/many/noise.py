@@ -12,8 +12,8 @@ from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.choose.noise_curve import NOISE_SHARE, has_run_away, noise_knots
 from bayes_smooth.choose.noise_scoring import MOST_SWEEPS, Rules, Scoring, noise_sweep, on_diagonal
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.stacked import take
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import take
 from bayes_smooth.many.screens import basis_verdicts
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.many.stack import Stack

@@ -23,13 +23,6 @@ class CurveRows(NamedTuple):
     n: Array
 
 
-def take(tree: Any, chosen: Any) -> Any:
-    """Some curves' rows of an array, or of each array in nested tuples. A single row is shared, and stays."""
-    if isinstance(tree, tuple):
-        return getattr(tree, "_make", tuple)(take(part, chosen) for part in tree)
-    return tree[chosen] if isinstance(tree, np.ndarray) and len(tree) > 1 else tree
-
-
 def times(vectors: Array, matrices: Array) -> Array:
     """Each curve's vector times its matrix."""
     return each_times(vectors, matrices[0] if len(matrices) == 1 else matrices)

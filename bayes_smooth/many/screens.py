@@ -1,10 +1,11 @@
 """The detectors of the policy's steps, for a whole stack of curves at once.
 
-A screen flags every curve that its step might amend. Flagged curves go to `smooth`, which has the last word.
+A screen flags every curve that its step might amend. Flagged curves wait for a round that amends them
+together, or else go to `smooth`.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from bayes_smooth.choose import patterns
 from bayes_smooth.choose.features import cell_sums, features_in
 from bayes_smooth.choose.noise_test import is_tied, noise_tests
-from bayes_smooth.choose.periodogram import expected_widening, periodogram
+from bayes_smooth.choose.periodogram import Periodogram, expected_widening, periodogram
 from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
 from bayes_smooth.choose.step import Step
 from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING, Autocorrelation
@@ -22,20 +23,33 @@ from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.skew import SkewedPredictor, is_skewed
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core import thresholds
-from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.core.arrays import Array, chunks, sum_by
+from bayes_smooth.core.stacked import take
 from bayes_smooth.data.cells import Cells, are_spaced
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import pieces, positions_by, take, times
+from bayes_smooth.many.rows import pieces, positions_by, times
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.terms.spline import CROWDED
 
+# The screen for correlated errors works in single precision, so it flags from this share of the threshold.
+_MARGIN = 0.97
+
 
 def may_be_correlated(stack: Stack, plan: Plan) -> Array:
-    """Whether a model for correlated errors is expected to widen each curve's band.
+    """Whether a model for correlated errors is expected to widen each curve's band."""
+    found = np.zeros(stack.size, bool)
+    for own, _, gram, _ in periodograms(stack):
+        for some in chunks(len(own), least=64, width=1024):
+            found[own[some]] = expected_widening(gram._replace(power=gram.power[some])) > _MARGIN * WORTH_WIDENING
+    return found
+
+
+def periodograms(stack: Stack) -> Iterator[tuple[Array, Cells, Periodogram, Array]]:
+    """Some curves' places in the stack, the first one's cells, their periodogram, and the residuals that it is of.
 
     The periodogram sees only the ties in x and whether it is evenly spaced, so curves alike in those go together.
     """
-    rows, residuals, edf, found = stack.rows, stack.residuals, stack.edf, np.zeros(stack.size, bool)
+    rows, residuals, edf = stack.rows, stack.residuals, stack.edf
     coefficients = stack.coefficients
     coefficients[:, 0] = 0
     curves, gaps = times(coefficients, stack.columns.mT), np.diff(rows.x)
@@ -44,13 +58,12 @@ def may_be_correlated(stack: Stack, plan: Plan) -> Array:
         own, x = own if len(gaps) > 1 else np.arange(stack.size), rows.x[own[0], :n]
         cells = Cells.along(x)
         if len(cells.counts) - 2 >= thresholds.FEWEST_CELLS:
-            values, starts = residuals[own, :n], (cells.counts.cumsum() - cells.counts).astype(int)
-            means = np.add.reduceat(values, starts, 1) / np.sqrt(cells.counts)
+            values, roots = residuals[own, :n], np.sqrt(cells.counts)
+            means = cells.sorted_sums(values) / roots
             within = np.maximum(np.vecdot(values, values) - np.vecdot(means, means), 0) * cells.has_ties
-            units = np.sqrt(take(rows.weights, own).sum(1, keepdims=True) / len(starts))
-            gram = periodogram(means, curves[own][:, starts] * units, edf[own], cells, 2, within)
-            found[own] = expected_widening(gram) > WORTH_WIDENING
-    return found
+            units = np.sqrt(take(rows.weights, own).sum(1, keepdims=True) / len(roots))
+            curve = cells.sorted_sums(curves[own, :n]) / cells.counts * units
+            yield own, cells, periodogram(means, curve, edf[own], cells, 2, within), means
 
 
 def has_skewed_x(stack: Stack, plan: Plan) -> Array:

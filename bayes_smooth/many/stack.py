@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import global_minimum
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.stacked import take
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import CurveRows, take, times
+from bayes_smooth.many.rows import CurveRows, times
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.modes.spectrum import (
     CLOSEST_FIT,
@@ -22,11 +24,15 @@ from bayes_smooth.modes.spectrum import (
     variance_at,
 )
 
+if TYPE_CHECKING:
+    from bayes_smooth.many.whitening import StackErrors
+
 
 class Stack(NamedTuple):
     """`columns` are the space's at the rows' x. The Gram matrix of `sums` is a diagonal, until the rows are reweighted.
 
-    `log_lam` is by REML. It is NaN for a curve that needs special care, and so must be fitted alone.
+    `log_lam` is by REML. It is NaN for a curve that needs special care, and so must be fitted alone. With correlated
+    `errors`, it and the `spectrum` are those of whitened rows, while the `rows`, `columns` and `sums` stay plain.
     """
 
     rows: CurveRows
@@ -35,6 +41,7 @@ class Stack(NamedTuple):
     sums: Any
     spectrum: Spectrum
     log_lam: Array
+    errors: "StackErrors | None" = None
 
     @classmethod
     def of(cls, rows: CurveRows, space: Space, columns: Array, plan: Plan, centre: Array | None = None) -> "Stack":
@@ -64,6 +71,16 @@ class Stack(NamedTuple):
     def size(self) -> int:
         """The number of curves."""
         return len(self.log_lam)
+
+    @property
+    def knots(self) -> int:
+        return self.space.breaks.shape[1] - 2
+
+    @property
+    def misfit(self) -> Array:
+        """−2 restricted log-likelihood, less what the rows' weights add to it."""
+        plain = (self.rows.n * score(self.spectrum, self.log_lam, 1.0, "reml"))[:, 0]
+        return plain if self.errors is None else plain - 2 * self.errors.log_jacobians
 
     def some(self, is_chosen: Array) -> Iterator["Stack"]:
         """One stack, or none if no curve is chosen."""
@@ -120,6 +137,8 @@ class Stack(NamedTuple):
     @property
     def residuals(self) -> Array:
         """Pearson's residuals, which are zero where a row is only filled up."""
+        if self.errors is not None:
+            return self.errors.residuals.copy()
         return (self.rows.y - times(self.coefficients, self.columns.mT)) * np.sqrt(self.rows.weights)
 
     @property
@@ -128,9 +147,9 @@ class Stack(NamedTuple):
         return self.rows.weights * times(self.variances, columns.mT**2)
 
 
-def stacks(rows: CurveRows, plan: Plan) -> Iterator[Stack]:
-    """The curves on the bases that `smooth` starts from. Those that need special care are in none of the stacks."""
-    for own, space, columns in spaces(rows, plan.options, plan.size):
+def stacks(rows: CurveRows, plan: Plan, knots: int = 0) -> Iterator[Stack]:
+    """The curves on bases with so many `knots`, or as `smooth` starts. Those that need special care are in none."""
+    for own, space, columns in spaces(rows, plan.options, partial(plan.size, knots=knots)):
         stack = Stack.of(take(rows, own), space, columns, plan)
         yield from stack.some(np.isfinite(stack.log_lam[:, 0]))
 

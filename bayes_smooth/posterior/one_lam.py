@@ -8,8 +8,10 @@ import numpy as np
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.profiles import Profile, is_pinned
-from bayes_smooth.choose.shared_errors import SharedErrors
+from bayes_smooth.choose.rival_fits import RivalFits, one_spectrum, shares_within
+from bayes_smooth.choose.shared_errors import LEAST_WEIGHT, SharedErrors
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.stacked import take
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import Spectrum, spectrum_of, variance_at
@@ -24,6 +26,8 @@ STIFFER_LENGTH, STIFFER_LOG_ODDS = 0.3, -0.25
 LOOSER_POWER, LOOSER_LOG_ODDS = 0.65, -2.6
 # The looser penalty is there for a feature that the data barely resolve, so its prior keeps clear of a straight line.
 LOOSER_SIZE = SizePrior(scale=1.2, dof=1.0, rise=5.0)
+# Of the many pairs of a rival and a penalty, those with a smaller share are left out.
+_LEAST_SHARE = 1e-3
 
 
 class Average(NamedTuple):
@@ -59,10 +63,24 @@ class Average(NamedTuple):
         spectrum = self.integrals[0].spectrum
         return 1.0 * (spectrum.n - spectrum.free) if self.plug_in_dof is None else self.plug_in_dof
 
+    def of_rows(self, rows: Array) -> "Average":
+        """One curve's own, from an average whose `rows` are that curve's, with one for each rival if it has any."""
+        places, orders = self.shares[rows].nonzero()
+        integrals = tuple(_one(self.integrals[order], row) for row, order in zip(rows[places], orders, strict=True))
+        dof = None if self.plug_in_dof is None else take(self.plug_in_dof, rows).item()
+        serial = None if self.serial is None else self.serial[rows[places]]
+        return Average(integrals, self.shares[rows[places], orders], self.over, serial, dof)
+
     def mixture(self, is_penalized: Array, count: int, seed: int) -> Mixture:
         """The posterior, which keeps none of the data's sums."""
         parts, is_plug_in = tuple(one.nodes(is_penalized) for one in self.integrals), self.plug_in_dof is not None
         return Mixture(parts, self.shares, self.dof, plug_in=is_plug_in, count=count, seed=seed, serial=self.serial)
+
+
+def _one(integral: Integral, row: int) -> Integral:
+    count = integral.weights[row].nonzero()[0][-1] + 1
+    log_lam, weights, scales = (one[row, :count] for one in (integral.log_lam, integral.weights, integral.scales))
+    return Integral(one_spectrum(integral.spectrum, row), None, log_lam, weights, scales, 0.0)
 
 
 def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
@@ -83,33 +101,62 @@ def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
 
 
 def _stiffer(model: Model) -> Spectrum | None:
+    return None if (root := _stiffer_root(model)) is None else spectrum_of(model, root)
+
+
+def _stiffer_root(model: Model) -> Array | None:
     (term,) = model.layout.owners
     if not can_be_stiffer(term.basis):
         return None
     rough = term.penalties[0] > 0
-    return spectrum_of(model, stiffer_root(term.basis, term.transform[:, rough], term.penalties[0, rough]))
+    return stiffer_root(term.basis, term.transform[:, rough], term.penalties[0, rough])
 
 
 def _over_correlations(serial: SerialFit | SharedErrors, over_lam: Any, has_orders: bool) -> Average:
+    plain, over = serial.plain, "the correlation" + " and the order of the penalty" * has_orders
+    plain_size = plain.half_points(0).sum()
+    if isinstance(serial, SharedErrors) and serial.fits is not None:
+        kept = np.flatnonzero(serial.weights > LEAST_WEIGHT)
+        fits, root = take(serial.fits, kept), _stiffer_root(plain) if has_orders else None
+        stiffer = None if root is None else fits.sums.spectrum(plain.layout.penalty.diagonals, plain.n, root[None])
+        average = over_rivals(fits, stiffer, over_lam, plain_size, serial.rivals.log_priors[kept], has_orders)
+        return average._replace(over=over, serial=kept.astype(float)).of_rows(np.arange(len(kept)))
     integrals, log_weights, numbers = list[Integral](), list[float](), list[float]()
-    plain_size = serial.plain.half_points(0).sum()
     for number, model, log_prior in zip(*serial.nodes(), strict=True):
         spectrum = spectrum_of(model)
         assert spectrum is not None
-        if has_orders:
-            # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
-            own, logs = _orders(spectrum, _stiffer(model), over_lam, model.n * spectrum.half.sum() / plain_size, True)
-        else:
-            own = [integrate(spectrum, over_lam)]
-            logs = [own[0].log_evidence]
+        own, logs = _whitened_orders(
+            spectrum, _stiffer(model) if has_orders else None, over_lam, plain_size, has_orders
+        )
         integrals, numbers = integrals + own, numbers + [number] * len(own)
         log_weights += [log + log_prior + model.log_jacobian(restricted=True) for log in logs]
     shares = _shares(np.array(log_weights))
-    kept = np.flatnonzero(shares > (1e-3 if has_orders else -1))
-    over = "the correlation" + " and the order of the penalty" * has_orders
+    kept = np.flatnonzero(shares > (_LEAST_SHARE if has_orders else -1))
     return Average(
         tuple(integrals[at] for at in kept), shares[kept] / shares[kept].sum(), over, np.array(numbers)[kept]
     )
+
+
+def over_rivals(
+    fits: RivalFits, stiffer: Spectrum | None, prior: Prior, plain_size: Any, log_priors: Array, has_orders: bool
+) -> Average:
+    """With a row for each of the `fits`. The shares of one curve's rows add up to one.
+
+    `plain_size` is the sum of the half-points under independent errors.
+    """
+    integrals, logs = _whitened_orders(fits.spectrum, stiffer, prior, plain_size, has_orders)
+    log_weights, owners = np.array(logs).T + (log_priors + fits.log_jacobians)[:, None], fits.sums.owners
+    log_weights[shares_within(log_weights, owners) <= _LEAST_SHARE * has_orders] = -np.inf
+    return Average(tuple(integrals), shares_within(log_weights, owners))
+
+
+def _whitened_orders(
+    own: Spectrum, stiffer: Spectrum | None, over_lam: Any, plain_size: Any, has_orders: bool
+) -> tuple[list[Integral], list[Any]]:
+    if not has_orders:
+        return [only := integrate(own, over_lam)], [only.log_evidence]
+    # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
+    return _orders(own, stiffer, over_lam, own.n * own.half.sum(-1, keepdims=own.half.ndim > 1) / plain_size, True)
 
 
 def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Average:
@@ -143,8 +190,8 @@ def _orders(
     The others are scaled so that a λ near the usual one's posterior means about the same edf.
     """
     usual = integrate(own, prior, is_rough)
-    # This only sets the units of λ, so many curves can share the first one's.
-    pivot = pivot_of(usual).flat[0]
+    # This only sets the units of λ, so curves that share their half-points can share the first one's.
+    pivot = pivot_of(usual)[: len(own.half)] if own.half.ndim > 1 else pivot_of(usual)
     looser = _matched(own, LOOSER_POWER, own, pivot)
     integrals = [usual, integrate(looser, sized_prior(looser.half, count, LOOSER_SIZE))]
     if stiffer is not None:
@@ -154,11 +201,11 @@ def _orders(
     return integrals, [one.log_evidence + log_odds for one, log_odds in odds]
 
 
-def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: int) -> Spectrum:
+def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: Array) -> Spectrum:
     """With half-points in proportion to a `power` of the present ones, and equal to those of `own` at the `pivot`."""
-    free, at = spectrum.free, pivot_within(pivot, spectrum, own).min()
+    free, at = spectrum.free, pivot_within(pivot, spectrum, own)[..., None]
     half = np.maximum(spectrum.seen[..., free:] / spectrum.roughness[..., free:], spectrum.least_half[..., None])
-    change = half ** (1 - power) * (half[..., at, None] ** power / own.half[..., at, None])
+    change = half ** (1 - power) * (np.take_along_axis(half, at, -1) ** power / np.take_along_axis(own.half, at, -1))
     roughness = np.concatenate([spectrum.roughness[..., :free], spectrum.roughness[..., free:] * change], -1)
     return spectrum._replace(half=spectrum.half / change[..., : spectrum.rank - free], roughness=roughness)
 
