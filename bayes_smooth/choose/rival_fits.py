@@ -139,11 +139,10 @@ def _best_log_lam(spectrum: Spectrum) -> Array:
 
 def one_spectrum(spectrum: Spectrum, row: int) -> Spectrum:
     """One row of many, in the form that a lone curve has."""
-    own = Spectrum(*(one_row(part, row) for part in spectrum))
-    seen = np.count_nonzero(own.half)
-    return own._replace(
-        half=own.half[:seen], energy=own.energy[:seen], floor=own.floor.item(), n=np.ravel(own.n).item()
-    )
+    seen, roughness, target, half, energy, floor, n, free, centre, rotation = [one_row(part, row) for part in spectrum]
+    count = np.count_nonzero(half)
+    floor, n = floor.item(), np.asarray(n).item()
+    return Spectrum(seen, roughness, target, half[:count], energy[:count], floor, n, free, centre, rotation)
 
 
 def starts_of(owners: Array) -> Array:

@@ -186,7 +186,7 @@ class CellFilter:
 
         share, c = self.sharing.share, self.sharing.correlation(self.cells.gaps)
         own = (1 - share) / self.cells.counts
-        before = c * np.roll(own, 1, -1)
+        before = c * _delayed(own)
         diagonal = own + c * before + share * np.maximum(1 - c * c, 1e-12)
         pivots, below, _ = dpttrf(diagonal.ravel(), -before.ravel()[1:])
         lower = np.zeros((2, c.size), order="F")
@@ -197,7 +197,7 @@ class CellFilter:
         """Each column of `means` has a value for every cell. With several sharings, a first axis runs over those."""
         from scipy.linalg.lapack import dtbtrs
 
-        (c, roots, lower), means = self._parts, np.ascontiguousarray(np.moveaxis(means, -1, 0))
+        (c, roots, lower), means = self._parts, np.ascontiguousarray(means.mT.swapaxes(0, -2))
 
         def solved(values: Array, how: str) -> Array:
             if np.all(self.sharing.share == 1):
@@ -208,11 +208,11 @@ class CellFilter:
             steps = solved(means / roots, "T")
             steps[..., :-1] -= c[..., 1:] * steps[..., 1:]
         else:
-            steps = -c * np.roll(means, 1, -1)
+            steps = -c * _delayed(means)
             steps += means
             steps = solved(steps, "N")
             steps /= roots
-        return np.moveaxis(steps, 0, -1)
+        return steps.swapaxes(0, -2).mT
 
     @property
     def own_precision(self) -> Any:
@@ -232,6 +232,11 @@ class CellFilter:
         c = self._parts[0]
         steps = np.array([np.ones(len(c)), np.append(-c[1:], 0)])
         return dtbtrs(steps, noise * np.sqrt(self.sharing.share * (1 - c * c))[:, None], "L", "N", "U")[0]
+
+
+def _delayed(values: Array) -> Array:
+    """The value before each, along the last axis. The first has no correlation to multiply, so any will do there."""
+    return np.concatenate([values[..., :1], values[..., :-1]], -1)
 
 
 @dataclass(frozen=True)

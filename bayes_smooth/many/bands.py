@@ -45,7 +45,7 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
 def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:
     """A few curves at a time: their rows in the batch, and their bands. `noise` is a column of variances, over σ²."""
     columns, average, (members, shares) = batch.space.columns(x[None]), batch.average, batch.members
-    counts = batch.counts()[members].max(1)
+    counts, rivals = batch.counts()[members].max(1), members[:, -1] - members[:, 0] + 1
     if noise is not None and batch.noise is not None:
         noise = noise * batch.noise.variances(x[None])
     is_mixed = average.integrals[0].prior is not None
@@ -53,24 +53,25 @@ def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> It
     dofs = batch.dof
     for dof, alike in positions_by(dofs[:, 0].tolist()).items() if is_mixed else [(dofs, np.arange(len(counts)))]:
         tail = student_tail(dof, level, is_mixed)
-        for rows, padded, most in _steps(alike, counts, len(x) * members.shape[1]):
-            own, owners = members[padded].ravel(), padded.repeat(members.shape[1])
+        for rows, padded, most in _steps(alike, counts, rivals, len(x)):
+            used = rivals[rows].max()
+            own, owners = members[padded, :used].ravel(), padded.repeat(used)
             integrals = [_cut(one, count, own) for one, count in zip(average.integrals, most, strict=True) if count]
             laws = (dof, tail) if is_mixed else take((dof, tail), padded)
-            arrays = shares[padded][..., most > 0], batch.is_penalized, *take((columns, noise), owners), *laws
+            arrays = shares[padded, :used][..., most > 0], batch.is_penalized, *take((columns, noise), owners), *laws
             band = run(_band, integrals, *arrays, plug_in=average.plug_in_dof is not None)
             yield rows, Band(*(values[: len(rows)] for values in band))
 
 
-def _steps(rows: Array, counts: Array, points: int) -> Iterator[tuple[Array, Array, Array]]:
-    """Rows with like numbers of nodes, the same padded, and the number of nodes to take from each part."""
+def _steps(rows: Array, counts: Array, rivals: Array, points: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Rows with like numbers of rivals and nodes, the same padded, and the number of nodes to take from each part."""
     if is_compiled := is_compiling():
         # JAX compiles for each shape, so the usual penalty gets a power of two of nodes, and the others half as many.
         halves = np.array([1, 2, 2])[: counts.shape[1]]
         counts = 2 ** np.ceil(np.log2((counts * halves).max(1, keepdims=True))).astype(int) // halves
-    rows = rows[counts[rows].sum(1).argsort()[::-1]]
+    rows = rows[np.lexsort([counts[rows].sum(1), rivals[rows]])[::-1]]
     while len(rows):
-        size = max(_COMPONENTS // (points * counts[rows[0]].sum()), 1)
+        size = max(_COMPONENTS // (points * rivals[rows[0]] * counts[rows[0]].sum()), 1)
         some, rows = rows[:size], rows[size:]
         yield some, np.resize(some, size) if is_compiled else some, counts[some].max(0)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from bayes_smooth.algebra.minima import global_minimum
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import take
 from bayes_smooth.many.plan import Plan
+from bayes_smooth.many.rivals import StackErrors
 from bayes_smooth.many.rows import CurveRows, times
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.modes.spectrum import (
@@ -23,9 +24,6 @@ from bayes_smooth.modes.spectrum import (
     spectrum_from,
     variance_at,
 )
-
-if TYPE_CHECKING:
-    from bayes_smooth.many.whitening import StackErrors
 
 
 class Stack(NamedTuple):
@@ -41,7 +39,7 @@ class Stack(NamedTuple):
     sums: Any
     spectrum: Spectrum
     log_lam: Array
-    errors: "StackErrors | None" = None
+    errors: StackErrors | None = None
 
     @classmethod
     def of(cls, rows: CurveRows, space: Space, columns: Array, plan: Plan, centre: Array | None = None) -> "Stack":
@@ -78,9 +76,14 @@ class Stack(NamedTuple):
 
     @property
     def misfit(self) -> Array:
-        """−2 restricted log-likelihood, less what the rows' weights add to it."""
-        plain = (self.rows.n * score(self.spectrum, self.log_lam, 1.0, "reml"))[:, 0]
-        return plain if self.errors is None else plain - 2 * self.errors.log_jacobians
+        """−2 restricted log-likelihood of each curve's y, which compares bases and models for the noise."""
+        weights, n, gram, free = self.rows.weights, self.rows.n, self.sums.gram, slice(self.spectrum.free)
+        if self.errors is not None:
+            log_jacobians = self.errors.log_jacobians
+        else:
+            log_jacobians = -np.linalg.slogdet(gram[:, free, free])[1] / 2 if gram.ndim > 2 else np.zeros(1)
+        log_jacobians = log_jacobians + np.log(weights + (weights == 0)).sum(1) / 2
+        return (n * score(self.spectrum, self.log_lam, 1.0, "reml"))[:, 0] - 2 * log_jacobians
 
     def some(self, is_chosen: Array) -> Iterator["Stack"]:
         """One stack, or none if no curve is chosen."""

@@ -17,10 +17,10 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.stacked import take
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import CurveBatch
-from bayes_smooth.many.correlated import evidence_for, settled
+from bayes_smooth.many.correlated import evidence_for, is_beaten, with_errors
 from bayes_smooth.many.curves import Curves
 from bayes_smooth.many.growth import grown
-from bayes_smooth.many.noise import with_noise
+from bayes_smooth.many.noise import NoiseCurves, with_noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.posteriors import finished
 from bayes_smooth.many.rows import pieces, positions_by
@@ -34,6 +34,8 @@ _ENTRIES = 1 << 20
 
 # The curves that each kind of step was the first to flag.
 Flagged = defaultdict[type[Step], list[int]]
+# A stack that needs no more amending, with its curves for σ if it has them.
+Settled = tuple[Stack, NoiseCurves | None]
 
 
 def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
@@ -59,16 +61,21 @@ def _fitted(
 ) -> tuple[list[CurveBatch], Flagged]:
     """The batches of one job, whose curves were flagged by the step that is now `amended`; and those flagged anew."""
     found, flagged, kinds = list[CurveBatch](), Flagged(list), [type(step) for step in plan.steps]
-    later = kinds if amended is None else kinds[kinds.index(amended) + 1 :]
     # A curve that fails is told from the others by fitting each alone.
     with suppress(SmoothError, np.linalg.LinAlgError):
         for first in stacks(curves.rows(*job), plan):
-            if amended is UnevenNoise:
-                found += _with_noise(first, later, plan)
-                continue
-            for stack in (_passed if amended is None else _with_errors)(first, later, plan, flagged):
-                found += finished(stack, None, plan)
+            if amended is None:
+                settled: Iterator[Settled] = ((stack, None) for stack in _passed(first, kinds, plan, flagged))
+            else:
+                settled = (_uneven if amended is UnevenNoise else _correlated)(first, plan)
+            for stack, noise in settled:
+                found += finished(stack, noise, plan)
     return found, flagged
+
+
+def _after(kind: type[Step], plan: Plan) -> list[type[Step]]:
+    kinds = [type(step) for step in plan.steps]
+    return kinds[kinds.index(kind) + 1 :]
 
 
 def _passed(stack: Stack, kinds: list[type[Step]], plan: Plan, flagged: Flagged | None = None) -> Iterator[Stack]:
@@ -86,22 +93,39 @@ def _passed(stack: Stack, kinds: list[type[Step]], plan: Plan, flagged: Flagged 
         yield from _passed(own, kinds[1:], plan, flagged)
 
 
-def _with_errors(first: Stack, later: list[type[Step]], plan: Plan, flagged: Flagged) -> Iterator[Stack]:
-    """A curve that the fine verdict clears goes on with independent errors. Errors in bins are left to `smooth`."""
-    if first.rows.n.max() <= thresholds.ROWS_FOR_BINS:
-        evidence = evidence_for(first)
-        is_correlated = np.isin(first.rows.curves, list(evidence))
-        for stack in first.some(~is_correlated):
-            yield from _passed(stack, later, plan, flagged)
-        for stack in first.some(is_correlated):
-            yield from settled(stack, evidence, plan, partial(_passed, kinds=later, plan=plan))
+def _correlated(first: Stack, plan: Plan) -> Iterator[Settled]:
+    """Each curve with correlated errors, unless the fine verdict clears it, or a finer basis explains it better.
+
+    One that a later step drops on either side of that contest is left to `smooth`, and so are errors in bins.
+    """
+    if first.rows.n.max() > thresholds.ROWS_FOR_BINS:
+        return
+    evidence, later, flagged = evidence_for(first), _after(Autocorrelation, plan), Flagged(list)
+    certain, plain = [curve for curve, own in evidence.items() if own.is_certain], list[Settled]()
+    for some in first.some(~np.isin(first.rows.curves, certain)):
+        plain += [(stack, None) for stack in _passed(some, later, plan, flagged)]
+    for some in first.some(np.isin(first.rows.curves, flagged[UnevenNoise]) & (not plan.bayes.priors)):
+        plain += _uneven(some, plan)
+    scores = {
+        curve: (stack.knots, misfit)
+        for stack, _ in plain
+        for curve, misfit in zip(stack.rows.curves, stack.misfit, strict=True)
+    }
+    independent = list(scores.keys() - evidence.keys())
+    for some in first.some(np.isin(first.rows.curves, [*certain, *(scores.keys() & evidence.keys())])):
+        for stack in (one for own in with_errors(some, evidence, plan) for one in _passed(own, later, plan)):
+            independent += stack.rows.curves[has_lost := is_beaten(stack, scores)].tolist()
+            yield from ((kept, None) for kept in stack.some(~has_lost))
+    for stack, noise in plain:
+        is_kept = np.isin(stack.rows.curves, independent)
+        yield from ((kept, take(noise, is_kept)) for kept in stack.some(is_kept))
 
 
-def _with_noise(first: Stack, later: list[type[Step]], plan: Plan) -> Iterator[CurveBatch]:
+def _uneven(first: Stack, plan: Plan) -> Iterator[Settled]:
     for even in grown(first, plan):
         for uneven, noise in with_noise(even, plan):
-            for stack in _passed(uneven, later, plan):
-                yield from finished(stack, take(noise, np.isin(uneven.rows.curves, stack.rows.curves)), plan)
+            for stack in _passed(uneven, _after(UnevenNoise, plan), plan):
+                yield stack, take(noise, np.isin(uneven.rows.curves, stack.rows.curves))
 
 
 def _jobs(curves: Curves, chosen: Array, plan: Plan, amended: type[Step] | None) -> Iterator[tuple[Array, bool]]:

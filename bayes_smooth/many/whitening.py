@@ -1,59 +1,20 @@
 """A stack of curves under their rival accounts of the errors: the counterpart of `SharedErrors`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
-from bayes_smooth.choose.periodogram import Verdict
 from bayes_smooth.choose.rival_fits import RivalFits, RivalSums, shares_within, starts_of
 from bayes_smooth.choose.shared_errors import Rivals
-from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import copied_out, one_row, take
 from bayes_smooth.data.cells import CellFilter, CellWhitener
+from bayes_smooth.many.rivals import CurveRivals, Pairs, StackErrors
 from bayes_smooth.many.rows import positions_by
 from bayes_smooth.many.stack import Stack
 
 
-class Evidence(NamedTuple):
-    """One curve's `rivals`, from the rough `verdict`. If it `is_certain`, no finer basis can contest them."""
-
-    rivals: Rivals
-    verdict: Verdict
-    is_certain: bool
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """The `fits` of some curves under their rivals, which stay whole when curves are taken from the stack."""
-
-    evidence: dict[int, Evidence]
-    fits: RivalFits
-    log_priors: Array
-    weights: Array
-
-
-class StackErrors(NamedTuple):
-    """Each curve has the rows of the `pairs` from its start up to its end.
-
-    `residuals` are whitened, and `log_jacobians` are as in `RivalFits`, under each curve's median rival.
-    """
-
-    pairs: Pairs
-    starts: Array
-    ends: Array
-    residuals: Array
-    log_jacobians: Array
-
-    def log_weights(self, row: int) -> Array:
-        """The log prior and restricted likelihood of each of one curve's rivals."""
-        own = slice(self.starts[row], self.ends[row])
-        return self.pairs.log_priors[own] - self.pairs.fits.misfits[own] / 2
-
-
-def whitened(plain: Stack, evidence: dict[int, Evidence]) -> Iterator[Stack]:
+def whitened(plain: Stack, evidence: dict[int, CurveRivals]) -> Iterator[Stack]:
     """Each curve has the spectrum and λ of its median rival. One that some rival fits too closely is left out."""
     rivals, rows = [evidence[curve].rivals for curve in plain.rows.curves], plain.rows
     designs = [np.arange(plain.size)] if len(rows.x) == 1 else list(np.arange(plain.size)[:, None])
@@ -75,6 +36,7 @@ def whitened(plain: Stack, evidence: dict[int, Evidence]) -> Iterator[Stack]:
         ends=np.append(starts[1:], len(owners)),
         residuals=residuals,
         log_jacobians=fits.log_jacobians[medians],
+        misfits=fits.misfits[medians],
     )
     is_plain = np.isfinite(plain.log_lam[:, 0]) & ~np.logical_or.reduceat(fits.is_too_close, starts)
     return stack._replace(errors=errors).some(is_plain)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import bayes_smooth as bs
 from bayes_smooth.choose import policy
@@ -101,6 +102,68 @@ def test_uneven_noise_is_fitted_together(keywords, is_shared, eager_sharing):
         assert_as_alone(many, fits, band=band)
 
 
+def series(design, count=10, n=90):
+    """From independent errors to strongly correlated ones."""
+    rng = np.random.default_rng(3)
+    x = {
+        "own x": np.sort(rng.uniform(size=(count, n))),
+        "ties": np.linspace(0, 1, n // 2).repeat(2),
+        "short": np.linspace(0, 1, 30),
+    }.get(design, np.linspace(0, 1, n))
+    errors = [lfilter([0.3], [1, -rho], rng.normal(size=x.shape[-1])) for rho in np.linspace(0, 0.8, count)]
+    y = (np.sin(5 * x) + errors) * 10.0 ** rng.integers(-6, 6, (count, 1))
+    y[rng.uniform(size=y.shape) < 0.05 * (design == "gaps")] = np.nan
+    return np.broadcast_to(x, y.shape), y
+
+
+def with_rivals(many):
+    return sum((np.diff(batch.starts, append=len(batch.average.shares)) > 1).sum() for batch in many._batches)
+
+
+@pytest.mark.parametrize(
+    ("design", "keywords"),
+    [
+        *((design, {}) for design in ("even", "short", "own x", "gaps", "ties")),
+        ("even", {"k": 12}),
+        ("even", {"degree": 2}),
+        ("ties", {"weights": np.linspace(1, 1.3, 90) * 1e4}),
+    ],
+)
+def test_correlated_errors_are_fitted_together(design, keywords):
+    x, y = series(design)
+    many = bs.smooth_many(x[0] if "weights" in keywords else x, y, **keywords)
+    fits = list(map(partial(bs.smooth, **keywords), x, y))
+    assert with_rivals(many) >= 4
+    for band in ("pointwise", "prediction", "simultaneous")[: 3 if design != "ties" else 2]:
+        assert_as_alone(many, fits, band=band)
+    assert_allclose(many.fitted, [fit.fitted for fit in fits], rtol=1e-7)
+
+
+def test_a_finer_basis_and_correlated_errors_compete_as_they_do_alone(eager_sharing):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 300)
+    noise = [lfilter([0.3], [1, -rho], rng.normal(size=300)) for rho in np.tile([0, 0.5], 8)]
+    y = np.sin(np.linspace(40, 130, 16)[:, None] * x) + noise
+    many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
+    assert in_batches(many) >= 12 and 4 <= with_rivals(many) <= 12
+    assert len({batch.space.breaks.shape[1] for batch in many._batches}) > 1
+    assert_as_alone(many, fits)
+
+
+@pytest.mark.parametrize("keywords", [{"noise": "plain"}, {"noise": "auto", "method": "reml"}, {"lam": 1e-3}], ids=str)
+def test_series_under_other_keywords(keywords):
+    x, y = series("even", 6)
+    many = bs.smooth_many(x, y, **keywords)
+    assert not with_rivals(many) and (in_batches(many) >= 4 or keywords.get("noise") != "plain")
+    assert_as_alone(many, map(partial(bs.smooth, **keywords), x, y))
+
+
+def test_series_that_are_long_enough_to_be_binned():
+    x, y = series("even", 5, 9000)
+    many = bs.smooth_many(x[0], y[::-1])
+    assert in_batches(many)
+    assert_as_alone(many, map(bs.smooth, x, y[::-1]))
+
+
 def test_the_noise_model_settles_for_every_one_of_many_curves():
     rng, x = np.random.default_rng(1), np.linspace(0, 1, 100)
     y = np.sin(rng.uniform(2, 12, (1000, 1)) * x) + rng.normal(0, 0.3, (1000, 100)) * np.exp(2 * x - 1)
@@ -157,6 +220,7 @@ def test_the_screens_find_every_curve_that_needs_more(missing):
             wave + 2 * strength * spike + noise[1],
             wave + strength / 2 * np.sin(120 * x) + noise[2],
             wave + noise[3] * 0.1 ** (12 * strength),
+            3 * np.sin(80 * x) + noise[0, :4],
             [0 * x + 3, 2 * x],
         ]
     )
