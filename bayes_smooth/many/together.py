@@ -24,7 +24,7 @@ from bayes_smooth.many.noise import NoiseCurves, with_noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.posteriors import finished
 from bayes_smooth.many.rows import pieces, positions_by
-from bayes_smooth.many.screens import SCREENS
+from bayes_smooth.many.screens import SCREENS, basis_verdicts
 from bayes_smooth.many.stack import Stack, stacks
 
 # A stack costs about as much as this many curves alone, and a shared design of its own as this many in a stack.
@@ -96,10 +96,17 @@ def _passed(stack: Stack, kinds: list[type[Step]], plan: Plan, flagged: Flagged 
 def _correlated(first: Stack, plan: Plan) -> Iterator[Settled]:
     """Each curve with correlated errors, unless the fine verdict clears it, or a finer basis explains it better.
 
-    One that a later step drops on either side of that contest is left to `smooth`, and so are errors in bins.
+    Errors in bins are left to `smooth`.
     """
     if first.rows.n.max() > thresholds.ROWS_FOR_BINS:
         return
+    # A narrow feature is looked for before the errors are, under the plain model.
+    for stack in first.some(~basis_verdicts(first, plan)[1]):
+        yield from _contested(stack, plan)
+
+
+def _contested(first: Stack, plan: Plan) -> Iterator[Settled]:
+    """A curve that a later step drops on either side of the contest is left to `smooth`."""
     evidence, later, flagged = evidence_for(first), _after(Autocorrelation, plan), Flagged(list)
     certain, plain = [curve for curve, own in evidence.items() if own.is_certain], list[Settled]()
     for some in first.some(~np.isin(first.rows.curves, certain)):
