@@ -144,8 +144,10 @@ class SharedErrors:
         return self.rivals.sharings[round(place)]
 
     def rho(self, places: Any) -> Array:
-        """The correlation of the common part across one of the time column's own units."""
-        return np.array([sharing.correlation(1.0) for sharing in self.rivals.sharings])[np.round(places).astype(int)]
+        """The correlation of the nearest rows. Under a stated `ar`, that of the common part across one unit of time."""
+        is_stated, sharings = bool(self.plain.rows.schema.serial), self.rivals.sharings
+        each = [one.correlation(1.0) if is_stated else one.between_nearest_rows(self.cells) for one in sharings]
+        return np.array(each)[np.round(places).astype(int)]
 
     def frame_at(self, place: Any) -> Frame:
         """The rows, with their response whitened as one rival has it."""

@@ -111,6 +111,10 @@ class Cells:
         return gaps if series is None else np.where(np.diff(series, prepend=-1) == 0, gaps, np.inf)
 
     @cached_property
+    def usual_gap(self) -> float:
+        return float(np.median(self.gaps[np.isfinite(self.gaps)]))
+
+    @cached_property
     def lengths(self) -> Array:
         """The number of cells in each series."""
         return np.diff(np.flatnonzero(np.isinf(self.gaps)), append=len(self.gaps))
@@ -166,6 +170,14 @@ class Sharing(NamedTuple):
     def correlation(self, distance: Any) -> Any:
         """That of the common part."""
         return np.exp(-distance / (self.length + (self.length == 0))) * (self.length > 0)
+
+    def between_nearest_rows(self, cells: Cells) -> float:
+        """The errors' correlation. Bins hide it, so for them it is that of the AR(1) whose long means vary as much."""
+        near = float(self.correlation(cells.usual_gap))
+        if cells.are_bins:
+            inflation = 1 - self.share + self.share * cells.counts.mean() * (1 + near) / (1 - near)
+            return float((inflation - 1) / (inflation + 1))
+        return self.share * (1 if cells.has_ties else near)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def _shared_errors(smoother: SplineSmoother, errors: SharedErrors) -> str:
     alike = [(weight, one) for weight, one in zip(errors.weights, errors.rivals.sharings, strict=True) if one.share]
     if not (chance := sum(weight for weight, _ in alike)):
         return "The errors show no correlation."
-    gap = np.median(cells.gaps[np.isfinite(cells.gaps)])
+    gap = cells.usual_gap
     share, near = sum(weight * one.share * np.array([1, one.correlation(gap)]) for weight, one in alike) / chance
     where = _name(smoother.schema, cells.ordering.key) + _within(smoother.schema, cells.ordering.groups)
     if cells.are_bins:

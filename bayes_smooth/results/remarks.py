@@ -24,7 +24,9 @@ def remarks(smoother: SplineSmoother, stated: Schema) -> tuple[str, ...]:
     elif smoother.method == "bayes":
         over = ["λ"] * smoother.layout.has_free_lam + ([average.over] if average and average.over else [])
         over += ["the correlation"] * (average is None and smoother.serial is not None)
-        said += [f"The posterior is averaged over {' and '.join(over)}, with no sampling."] * bool(over)
+        listed = " and ".join(over)
+        listed = listed.replace(" and ", ", ", listed.count(" and ") - 1)
+        said += [f"The posterior is averaged over {listed}, with no sampling."] * bool(over)
     elif smoother.layout.owners:
         said.append("The bands take λ as known, so they are somewhat too narrow.")
     said += _left_to_the_data(choice)

@@ -154,6 +154,8 @@ def models():
     serial = cubic("y_serial ~ s(x, k=20)")
     twice = f"{bam_call(serial)}; r <- resid(m); {bam_call(serial, extra=', rho = cor(r[-1], r[-nrow(d)])')}; {R_BAND}"
     yield Race("AR(1) errors", both("y_serial ~ s(x, k=20)", ar="day"), [Side("bam", "mgcv", twice)])
+    told = Side("bam, told ρ", "mgcv", f"{bam_call(cubic('y_series ~ s(day, k=20)'), extra=', rho = 0.6')}; {R_BAND}")
+    yield Race("a series, with ρ unstated", [ours("default", "y_series ~ s(day)")], [told])
     responses = {"binomial": "event", "poisson": "count", "negative_binomial": "clumped", "gamma": "amount"}
     for family, response in (responses | {"student": "y_heavy"}).items():
         yield smooths(f"{family} family", f"{response} ~ {TWO}", family)
@@ -173,7 +175,8 @@ def methods():
     for method in ("ml", "gcv", "cv", "cp", "aic", "aicc", "bic"):
         others = peers.get(method, by("GCV.Cp", ", scale = 0.25") * (method == "cp"))
         yield Race(f"method {method}", [ours("", ONE, method=method)], others)
-    yield Race("method nuts", [ours("", ONE, method="nuts")], [], SIZES[:2])
+    for sampler in ("mcmc", "nuts"):
+        yield Race(f"method {sampler}", [ours("", ONE, method=sampler)], [], SIZES[:2])
 
 
 def local_fits():
@@ -300,13 +303,13 @@ def targets():
 def backends():
     """Where `backend="auto"` may pick JAX, against the same call on NumPy."""
     cases = {
-        "binomial": (f"event ~ {TWO}", {"family": "binomial"}),
+        "binomial, by mcmc": (f"event ~ {TWO}", {"family": "binomial", "method": "mcmc"}),
         "student": (f"y_heavy ~ {TWO}", {"family": "student"}),
         "noise by formula": ("y_uneven ~ s(x, k=20)", {"sigma": "~ s(x)"}),
     }
     for name, (formula, options) in cases.items():
         auto, numpy = (ours(one, formula, backend=one, **options)._replace(command=()) for one in ("auto", "numpy"))
-        yield Race(f"backend, {name}", [auto], [numpy], (100, 1000) if name == "binomial" else (500,), (1,))
+        yield Race(f"backend, {name}", [auto], [numpy], (100, 1000) if "binomial" in name else (500,), (1,))
 
 
 SECTIONS = {

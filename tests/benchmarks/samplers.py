@@ -34,7 +34,7 @@ def least_ess(eta, chains):
 
 def ours(data, names, family, seed, backend="auto"):
     start = time.perf_counter()
-    fit = bs.fit(formula(names), data, family, seed=seed, backend=backend)
+    fit = bs.fit(formula(names), data, family, "mcmc", seed=seed, backend=backend)
     elapsed = time.perf_counter() - start
     eta = fit.smoother.draws(fit.schema.read({name: data[name][:ROWS] for name in names}), PREDICTION)
     return min(least_ess(eta, 4), fit.smoother.sampling.curve_ess, fit.smoother.sampling.lam_ess) / elapsed

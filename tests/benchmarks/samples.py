@@ -24,6 +24,7 @@ def sample(n):
     wave, two, four = np.sin(2 * np.pi * x), np.sin(2 * np.pi * x) + z**2, gu_wahba(*others[:3])
     effects, tied = rng.normal(0, 0.5, groups)[ids], np.round(50 * x) / 50
     chance, rate, logistic = expit(two), np.exp(two), expit((four - four.mean()) / 3)
+    trend = np.sin(2 * np.pi * np.arange(n) / n)
     with_noise = {
         "y": wave,
         "y_sorted": wave[x.argsort()],
@@ -41,6 +42,7 @@ def sample(n):
     responses = {name: (mean, mean + noise) for name, mean in with_noise.items()} | {
         "y_uneven": (wave, wave + noise * (0.2 + 1.8 * x**2)),
         "y_serial": (wave, wave + lfilter([0.8], [1, -0.6], noise)),
+        "y_series": (trend, trend + lfilter([0.8], [1, -0.6], noise)),
         "y_heavy": (two, two + 0.5 * rng.standard_t(4, n)),
         "y_four": (four, four + 4 * noise),
         "event_four": (logistic, rng.binomial(1, logistic)),

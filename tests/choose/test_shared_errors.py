@@ -102,7 +102,7 @@ def test_the_summary_says_what_was_found_and_the_checks_find_nothing_more():
     x, y = series(np.random.default_rng(0), 600)
     fit = bs.smooth(x, y)
     assert "correlated along x" in fit.summary() and "times as wide" in fit.summary()
-    assert fit.shapes["rho"] >= 0 and not fit.check()
+    assert fit.shapes["rho"] == pytest.approx(0.7, abs=0.1) and not fit.check()
     assert "autocorrelation" in bs.smooth(x, y, noise="plain").check().table.name.values
     assert "share" in bs.smooth(*replicates(np.random.default_rng(0))).summary()
 
@@ -156,6 +156,7 @@ def test_a_long_series_in_partitions_agrees_with_the_same_rows_in_memory(monkeyp
     table = pd.DataFrame({"x": x, "y": y})
     whole, parted = (bs.fit("y ~ s(x)", data).predict({"x": AT}) for data in (table, dd.from_pandas(table, 4)))
     assert in_ses(parted, whole) < 0.5
+    assert bs.smooth(x, y).shapes["rho"] == pytest.approx(0.7, abs=0.05)
     assert in_ses(whole, bs.fit("y ~ s(x)", table, ar="x").predict({"x": AT})) < 0.5
 
 

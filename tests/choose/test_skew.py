@@ -39,7 +39,8 @@ def test_a_line_in_a_skewed_x_keeps_plain_x():
     x, y = skewed(curve=lambda x: 0.2 * x)
     fit = bs.smooth(x, y)
     assert not is_warped(fit)
-    assert np.sqrt(np.mean((fit.fitted - 0.2 * x) ** 2)) < 0.2 * fit.sigma
+    band = fit.predict(band="simultaneous")
+    assert ((band.lower < 0.2 * x) & (0.2 * x < band.upper)).all()
 
 
 def test_many_cycles_in_a_skewed_x_are_followed_into_the_tail():
