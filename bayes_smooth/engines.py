@@ -46,4 +46,5 @@ def settings_of(smoother: Any) -> Settings:
     """The settings that would fit a smoother again."""
     if isinstance(smoother, SplineSmoother):
         return smoother.training.choice.settings
-    return Settings(smoother.method, "auto" if smoother.follows_noise else "constant", seed=smoother.seed)
+    sigma, noise = "auto" if smoother.follows_noise else "constant", "auto" if smoother.is_noise_open else "plain"
+    return Settings(smoother.method, sigma, seed=smoother.seed, noise=noise)

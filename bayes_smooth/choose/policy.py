@@ -19,13 +19,13 @@ from bayes_smooth.choose.steps.skew import SkewedPredictor, without_symptoms
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.rows import Rows
 
+_NOISE_STEPS = Overdispersion(), Autocorrelation()
 # A spline is placed first, since any model for the noise would absorb what it misses. The noise comes next, since a
 # basis that is sized under the wrong noise grows until it follows that noise.
 STEPS: tuple[Step, ...] = (
     SkewedPredictor(),
     NarrowFeatures(),
-    Overdispersion(),
-    Autocorrelation(),
+    *_NOISE_STEPS,
     BasisSize(),
     Concurvity(),
     Outliers(),
@@ -41,8 +41,18 @@ def choose(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) -> Ch
     """
     reusable = (one.unadapted for one in earlier if _serves(one.unadapted, settings))
     choice = replace(found, settings=settings) if (found := next(reusable, None)) else with_stated_noise(rows, settings)
-    steps = [step for step in STEPS if step.is_open(rows.schema, settings)]
-    return replace(_amended(choice, steps), is_sized=True)
+    return replace(_amended(choice, _open(STEPS, choice)), is_sized=True)
+
+
+def choose_if_noisy(rows: Rows, settings: Settings) -> Choice | None:
+    """The choice that `choose` makes, or None as soon as the first fit shows neither extra nor correlated noise."""
+    choice = with_stated_noise(rows, settings)
+    is_noisy = any(step.detect(choice) for step in _open(_NOISE_STEPS, choice))
+    return _amended(choice, _open(STEPS, choice)) if is_noisy else None
+
+
+def _open(steps: Iterable[Step], choice: Choice) -> list[Step]:
+    return [step for step in steps if step.is_open(choice.rows.schema, choice.settings)]
 
 
 def _amended(choice: Choice, steps: list[Step]) -> Choice:

@@ -32,7 +32,7 @@ class Residuals:
     """What `check()` judges: a finished fit's Pearson residuals over σ, after all that it knows of the noise.
 
     A spline fit has its `model` and `coefficients`, and a local fit has neither. `term_edf` is by label. `eta`
-    is the fitted predictor, outside least squares.
+    is the fitted predictor, outside least squares. A local fit says whether the data could amend its noise model.
     """
 
     frame: Frame
@@ -43,6 +43,7 @@ class Residuals:
     follows_uneven_noise: bool
     resists_outliers: bool
     follows_correlation: bool = False
+    is_noise_open: bool = True
     eta: Array | None = None
     model: Model | None = None
     coefficients: Array | None = None

@@ -66,6 +66,8 @@ def held_out(fit: FittedModel, band: Band) -> Array:
     smoother: Any = fit.smoother
     model = smoother.training.model if isinstance(smoother, SplineSmoother) else None
     is_serial = model is not None and model.frame.whitener is not None
+    if model is None and smoother.serial is not None:
+        return _beside_correlated_rows(smoother, band.estimate)
     if model is None or smoother.method not in BAYESIAN:
         centre, *others = _local_trials(smoother) if model is None else _spline_trials(smoother)
         pairs, dispersion = zip(others[::2], others[1::2], strict=True), smoother.sigma**2 + 1e-300
@@ -81,6 +83,16 @@ def held_out(fit: FittedModel, band: Band) -> Array:
         return eta
     # Outside least squares, this is the working response.
     return smoother.training.choice.rows.response - serial_errors(smoother, eta)
+
+
+def _beside_correlated_rows(smoother: LocalSmoother, fitted: Array) -> Array:
+    """For a local fit, with its window held. The errors of the rows before each one help to predict it."""
+    trial, errors = next(_local_trials(smoother)), smoother.fit.likelihood.errors
+    assert errors is not None
+    whitener = errors.whitener(trial.weights)
+    innovations = whitener @ trial.residuals / whitener.diagonal()
+    eta = fitted + trial.residuals - innovations / np.maximum(1 - trial.leverage, 1e-8)
+    return np.where(trial.leverage < 1 - 1e-6, eta, np.nan)
 
 
 def shape_of(fit: FittedModel) -> Array:

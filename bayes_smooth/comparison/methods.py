@@ -12,7 +12,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import fit_frame, settings_of
 from bayes_smooth.families import Gaussian
 from bayes_smooth.formula.calls import SmoothCall
-from bayes_smooth.inference.twin import as_spline, with_smooths
+from bayes_smooth.local.twin import as_spline, with_smooths
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.spline_smoother import SplineSmoother
 

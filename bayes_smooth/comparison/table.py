@@ -8,9 +8,9 @@ import numpy as np
 from bayes_smooth.comparison.held_out import held_out, shape_of
 from bayes_smooth.comparison.methods import TimedFits
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import on_response_scale
-from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def table_of(found: TimedFits) -> Any:
@@ -55,7 +55,7 @@ def table_of(found: TimedFits) -> Any:
 
 def _noise(fit: FittedModel) -> str:
     smoother = fit.smoother
-    family = smoother.schema.family if isinstance(smoother, SplineSmoother) else fit.schema.family
+    family = FittedNoise.of(fit.frame, smoother).family
     words = ["uneven"] * (smoother.noise is not None) + ["overdispersed"] * bool(getattr(smoother, "scatter", None))
     words += [family.name] * (not family.is_least_squares)
     words += ["AR(1)" if fit.schema.serial else "correlated"] * (smoother.serial is not None)

@@ -68,19 +68,22 @@ def check(frame: Frame, smoother: Smoother) -> Checks:
 
 def standardised(frame: Frame, smoother: Smoother) -> Array:
     """Pearson residuals over σ, after whatever the fit knows of uneven or autocorrelated noise."""
-    family = frame.schema.family
+    errors = None
     if isinstance(smoother, SplineSmoother):
         choice, model = smoother.training.choice, smoother.training.model
         if choice.linearised is not None:
             return model.sample.pearson(smoother.posterior.mean, np.zeros(1)) / np.sqrt(choice.mode.dispersion())
         frame, family, eta = model.frame, model.family, model.sample.predictor(smoother.posterior.mean)
     else:
+        assert isinstance(smoother, LocalSmoother)
+        frame, family, errors = smoother.frame, smoother.frame.schema.family, smoother.fit.likelihood.errors
         eta = family.predictor(np.clip(smoother.mean(frame.used), *np.add(family.support, [1e-12, -1e-12])))
     shapes = {"sigma": 1.0, **smoother.shapes}
     if family.has_heavy_tails:
         return (frame.response - eta) * np.sqrt(frame.weights) / smoother.sigma
     shape = family.unconstrained(shapes)
-    return family.pearson(frame.response, eta, frame.weights, shape) / (smoother.sigma + 1e-300)
+    residuals = family.pearson(frame.response, eta, frame.weights, shape) / (smoother.sigma + 1e-300)
+    return residuals if errors is None else errors.whitener(np.ones(frame.n)) @ residuals
 
 
 @one_thread
@@ -113,16 +116,21 @@ def _sampler_health(smoother: Smoother) -> Iterator[Finding]:
 
 def _residuals(frame: Frame, smoother: Smoother) -> Residuals:
     term_edf = {label: values["edf"] for label, values in smoother.terms().items()}
-    common = frame, standardised(frame, smoother), smoother.edf, smoother.df_residual, term_edf
+    common = standardised(frame, smoother), smoother.edf, smoother.df_residual, term_edf
     if isinstance(smoother, LocalSmoother):
         return Residuals(
-            *common, follows_uneven_noise=smoother.follows_noise, resists_outliers=smoother.fit.robustness is not None
+            smoother.frame,
+            *common,
+            follows_uneven_noise=smoother.follows_noise,
+            resists_outliers=smoother.fit.robustness is not None,
+            follows_correlation=smoother.serial is not None,
+            is_noise_open=smoother.is_noise_open,
         )
     assert isinstance(smoother, SplineSmoother)
     choice, mean = smoother.training.choice, smoother.posterior.mean
     return Residuals(
         (choice.linearised or choice).rows.sample,
-        *common[1:],
+        *common,
         follows_uneven_noise=smoother.noise is not None,
         resists_outliers=False,
         follows_correlation=choice.serial is not None,

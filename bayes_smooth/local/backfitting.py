@@ -12,8 +12,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from bayes_smooth.core.arrays import chunks
+from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.local.additive import Additive, quadratic_forms
-from bayes_smooth.local.fit import RowFit, reweighted
+from bayes_smooth.local.fit import Inflation, RowFit, reweighted
 from bayes_smooth.local.likelihood import LocalLikelihood, NotConverged
 from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
@@ -55,11 +57,11 @@ class Backfit(RowFit):
     @cached_property
     def df_residual(self) -> float:
         gram = self.gram if self.robustness is None else self.model.plain_gram
-        return max(len(self.sample) - 2 * self.edf + float(np.vdot(self.sandwich(None), gram)), 0.0)
+        return max(len(self.sample) - 2 * self.edf + float(np.vdot(self.independent_sandwich, gram)), 0.0)
 
     @cached_property
     def sd(self) -> np.ndarray:
-        return np.sqrt(np.abs(quadratic_forms(self.model.design, self.sandwich(None))))
+        return np.sqrt(np.abs(quadratic_forms(self.model.design, self.independent_sandwich)))
 
     @cached_property
     def influence(self) -> np.ndarray:
@@ -75,11 +77,42 @@ class Backfit(RowFit):
 
     def sandwich(self, noise: np.ndarray | None, prior: bool = False) -> np.ndarray:
         """The covariance of θ over σ². With `prior`, spline terms allow for their bias as a spline fit does."""
-        factors = [factor for factor in (noise, self.robustness) if factor is not None]
-        meat = self.model.gram(self.weights * np.prod(factors, axis=0)) if factors else self.gram
+        meat = self.meat if noise is None else self._meat(noise, self.likelihood.errors)
         if prior:
-            meat = meat + np.diag(_precision(self.model, self.lam, self.gram))
+            # A λ that was chosen under correlated errors is set against their larger variance.
+            meat = meat + np.diag(_precision(self.model, self.lam, self.gram)) * self.inflation.optimism
         return self.operator @ meat @ self.operator.T
+
+    @cached_property
+    def independent_sandwich(self) -> np.ndarray:
+        """The covariance of θ over σ², were the errors even and independent."""
+        return self.operator @ self._meat(None, None) @ self.operator.T
+
+    @cached_property
+    def meat(self) -> np.ndarray:
+        """The covariance of XᵀWz over σ², under even noise."""
+        return self._meat(None, self.likelihood.errors)
+
+    def correlated_inflation(self) -> Inflation:
+        independent = self._meat(None, None)
+        spread = self.operator.T @ self.gram @ self.operator
+        return Inflation(
+            optimism=max(float(np.vdot(self.operator, self.meat) / np.vdot(self.operator, independent)), 1.0),
+            variance=float(np.vdot(spread, self.meat) / np.vdot(spread, independent)),
+        )
+
+    def _meat(self, noise: np.ndarray | None, errors: CorrelatedRows | None) -> np.ndarray:
+        factors = [factor for factor in (noise, self.robustness) if factor is not None]
+        weights = self.weights * np.prod(factors, axis=0) if factors else self.weights
+        independent = self.model.gram(weights) if factors else self.gram
+        if errors is None:
+            return independent
+        design, roots, identity = self.model.design, np.sqrt(weights), np.eye(len(self.gram))
+        shared = [
+            design.transpose_times(errors.shared_times((design.times(identity[some]) * roots).T).T * roots)
+            for some in chunks(len(identity), len(roots), least=8)
+        ]
+        return (1 - errors.share) * independent + np.vstack(shared)
 
 
 @dataclass(frozen=True)
@@ -87,6 +120,10 @@ class _Step(Backfit):
     """One scoring step from `start`."""
 
     start: Backfit
+
+    @cached_property
+    def meat(self) -> np.ndarray:
+        return self.start.meat
 
     @cached_property
     def deviance(self) -> float:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.memory import remembered
+from bayes_smooth.local.correlated_nodes import CorrelatedNodes
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.noise import NoiseByRank, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
@@ -16,6 +17,18 @@ from bayes_smooth.local.sample import SortedRows
 from bayes_smooth.local.windows import Window
 
 REWEIGHTINGS = 3
+# So many rows stand for the rest in the ratios of an `Inflation`.
+_PROBED_ROWS = 60
+
+
+class Inflation(NamedTuple):
+    """What errors with the correlation matrix R do to a smoother S, against independent ones.
+
+    `optimism` is tr SR / tr S, for how closely the fit follows its own noise. `variance` is tr SRSᵀ / tr SSᵀ.
+    """
+
+    optimism: float = 1.0
+    variance: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,28 @@ class RowFit:
     def influence(self) -> np.ndarray:
         """The leverage that each row would have at unit weight."""
         raise NotImplementedError
+
+    def correlated_inflation(self) -> Inflation:
+        """Under the likelihood's `errors`."""
+        raise NotImplementedError
+
+    @cached_property
+    def inflation(self) -> Inflation:
+        return Inflation() if self.likelihood.errors is None else self.correlated_inflation()
+
+    @property
+    def optimism(self) -> float:
+        """tr SR, which a criterion charges in place of the edf (Francisco-Fernández and Opsomer 2005)."""
+        return self.edf * self.inflation.optimism
+
+    @cached_property
+    def noise_left(self) -> float:
+        """The expected sum of `squares` over σ², n − 2 tr SR + tr SRSᵀ."""
+        if self.likelihood.errors is None:
+            return self.df_residual
+        n = len(self.sample)
+        left = n - 2 * self.optimism + self.inflation.variance * (self.df_residual - n + 2 * self.edf)
+        return max(left, self.df_residual / 100)
 
     @cached_property
     def leverage(self) -> np.ndarray:
@@ -78,13 +113,25 @@ class RowFit:
 
     @cached_property
     def dispersion(self) -> float:
-        return float(self.squares.sum()) / max(self.df_residual, 1e-8) if self.likelihood.family.has_dispersion else 1.0
+        """A fit absorbs much of correlated noise, so the shapes of a family for counts then understate it."""
+        if not self.likelihood.family.has_dispersion and self.likelihood.errors is None:
+            return 1.0
+        ratio = float(self.squares.sum()) / max(self.noise_left, 1e-8)
+        return ratio if self.likelihood.family.has_dispersion else max(ratio, 1.0)
 
     @cached_property
     def noise(self) -> NoiseByRank | None:
         if not self.likelihood.family.has_dispersion:
             return None
+        if self.likelihood.errors is not None:
+            return uneven_noise(self.sample.x, self.whitened_residuals()[self.sample.order] ** 2)
         return uneven_noise(self.sample.x, self.squares / np.maximum(self.freedom, 0.05))
+
+    def whitened_residuals(self) -> np.ndarray:
+        """Pearson's residuals without the correlation of the likelihood's `errors`, in the order of the frame."""
+        assert self.likelihood.errors is not None
+        response, weights = map(self.sample.unsort, self.working)
+        return self.likelihood.errors.whitener(weights) @ (response - self.sample.unsort(self.eta))
 
     def bisquare(self) -> np.ndarray | None:
         """(1 − (r / (6 median |r|))²)₊², for the residuals r; None if the median residual is about zero."""
@@ -144,6 +191,18 @@ class LocalFit(RowFit):
     @cached_property
     def influence(self) -> np.ndarray:
         return self.rows[2]
+
+    def correlated_inflation(self) -> Inflation:
+        errors, n = self.likelihood.errors, len(self.sample)
+        assert errors is not None
+        rows = np.unique(((np.arange(_PROBED_ROWS) + 0.5) * n / _PROBED_ROWS).astype(int))
+        nodes, weights = CorrelatedNodes.condensed(self.polynomial, errors), self.working[1][rows]
+        found = nodes.moments(self.sample.x[rows], cells=errors.places[self.sample.order[rows]])
+        shared = np.sqrt(weights) @ found.with_cells / (self.influence[rows] @ self.sample.weights[rows])
+        return Inflation(
+            optimism=max(1 - errors.share + shared, 1.0),
+            variance=(weights @ found.correlated) / (weights @ found.independent),
+        )
 
     @remembered
     def corrected(self, derivative: int, follows_noise: bool) -> LocalPolynomial:

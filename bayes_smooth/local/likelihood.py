@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.families import FAMILIES, Family
 from bayes_smooth.families.family import tally
 from bayes_smooth.local.solve import coefficients, least_squares
@@ -19,7 +20,7 @@ class NotConverged(SmoothError):
 
 @dataclass(frozen=True)
 class LocalLikelihood:
-    """A family with its shape parameters held fixed."""
+    """A family with its shape parameters held fixed, and the correlation of its errors."""
 
     family: Family
     shape: np.ndarray
@@ -27,6 +28,8 @@ class LocalLikelihood:
     """A typical mean, strictly inside the family's support."""
     limits: np.ndarray
     """The range to which η is held, so that it stays in the link's domain and nothing overflows."""
+    errors: CorrelatedRows | None = None
+    """They leave each window's fit as it is, and change its variance and the choice of the window."""
 
     @classmethod
     def of(cls, family: Family, y: np.ndarray, weights: np.ndarray) -> "LocalLikelihood":

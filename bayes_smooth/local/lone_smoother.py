@@ -9,10 +9,12 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.core.memory import remembered
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.schema import Points
 from bayes_smooth.formula.expression import keys_of
+from bayes_smooth.local.correlated_nodes import CorrelatedNodes
 from bayes_smooth.local.fit import LocalFit, RowFit
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import LocalRequest
@@ -77,13 +79,17 @@ class LoneSmoother(LocalSmoother):
         else:
             estimate, sd = polynomial.evaluate(self.request.points(rows.columns), derivative, 2)
         slope = self._chain(rows, derivative)
-        return estimate * slope + self._offset(rows, quantity), sd * abs(slope)
+        return estimate * slope + self._offset(rows, quantity), sd * abs(slope) * self._widening(
+            rows, quantity, corrected
+        )
 
     def error_draws(self, quantity: Quantity, corrected: bool) -> Array:
-        count = len(self._polynomial(quantity, corrected).nodes.x)
+        polynomial, errors = self._polynomial(quantity, corrected), self.fit.likelihood.errors
+        count, rng = len(polynomial.nodes.x), np.random.default_rng(self.seed)
         draws = max(500, min(DRAWS, 20_000_000 // count))
         check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
-        return np.random.default_rng(self.seed).standard_normal((count, draws)).T
+        independent = rng.standard_normal((count, draws))
+        return (independent if errors is None else CorrelatedNodes.of(polynomial, errors).coloured(independent, rng)).T
 
     def error_rows(self, rows: Points, quantity: Quantity, corrected: bool) -> NodeWeights:
         polynomial, at = self._polynomial(quantity, corrected), self.request.points(rows.columns)
@@ -112,7 +118,7 @@ class LoneSmoother(LocalSmoother):
         sample = replace(fit.sample, y=(y - self._offset(self.frame.used, PREDICTION))[fit.sample.order])
         polynomial = LocalPolynomial.of(sample, fit.polynomial.window, fit.likelihood, fit.robustness)
         estimate, sd = polynomial.evaluate(self.request.points(rows.columns), 0, 2)
-        return estimate + self._offset(rows, PREDICTION), sd**2
+        return estimate + self._offset(rows, PREDICTION), (sd * self._widening(rows, PREDICTION, False)) ** 2
 
     @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
@@ -143,6 +149,20 @@ class LoneSmoother(LocalSmoother):
         if derivative and derivative * abs(np.log10(np.ptp(polynomial.bounds))) > 130:
             raise SmoothError(f"Derivative {derivative} would overflow in the predictor's units. Rescale it.")
         return self.fit.corrected(derivative, self.noise is not None) if corrected else polynomial
+
+    def _widening(self, rows: Points, quantity: Quantity, corrected: bool) -> Any:
+        """The sd under correlated errors over that under independent ones. It changes slowly, so it is interpolated."""
+        if self.fit.likelihood.errors is None:
+            return 1.0
+        return np.interp(self.request.points(rows.columns), *self._widenings(quantity.derivative, corrected))
+
+    @remembered
+    def _widenings(self, derivative: int, corrected: bool) -> tuple[Array, Array]:
+        polynomial, errors = self._polynomial(Quantity(derivative=derivative), corrected), self.fit.likelihood.errors
+        assert errors is not None
+        grid = _even_grid(self.fit.sample.distinct, min(self.edf, len(errors.times) / 6))
+        found = CorrelatedNodes.condensed(polynomial, errors).moments(grid, derivative)
+        return grid, np.sqrt(found.correlated / (found.independent + 1e-300))
 
     def _offset(self, rows: Points, quantity: Quantity) -> Any:
         return self.frame.schema.offset(rows.columns) if quantity.is_prediction else 0.0

@@ -38,6 +38,7 @@ class Neighbours:
         )
         return (
             is_plain
+            and likelihood.errors is None
             and window.span is not None
             and sample.x.ndim == 1
             and len(sample) <= thresholds.ORDERED_NEIGHBOURS_ROWS

@@ -189,7 +189,7 @@ class LocalPolynomial:
     def smooth(self, at: np.ndarray, columns: np.ndarray, derivative: int = 0, scaled: bool = False) -> np.ndarray:
         """l(x) times `columns`, which have a row for each node. If `scaled`, they are in units of its sd."""
         result = np.empty((len(at), columns.shape[1]))
-        for rows, reached, dense in self._blocks(at, derivative, scaled):
+        for rows, reached, dense in self.blocks(at, derivative, scaled):
             result[rows] = dense @ columns[reached]
         return result
 
@@ -197,11 +197,11 @@ class LocalPolynomial:
         """l(x) for each point, over the sorted rows. Outside least squares it acts on the working responses."""
         ties = CondensedRows.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
         result = np.zeros((len(at), len(ties.x)))
-        for rows, reached, dense in replace(self, nodes=ties, noise=None)._blocks(at, 0, False):
+        for rows, reached, dense in replace(self, nodes=ties, noise=None).blocks(at, 0, False):
             result[rows, reached] = dense
         return self.sample.repeat(result / ties.weights) * self.fitting_weights
 
-    def _blocks(self, at: np.ndarray, derivative: int, scaled: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    def blocks(self, at: np.ndarray, derivative: int, scaled: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Some of the points, the nodes that their windows reach, and l(x) for those as a full matrix."""
         for rows in slices(len(at), CELLS_AT_ONCE // 256):
             found = list(self.weights(at[rows], derivative))

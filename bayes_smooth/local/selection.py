@@ -34,8 +34,9 @@ class Search:
         """The criteria at each value. Cp takes its σ² from the fit with the least GCV among all that were tried."""
         records = [self._record(value) for value in values]
         table = {key: np.array([one[key] for one in records]) for key in records[0]}
-        pilot = min(self.records.values(), key=lambda one: one["rss"] / max(self.n - one["edf"], 1e-8) ** 2)
-        evidence = Evidence(table["rss"] + 1e-300, table["edf"], self.n, pilot.get("dispersion", 1.0), self.is_known)
+        pilot = min(self.records.values(), key=lambda one: one["rss"] / max(self.n - one["optimism"], 1e-8) ** 2)
+        dispersion = pilot.get("dispersion", 1.0)
+        evidence = Evidence(table["rss"] + 1e-300, table["optimism"], self.n, dispersion, self.is_known)
         table |= {name: score(evidence) for name, score in CRITERIA.items() if self.criterion in (name, None)}
         if "squared_error" in table:
             table["gcv_squared"] = CRITERIA["gcv"](evidence._replace(deviance=table["squared_error"]))
@@ -47,7 +48,7 @@ class Search:
         for value in ladder:
             if not self._converges(value, must=not values):
                 break
-            if values and self.records[value]["edf"] > (self.n + self.records[values[0]]["edf"]) / 2:
+            if values and self._is_too_rough(self.records[value], self.records[values[0]]):
                 break
             values.append(value)
             is_clean = self.is_hasty and self.records[value]["pattern"] < 2
@@ -66,6 +67,9 @@ class Search:
             ]
             values = sorted(values + [value for value in middles if self._converges(value)], reverse=True)
         return values[int(self._scores(values).argmin())]
+
+    def _is_too_rough(self, record: dict[str, float], smoothest: dict[str, float]) -> bool:
+        return record["optimism"] > (self.n + smoothest["optimism"]) / 2 or record["edf"] > self.most_edf
 
     def _margin(self, scores: np.ndarray) -> float:
         """About what half a degree of freedom costs."""
@@ -92,9 +96,13 @@ class Search:
         y, weights, family = fit.sample.y, fit.sample.weights, fit.likelihood.family
         if not self.records:
             self.n, self.is_known = len(y), not family.has_dispersion
+            self.most_edf = math.inf if fit.likelihood.errors is None else fit.likelihood.errors.most_edf
             self.rounding = 1e-24 * (weights @ y**2 if family.name == "gaussian" else 1e8 * weights.sum())
-        record = {"edf": fit.edf, "rss": fit.deviance, "pattern": 0.0}
-        if self.is_hasty and len(y) > thresholds.THOROUGH_SEARCH_ROWS:
+        record = {"edf": fit.edf, "optimism": fit.optimism, "rss": fit.deviance, "pattern": 0.0}
+        if fit.likelihood.errors is not None:
+            # Correlated residuals always show a pattern. The search ends at the errors' `most_edf` instead.
+            record["pattern"] = math.inf
+        elif self.is_hasty and len(y) > thresholds.THOROUGH_SEARCH_ROWS:
             standard = (fit.working[0] - fit.eta) * np.sqrt(fit.working[1])
             record["pattern"] = standard[1:] @ standard[:-1] * math.sqrt(len(y)) / (standard @ standard + 1e-300)
         if self.criterion in ("cp", None):
@@ -103,7 +111,8 @@ class Search:
             record["squared_error"] = weights @ np.square(y - family.mean(fit.eta))
         if self.criterion in ("cv", None):
             # Exact for least squares, and one Newton step from the full fit otherwise.
-            left_out = fit.eta - (fit.working[0] - fit.eta) * fit.leverage / np.maximum(1 - fit.leverage, 1e-8)
+            leverage = fit.leverage * fit.inflation.optimism
+            left_out = fit.eta - (fit.working[0] - fit.eta) * leverage / np.maximum(1 - leverage, 1e-8)
             record["cv"] = fit.likelihood.deviance(y, left_out, weights) / len(y)
         return self.records.setdefault(value, record)
 
@@ -149,7 +158,8 @@ def choose_window(
     sample: SortedRows, window: Window, likelihood: LocalLikelihood, choice: str, criterion: str
 ) -> Window:
     """The window for a `lo()` that stands alone. `choice` is that of a `LocalRequest`."""
-    if choice == "plugin":
+    # The plug-in's formulas are for independent errors, so under others the criterion chooses the bandwidth.
+    if choice == "plugin" and likelihood.errors is None:
         return window.resized(plugin_bandwidth(sample, window.kernel, likelihood))
     if choice == "local":
         constant = choose_window(sample, replace(window, profile=None), likelihood, "auto", criterion)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.criteria import CRITERIA
 from bayes_smooth.core.errors import SmoothError
@@ -25,22 +26,32 @@ from bayes_smooth.results.new_observations import new_observation
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import on_response_scale
+from bayes_smooth.results.spline_smoother import Correlation
 
 DRAWS = 4000
+_FEWEST_DOF = 4.0
 
 
 @dataclass(frozen=True)
 class LocalSmoother:
-    """`follows_noise` lets the bands allow for uneven noise, where the residuals show it."""
+    """`follows_noise` lets the bands allow for uneven noise, where the residuals show it.
+
+    If `is_noise_open`, the data were asked about correlated and extra noise, and `noise_notes` say what they showed.
+    The `frame` then has the family and weights that allow for it, which for proportions are those of the `scatter`.
+    """
 
     frame: Frame
     method: str
     seed: int
     follows_noise: bool
     fit: RowFit
+    _: KW_ONLY
+    is_noise_open: bool = False
+    scatter: Scatter | None = None
+    noise_notes: tuple[str, ...] = ()
 
     converged = True  # A fit that does not converge is refused.
-    serial = sampling = None
+    sampling = None
     draw_count = DRAWS
 
     # What a subclass provides. `corrected` asks for the fit less its bias, with variances that follow `noise`.
@@ -94,7 +105,15 @@ class LocalSmoother:
 
     @property
     def shapes(self) -> dict[str, float]:
-        return self.frame.schema.family.named(self.fit.likelihood.shape)
+        found = self.frame.schema.family.named(self.fit.likelihood.shape)
+        return found if self.serial is None else found | {"rho": self.serial.rho}
+
+    @property
+    def serial(self) -> Correlation | None:
+        if (errors := self.fit.likelihood.errors) is None:
+            return None
+        rho = float(errors.filter.sharing.correlation(1.0))
+        return Correlation(number=0.0, rho=rho, lower=np.nan, upper=np.nan, numbers=np.zeros(1), rhos=np.array([rho]))
 
     @property
     def noise(self) -> NoiseByRank | None:
@@ -106,9 +125,18 @@ class LocalSmoother:
         if self.noise is not None:
             fold = math.exp(np.ptp(self.noise.limits) / 2)
             notes.append(f"The noise is uneven: its sd varies {fold:.1f}-fold. The bands follow it, but se does not.")
-        return tuple(notes)
+        return (*notes, *self.noise_notes)
+
+    @property
+    def clean_response(self) -> Array:
+        """The frame's response, or a robust fit's pseudo-values, in which outliers cannot hide a correlation."""
+        if self.fit.robustness is None:
+            return self.frame.response
+        return self.frame.response + self.fit.sample.unsort(self.fit.working[0] - self.fit.sample.y)
 
     def noise_variances(self, rows: Points) -> Any:
+        if self.scatter is not None:
+            return self.scatter.of_new_rows(self.frame.schema.weights_at(rows))
         return 1.0 if self.noise is None else self.noise.factor(self.noise_points(rows))
 
     def period(self, quantity: Quantity) -> float | None:
@@ -141,7 +169,7 @@ class LocalSmoother:
         if request.band == "prediction":
             weights = self.frame.schema.weights_at(rows)
             even = self.fit.dispersion / weights
-            weights = weights / self.noise_variances(rows) if corrected else weights
+            weights = weights / self.noise_variances(rows) if corrected or self.scatter else weights
             if not family.is_least_squares:
                 mean = on_response_scale(bands.normal(estimate, se, request.level), family)
                 return self._new_outcomes(mean, centre, spread, weights, request.level)
@@ -154,7 +182,12 @@ class LocalSmoother:
         return band if request.quantity.scale == "link" else on_response_scale(band, family)
 
     def dof(self, corrected: bool) -> float:
-        """The degrees of freedom of a band's t. The classical interval is a normal one."""
+        """The degrees of freedom of a band's t. The classical interval is a normal one.
+
+        Correlated rows count for as many independent ones as would give the same fit the same optimism.
+        """
+        if corrected and self.fit.likelihood.errors is not None:
+            return max(self.fit.noise_left / self.fit.inflation.optimism, _FEWEST_DOF)
         return self.df_residual if corrected and self.frame.schema.family.has_dispersion else math.inf
 
     @one_thread

@@ -133,4 +133,5 @@ def _settled(fit: Backfit, index: int, criterion: str) -> Window:
     own, order = model.layout.term(term.request.label), term.sample.order
     curve = own.times(model.frame.columns, model.frame.n, fit.coefficients[model.layout.places[own.label]])
     sample = replace(term.sample, y=(fit.working[0] - fit.eta + curve)[order], weights=fit.working[1][order])
-    return choose_window(sample, term.request.window, LocalLikelihood.least_squares(), term.request.choice, criterion)
+    likelihood = replace(LocalLikelihood.least_squares(), errors=fit.likelihood.errors)
+    return choose_window(sample, term.request.window, likelihood, term.request.choice, criterion)

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from bayes_smooth.choose.methods import BAYESIAN
+from bayes_smooth.local.smoother import LocalSmoother
 from bayes_smooth.posterior.priors import HalfStudent
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.noise_remarks import noise_remarks
@@ -44,6 +45,8 @@ def methods_paragraph(fit: FittedModel) -> str:
         sentences.append(f"The log of the noise's standard deviation was modelled as {along}.")
     if isinstance(smoother, SplineSmoother):
         sentences += noise_remarks(smoother, fit.schema)
+    elif isinstance(smoother, LocalSmoother):
+        sentences += smoother.noise_notes
     if isinstance(smoother, SplineSmoother) and fit.smoother.method in BAYESIAN:
         is_default = all(isinstance(prior, HalfStudent) for prior in smoother.priors)
         priors = "half-Student priors on the size of each penalized part" if is_default else "priors of our choosing"

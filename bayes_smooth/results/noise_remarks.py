@@ -1,34 +1,45 @@
 """What a summary says of extra dispersion and of correlated errors."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.choose.shared_errors import SharedErrors
+from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def noise_remarks(smoother: SplineSmoother, stated: Schema) -> list[str]:
     """A sentence for each thing that was found or `stated` in the call, with what it did to the band."""
-    choice, said = smoother.training.choice, []
-    if choice.family != stated.family:
-        mean = choice.linearised.rows.sample if choice.linearised else choice.model.frame
-        ratio = 1 + np.average(mean.response, weights=mean.weights) / smoother.shapes["theta"]
+    choice = smoother.training.choice
+    said = dispersion_remarks(stated, (choice.linearised or choice).rows.sample, smoother.shapes, choice.scatter)
+    if isinstance(choice.serial, SerialFit):
+        said.append(_stated_series(smoother, choice.serial))
+    elif choice.serial is not None:
+        said.append(_shared_errors(smoother, choice.serial))
+    return said
+
+
+def dispersion_remarks(
+    stated: Schema, fitted: Frame, shapes: Mapping[str, float], scatter: Scatter | None
+) -> list[str]:
+    """For rows that were `fitted` under another family than the `stated` one, or discounted by a `scatter`."""
+    said = []
+    if fitted.schema.family != stated.family:
+        ratio = 1 + np.average(fitted.response, weights=fitted.weights) / shapes["theta"]
         found = f"The counts vary {ratio:.3g} times as much as Poisson's"
         said.append(f"{found}, so they are taken as negative binomial{_wider(ratio)}.")
-    if (scatter := choice.scatter) is not None:
+    if scatter is not None:
         ratio = scatter.variances(stated.mean_weight)
         if scatter.correlation:
             found = f"The proportions vary {ratio:.3g} times as much as binomial ones, so their trials count for less"
         else:
             found = f"The weights are not counts of cases, so as sampling weights they are divided by {ratio:.3g}"
         said.append(f"{found}{_wider(ratio)}.")
-    if isinstance(choice.serial, SerialFit):
-        said.append(_stated_series(smoother, choice.serial))
-    elif choice.serial is not None:
-        said.append(_shared_errors(smoother, choice.serial))
     return said
 
 
@@ -52,13 +63,21 @@ def _stated_series(smoother: SplineSmoother, errors: SerialFit) -> str:
 
 def _shared_errors(smoother: SplineSmoother, errors: SharedErrors) -> str:
     """The widening is that of the mean variance of the fit, against a fit with independent errors at the same λ."""
-    cells, plain, posterior = errors.cells, errors.plain, smoother.posterior
+    plain, posterior = errors.plain, smoother.posterior
+    independent = plain.sums.gram.plus_diagonal(plain.layout.penalty.precision(posterior.log_lam)).factor().inverse()
+    ratio = plain.sums.gram.trace_with(posterior.influence.inverse) / plain.sums.gram.trace_with(independent)
+    return correlation_remark(smoother.schema, errors, ratio)
+
+
+def correlation_remark(schema: Schema, errors: SharedErrors, variance_ratio: float) -> str:
+    """For a fit whose variance these errors multiply by `variance_ratio`."""
+    cells = errors.cells
     alike = [(weight, one) for weight, one in zip(errors.weights, errors.rivals.sharings, strict=True) if one.share]
     if not (chance := sum(weight for weight, _ in alike)):
         return "The errors show no correlation."
     gap = cells.usual_gap
     share, near = sum(weight * one.share * np.array([1, one.correlation(gap)]) for weight, one in alike) / chance
-    where = _name(smoother.schema, cells.ordering.key) + _within(smoother.schema, cells.ordering.groups)
+    where = _name(schema, cells.ordering.key) + _within(schema, cells.ordering.groups)
     if cells.are_bins:
         found = f"The errors are correlated along {where}"
     elif cells.has_ties:
@@ -67,9 +86,7 @@ def _shared_errors(smoother: SplineSmoother, errors: SharedErrors) -> str:
     else:
         found = f"The errors are correlated along {where} ({near:.2f} between neighbours)"
     doubt = f", with probability {chance:.2f}" * bool(chance < 0.99)
-    independent = plain.sums.gram.plus_diagonal(plain.layout.penalty.precision(posterior.log_lam)).factor().inverse()
-    ratio = plain.sums.gram.trace_with(posterior.influence.inverse) / plain.sums.gram.trace_with(independent)
-    return f"{found}{doubt}. The fit allows for that{_wider(ratio)}."
+    return f"{found}{doubt}. The fit allows for that{_wider(variance_ratio)}."
 
 
 def _within(schema: Schema, groups: tuple[str, ...]) -> str:

@@ -8,6 +8,7 @@ from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Family
 from bayes_smooth.results.smoother import Smoother
@@ -23,13 +24,14 @@ class FittedNoise(NamedTuple):
 
     frame: Frame
     family: Family
-    errors: SerialFit | SharedErrors | None = None
+    errors: SerialFit | SharedErrors | CorrelatedRows | None = None
     scatter: Scatter | None = None
 
     @classmethod
     def of(cls, frame: Frame, smoother: Smoother) -> "FittedNoise":
         if not isinstance(smoother, SplineSmoother):
-            return cls(frame, frame.schema.family)
+            local: Any = smoother
+            return cls(frame, local.frame.schema.family, local.fit.likelihood.errors, local.scatter)
         return cls(frame, smoother.schema.family, smoother.training.choice.serial, smoother.scatter)
 
     def new_response(self, mean: Array, weights: Array, shape: Array, numbers: Any, rng: np.random.Generator) -> Array:
@@ -61,6 +63,7 @@ class FittedNoise(NamedTuple):
                 found[own] = self.family.log_density(0 * y, whitened, np.ones(len(y)), shape[:, own])
                 found[own] += np.log(whitener.diagonal())
             return found
+        assert isinstance(self.errors, SerialFit), "A local fit has no draws to score."
         series, eta, weights = self.errors.series, eta.copy(), weights * np.ones_like(eta)
         earlier, later, correlation = series.earlier, series.later, series.correlation(numbers[:, None], series.gaps)
         carried = (y - eta)[:, earlier] * np.sqrt(weights[:, earlier] / weights[:, later])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
 from bayes_smooth.local.additive import Additive, LocalTerm
@@ -42,16 +43,18 @@ def _rows(index: Any, **same: Any) -> Points:
     return Points(index=index, **same)
 
 
+_SMOOTHER = "frame method seed follows_noise is_noise_open scatter noise_notes fit"
 LOCAL_FITS = [
-    record("lone_local_fit", LoneSmoother, "frame method seed follows_noise fit request"),
-    record("additive_local_fit", AdditiveSmoother, "frame method seed follows_noise fit"),
+    record("lone_local_fit", LoneSmoother, f"{_SMOOTHER} request"),
+    record("additive_local_fit", AdditiveSmoother, _SMOOTHER),
     record("frame", Frame, "schema used response input whitener"),
     record("rows", Points, "columns count present weights", _rows, index=_plain_index),
     record("sorted_rows", SortedRows, "x y weights order"),
     record("nodes", CondensedRows, "x y weights starts block"),
     record("local_request", LocalRequest, "call window choice robust scales"),
     record("window", Window, "span bandwidth degree kernel distance profile"),
-    record("local_likelihood", LocalLikelihood, "family shape anchor limits"),
+    record("local_likelihood", LocalLikelihood, "family shape anchor limits errors"),
+    record("correlated_rows", CorrelatedRows, "share length places times series most_edf"),
     record("local_polynomial", LocalPolynomial, "sample window likelihood nodes degree robustness noise"),
     record("local_solution", LocalFit, "sample likelihood robustness polynomial"),
     record("local_term", LocalTerm, "request sample starts source transform free"),

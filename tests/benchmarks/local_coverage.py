@@ -27,7 +27,7 @@ MODELS += [("lo(x, robust=True)", "outliers"), ("lo(x, z)", "even"), ("lo(x) + l
 MODELS += [("lo(x) + s(z)", "binomial")]
 
 
-def measure(terms, curve, noise, n, method=None):
+def measure(terms, curve, noise, n, method):
     found = []
     for seed in range(REPEATS):
         rng = np.random.default_rng([n, seed])
@@ -51,5 +51,5 @@ if __name__ == "__main__":
     methods = pd.DataFrame({method: worst(method) for method in ("aicc", "gcv", "cv", "cp", "aic", "bic", "plugin")}).T
     methods[["error", "width"]] /= methods.loc["aicc", ["error", "width"]]
     print(methods.round(3).to_string(), end="\n\n", flush=True)
-    models = pd.DataFrame({(terms, noise): measure(terms, CURVES[1], noise, 200) for terms, noise in MODELS}).T
+    models = pd.DataFrame({(terms, noise): measure(terms, CURVES[1], noise, 200, "aicc") for terms, noise in MODELS}).T
     print(models.iloc[:, :3].round(3).to_string())

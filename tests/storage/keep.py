@@ -40,6 +40,7 @@ KINDS = {
     "adaptive": ("y ~ s(x, k=8, adaptive=True)", {"method": FEW, "sigma": "constant"}),
     "warped": ("y ~ s(I(x**8))", {"method": FEW, "sigma": "constant"}),
     "local": ("y ~ lo(x, robust=True)", {}),
+    "local-shared": ("I(sin(id**2) + z / 9) ~ lo(id)", {}),
     "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),
     "backfitted": ("count ~ lo(x, span=0.9) + s(z, k=5) + g", {"family": "poisson"}),
 }

@@ -141,7 +141,8 @@ class Autocorrelation(Step):
             )
             remedy = f'ar="{name}"' if name else _FOR_ROW_ORDER
             if residuals.model is None:
-                remedy += ", with s() in place of lo()"
+                is_enough = name and not residuals.is_noise_open
+                remedy = 'noise="auto"' if is_enough else f"{remedy}, with s() in place of lo()"
             yield Finding("autocorrelation", rho > 0.2, statement, remedy)
 
 

@@ -85,9 +85,7 @@ class Overdispersion(Step):
                 f"The response varies {ratio:.3g} times as much as the {family.name} family allows. "
                 f"The curve follows that noise, and its band is about {math.sqrt(ratio):.2g} times too narrow."
             )
-            remedy = (
-                'family="negative_binomial"' if family.name == "poisson" else 'noise="auto", with s() for each curve'
-            )
+            remedy = 'family="negative_binomial"' if family.name == "poisson" else 'noise="auto"'
             yield Finding("overdispersion", ratio > 1.4, statement, remedy)
 
 
