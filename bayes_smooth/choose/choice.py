@@ -1,6 +1,6 @@
 """A model as the data have amended it so far, with its fit by REML."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -23,16 +23,20 @@ from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.splines.placement import Placement
+from bayes_smooth.terms.spline import Spline
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The `mode`'s rows are weighted by the `noise` curve and whitened for the `serial` errors, where those exist.
+    """The `mode` is the fit by REML, on rows that are weighted for the `noise` and whitened for the `serial` errors.
 
-    `rows` are the user's, unless a step has changed their family, discounted them by their `scatter`, or made them
-    the working rows of the `linearised` ones. `fitters` are the steps that have fitted the noise, and that fit it
-    again to a new basis. `profiles` are the adaptive penalties by label, and `before_profiles` is the choice
-    without them. `placements` are the warps and the narrow features of some splines, by position in the formula.
+    - `rows` are the user's, unless a step has changed their family, their weights or their response.
+    - `noise` is a curve for log σ, and `serial` a model for correlated errors.
+    - `scatter` is the extra variance of proportions, by which their trials have been discounted.
+    - `linearised` keeps the rows of another family, when `rows` are the least-squares ones that stand for them.
+    - `fitters` are the functions that have fitted the noise, and that fit it again to a new basis.
+    - `profiles` are the adaptive penalties by label, and `before_profiles` is the choice without them.
+    - `placements` are the warps and narrow features of some splines, by position in the formula.
     """
 
     rows: Rows
@@ -73,6 +77,12 @@ class Choice:
         model = self.model
         labels = [label for label, position in model.positions.items() if position in model.sizes]
         return dict(zip(labels, leftover_patterns(self.mode, list(map(model.layout.term, labels))), strict=True))
+
+    def placed_splines(self) -> Iterator[tuple[str, Spline, Placement]]:
+        """For each of the `placements`: the label of its `s()`, its spline, and itself."""
+        terms = {position: self.model.layout.term(label) for label, position in self.model.positions.items()}
+        for position, placement in sorted(self.placements.items()):
+            yield self.model.call_of(terms[position]).label, terms[position].spline, placement
 
     @property
     def unadapted(self) -> "Choice":

@@ -12,6 +12,7 @@ from bayes_smooth.data.cells import Cells, Ordering
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import keys_of
+from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.terms.layout import Term
@@ -67,19 +68,40 @@ def periodograms(mode: Mode, orders: list[tuple[str, tuple[str, ...]]]) -> list[
     return found
 
 
-def is_widespread(mode: Mode, cells: Cells) -> bool:
-    """Whether neighbouring residuals are alike nearly everywhere. Those about an unresolved feature are alike there."""
+def cell_residuals(mode: Mode, cells: Cells) -> Array:
+    """Each cell's sum of Pearson residuals, over the root of its count."""
     sums, _ = mode.summed_over_residuals(partial(_sums, [cells.ordering]))
-    return are_widespread(cells, sums[2, cells.is_used] / np.sqrt(cells.counts), np.mean(mode.residuals**2))
+    return sums[2, cells.is_used] / np.sqrt(cells.counts)
+
+
+def is_noise_free(cells: Cells, residuals: Array) -> bool:
+    """Whether the `cell_residuals` are a smooth function that the basis has missed, as when the data are exact.
+
+    A cubic through four neighbours then predicts each far better than a line through two. For noise it does worse.
+    """
+    count, means = len(residuals) - 4, residuals / np.sqrt(cells.counts)
+    inner = np.arange(2, count + 2)[:: count // 500 + 1]
+    inner = inner[np.isfinite(cells.gaps[inner[:, None] + np.arange(-1, 3)]).all(1)]
+
+    def typical_error(steps: list[int]) -> float:
+        places = inner[:, None] + steps
+        times = cells.times[places] - cells.times[inner, None]
+        powers = (times / times[:, -1:])[..., None] ** np.arange(len(steps))
+        return np.median(abs(np.linalg.solve(powers, means[places, None])[:, 0, 0] - means[inner]))
+
+    return len(inner) > 10 and bool(typical_error([-2, -1, 1, 2]) < 0.25 * typical_error([-1, 1]))
 
 
 def are_widespread(cells: Cells, means: Array, mean_square: Any) -> bool:
-    """`is_widespread`, from each cell's sum of residuals over its root count, and the rows' mean squared residual."""
+    """Whether neighbouring `cell_residuals` are alike nearly everywhere, and not only about one unresolved feature.
+
+    `mean_square` is that of the rows' own residuals.
+    """
     if cells.has_ties and np.median(means**2) > 0.455 * 1.3 * min(mean_square, np.mean(means**2)):
         return True
-    # Signs are not swayed by the few large residuals of a spike or a step.
-    same = np.sign(means[1:]) * np.sign(means[:-1])
-    return bool(sum(part.sum() > 0 for part in np.array_split(same, 8)) >= 7)
+    # Signs are not swayed by the few large residuals of a spike or a step. Skewed noise has more of one sign.
+    signs = np.sign(means)
+    return bool(sum(part.mean() > signs.mean() ** 2 for part in np.array_split(signs[1:] * signs[:-1], 8)) >= 7)
 
 
 def _sums(orderings: list[Ordering], frame: Frame, residuals: Array) -> tuple[Any, ...]:
@@ -106,4 +128,12 @@ def _fitted(mode: Mode, cells: Cells, terms: list[Term]) -> Array:
     curve = sum(
         term.times(columns, len(cells.times), mode.coefficients[model.layout.places[term.label]]) for term in terms
     )
-    return curve * np.sqrt(cells.counts.mean() * np.mean(mode.working_weights))
+    if not isinstance(mode, LaplaceMode):
+        return curve * np.sqrt(cells.counts.mean() * np.mean(mode.working_weights))
+    # A unit of η is worth less where the mean is near the edge of its range, so the curve's variance is stabilised.
+    heights = np.linspace(np.min(curve), np.max(curve) + 1e-9, 64)
+    with np.errstate(all="ignore"):
+        eta = heights + (mode.eta.mean() - np.mean(curve))
+        roots = np.nan_to_num(np.sqrt(model.family.working_weights(eta, np.ones(64), mode.shape)), posinf=0)
+    stabilised = np.interp(curve, heights, np.append(0, (roots[1:] + roots[:-1]).cumsum() * np.ptp(heights) / 126))
+    return stabilised * np.sqrt(cells.counts.mean() * np.mean(model.sample.weights))

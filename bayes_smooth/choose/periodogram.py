@@ -22,6 +22,8 @@ _LONGEST_NOISE = 1 / 5
 # A spline's prior suits a signal of many like cycles so badly that noise would explain it better. A smooth stationary
 # signal is therefore a rival to it, with these log prior odds. True noise seldom gives it a log Bayes factor above 5.
 _STATIONARY_LOG_ODDS = -6.0
+# A trend plus a regular wave, such as a season, is another rival at the same odds, for up to this many cycles.
+_MOST_WAVES = 100
 
 
 class Bands(NamedTuple):
@@ -159,6 +161,11 @@ class Verdict(NamedTuple):
     log_odds: float
 
     @property
+    def independence(self) -> float:
+        """Its posterior probability."""
+        return float(self.weights[0])
+
+    @property
     def widening(self) -> float:
         return float(self.weights @ self.noises.widening)
 
@@ -253,9 +260,11 @@ def _table(bands: Bands, coarseness: float, is_stationary: bool) -> _Table:
     if not bands.has_curve:
         cycles, signals, log_priors = np.zeros(1), np.zeros((1, len(order))), np.zeros(1)
     elif is_stationary:
-        ends, heights = np.exp(np.arange(1.8, math.log(max(bands.length / 6, 7)), 0.3)), 10 ** np.arange(0.5, 6, 0.75)
-        signals = (heights[:, None, None] / (1 + (order / ends[:, None]) ** 12)).reshape(-1, len(order))
-        cycles, log_priors = np.outer(heights ** (1 / 12), ends).ravel(), _STATIONARY_LOG_ODDS - np.log([len(signals)])
+        kinds = _smooth_signals(order, bands.length), _seasons(order, np.array(bands.counts), bands.length)
+        cycles, signals = (np.concatenate(one) for one in zip(*kinds, strict=True))
+        log_priors = np.concatenate(
+            [np.full(len(own), _STATIONARY_LOG_ODDS - np.log(len(own) or 1)) for own, _ in kinds]
+        )
     else:
         cycles = np.exp(np.arange(-0.5, math.log(3 * bands.length), 0.15 * coarseness))
         signals = (cycles[:, None] / order) ** 4
@@ -267,6 +276,28 @@ def _table(bands: Bands, coarseness: float, is_stationary: bool) -> _Table:
     spectra, counts = spectra.reshape(len(spectra), -1), np.array([*bands.counts, bands.within])
     logs, dof = (counts @ np.log(spectra)).reshape(-1, len(signals)) - 2 * log_priors, counts.sum()
     return _Table(np.exp(logs / dof).ravel() / spectra, dof, cycles)
+
+
+def _smooth_signals(order: Array, length: float) -> tuple[Array, Array]:
+    """The half cycles of signals whose spectrum is flat and then ends, and that spectrum at each band's `order`."""
+    ends, heights = np.exp(np.arange(1.8, math.log(max(length / 6, 7)), 0.3)), 10 ** np.arange(0.5, 6, 0.75)
+    spectra = heights[:, None, None] / (1 + (order / ends[:, None]) ** 12)
+    return np.outer(heights ** (1 / 12), ends).ravel(), spectra.reshape(-1, len(order))
+
+
+def _seasons(order: Array, counts: Array, length: float) -> tuple[Array, Array]:
+    """The half cycles of signals that are a trend plus one regular wave, and their spectra at each band's `order`.
+
+    A wave has its power in one band or two neighbours. The rest leaks away as the square of the distance.
+    """
+    places = np.sort(np.append(order, np.sqrt(order[1:] * order[:-1])))
+    places = places[(places > 7) & (places < min(length / 3, 2 * _MOST_WAVES)), None]
+    is_near = abs(np.log(order / places)) < 1.1 * np.gradient(np.log(order)) / 2 if len(order) > 1 else places > 0
+    inside = np.maximum(is_near @ counts, 1)[:, None] * length / counts.sum()
+    waves = np.where(is_near, 1 / inside, 0.1 / (1 + (order - places) ** 2))
+    trends = (np.array([1.5, 4, 10])[:, None] / order) ** 4
+    spectra = trends[:, None, None] + 10 ** np.arange(1.75, 6, 0.75)[:, None, None] * waves
+    return np.broadcast_to(1.2 * places[:, 0], spectra.shape[:-1]).ravel(), spectra.reshape(-1, len(order))
 
 
 def _log_likelihoods(power: Array, table: _Table, dtype: Any = np.float64) -> Array:

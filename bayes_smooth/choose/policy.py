@@ -19,13 +19,13 @@ from bayes_smooth.choose.steps.skew import SkewedPredictor, without_symptoms
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.rows import Rows
 
-_NOISE_STEPS = Overdispersion(), Autocorrelation()
-# A spline is placed first, since any model for the noise would absorb what it misses. The noise comes next, since a
-# basis that is sized under the wrong noise grows until it follows that noise.
+# Dispersion comes first, or every large count would look like a peak. A spline is placed next, since correlated or
+# uneven noise would absorb what it misses. A basis that is sized under the wrong noise grows until it follows that.
 STEPS: tuple[Step, ...] = (
+    Overdispersion(),
     SkewedPredictor(),
     NarrowFeatures(),
-    *_NOISE_STEPS,
+    Autocorrelation(),
     BasisSize(),
     Concurvity(),
     Outliers(),
@@ -41,21 +41,26 @@ def choose(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) -> Ch
     """
     reusable = (one.unadapted for one in earlier if _serves(one.unadapted, settings))
     choice = replace(found, settings=settings) if (found := next(reusable, None)) else with_stated_noise(rows, settings)
-    return replace(_amended(choice, _open(STEPS, choice)), is_sized=True)
+    return replace(_amended(choice, _open(choice)), is_sized=True)
 
 
 def choose_if_noisy(rows: Rows, settings: Settings) -> Choice | None:
     """The choice that `choose` makes, or None as soon as the first fit shows neither extra nor correlated noise."""
     choice = with_stated_noise(rows, settings)
-    is_noisy = any(step.detect(choice) for step in _open(_NOISE_STEPS, choice))
-    return _amended(choice, _open(STEPS, choice)) if is_noisy else None
+    steps = _open(choice)
+    is_noisy = any(step.detect(choice) for step in steps if isinstance(step, Overdispersion | Autocorrelation))
+    return _amended(choice, steps) if is_noisy else None
 
 
-def _open(steps: Iterable[Step], choice: Choice) -> list[Step]:
-    return [step for step in steps if step.is_open(choice.rows.schema, choice.settings)]
+def _open(choice: Choice) -> list[Step]:
+    return [step for step in STEPS if step.is_open(choice.rows.schema, choice.settings)]
 
 
 def _amended(choice: Choice, steps: list[Step]) -> Choice:
+    """The first step that detects something amends the choice, and the later ones work on the result.
+
+    That step then has the last word. It may call `without`, which runs the later steps on the choice as it was.
+    """
     for at, step in enumerate(steps, 1):
         if evidence := step.detect(choice):
             amended = _amended(step.amend(choice, evidence), steps[at:])
@@ -71,8 +76,16 @@ def findings(residuals: Residuals) -> list[Finding]:
     return without_symptoms(found)
 
 
+def step_remarks(choice: Choice) -> list[str]:
+    """What each step has to say of its own amendments."""
+    return [remark for step in STEPS for remark in step.remarks(choice)]
+
+
 def _serves(choice: Choice, settings: Settings) -> bool:
-    """Bases that were sized under plain noise serve for a smaller share of the rows too, if each is within it."""
+    """Whether one method's choice is also what these `settings` would choose, which saves `compare` from sizing again.
+
+    The noise must be plain in both, and no basis wider than the new method allows.
+    """
     widest, before = max(term.source.width for term in choice.model.layout.terms), choice.settings.share
     is_within = before == settings.share or (before > settings.share and widest <= settings.share * choice.rows.n - 2)
     # Only a Bayesian fit places its splines, and it does so before it sizes them.

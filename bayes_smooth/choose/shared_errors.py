@@ -248,4 +248,6 @@ def _cell_sums(cells: Cells, centre: Array, batch: Batch) -> tuple[Array, Array,
 
 
 def _whole(errors: SharedErrors, sharing: Sharing) -> Model:
-    return errors.plain.on(errors._whitened(sharing))
+    """The whitened rows, for sums over their residuals, which need no design."""
+    frame = errors._whitened(sharing)
+    return replace(errors.plain, rows=frame, sample=Batch(frame, errors.plain.layout))

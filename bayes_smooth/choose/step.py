@@ -75,6 +75,10 @@ class Step:
         """
         return amended
 
+    def remarks(self, choice: Choice) -> Iterator[str]:
+        """A sentence for the summary on each amendment that this step has made."""
+        yield from ()
+
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         """What is still wrong with a finished fit. `found` names the findings of the steps before this one.
 

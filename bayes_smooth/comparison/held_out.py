@@ -78,7 +78,11 @@ def held_out(fit: FittedModel, band: Band) -> Array:
     elif isinstance(smoother.posterior, Mixture) and smoother.training.inferred.average and not is_serial:
         eta = by_quadrature(model, smoother.posterior)
     else:
-        eta = by_draws(model, smoother.posterior.mean, smoother.posterior.draws)
+        draws, choice = smoother.posterior.draws, smoother.training.choice
+        if choice.linearised is not None:
+            # The model is least squares on working rows, whose σ is not among the family's shapes.
+            draws = draws._replace(shape=np.full((len(draws.shape), 1), math.log(choice.mode.dispersion()) / 2))
+        eta = by_draws(model, smoother.posterior.mean, draws)
     if not is_serial:
         return eta
     # Outside least squares, this is the working response.

@@ -45,6 +45,8 @@ class SideBySide:
         """The verdict, then whatever else the table could hide."""
         found = self.verdict.splitlines()
         found += [self._noise_models and f"The noise models differ, and so do the bands: {self._noise_models}."]
+        if 0 < len(serial := [name for name, fit in self.fits.items() if fit.smoother.serial]) < len(self.fits):
+            found += [f"For {', '.join(serial)}, loo also draws on the errors of neighbouring rows."]
         found += [f"{view.term}: " * (len(self._views) > 1) + view.remark for view in self._views if view.remark]
         found += [
             f"The penalty of {name} varies along the curve." for name, fit in self.fits.items() if _is_adaptive(fit)

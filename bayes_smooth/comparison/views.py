@@ -9,11 +9,12 @@ import numpy as np
 
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.choose.methods import BAYESIAN
+from bayes_smooth.core.columns import in_words
 from bayes_smooth.plots.comparison import View
 from bayes_smooth.plots.panels import Panel
 from bayes_smooth.results.draws import smoothness
 from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.landmarks import shown, stretches
+from bayes_smooth.results.landmarks import stretches
 from bayes_smooth.results.panels import panels
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
@@ -72,7 +73,7 @@ def where(view: View, name: str, with_term: bool) -> str:
     length = 10 if x.dtype.kind == "M" and (x.max() - x.min()).days > 60 else None
     digits = 3 + max(0, math.ceil(math.log10(abs(x).max() / np.ptp(x)))) if x.dtype.kind == "f" else 0
     longest = sorted(sorted(ends, key=lambda pair: pair[0] - pair[1])[:3])
-    listed = " or ".join(" to ".join(dict.fromkeys(shown(end, digits)[:length] for end in pair)) for pair in longest)
+    listed = " or ".join(" to ".join(dict.fromkeys(in_words(end, digits)[:length] for end in pair)) for pair in longest)
     more = f" (the longest of {len(ends)} stretches)" * (len(ends) > 3)
     return f"in {view.term} " * with_term + f"where {view.curves.x_label} is {listed}{more}"
 

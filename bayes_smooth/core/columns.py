@@ -236,3 +236,8 @@ def _iso_dates(texts: tuple[str, ...], zone: str | None, name: str) -> Array:
         return read_column(dates if dates.tz or not zone else dates.tz_localize(zone), name).values
     except ValueError as error:
         raise SmoothError(f"{name} holds dates, so write its values as dates or like '2024-03-01'.") from error
+
+
+def in_words(value: Any, digits: int = 6) -> str:
+    """A value of x, which may be a time, for a sentence."""
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value.round("s")).removesuffix(" 00:00:00")

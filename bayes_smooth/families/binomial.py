@@ -35,6 +35,7 @@ class Binomial(Family):
     name = "binomial"
     links = ("logit", "probit", "cloglog")
     support = (0, 1)
+    canonical_link = "logit"
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         if any(isinstance(level, str) for level in column.kind.levels):

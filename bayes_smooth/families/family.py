@@ -32,6 +32,7 @@ class Family(ABC):
     links: ClassVar[tuple[str, ...]]
     predictors: ClassVar[tuple[str, ...]] = ("mean",)
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    canonical_link: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of(f"{self.name} link", self.link or self.links[0], self.links))
@@ -101,7 +102,7 @@ class Family(ABC):
     @property
     def is_canonical(self) -> bool:
         """Whether the observed and the expected information agree, with no shape to scale them."""
-        return not self.shapes and self.link == self.links[0]
+        return self.link == self.canonical_link
 
     @property
     def has_dispersion(self) -> bool:

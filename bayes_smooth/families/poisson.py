@@ -18,6 +18,7 @@ class Poisson(Family):
     name = "poisson"
     links = ("log", "sqrt", "identity")
     support = (0, np.inf)
+    canonical_link = "log"
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         y = column.numbers(name)

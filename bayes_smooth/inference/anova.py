@@ -12,6 +12,7 @@ from bayes_smooth.formula.calls import Formula
 from bayes_smooth.inference.nested import Nested
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.request import BandRequest
 from bayes_smooth.terms.layout import PARAMETRIC
 
 
@@ -54,10 +55,19 @@ def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
     if math.isnan(p_value):
         raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
     rows = [
-        (fit.schema.formula.text, fit.smoother.edf, fit.smoother.df_residual, fit.smoother.deviance)
+        (fit.schema.formula.text, fit.smoother.edf, fit.smoother.df_residual, _stated_deviance(fit))
         for fit in (smaller, larger)
     ]
     return Anova(p_value, pd.DataFrame(rows, ["smaller", "larger"], ["formula", "edf", "df_residual", "deviance"]))
+
+
+def _stated_deviance(fit: FittedModel) -> float:
+    """Under the call's family and weights, since two fits may each have found their own dispersion."""
+    frame, family = fit.frame, fit.schema.family
+    if family.shapes or (fit.smoother.family == family and getattr(fit.smoother, "scatter", None) is None):
+        return fit.smoother.deviance
+    eta = fit.smoother.band(frame.used, BandRequest()).estimate
+    return float(family.deviance(frame.response, eta, frame.weights, np.zeros(0)).sum())
 
 
 def check_same_rows(fits: Mapping[str, FittedModel]) -> None:

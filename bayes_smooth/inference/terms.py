@@ -21,6 +21,9 @@ from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.parametric import Parametric
 from bayes_smooth.terms.spline import Spline
 
+# At this factor, a second test adds at most a fiftieth to the size of the first.
+_FOR_TWO_TESTS = 50
+
 
 @dataclass(frozen=True)
 class Line:
@@ -97,7 +100,10 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
             # The only periodic line is a constant.
             found[term.label] = effect, effect
         else:
-            found[term.label] = effect, adds(frame, [*others, _line(frame, term)], [term])
+            nonlinear = adds(frame, [*others, _line(frame, term)], [term])
+            # A curve that is not a line is an effect. A null that lacks even the line can be too wrong to show that.
+            is_clearer = not model.family.is_least_squares and _FOR_TWO_TESTS * nonlinear < effect
+            found[term.label] = _FOR_TWO_TESTS * nonlinear if is_clearer else effect, nonlinear
     source: Any = plain.source
     owners = [tuple(variable for variable, _ in product) for product in source.products]
     for owner in dict.fromkeys(owners):

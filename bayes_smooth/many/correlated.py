@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_smooth.choose.orderings import are_widespread
+from bayes_smooth.choose.orderings import are_widespread, is_noise_free
 from bayes_smooth.choose.periodogram import Periodogram, expected_widening, verdict
 from bayes_smooth.choose.shared_errors import Rivals, is_beyond_doubt, knots_to_follow, log_odds_of_sharing
 from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING
@@ -29,6 +29,8 @@ def evidence_for(stack: Stack) -> dict[int, CurveRivals]:
             if expected_widening(lone) > WORTH_WIDENING and (rough := verdict(lone)).widening > WORTH_WIDENING:
                 # The periodogram's cells may be those of another curve, whose x has the same ties.
                 own_cells = Cells.along(stack.rows.x[row, : stack.rows.n[row, 0]]) if len(stack.rows.x) > 1 else cells
+                if is_noise_free(own_cells, mean):
+                    continue
                 mean_square = (mean @ mean + power[-1]) / cells.counts.sum()
                 is_certain = is_beyond_doubt(rough) and are_widespread(cells, mean, mean_square)
                 found[stack.rows.curves[row]] = CurveRivals(Rivals.of(own_cells, rough, True), rough, is_certain)

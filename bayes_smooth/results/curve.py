@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import Kind
+from bayes_smooth.core.columns import Kind, in_words
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, warn
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.data.schema import Points, Schema
@@ -112,7 +112,7 @@ class Curve:
         """The landmark in the units of x, with its statement."""
         numbers = np.array([found.estimate, found.lower, found.upper])
         estimate, lower, upper = values = self._kind.restore(numbers).tolist()
-        shown = [landmarks.shown(value) for value in values]
+        shown = [in_words(value) for value in values]
         statement = f"The {name} is at {shown[0]} ({level:.0%} interval: {shown[1]} to {shown[2]})."
         if not found.supported:
             statement = f"The data do not establish a {name} inside the range: "

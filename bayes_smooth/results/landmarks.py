@@ -75,11 +75,6 @@ def stretches(holds: Any) -> Array:
     return np.flatnonzero(np.diff(np.concatenate([[0], holds, [0]]))).reshape(-1, 2) - [0, 1]
 
 
-def shown(value: Any, digits: int = 6) -> str:
-    """A value of x, which may be a time, for a sentence."""
-    return f"{value:.{digits}g}" if isinstance(value, float) else str(value.round("s")).removesuffix(" 00:00:00")
-
-
 def _landmark(estimate: float, places: Array, probability: float, level: float) -> Landmark:
     if np.isnan(estimate) or not len(places):
         return Landmark(np.nan, np.nan, np.nan, probability, False)

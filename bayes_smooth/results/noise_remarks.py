@@ -31,15 +31,18 @@ def dispersion_remarks(
     said = []
     if fitted.schema.family != stated.family:
         ratio = 1 + np.average(fitted.response, weights=fitted.weights) / shapes["theta"]
-        found = f"The counts vary {ratio:.3g} times as much as Poisson's"
+        found = f"The counts vary {ratio:,.1f} times as much as Poisson's"
         said.append(f"{found}, so they are taken as negative binomial{_wider(ratio)}.")
     if scatter is not None:
         ratio = scatter.variances(stated.mean_weight)
         if scatter.correlation:
             found = f"The proportions vary {ratio:.3g} times as much as binomial ones, so their trials count for less"
+            said.append(f"{found}{_wider(ratio)}.")
         else:
-            found = f"The weights are not counts of cases, so as sampling weights they are divided by {ratio:.3g}"
-        said.append(f"{found}{_wider(ratio)}.")
+            said.append(
+                "The weights are not counts of cases, so they are taken as sampling weights, and the band is that of "
+                f"{stated.mean_weight / ratio:.2g} cases for each row."
+            )
     return said
 
 

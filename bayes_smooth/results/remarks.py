@@ -7,11 +7,11 @@ import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import BAYESIAN
+from bayes_smooth.choose.policy import step_remarks
 from bayes_smooth.choose.profiles import is_pinned
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.results.noise_remarks import noise_remarks
-from bayes_smooth.results.placement_remarks import placement_remarks
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
@@ -30,7 +30,7 @@ def remarks(smoother: SplineSmoother, stated: Schema) -> tuple[str, ...]:
     elif smoother.layout.owners:
         said.append("The bands take λ as known, so they are somewhat too narrow.")
     said += _left_to_the_data(choice)
-    said += placement_remarks(choice)
+    said += step_remarks(choice)
     if noise is not None:
         low, high = (smoother.sigma * math.exp(end) for end in (choice.noise.curve if choice.noise else noise).limits)
         lead = "The noise is modelled" if was_noise_asked else "The noise is uneven, so it is modelled"

@@ -37,7 +37,7 @@ class BandTable(NamedTuple):
 
     @staticmethod
     def suits(term: Term) -> bool:
-        return term.source.variables[0].key is not None and term.warp is None and term.basis.splines.degree <= 3
+        return term.source.variables[0].key is not None and term.basis.splines.degree <= 3
 
     @classmethod
     @np.errstate(invalid="ignore", divide="ignore")
@@ -46,6 +46,7 @@ class BandTable(NamedTuple):
         breaks, count = term.basis.splines.breaks, _NODES
         t = -np.cos(np.pi * (np.arange(count) + 0.5) / count)
         x = (breaks[:-1] + np.diff(breaks) * (t[:, None] + 1) / 2).ravel()
+        x = x if term.warp is None else term.warp.inverse(x)
         estimate, se, lower, upper = np.reshape(exact(Points({term.names[0]: x}, len(x))), (4, count, -1))
         values = np.array([estimate, se**2, (estimate - lower) / se, (upper - estimate) / se])
         powers = np.vander(t, len(t[::2]))
@@ -54,7 +55,7 @@ class BandTable(NamedTuple):
         return cls(term, np.where(errors.max((0, 1)) <= _TOLERANCE, pieces, np.nan))
 
     def band(self, rows: Points) -> Band:
-        interval, t = self.term.basis.splines.locate(rows.columns[self.term.names[0]])
+        interval, t = self.term.basis.splines.locate(self.term.spline.axis(rows.columns))
         found = np.where(abs(t) <= 1 + 1e-9, self.pieces[:, 0].take(interval, 1), np.nan)
         for power in range(1, self.pieces.shape[1]):
             found *= t

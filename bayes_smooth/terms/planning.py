@@ -80,7 +80,7 @@ def plan(
 def kind_of(call: SmoothCall) -> SmoothKind:
     """The kind of smooth that has the call's name and its number of predictors."""
     # A lo() term is tested as the s() that stands in for it, with any number of predictors.
-    named = [kind for kind in SMOOTH_KINDS if kind.name == call.kind.replace("lo", "s")]
+    named = [kind for kind in SMOOTH_KINDS if kind.name == ("s" if call.kind == "lo" else call.kind)]
     for kind in named:
         if len(call.variables) in kind.predictors:
             return kind

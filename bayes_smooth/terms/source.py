@@ -32,7 +32,10 @@ class Source(Protocol):
         """The entries of n rows that are not zero."""
 
     def rotation(self, gram: Array, centred: bool) -> tuple[Array, Array]:
-        """From the raw columns' Gram matrix: a transform, and the diagonal of each penalty after it."""
+        """From the raw columns' Gram matrix: a transform, and the diagonal of each penalty after it.
+
+        Their shapes are (raw columns, new columns) and (penalties, new columns). A `centred` term has no constant.
+        """
 
 
 class Size(NamedTuple):

@@ -25,7 +25,7 @@ def test_a_narrow_peak_beside_a_term_is_not_taken_for_noise():
     fit = bs.fit("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y}, method=QUICK)
     assert_allclose(fit.curve("s(x)").predict([0.2, 0.72, 0.73]).estimate, [0, 0, 1.5], atol=0.15)
     assert fit.sigma == pytest.approx(0.15, rel=0.03)
-    assert "changes quickly near x = 0.7" in said(fit)
+    assert "finer basis around x = 0.7" in said(fit)
     assert "uneven" not in said(fit)
     assert not fit.check()
 
@@ -78,7 +78,7 @@ def test_noise_is_not_taken_for_a_feature(kind):
             "loud stretch": rng.normal(size=800) * (1 + 6 * bump(x, 0.5, 0.02)),
             "correlated": lfilter([0.6], [1, -0.8], rng.normal(size=800)),
         }[kind]
-        count += "changes quickly" in said(bs.smooth(x, np.sin(5 * x) + 0.3 * noise))
+        count += "finer basis" in said(bs.smooth(x, np.sin(5 * x) + 0.3 * noise))
     assert count <= 1
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, xlogy
 
 import bayes_smooth as bs
 from tests.simulated import in_ses
@@ -73,3 +73,34 @@ def test_the_size_of_sampling_weights_does_not_matter(are_whole):
     told = bs.smooth(x, y, weights=weights * weights.sum() / (weights @ weights), family="binomial", method="reml")
     assert in_ses(fit.predict(AT), told.predict(AT)) < 0.01 and in_ses(tenfold.predict(AT), told.predict(AT)) < 0.01
     assert "sampling weights" in fit.summary()
+
+
+def test_equal_sampling_weights_that_sum_to_one_are_no_weights():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=300)
+    y = rng.binomial(1, expit(eta(x)))
+    fit = bs.smooth(x, y, weights=np.full(300, 1 / 300), family="binomial", **QUICK)
+    assert in_ses(fit.predict(AT), bs.smooth(x, y, family="binomial", **QUICK).predict(AT)) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sparse_bursts_of_counts_are_dispersion_and_not_peaks(seed):
+    rng = np.random.default_rng(seed)
+    fit = bs.smooth(np.arange(100), (rng.uniform(size=100) < 0.15) * rng.poisson(20, 100), family="poisson")
+    band = fit.predict([25, 50, 75])
+    assert fit.edf < 6 and fit.shapes["theta"] < 0.3
+    assert ((band.lower < 3) & (band.upper > 3) & (band.upper < 100)).all()
+
+
+def test_a_few_wild_counts_are_not_interpolated():
+    fit = bs.smooth(np.arange(10), [1, 40, 3, 0, 62, 2, 11, 90, 0, 25], family="poisson", **QUICK)
+    assert fit.edf < 4 and "theta" in fit.shapes
+
+
+def test_anova_gives_deviances_of_one_family():
+    x = np.random.default_rng(0).uniform(size=200)
+    data = {"x": x, "y": np.random.default_rng(1).poisson(np.exp(2 + eta(x)))}
+    fits = [bs.fit(formula, data, "poisson", **QUICK) for formula in ("y ~ x", "y ~ s(x)")]
+    assert ["theta" in fit.shapes for fit in fits] == [True, False]
+    expected = [2 * (xlogy(data["y"], data["y"] / fit.fitted) - data["y"] + fit.fitted).sum() for fit in fits]
+    assert_allclose(bs.anova(*fits).table.deviance, expected)

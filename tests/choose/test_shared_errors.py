@@ -114,8 +114,15 @@ def test_independent_noise_nearly_always_keeps_the_plain_fit():
     assert np.count_nonzero(gaps) <= 3 and max(gaps) < 1
 
 
-@pytest.mark.parametrize("truth", [lambda x: np.sin(60 * x), lambda x: 3 * np.exp(-(((x - 0.3) / 0.01) ** 2))])
-def test_many_cycles_or_a_spike_are_not_taken_for_noise(truth):
+@pytest.mark.parametrize(
+    "truth",
+    [
+        lambda x: np.sin(60 * x),
+        lambda x: curve(x) + 0.7 * np.sin(150 * x),
+        lambda x: 3 * np.exp(-(((x - 0.3) / 0.01) ** 2)),
+    ],
+)
+def test_many_cycles_a_season_or_a_spike_are_not_taken_for_noise(truth):
     x = np.linspace(0, 1, 600)
     fit = bs.smooth(x, truth(x) + np.random.default_rng(0).normal(0, 0.3, 600))
     assert np.sqrt(np.mean((fit.fitted - truth(x)) ** 2)) < 0.12
@@ -163,3 +170,21 @@ def test_a_long_series_in_partitions_agrees_with_the_same_rows_in_memory(monkeyp
 def test_an_unknown_noise_is_refused():
     with pytest.raises(bs.SmoothError, match="auto"):
         bs.smooth(*series(np.random.default_rng(0)), noise="ar")
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_comparison_scores_a_correlated_series_of_any_family(family):
+    rng = np.random.default_rng(0)
+    errors = ar(rng, 400, 0.7)
+    y = errors > 0 if family == "binomial" else rng.poisson(10 * np.exp(errors / 2))
+    fit = bs.smooth(np.arange(400), y, family=family)
+    found = bs.compare({"default": fit, "line": bs.fit("y ~ x", {"x": np.arange(400), "y": y}, family, "reml")})
+    assert found.table.loo["default"] < found.table.loo["line"] and "neighbouring rows" in " ".join(found.remarks)
+
+
+@pytest.mark.parametrize("truth", [curve, lambda x: abs(x - 0.3)])
+@pytest.mark.parametrize("is_even", [True, False])
+def test_what_a_basis_misses_of_exact_data_is_not_noise(truth, is_even):
+    x = np.linspace(0, 1, 400) if is_even else np.random.default_rng(0).uniform(size=400)
+    fit = bs.smooth(x, truth(x), k=20)
+    assert "rho" not in fit.shapes

@@ -148,3 +148,9 @@ def test_a_line_in_log_x_is_not_a_line_in_x():
 def test_choosing_a_warp_does_not_make_noise_significant():
     p = [bs.smooth(*skewed(60, seed, np.zeros_like)).tests().p_effect.item() for seed in range(400)]
     assert np.mean(np.less(p, 0.05)) < 0.075
+
+
+def test_a_steep_power_law_has_an_effect_under_the_gamma_family():
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.normal(1, 3, 60))
+    assert bs.smooth(x, x**0.75 * rng.gamma(3, 1 / 3, 60), family="gamma").tests().p_effect.item() < 0.01

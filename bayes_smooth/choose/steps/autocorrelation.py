@@ -10,10 +10,16 @@ import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.linearised import Linearised
-from bayes_smooth.choose.orderings import is_widespread, periodograms, possible_orders
+from bayes_smooth.choose.orderings import are_widespread, cell_residuals, is_noise_free, periodograms, possible_orders
 from bayes_smooth.choose.periodogram import Verdict, expected_widening, verdict
 from bayes_smooth.choose.settings import Settings
-from bayes_smooth.choose.shared_errors import Rivals, SharedErrors
+from bayes_smooth.choose.shared_errors import (
+    Rivals,
+    SharedErrors,
+    is_beyond_doubt,
+    knots_to_follow,
+    log_odds_of_sharing,
+)
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
@@ -68,7 +74,7 @@ class Autocorrelation(Step):
                 "ar out."
             )
         # Outside least squares the price is a normal posterior, which is paid only on good evidence.
-        is_worth = found and (choice.model.family.is_least_squares or is_stated or found.verdict.weights[0] < 0.1)
+        is_worth = found and (choice.model.family.is_least_squares or is_stated or found.verdict.independence < 0.25)
         return found if is_worth else None
 
     def amend(self, choice: Choice, evidence: Correlated) -> Choice:
@@ -88,18 +94,18 @@ class Autocorrelation(Step):
         is_stated = bool(amended.rows.schema.serial)
         if amended.linearised is not None:
             # The likelihoods of working rows and of the rows themselves cannot be compared.
+            if not is_stated and _has_run_off(amended):
+                return without()
             if is_stated or evidence.is_widespread or not (plain := without()).profiles:
                 return _relinearised(amended)
             return plain
-        if is_stated or (evidence.is_widespread and evidence.verdict.weights[0] < 1e-6):
+        if is_stated or (evidence.is_widespread and is_beyond_doubt(evidence.verdict)):
             return amended
         plain = without()
         if not plain.profiles and (plain.sizes, plain.placements) == (amended.sizes, amended.placements):
             return amended
-        alike = [log for log, sharing in zip(errors.log_weights, errors.rivals.sharings, strict=True) if sharing.share]
-        log_odds = np.logaddexp.reduce(alike) - (
-            evidence.verdict.noises.log_priors[0] - plain.unadapted.mode.misfit() / 2
-        )
+        misfit = plain.unadapted.mode.misfit()
+        log_odds = log_odds_of_sharing(errors.rivals, errors.log_weights, evidence.verdict, misfit)
         return amended if log_odds + _for_profiles(amended) - _for_profiles(plain) > 0 else plain
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
@@ -156,7 +162,10 @@ def _most_correlated(choice: Choice, is_stated: bool) -> Correlated | None:
     if not found:
         return None
     _, cells, best = max(found, key=lambda one: one[0])
-    return Correlated(cells, best, is_widespread(choice.mode, cells))
+    residuals = cell_residuals(choice.mode, cells)
+    if not is_stated and is_noise_free(cells, residuals):
+        return None
+    return Correlated(cells, best, are_widespread(cells, residuals, np.mean(choice.mode.residuals**2)))
 
 
 def _has_white_noise(found: Verdict) -> bool:
@@ -179,8 +188,7 @@ def _large_enough(choice: Choice, evidence: Correlated) -> Choice:
     larger = dict(sizes)
     for label, position in model.positions.items():
         if position in sizes and model.layout.term(label).names == (key,) and not model.sizes[position].myopic:
-            while larger[position] < min(2 * evidence.verdict.cycles, model.sizes[position].most):
-                larger[position] *= 2
+            larger[position] = knots_to_follow(evidence.verdict, sizes[position], model.sizes[position].most)
     return choice if larger == sizes else choice.resized(larger)
 
 
@@ -196,6 +204,12 @@ def _relinearised(choice: Choice) -> Choice:
     linearised, model = choice.linearised.about(plain, choice.mode.coefficients)
     moved = replace(choice, rows=model.rows, mode=best_mode(model), linearised=linearised, fitters=())
     return moved.fitted_by(*choice.fitters)
+
+
+def _has_run_off(choice: Choice) -> bool:
+    """Whether some working rows have all but no weight, as when the mean heads for zero through a run of zeros."""
+    weights = choice.rows.sample.weights
+    return bool(np.quantile(weights, 0.05) < 1e-8 * weights.max())
 
 
 def _for_profiles(choice: Choice) -> float:

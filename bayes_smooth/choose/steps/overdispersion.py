@@ -31,7 +31,7 @@ class Excess(NamedTuple):
 
     @classmethod
     def of(cls, squares: Array, dof: float) -> "Excess":
-        if dof < 3:
+        if dof < 1:
             return cls(1.0, 0.0)
         # A few tiny means would otherwise make the statistic heavy-tailed.
         ratio = np.minimum(squares, 30 * max(np.median(squares), 1)).sum() / dof + 1e-300
@@ -40,7 +40,7 @@ class Excess(NamedTuple):
     @property
     def is_worth_a_model(self) -> bool:
         """The bar is low, since a model for dispersion that is not there widens a band very little."""
-        return self.ratio > 1.15 and self.z > 2
+        return (self.ratio > 1.15 and self.z > 2) or (self.ratio > 2 and self.z > 1)
 
 
 class Overdispersion(Step):
@@ -50,8 +50,11 @@ class Overdispersion(Step):
         return settings.is_noise_open and type(schema.family) in (Poisson, Binomial)
 
     def detect(self, choice: Choice) -> Rows | None:
-        """The rows as they were given, if they vary too much."""
-        return choice.rows if _is_too_wide(choice.rows, choice.mode) else None
+        """The rows as they were given, if they vary too much, or if the curve follows counts too closely to tell."""
+        rows, counts = choice.rows, choice.rows.sample.response
+        is_hidden = isinstance(choice.family, Poisson) and rows.n > 5 and counts.max() > 3
+        is_hidden = is_hidden and 2 * _edf(choice.mode) > rows.n * np.mean(counts > 0)
+        return rows if is_hidden or _is_too_wide(rows, choice.mode) else None
 
     def amend(self, choice: Choice, evidence: Rows) -> Choice:
         if isinstance(evidence.schema.family, Poisson):
@@ -85,7 +88,8 @@ class Overdispersion(Step):
                 f"The response varies {ratio:.3g} times as much as the {family.name} family allows. "
                 f"The curve follows that noise, and its band is about {math.sqrt(ratio):.2g} times too narrow."
             )
-            remedy = 'family="negative_binomial"' if family.name == "poisson" else 'noise="auto"'
+            remedies = {"poisson": 'family="negative_binomial"', "binomial": 'noise="auto"'}
+            remedy = remedies.get(family.name, "a family that has a dispersion")
             yield Finding("overdispersion", ratio > 1.4, statement, remedy)
 
 
@@ -143,7 +147,7 @@ def _design_effect(given: Rows, fit: Mode) -> float:
     """
     weights = given.sample.weights
     kish = float(weights @ weights / weights.sum())
-    if np.ptp(weights) > 0 and abs(weights - weights.round()).max() > 1e-6:
+    if abs(weights - weights.round()).max() > 1e-6:
         return kish
     if weights.max() <= 1:
         return 1.0
@@ -152,11 +156,12 @@ def _design_effect(given: Rows, fit: Mode) -> float:
     ratio, z = Excess.of(squares, len(squares) - _edf(fit))
     # A survey's squares are so skewed that their mean is a better guide than their z-score.
     is_wide = ratio > 1.3 and (z > 3 or (ratio > 3 and len(squares) > _edf(fit) + 10))
+    # Scatter far short of Kish's factor is that of a table with some extra dispersion.
     return 1.0 if not is_wide else kish if ratio > kish / 3 else float(ratio)
 
 
 def _pooled_sums(times: Callable[..., Array], coefficients: Array, is_whole: bool, frame: Frame) -> Array:
-    """The excess of events and its binomial variance, over rows with the same η. Partitions share a few bins of η."""
+    """The excess of events and its binomial variance, over rows with the same η. Partitions hash η into a few bins."""
     eta = times(frame.columns, frame.n, coefficients) + frame.schema.offset(frame.columns)
     chance, places = (
         frame.schema.family.mean(eta),

@@ -115,7 +115,7 @@ def _too_small(frame: Frame, term: Term, residuals: Array, edf: float) -> Iterat
     distinct = len(np.unique(term.source.variables[0].evaluate(frame.columns)[:10_000]))
     is_crowded = not is_fixed and edf > 0.85 * (size - 1) and edf > 2
     if (pattern > 3.3 or is_crowded) and (is_fixed or size < distinct or not isinstance(term.source, Spline)):
-        k: object = 2 * size + 4
+        k: object = min(2 * size + 4, distinct) if isinstance(term.source, Spline) and not is_fixed else 2 * size + 4
         if isinstance(term.source, Tensor):
             k = tuple(basis.splines.size * 3 // 2 for basis in term.source.bases)
         used = f"uses {edf:.1f} of its {size - 1} degrees of freedom"

@@ -53,6 +53,15 @@ class SkewedPredictor(Step):
             choice = _best_warped(choice, positions)
         return choice
 
+    def remarks(self, choice: Choice) -> Iterator[str]:
+        for label, spline, placement in choice.placed_splines():
+            if placement.warp is not None:
+                name = spline.variables[0].label
+                yield (
+                    f"{name} is skewed, and the data favour a logarithmic scale for it, so {label} is smoothed on that "
+                    f"scale. Results are still in the units of {name}."
+                )
+
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         """A spline in plain x is to blame only if a warp of x is tried, and does far better."""
         model, settings = residuals.model, Settings(BAYESIAN["bayes"])
