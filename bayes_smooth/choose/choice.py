@@ -80,9 +80,9 @@ class Choice:
 
     def placed_splines(self) -> Iterator[tuple[str, Spline, Placement]]:
         """For each of the `placements`: the label of its `s()`, its spline, and itself."""
-        terms = {position: self.model.layout.term(label) for label, position in self.model.positions.items()}
         for position, placement in sorted(self.placements.items()):
-            yield self.model.call_of(terms[position]).label, terms[position].spline, placement
+            term = self.model.layout.term(next(label for label, at in self.model.positions.items() if at == position))
+            yield self.model.call_of(term).label, term.spline, placement
 
     @property
     def unadapted(self) -> "Choice":

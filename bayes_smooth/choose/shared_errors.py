@@ -226,7 +226,9 @@ class SharedErrors:
     def _means(self) -> tuple[Design, Array]:
         """Each cell's mean row of the design, and its mean residual from the sums' centre, times the root weights."""
         cells, sample = self.cells, self.plain.sample
-        raw, residuals, values = self.plain.summed(partial(_cell_sums, cells, self.plain.sums.centre))
+        # A row's bin follows from the row alone, so those sums need no design of all the rows at once.
+        summed = self.plain.summed_in_pieces if cells.are_bins else self.plain.summed
+        raw, residuals, values = summed(partial(_cell_sums, cells, self.plain.sums.centre))
         design = Design(raw @ self.plain.layout.transform / cells.counts[:, None])
         if values is not None:
             level = np.zeros(len(raw), np.intp)

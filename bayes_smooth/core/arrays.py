@@ -196,3 +196,16 @@ def joined(batches: Iterable[Sequence[Array]]) -> Sequence[Array]:
     """Each column of the batches, end to end."""
     first, *rest = batches
     return [np.concatenate(column) for column in zip(first, *rest, strict=True)] if rest else first
+
+
+def added(first: Any, second: Any) -> Any:
+    """Arrays and numbers, or tuples of them. None stands for no rows, and a `centre` is the same for all rows."""
+    if first is None or second is None:
+        return second if first is None else first
+    if not isinstance(first, tuple):
+        return first + second
+    sums = tuple(map(added, first, second))
+    if not hasattr(first, "_make"):
+        return sums
+    total = first._make(sums)
+    return total._replace(centre=first.centre) if hasattr(first, "centre") else total

@@ -72,3 +72,5 @@ BANDED_ROWS, BANDED_ENTRIES = 4096, 1 << 18
 PARALLEL_KNOTS = 100_000
 # The sample that stands for a Dask frame wherever a sum will not do. A frame with no more rows is fitted in memory.
 SAMPLED_ROWS = 100_000
+# A sum over at least twice this many rows in memory is taken in pieces of this size, which the cores share.
+ROWS_IN_A_PIECE = 1 << 18

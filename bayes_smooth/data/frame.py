@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core import thresholds
+from bayes_smooth.core.arrays import Array, added
 from bayes_smooth.core.columns import NUMBER, Column, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
+from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.data.schema import LARGEST_VALUE, Points, Predictor, Schema, coded, complete_rows, read_weights
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import Formula
@@ -51,7 +54,15 @@ class Frame:
         return self
 
     def summed(self, work: Callable[["Frame"], Any], width: int) -> Any:
-        return work(self)
+        if self.n < 2 * thresholds.ROWS_IN_A_PIECE or self.whitener is not None:
+            return work(self)
+
+        def of_piece(start: int) -> Any:
+            rows = slice(start, start + thresholds.ROWS_IN_A_PIECE)
+            used = self.used.at(rows)
+            return work(replace(self, used=used, response=self.response[rows], input=used))
+
+        return reduce(added, in_parallel(of_piece, range(0, self.n, thresholds.ROWS_IN_A_PIECE)))
 
     def weighted(self, weights: Array | None) -> "Frame":
         """The same rows under other weights."""

@@ -116,8 +116,10 @@ class Model:
 
     def summed(self, work: Callable[[Batch], Total]) -> Total:
         """The total over all the rows of `work`, which gives sums over a batch of them."""
-        if self.is_in_memory:
-            return work(self.sample)
+        return work(self.sample) if self.is_in_memory else self.summed_in_pieces(work)
+
+    def summed_in_pieces(self, work: Callable[[Batch], Total]) -> Total:
+        """The total of `work` over pieces of the rows, each of which builds its own design."""
         return self.rows.summed(partial(_on_batch, work, self.layout), self.layout.entries_per_row(self.frame.columns))
 
     @property

@@ -31,7 +31,7 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
         inferred = infer(choice)
     noise = inferred.noise or (None if choice.noise is None else choice.noise.curve)
     smoother = SplineSmoother(
-        schema=replace(rows.schema, family=choice.family),
+        schema=rows.schema if choice.family is rows.schema.family else replace(rows.schema, family=choice.family),
         layout=choice.model.layout,
         posterior=inferred.posterior,
         method=getattr(settings.method, "name", settings.method),

@@ -16,6 +16,8 @@ from bayes_smooth.results.spline_smoother import SplineSmoother
 def noise_remarks(smoother: SplineSmoother, stated: Schema) -> list[str]:
     """A sentence for each thing that was found or `stated` in the call, with what it did to the band."""
     choice = smoother.training.choice
+    if choice.rows.schema is stated and choice.serial is None:
+        return []
     said = dispersion_remarks(stated, (choice.linearised or choice).rows.sample, smoother.shapes, choice.scatter)
     if isinstance(choice.serial, SerialFit):
         said.append(_stated_series(smoother, choice.serial))

@@ -15,7 +15,8 @@ def band_at(schema: Schema, smoother: Smoother, new: Any, asked: BandRequest) ->
     """The band at the complete rows of `new`, and those rows. `new` is a table, an array, or rows already read."""
     if isinstance(new, Points):
         return smoother.band(new, asked), new
-    asked = replace(asked, quantity=quantity_at(schema, asked.quantity, new))
+    if (quantity := quantity_at(schema, asked.quantity, new)) is not asked.quantity:
+        asked = replace(asked, quantity=quantity)
     rows = schema.read(new, asked.quantity.columns or None, with_noise=asked.band == "prediction")
     return smoother.band(rows, asked), rows
 

@@ -188,3 +188,10 @@ def test_what_a_basis_misses_of_exact_data_is_not_noise(truth, is_even):
     x = np.linspace(0, 1, 400) if is_even else np.random.default_rng(0).uniform(size=400)
     fit = bs.smooth(x, truth(x), k=20)
     assert "rho" not in fit.shapes
+
+
+def test_sums_in_pieces_give_the_same_fit(monkeypatch):
+    x, y = series(np.random.default_rng(0), 20_000)
+    expected = bs.smooth(x, y).predict(AT)
+    monkeypatch.setattr("bayes_smooth.core.thresholds.ROWS_IN_A_PIECE", 3000)
+    assert in_ses(bs.smooth(x, y).predict(AT), expected) < 1e-6

@@ -151,7 +151,8 @@ def _design_effect(given: Rows, fit: Mode) -> float:
         return kish
     if weights.max() <= 1:
         return 1.0
-    sums = given.summed(partial(_pooled_sums, fit.model.layout.times, fit.coefficients, given is given.sample), 1)
+    pooled = partial(_pooled_sums, fit.model.layout.times, fit.coefficients, is_whole := given is given.sample)
+    sums = pooled(given.sample) if is_whole else given.summed(pooled, 1)
     squares = sums[0, sums[1] > 0] ** 2 / sums[1, sums[1] > 0]
     ratio, z = Excess.of(squares, len(squares) - _edf(fit))
     # A survey's squares are so skewed that their mean is a better guide than their z-score.

@@ -38,16 +38,3 @@ def run(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
     context = copy_context()
     context.run(is_task.set, True)
     return context.run(shared[0], *arguments)
-
-
-def added(first: Any, second: Any) -> Any:
-    """Arrays and numbers, or tuples of them. None stands for no rows, and a `centre` is the same for all rows."""
-    if first is None or second is None:
-        return second if first is None else first
-    if not isinstance(first, tuple):
-        return first + second
-    sums = tuple(map(added, first, second))
-    if not hasattr(first, "_make"):
-        return sums
-    total = first._make(sums)
-    return total._replace(centre=first.centre) if hasattr(first, "centre") else total
