@@ -21,10 +21,14 @@ from bayes_smooth.terms.layout import Layout
 
 @dataclass(frozen=True)
 class Linearised:
-    """The `rows` under their own family, and the logs of that family's shapes at the fitted mean."""
+    """The `rows` under their own family, and the logs of that family's shapes at the fitted mean.
+
+    The fit has `converged` once that of the working rows is the mean about which they were made.
+    """
 
     rows: Rows
     shape: Array
+    converged: bool = False
 
     def about(self, model: Model, coefficients: Array) -> tuple["Linearised", Model]:
         """With the shapes estimated again at these coefficients; and the model's columns on the working rows."""

@@ -43,8 +43,10 @@ def fit_local(frame: Frame, settings: Settings) -> LocalSmoother:
     requests = [read_request(call, frame, method == "plugin") for call in calls]
 
     fit_to = partial(_smoother, requests, method, settings)
-    if settings.is_noise_open:
-        smoother = _under_found_noise(fit_to, frame, settings, any(request.choice for request in requests))
+    is_chosen = any(request.choice for request in requests)
+    # Local likelihood at a stated window is a named estimator, which another family or other weights would change.
+    if settings.is_noise_open and (is_chosen or family.is_least_squares or settings.noise == "auto"):
+        smoother = _under_found_noise(fit_to, frame, settings, is_chosen)
     else:
         smoother = fit_to(frame, None)
     # A table has far fewer cells than rows, so such a fit need not count its degrees of freedom until they are wanted.

@@ -53,7 +53,7 @@ class SpectrumMode(Mode):
         return self.model.sample.weights
 
     def term_edf(self, term: Term) -> Any:
-        return self._edf(term, self.log_lam)
+        return self._edf(term, self.log_lam) if len(term.penalties) else term.penalties.shape[1]
 
     def dispersion(self, criterion: str = "reml") -> Any:
         return variance_at(self.spectrum, self.log_lam, criterion)[0][0]

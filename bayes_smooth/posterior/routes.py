@@ -155,7 +155,11 @@ def _by_expected_nodes(choice: Choice, method: Bayes, priors: tuple[Prior, ...])
     if (posterior := over_expected_nodes(mode, priors, method.draws, choice.settings.seed)) is None:
         return None
     mean, shape = posterior.mean, posterior.shape
-    return Inferred(posterior, mode.model.summed(lambda batch: batch.deviance(mean, shape)), mode, priors)
+    deviance = mode.model.summed(lambda batch: batch.deviance(mean, shape))
+    # On few rows the quadratic can promise an almost perfect fit, far from the mode, which the rows do not bear out.
+    at_mode, own = (mode.model.family.dispersion(one) for one in (mode.shape, shape))
+    is_borne_out = deviance < 2 * mode.deviance + 3 * (len(mean) + 10) * at_mode and own > at_mode / 4
+    return Inferred(posterior, deviance, mode, priors) if is_borne_out else None
 
 
 def _sampler(method: Bayes) -> Sampler:

@@ -71,6 +71,8 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
         )
     elif smoother.noise is not None and not smoother.noise.converged:
         found.append('The model for the noise did not converge. Give it a smaller k, or use sigma="constant".')
+    elif (linearised := smoother.training.choice.linearised) is not None and not linearised.converged:
+        found.append("The fit under correlated errors did not converge. Leave ar out, or transform the response.")
     elif not smoother.converged:
         found.append(f'The search for λ by {smoother.method} did not converge. Use fewer terms, or method="bayes".')
     if isinstance(mode, LaplaceMode) and (separated := mode.separated):

@@ -195,3 +195,18 @@ def test_sums_in_pieces_give_the_same_fit(monkeypatch):
     expected = bs.smooth(x, y).predict(AT)
     monkeypatch.setattr("bayes_smooth.core.thresholds.ROWS_IN_A_PIECE", 3000)
     assert in_ses(bs.smooth(x, y).predict(AT), expected) < 1e-6
+
+
+def test_spells_of_weather_in_a_seasonal_series_are_not_narrow_features():
+    day, rng = np.arange(3000), np.random.default_rng(0)
+    season = 12 * np.sin(day / 58)
+    y = season + (3.5 + 2 * np.cos(day / 58)) * ar(rng, 3000)
+    assert bs.smooth(day, y).edf < 1.3 * bs.fit("y ~ s(day)", {"day": day, "y": y}, ar="day").edf
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_very_skewed_gamma_series_does_not_send_the_fit_far_from_it(seed):
+    rng = np.random.default_rng(seed)
+    y = np.exp(2 * ar(rng, 80, 0.5)) * rng.gamma(5, 0.2, 80)
+    fit = bs.smooth(np.arange(80), y, family="gamma", method="reml", noise="auto")
+    assert fit.converged and 0.5 < np.mean(y / fit.fitted) < 2

@@ -146,7 +146,9 @@ def test_overdispersed_counts_are_negative_binomial():
 @pytest.mark.parametrize("span", [None, 0.5])
 def test_overdispersed_proportions_count_for_less(span):
     x, y = proportions()
-    fit = bs.loess(x, y, family="binomial", weights=np.full(150, 30), **({"span": span} if span else {}))
+    fit = bs.loess(
+        x, y, family="binomial", weights=np.full(150, 30), **({"span": span, "noise": "auto"} if span else {})
+    )
     plain = bs.loess(x, y, family="binomial", weights=np.full(150, 30), span=fit.terms.span.iloc[0], noise="plain")
     assert_allclose((fit.predict().se / plain.predict().se).mean(), np.sqrt(1 + 29 / 7), rtol=0.15)
     new = fit.predict(band="prediction")
@@ -163,7 +165,7 @@ CASES = {
 @pytest.mark.parametrize(("make", "options", "finding", "word"), CASES.values(), ids=CASES)
 def test_everything_after_the_fit_has_its_noise_model(make, options, finding, word, tmp_path):
     x, y = make()
-    fit, plain = (bs.loess(x, y, span=0.4, noise=noise, **options) for noise in (None, "plain"))
+    fit, plain = (bs.loess(x, y, span=0.4, noise=noise, **options) for noise in ("auto", "plain"))
     assert finding in [one.name for one in plain.check()] and not fit.check()
     assert fit.coverage(repeats=6).pointwise > 0.9
     table = bs.compare({"auto": fit, "plain": plain}).table

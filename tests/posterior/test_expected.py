@@ -1,5 +1,7 @@
 """Nodes on the expected quadratic, against a grid and against the sampler."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -58,3 +60,11 @@ def test_a_stretch_of_zeros_is_left_to_the_sampler():
     x = np.linspace(0, 1, 200)
     y = np.random.default_rng(0).poisson(np.exp(2 - 60 * (x - 0.25) ** 2))
     assert "Collapsed sampler with HMC" in bs.smooth(x, y, family="poisson", k=8).summary()
+
+
+def test_nodes_that_promise_a_perfect_fit_give_way_to_the_sampler():
+    rng = np.random.default_rng(27)
+    y = np.exp(2 * rng.normal(size=30)) * rng.gamma(5, 0.2, 30)
+    with warnings.catch_warnings(action="ignore", category=bs.SmoothWarning):
+        fit = bs.smooth(np.arange(30) // 3, y, family="gamma", method=bs.Bayes(draws=400), backend="numpy")
+    assert fit.sigma > 0.5

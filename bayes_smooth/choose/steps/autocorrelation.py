@@ -32,8 +32,9 @@ from bayes_smooth.modes.general import LaplaceMode
 
 # Correlated errors are modelled if that is expected to widen the band by this share.
 WORTH_WIDENING = 0.09
-# Each new linearisation of another family starts from the last one's fit.
-_LINEARISATIONS = 3
+# Another family is linearised about each fit in turn. In sds of a row's noise, no mean moves by more than the longest
+# step at a time. The fit has settled when they typically move by less than the next, and will do at the last.
+_MOST_LINEARISATIONS, _LONGEST_STEP, _SETTLED_STEP, _TOLERATED_STEP = 12, 2.0, 0.01, 0.1
 _FOR_ROW_ORDER = '(1|group) if the rows come in groups, or else ar="time", where time is a column with their order'
 
 
@@ -82,10 +83,7 @@ class Autocorrelation(Step):
         fitter = partial(_shared, Rivals.of(evidence.cells, evidence.verdict, not choice.rows.schema.serial))
         if choice.model.family.is_least_squares:
             return choice.fitted_by(fitter)
-        choice = replace(choice, linearised=Linearised(choice.rows, choice.mode.shape), fitters=(fitter,))
-        for _ in range(_LINEARISATIONS):
-            choice = _relinearised(choice)
-        return choice
+        return _iterated(replace(choice, linearised=Linearised(choice.rows, choice.mode.shape), fitters=(fitter,)))
 
     def settled(self, amended: Choice, evidence: Correlated, without: Callable[[], Choice]) -> Choice:
         """A curve with a finer basis or a sharp feature may explain the same residuals, with independent errors."""
@@ -94,11 +92,12 @@ class Autocorrelation(Step):
         is_stated = bool(amended.rows.schema.serial)
         if amended.linearised is not None:
             # The likelihoods of working rows and of the rows themselves cannot be compared.
-            if not is_stated and _has_run_off(amended):
-                return without()
-            if is_stated or evidence.is_widespread or not (plain := without()).profiles:
-                return _relinearised(amended)
-            return plain
+            amended = _iterated(amended)
+            is_sound = _is_sound(amended)
+            if is_stated or (is_sound and evidence.is_widespread):
+                return amended
+            plain = without()
+            return amended if is_sound and not plain.profiles else plain
         if is_stated or (evidence.is_widespread and is_beyond_doubt(evidence.verdict)):
             return amended
         plain = without()
@@ -198,18 +197,27 @@ def _shared(rivals: Rivals, choice: Choice) -> Choice:
     return replace(choice, mode=errors.mode, serial=errors)
 
 
-def _relinearised(choice: Choice) -> Choice:
+def _iterated(choice: Choice) -> Choice:
+    """Fisher scoring on the estimating equations, from the choice's present fit."""
+    about = choice.mode.coefficients
+    for _ in range(_MOST_LINEARISATIONS):
+        assert choice.linearised is not None
+        linearised, model = choice.linearised.about(choice.serial.plain if choice.serial else choice.model, about)
+        moved = replace(choice, rows=model.rows, mode=best_mode(model), linearised=linearised, fitters=())
+        choice, frame = moved.fitted_by(*choice.fitters), model.frame
+        step = choice.mode.coefficients - about
+        moves = model.layout.times(frame.columns, frame.n, step) ** 2 * frame.weights / choice.mode.dispersion()
+        if (typical := math.sqrt(moves.mean())) < _SETTLED_STEP:
+            break
+        about = about + step * min(1, _LONGEST_STEP / math.sqrt(moves.max()))
+    return replace(choice, linearised=replace(linearised, converged=typical < _TOLERATED_STEP))
+
+
+def _is_sound(choice: Choice) -> bool:
+    """Whether a linearised fit has converged, and not by sending the mean to zero through a run of zeros."""
     assert choice.linearised is not None
-    plain = choice.model if choice.serial is None else choice.serial.plain
-    linearised, model = choice.linearised.about(plain, choice.mode.coefficients)
-    moved = replace(choice, rows=model.rows, mode=best_mode(model), linearised=linearised, fitters=())
-    return moved.fitted_by(*choice.fitters)
-
-
-def _has_run_off(choice: Choice) -> bool:
-    """Whether some working rows have all but no weight, as when the mean heads for zero through a run of zeros."""
     weights = choice.rows.sample.weights
-    return bool(np.quantile(weights, 0.05) < 1e-8 * weights.max())
+    return choice.linearised.converged and bool(np.quantile(weights, 0.05) > 1e-8 * weights.max())
 
 
 def _for_profiles(choice: Choice) -> float:

@@ -15,7 +15,7 @@ class Concurvity(Step):
         if model is None or coefficients is None:
             return
         layout, gram = model.layout, model.sums.gram.corner
-        sizes = np.sqrt(gram.diagonal() + 1e-300)
+        sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         fixed = [term for term in layout.dense if not isinstance(term.source, Levels)]
         for term in fixed[1:] if len(fixed) > 2 or fixed[0].source.width > 1 else ():
             own = layout.places[term.label]

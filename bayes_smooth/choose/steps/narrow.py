@@ -1,12 +1,13 @@
 """Features that are narrower than the gaps between knots, which call for more knots just there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.features import patterned_splines, refined
 from bayes_smooth.choose.settings import Settings
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.choose.step import Step
 from bayes_smooth.core.columns import NUMBER, in_words
 from bayes_smooth.data.schema import Schema
@@ -14,6 +15,8 @@ from bayes_smooth.splines.placement import Feature
 from bayes_smooth.terms.spline import Spline
 
 _MOST_NAMED = 3
+# Under correlated noise, each feature must lower −2 log-likelihood by this much.
+_WORTH_A_FEATURE = 6.0
 
 
 class NarrowFeatures(Step):
@@ -27,6 +30,15 @@ class NarrowFeatures(Step):
 
     def amend(self, choice: Choice, evidence: bool) -> Choice:
         return refined(choice)
+
+    def settled(self, amended: Choice, evidence: bool, without: Callable[[], Choice]) -> Choice:
+        """A spell of correlated noise looks like a feature, so under that noise each must pay for itself."""
+        count = sum(len(placement.features) for placement in amended.placements.values())
+        if not count or not isinstance(amended.serial, SharedErrors) or amended.linearised is not None:
+            return amended
+        plain = without()
+        gain = plain.unadapted.mode.misfit() - amended.unadapted.mode.misfit()
+        return amended if gain > _WORTH_A_FEATURE * count else plain
 
     def remarks(self, choice: Choice) -> Iterator[str]:
         for label, spline, placement in choice.placed_splines():
