@@ -75,6 +75,13 @@ os.chdir('{self.folder}'); fit = m = None; estimate = ()
 d = dict(zip({self.names}, {text if from_csv else f"map(np.fromfile, {self.names})"}))
 n = len(d[{self.names[0]!r}]); rows = np.arange(0, n, max(n // 200, 1)); new = {{key: d[key][rows] for key in d}}"""
 
+    def opens(self):
+        """Whether the library loads. A peer that is not installed is reported, and left out."""
+        try:
+            return self.worker.run(self.opening(False)) < math.inf
+        except Failed as failure:
+            return self._failed(failure) < math.inf
+
     def warm(self, form="{}"):
         """Infinity if it was stopped or failed, which leaves its timing as it is to be reported."""
         try:
@@ -127,8 +134,9 @@ def write_data(root, race, n, with_tables):
 
 def time_warm(race, n, ours, peers, truth):
     is_target, is_traced = race in SECTIONS["targets"], n >= ONLY_FOR_GROWTH
-    for one in ours + peers:
+    for one in ours:
         one.worker.run(one.opening(False))
+    peers = [one for one in peers if one.opens()]
     first = {}
     for one in ours:
         first[one] = one.warm(TRACED if is_traced else "{}")
@@ -185,7 +193,9 @@ def interfaces(race, n, choice):
 def run(race, options, root, workers):
     """The timings of our sides and of the peers', at each size. A side that has no hope there is left out."""
     found, sides, rivals = {}, race.ours, race.peers
-    for n in (n for n in race.sizes if not options.rows or n in options.rows):
+    is_small = options.large is not None and race.name not in options.large and race not in SECTIONS["targets"]
+    sizes = [n for n in race.sizes if n < ONLY_FOR_GROWTH or not is_small]
+    for n in (n for n in sizes if not options.rows or n in options.rows):
         cold = interfaces(race, n, options.cold)
         folder, names, truth = write_data(root, race, n, with_tables=race.is_cold or cold)
         ours, peers = (
@@ -215,6 +225,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--rows", nargs="+", type=int, help="only these sizes")
+    parser.add_argument("--large", nargs="*", help="past 10,000 rows, only the targets and the jobs with these names")
     parser.add_argument("--cold", choices=("none", "some", "all"), default="some", help="which cold runs")
     parser.add_argument("--page", type=Path, help="also put the tables into this page, in place of its own")
     options, workers, results = parser.parse_args(), {}, {section: [] for section in SECTIONS}
