@@ -154,7 +154,7 @@ def models():
     serial = cubic("y_serial ~ s(x, k=20)")
     twice = f"{bam_call(serial)}; r <- resid(m); {bam_call(serial, extra=', rho = cor(r[-1], r[-nrow(d)])')}; {R_BAND}"
     yield Race("AR(1) errors", both("y_serial ~ s(x, k=20)", ar="day"), [Side("bam", "mgcv", twice)])
-    told = Side("bam, told ρ", "mgcv", f"{bam_call(cubic('y_series ~ s(day, k=20)'), extra=', rho = 0.6')}; {R_BAND}")
+    told = Side("bam told ρ", "mgcv", f"{bam_call(cubic('y_series ~ s(day, k=20)'), extra=', rho = 0.6')}; {R_BAND}")
     yield Race("a series, with ρ unstated", [ours("default", "y_series ~ s(day)")], [told])
     responses = {"binomial": "event", "poisson": "count", "negative_binomial": "clumped", "gamma": "amount"}
     for family, response in (responses | {"student": "y_heavy"}).items():
