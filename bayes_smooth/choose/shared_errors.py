@@ -47,10 +47,10 @@ class Rivals(NamedTuple):
         )
         chosen, weights = order[chosen], repeats / count * total[-1]
         sharings = [Sharing(float(noises.shares[at]), cells.length_for(noises.correlations[at])) for at in chosen]
-        if may_be_independent and verdict.weights[0] > 1e-6:
+        if may_be_independent and not is_beyond_doubt(verdict):
             chosen, weights, sharings = (
                 np.append(0, chosen),
-                np.append(verdict.weights[0], weights),
+                np.append(verdict.independence, weights),
                 [INDEPENDENCE, *sharings],
             )
         # Whichever signal the verdict prefers, a rival's weight is corrected by how its exact likelihood differs.
@@ -68,7 +68,7 @@ def knots_to_follow(verdict: Verdict, knots: int, most: int) -> int:
 
 def is_beyond_doubt(verdict: Verdict) -> bool:
     """Whether the verdict rules out independent errors."""
-    return bool(verdict.weights[0] < 1e-6)
+    return verdict.independence < 1e-6
 
 
 def log_odds_of_sharing(rivals: Rivals, log_weights: Array, verdict: Verdict, plain_misfit: float) -> float:
@@ -155,9 +155,7 @@ class SharedErrors:
 
     def correlated(self, place: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Errors of unit variance as one rival has them, with the rows along the last axis."""
-        sharing, own = self.sharing(place), rng.standard_normal(shape)
-        common = CellFilter(self.cells, sharing).colour(rng.standard_normal((len(self.cells.counts), own[..., 0].size)))
-        return own * (1 - sharing.share) ** 0.5 + common[self._places].T.reshape(shape)
+        return CellFilter(self.cells, self.sharing(place)).drawn(self._places, shape, rng)
 
     def polished(self, criterion: str) -> "SharedErrors":
         """With the one rival that a criterion prefers, from a search that starts at the `estimate`."""

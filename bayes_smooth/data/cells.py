@@ -237,6 +237,12 @@ class CellFilter:
         counts, within = self.cells.counts, np.log(self.own_precision) / 2 if self.cells.has_ties else 0
         return within - (within + np.log(self._parts[1]) + np.log(counts) / 2) / counts
 
+    def drawn(self, places: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """Errors of unit variance for rows in these cells, with the rows along the last axis."""
+        own = rng.standard_normal(shape)
+        common = self.colour(rng.standard_normal((len(self.cells.counts), own[..., 0].size)))
+        return own * (1 - self.sharing.share) ** 0.5 + common[places].T.reshape(shape)
+
     def colour(self, noise: Array) -> Array:
         """Independent standard noise, with a row for each cell, made into the errors' common part."""
         from scipy.linalg.lapack import dtbtrs

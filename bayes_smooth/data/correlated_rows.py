@@ -51,6 +51,4 @@ class CorrelatedRows:
 
     def correlated(self, _: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Errors of unit variance, with the rows along the last axis."""
-        own = rng.standard_normal(shape)
-        common = self.filter.colour(rng.standard_normal((len(self.times), own[..., 0].size)))
-        return own * (1 - self.share) ** 0.5 + common[self.places].T.reshape(shape)
+        return self.filter.drawn(self.places, shape, rng)
