@@ -26,8 +26,9 @@ from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.mixed_form import MixedForm, mixed_form
 from bayes_smooth.results.noise_band import noise_band
+from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.prediction import band_at
-from bayes_smooth.results.quantity import Quantity, curve_quantity, difference_quantity
+from bayes_smooth.results.quantity import curve_quantity, difference_quantity, prediction_quantity
 from bayes_smooth.results.request import request
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.summary import Summary, summary
@@ -53,14 +54,18 @@ class Fit(FittedModel):
         band: str = "pointwise",
         scale: str = "response",
         bias: str = "allow",
+        exclude: Any = None,
     ) -> Any:
         """A frame of `estimate`, `se`, `lower` and `upper` for each row of `new`, by default the input.
 
         A "pointwise" band holds the curve at each point with probability `level`, a "simultaneous" one holds the whole
         curve, and a "prediction" band holds a new observation. With one predictor, `new` may be an array.
         `bias="ignore"` gives a local fit's classical interval. A Dask frame gives a Dask frame, not yet computed.
+
+        `exclude` is "random", or a list of terms' labels. Those terms are zero, and their columns are not needed.
         """
-        asked = request(self.schema, Quantity(scale=scale), level, band, bias)
+        quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
+        asked = request(self.schema, quantity, level, band, bias)
         if is_partitioned(table := self._input if new is None else new):
             from bayes_smooth.api.partitioned_prediction import predict_lazily
 

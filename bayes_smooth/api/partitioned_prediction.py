@@ -8,8 +8,7 @@ from bayes_smooth.data.partitioned.passes import run, shipped
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.fitted_model import SAVED
-from bayes_smooth.results.prediction import band_at
-from bayes_smooth.results.quantity import PREDICTION
+from bayes_smooth.results.prediction import band_at, needed_keys
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
@@ -20,9 +19,10 @@ def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: BandReq
     """A Dask frame with the partitions and the index of `data`. Workers get a spline fit without its rows."""
     import pandas as pd
 
-    schema.read(data._meta, with_noise=asked.band == "prediction")
+    schema.read(data._meta, needed_keys(schema, smoother, asked))
     if isinstance(smoother, SplineSmoother):
-        kept = {PREDICTION: smoother.largest_deviations(PREDICTION)} if asked.band == "simultaneous" else {}
+        quantity = asked.quantity.on_link_scale()
+        kept = {quantity: smoother.largest_deviations(quantity)} if asked.band == "simultaneous" else {}
         smoother = replace(smoother, origin=SAVED, deviations=kept)
     known = [*schema.predictors.values(), *schema.extras.values()]
     names = {schema.weights_name, *(predictor.name for predictor in known)}

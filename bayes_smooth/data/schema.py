@@ -73,14 +73,14 @@ class Schema:
     serial: tuple[str, ...] = ()
     extras: dict[str, Predictor] = field(default_factory=dict)
 
-    def read(self, new: Any, keys: tuple[str, ...] | None = None, with_noise: bool = False) -> Points:
+    def read(self, new: Any, keys: tuple[str, ...] | None = None, with_weights: bool = False) -> Points:
         """A table, or a bare array when there is one predictor. `keys` are the predictors needed; by default, all."""
-        wanted = (*(self.predictors if keys is None else keys), *(self.noise_keys if with_noise else ()))
+        wanted = self.predictors if keys is None else keys
         needed = {key: self.predictors.get(key) or self.extras[key] for key in wanted}
         names = tuple(dict.fromkeys(predictor.name for predictor in needed.values()))
         weights = None
         if is_table(new):
-            weighted = keys is None and self.weights_name in column_names(new)
+            weighted = (keys is None or with_weights) and self.weights_name in column_names(new)
             given, index = read_table(new, (*names, str(self.weights_name)) if weighted else names)
             weights = read_weights(given[str(self.weights_name)]) if weighted else None
             unused = next(iter(new.values()), ()) if isinstance(new, Mapping) else new
@@ -88,6 +88,8 @@ class Schema:
         elif len(names) == 1:
             given, index = {names[0]: read_column(new if np.ndim(new) else [new], names[0])}, index_of(new)
             count = len(given[names[0]].values)
+        elif not names:
+            given, index, count = {}, index_of(new), np.size(new)
         else:
             raise SmoothError(f"This needs the columns {', '.join(names)}. Pass a table or a mapping with them.")
         columns = {key: coded(given[predictor.name], predictor) for key, predictor in needed.items()}

@@ -42,7 +42,9 @@ def rows_to_hold(
     schema: Schema, quantity: Quantity, grid: Callable[[Quantity], Array], observed: Callable[[], Points]
 ) -> Points:
     """Where a simultaneous band holds: on the `grid` of a single numeric predictor, or else at the `observed` rows."""
-    keys = quantity.columns or tuple(schema.predictors)
+    keys = tuple(schema.predictors) if quantity.is_prediction else quantity.columns
+    if not keys:
+        return Points({}, 1)
     if len(keys) != 1 or schema.predictors[keys[0]].kind.name == "factor":
         return observed()
     x = grid(replace(quantity, columns=keys))

@@ -12,6 +12,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.results.curve_rows import curve_rows, derivative_of, term_rows
+from bayes_smooth.results.parts import Part
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.parametric import Parametric
@@ -58,7 +59,10 @@ class TwoLevels(NamedTuple):
 
 
 def curve_design(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> tuple[Any, Any]:
-    """The dense `Design` of any curve, or its `TwoLevels`; and its offset, which only a difference can have."""
+    """The dense `Design` of any curve, or its `TwoLevels`; and its offset."""
+    if quantity.exclude:
+        design, offset = Part(schema, layout, quantity.exclude).design(columns, n)
+        return design.dense(), offset
     if quantity.contrast is None:
         return Design(curve_rows(schema, layout, quantity, columns, n)), 0.0
     key, *codes = quantity.contrast

@@ -8,6 +8,8 @@ from bayes_smooth.core.errors import SmoothError, one_of, unknown
 from bayes_smooth.core.labels import codes_among
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import keys_of
+from bayes_smooth.results.parts import Part, excluded_labels
+from bayes_smooth.terms.layout import Layout
 
 
 class Contrast(NamedTuple):
@@ -25,7 +27,8 @@ class Quantity:
     With no `columns` it is the prediction itself, which reads every predictor and has the offsets and random effects.
     Otherwise it is a curve in those columns, or its `derivative` along the first: the centred `term`; a `contrast`,
     which has every term, random effect and offset that reads its predictor; or with neither, the whole fit without
-    offsets and random effects. `scale` is "link" or "response".
+    offsets and random effects. With labels to `exclude`, it is the prediction with those terms at zero, and `columns`
+    are all that the others read. `scale` is "link" or "response".
     """
 
     columns: tuple[str, ...] = ()
@@ -33,10 +36,16 @@ class Quantity:
     derivative: int = 0
     contrast: Contrast | None = None
     scale: str = "link"
+    exclude: tuple[str, ...] = ()
 
     @property
     def is_prediction(self) -> bool:
-        return not self.columns
+        """Whether it is the whole linear predictor."""
+        return not (self.columns or self.exclude)
+
+    @property
+    def is_curve(self) -> bool:
+        return bool(self.columns) and not self.exclude
 
     def on_link_scale(self) -> "Quantity":
         return self if self.scale == "link" else replace(self, scale="link")
@@ -46,6 +55,14 @@ class Quantity:
 
 
 PREDICTION = Quantity()
+
+
+def prediction_quantity(schema: Schema, layout: Layout | None, scale: str, exclude: Any) -> Quantity:
+    """The prediction, without the terms that a user's `exclude` names."""
+    if not (labels := excluded_labels(schema, layout, exclude)):
+        return Quantity(scale=scale)
+    assert layout is not None
+    return Quantity(Part(schema, layout, labels).keys, scale=scale, exclude=labels)
 
 
 def curve_quantity(

@@ -23,7 +23,7 @@ class BandRequest:
 def request(schema: Schema, quantity: Quantity, level: float, band: str, bias: str = "allow") -> BandRequest:
     """A user's arguments as a request, or a refusal if the model has no such band."""
     one_of("band", band, ("pointwise", "simultaneous", "prediction"))
-    if band == "prediction" and not quantity.is_prediction:
+    if band == "prediction" and quantity.is_curve:
         raise SmoothError('A curve has no prediction band. For new observations, use fit.predict(band="prediction").')
     scale, bias = one_of("scale", quantity.scale, ("response", "link")), one_of("bias", bias, ("allow", "ignore"))
     if band == "prediction" and scale == "link" and schema.family.link != "identity":

@@ -24,7 +24,7 @@ from bayes_smooth.posterior.skewed import SkewedMixture
 from bayes_smooth.results import bands, shortcuts
 from bayes_smooth.results.contrasts import TwoLevels, curve_design
 from bayes_smooth.results.new_observations import new_observation
-from bayes_smooth.results.quantity import PREDICTION, Quantity
+from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import (
     is_mild,
@@ -156,7 +156,8 @@ class SplineBands:
 
     def _with_normal_noise(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
         noise = self.noise_variances(rows) / self.schema.weights_at(rows)
-        band = self.posterior.marginals(design, offset, noise).band(level)._replace(estimate=self.mean(rows))
+        band = self.posterior.marginals(design, offset, noise).band(level)
+        band = band._replace(estimate=design.times(self.posterior.mean) + offset)
         if isinstance(self.posterior, Draws):
             # The mixture is over some of the draws, whose spread may by chance be less than that of all.
             band = band._replace(se=np.maximum(band.se, self.posterior.sd(design)))
@@ -184,16 +185,20 @@ class SplineBands:
         is_new = request.band == "prediction"
         if (
             self.n <= thresholds.ROWS_FOR_QUICK_BANDS
-            or not request.quantity.is_prediction
+            or request.quantity.is_curve
             or (is_new and not self.schema.family.is_least_squares)
         ):
             return None
         if is_new and self.noise is not None:
             return None
         if not isinstance(self.posterior, Mixture) or self.posterior.is_pooled:
-            return partial(self._as_normal, level=request.level, is_new=is_new) if self._normal_below else None
+            return partial(self._as_normal, request=request) if self._normal_below else None
         formula, term = self.schema.formula, self.layout.dense[-1]
-        if not (formula.is_lone_smooth and shortcuts.BandTable.suits(term)) or formula.offsets:
+        if (
+            not (formula.is_lone_smooth and shortcuts.BandTable.suits(term))
+            or formula.offsets
+            or request.quantity.exclude
+        ):
             return None
         if is_new and rows.weights is not None:
             return None
@@ -204,12 +209,12 @@ class SplineBands:
         exact = partial(replace(self, n=0).band, request=BandRequest(level=level, band=band))
         return shortcuts.BandTable.of(self.layout.dense[-1], exact)
 
-    def _as_normal(self, rows: Points, level: float, is_new: bool) -> Band:
-        design, offset = self._design(rows, PREDICTION)
+    def _as_normal(self, rows: Points, request: BandRequest) -> Band:
+        (design, offset), is_new = self._design(rows, request.quantity), request.band == "prediction"
         estimate, sd = design.times(self.posterior.mean) + offset, self._sd(design, rows.count)
         noise = np.exp(2 * self.posterior.shape[0]) / self.schema.weights_at(rows) if is_new else 0
         serves = (sd <= self._normal_below) & is_mild(estimate, sd, self.schema.family)
-        return bands.normal(estimate, np.where(serves, np.sqrt(sd**2 + noise), np.nan), level)
+        return bands.normal(estimate, np.where(serves, np.sqrt(sd**2 + noise), np.nan), request.level)
 
     @cached_property
     def _normal_below(self) -> float:
