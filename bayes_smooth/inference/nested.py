@@ -2,30 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.noise_curve import ROUGH_TOLERANCE, fit_noise_curve
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.series import log_prior
+from bayes_smooth.inference.directions import directions, is_exact_fit, tested_precision
 from bayes_smooth.inference.ratio import Projections, p_value
+from bayes_smooth.inference.submodels import Dropped, Submodels, has_plenty
 from bayes_smooth.modes.best import best_mode, factored_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.parametric import INTERCEPT
 
-# The levels of a larger factor than this are taken as uncorrelated.
-_MOST_DIRECTIONS = 1500
 # A warp of x is the best of about this many scales.
 _SCALES_TRIED = 4
 
@@ -35,39 +35,57 @@ class Nested:
     """Tests within the larger model, `fitted`. Its noise curve and ρ are in doubt, and are not simply held."""
 
     fitted: Choice
+    _submodels: dict[float | None, Submodels] = field(default_factory=dict, init=False)
 
-    def adds(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
-        """The p-value of the `added` terms, with Bonferroni's allowance if one of them chose its own scale for x."""
-        p = self._under_noise(frame, null, added)
+    def adds(self, frame: Frame, null: Sequence[Term], added: Sequence[Term], dropped: Dropped | None = None) -> float:
+        """The p-value of the `added` terms, with Bonferroni's allowance if one of them chose its own scale for x.
+
+        If the null is the fitted model less some columns, they are named in `dropped`, and no rows need be read.
+        """
+        p = self._under_noise(frame, null, added, dropped)
         return float(np.minimum(_SCALES_TRIED * p, 1)) if any(term.warp for term in added) else p
 
-    def _under_noise(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+    def _under_noise(self, frame: Frame, null: Sequence[Term], added: Sequence[Term], dropped: Dropped | None) -> float:
         """The p-value of the `added` terms, on a `frame` that is weighted and whitened as the larger model's is.
 
         The larger model's noise curve gives most weight to the rows that its own chance wiggles fit best, so the curve
         is fitted again under the null. But the null's curve can take a real bump for noise. So the test at the larger
-        model's curve still counts, for half its log p.
+        model's curve still counts, for half its log p. With plenty of rows the curve is held.
         """
         if not any(term.source.width for term in null if not getattr(term.source, "random", False)):
             null = [replace(null[0], source=INTERCEPT)]
         added = [replace(term, label=f"+{term.label}") for term in added]
-        held = self._averaged(frame, null, added)
-        if (noise := self.fitted.noise) is None or math.isnan(held) or isinstance(self.fitted.serial, SharedErrors):
+        held, noise = self._averaged(frame, null, added, dropped), self.fitted.noise
+        is_shared = isinstance(self.fitted.serial, SharedErrors)
+        if noise is None or math.isnan(held) or is_shared or has_plenty(self.fitted.model):
             return held
         even = frame.weighted(noise.even.frame.used.weights)
         frame = fit_noise_curve(best_mode(_model(even, null)), noise.curve.formula, ROUGH_TOLERANCE)[0].model.frame
         return min(self._averaged(frame, null, added), math.sqrt(held))
 
-    def _averaged(self, frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:
+    def _averaged(
+        self, frame: Frame, null: Sequence[Term], added: Sequence[Term], dropped: Dropped | None = None
+    ) -> float:
         """Over the posterior of ρ, if there is one, as the t test averages the z test over that of σ."""
-        if (serial := self.fitted.serial) is None:
-            return _p_value(frame, null, added)
-        total = 0.0
-        for share, a in self._correlations:
+        serial, total = self.fitted.serial, 0.0
+        for share, a in [(1.0, None)] if serial is None else self._correlations:
             if share > total / 100:
-                own = serial.frame_at(a)
-                total += share * _p_value(replace(frame, response=own.response, whitener=own.whitener), null, added)
+                if dropped is None or (p := self._within(a).p_value(dropped)) is None:
+                    own = frame if serial is None or a is None else serial.frame_at(a)
+                    p = _p_value(replace(frame, response=own.response, whitener=own.whitener), null, added)
+                total += share * p
         return total if math.isnan(total) else min(total, 1.0)
+
+    def _within(self, a: float | None) -> Submodels:
+        """Those of the fitted model, with its errors correlated by the number a."""
+        if a not in self._submodels:
+            self._submodels[a] = Submodels(self._mode_at(a))
+        return self._submodels[a]
+
+    def _mode_at(self, a: float | None) -> Mode:
+        if (serial := self.fitted.serial) is None or a is None:
+            return self.fitted.mode
+        return serial.modes[int(a)] if isinstance(serial, SharedErrors) else best_mode(serial.summary_at(a))
 
     @cached_property
     def _correlations(self) -> list[tuple[float, float]]:
@@ -82,7 +100,7 @@ class Nested:
                 if not low <= (a := serial.estimate + unit * math.sinh(place)) <= high:
                     break
                 # Half the usual log prior is Jeffreys's, which is not flat in ρ, and does not discount a ρ near one.
-                misfit = best_mode(serial.summary_at(a)).misfit() - log_prior(np.array(a))
+                misfit = self._within(a).mode.misfit() - log_prior(np.array(a))
                 nodes.append((log_share := math.log(math.cosh(place)) - float(misfit) / 2, a))
                 if log_share < nodes[0][0] - 700:
                     break
@@ -103,28 +121,18 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
     if is_exact_fit(joint, total):
         return 1.0
 
-    lam = dict(zip(mode.model.layout.penalty_labels, np.exp(mode.log_lam), strict=True))
-    # The added penalties share one λ. Each is first scaled by the λ at which it begins to bite.
-    scales = [lam.get(label) or joint.half_points(at).max() for at, label in enumerate(layout.penalty_labels)]
     tested = np.zeros(len(layout.unpenalized), bool)
     for term in added:
         tested[layout.places[term.label]] = True
-    precision, scores = (
-        np.array(scales) @ layout.penalty.diagonals,
-        joint.sample.design.transpose_times(scores) * tested,
-    )
-    half, energy = _directions(gram, scores, precision, tested)
+    precision = tested_precision(joint, dict(zip(mode.model.layout.penalty_labels, np.exp(mode.log_lam), strict=True)))
+    scores = joint.sample.design.transpose_times(scores) * tested
+    half, energy = directions(gram, scores, precision, tested)
     if isinstance(mode, LaplaceMode) and energy.any():
         eased = np.where(tested, precision / 10, precision) + 1e-9 * gram.diagonal()
         step = gram.plus_diagonal(eased).factor().solve(scores)
         energy *= _realised(mode, joint.sample.design.times(step), scores @ step, eased @ step**2)
     dof = joint.n - int(mode.model.layout.unpenalized.sum()) if family.has_dispersion else None
     return p_value(Projections(half, energy, total, dof))
-
-
-def is_exact_fit(model: Model, total: float) -> bool:
-    """Whether a null model's sum of squares is only rounding error."""
-    return total < (1e4 * model.smallest_rss if model.family.is_least_squares else 1e-20)
 
 
 def _realised(null: LaplaceMode, shift: Array, promised: float, penalty: float) -> float:
@@ -152,30 +160,3 @@ def _model(frame: Frame, terms: Sequence[Term]) -> Model:
     grouped = [term for term in blocked if largest and term.source.factors == largest.source.factors]
     dense = [term for term in terms if not any(term is other for other in grouped)]
     return model_from(frame, Layout(tuple(dense), tuple(grouped)))
-
-
-def _directions(gram: Arrow, scores: Array, precision: Array, tested: Array) -> tuple[Array, Array]:
-    """`half` and `energy` of the tested columns, once the others are integrated out. Aliased columns give none."""
-    places, sizes = np.flatnonzero(tested & (gram.diagonal() > 0)), gram.diagonal() + 1e-300
-    if not len(places):
-        return np.zeros(0), np.zeros(0)
-    scores, own = scores[places], precision[places]
-    if len(places) > _MOST_DIRECTIONS:
-        pinned = np.where(tested, 1e4 * sizes, precision)
-        seen = (1 / gram.plus_diagonal(pinned).factor().inverse().diagonal() - pinned)[places]
-        kept = seen > 1e-6 * sizes[places]
-        with np.errstate(divide="ignore"):
-            return (seen / own)[kept], scores[kept] ** 2 / seen[kept]
-    units = 1 / np.sqrt(np.where(own > 0, own, sizes[places]))
-    columns = gram.times(units[:, None] * (np.arange(len(tested)) == places[:, None]))
-    # A vast penalty takes the tested columns out of the model that is factored.
-    explained = gram.plus_diagonal(np.where(tested, 1e16 * sizes, precision)).factor().whiten(columns * ~tested)
-    left, scores, free = columns[:, places] * units - explained @ explained.T, scores * units, own == 0
-
-    values, vectors = np.linalg.eigh(left[free][:, free])
-    whitener = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
-    plain, overlap = scores[free] @ whitener, left[~free][:, free] @ whitener
-    half, vectors = np.linalg.eigh(left[~free][:, ~free] - overlap @ overlap.T)
-    kept = half > 1e-11 * (sizes[places] * units**2)[~free].max(initial=0)
-    rough = (scores[~free] - overlap @ plain) @ vectors[:, kept] / np.sqrt(half[kept])
-    return np.append(np.full(len(plain), np.inf), half[kept]), np.append(plain, rough) ** 2

@@ -64,7 +64,12 @@ def p_value(evidence: Projections) -> float:
 
 @lru_cache(maxsize=3)
 def _squared_normals(count: int) -> Array:
-    return np.random.default_rng(0).standard_normal((count, _DRAWS)) ** 2
+    return np.random.default_rng(0).standard_normal((count, _DRAWS)).astype(np.float32) ** 2
+
+
+@lru_cache(maxsize=256)
+def _chi_squares(degrees: float, stream: int) -> Array:
+    return np.random.default_rng([1, stream]).chisquare(degrees, _DRAWS).astype(np.float32)
 
 
 def _any_exceeds(forms: Array, counts: Array, limits: Array) -> float:
@@ -78,22 +83,32 @@ def _any_exceeds(forms: Array, counts: Array, limits: Array) -> float:
         return _SMALLEST
     sizes = forms[possible].max(1)
     forms, limits = forms[possible] / sizes[:, None], limits[possible] / sizes
-    # A tilt of exp(θ form / 2) divides each χ² by 1 − θ · form. The search is for log(1 − θ).
+    # A tilt of exp(θ form / 2) divides each χ² by 1 − θ · form. The search is for log(1 − θ), to within a small part
+    # of the form's relative sd.
     log_room = np.zeros(len(forms))
-    for step in 16 * 0.5 ** np.arange(20):
+    for step in 16 * 0.5 ** np.arange(11 + math.log2((abs(forms) @ counts).max()) / 2):
         means = (forms / (1 + np.expm1(log_room - step)[:, None] * forms)) @ counts
         log_room -= step * (means < limits)
     tilts = -np.expm1(log_room)
     scales = 1 / (1 - tilts[:, None] * forms)
     log_bounds = (np.log(scales) @ counts - tilts * limits) / 2
+    if log_bounds.max() + math.log(len(forms)) < math.log(_SMALLEST):
+        return _SMALLEST
     shares = np.exp(log_bounds - log_bounds.max())
     used = shares > 1e-5
     forms, limits, tilts, scales, shares = (part[used] for part in (forms, limits, tilts, scales, shares))
 
-    chosen = shares.cumsum().searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS * shares.sum())
-    squares, single = np.empty((len(counts), _DRAWS)), int((counts == 1).sum())
-    squares[counts == 1] = _squared_normals(2 ** single.bit_length())[:single]
-    squares[counts > 1] = np.random.default_rng(1).chisquare(counts[counts > 1, None], (len(counts) - single, _DRAWS))
-    excess = forms @ (squares * scales[chosen].T) - limits[:, None]
-    ratios = np.exp(np.minimum(tilts[:, None] / 2 * excess[:, excess.max(0) >= 0], 600)).sum(0)
-    return float(np.clip(math.exp(log_bounds.max()) * shares.sum() * (1 / ratios).sum() / _DRAWS, _SMALLEST, 1))
+    # Single precision is far finer than the error of the draws, and twice as quick.
+    drawn = np.diff(np.round(shares.cumsum() / shares.sum() * _DRAWS).astype(int), prepend=0)
+    squares, single = scales.T.astype(np.float32).repeat(drawn, axis=1), int((counts == 1).sum())
+    squares[counts == 1] *= _squared_normals(2 ** single.bit_length())[:single]
+    for stream, at in enumerate(np.flatnonzero(counts > 1)):
+        squares[at] *= _chi_squares(float(counts[at]), stream)
+    excess = forms.astype(np.float32) @ squares
+    excess -= limits.astype(np.float32)[:, None]
+    exceeds = excess.max(0) >= 0
+    excess *= tilts.astype(np.float32)[:, None] / 2
+    ratios = np.exp(excess.clip(-40, 60, out=excess), out=excess).sum(0)[exceeds]
+    return float(
+        np.clip(math.exp(log_bounds.max()) * shares.sum() * (1 / ratios).sum(dtype=float) / _DRAWS, _SMALLEST, 1)
+    )

@@ -13,8 +13,11 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.expression import Columns, Expression
-from bayes_smooth.inference.nested import Nested, is_exact_fit
+from bayes_smooth.inference.directions import is_exact_fit
+from bayes_smooth.inference.nested import Nested
 from bayes_smooth.inference.ratio import Projections, p_value
+from bayes_smooth.inference.submodels import Dropped
+from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.levels import Levels
@@ -90,17 +93,18 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
         effect, nonlinear = (1.0 if is_exact_fit(model, one.total) else p_value(one) for one in both)
         return {terms[0].label: (effect, nonlinear)}
 
-    found, adds = {}, Nested(choice).adds
+    found, adds, is_whole = {}, Nested(choice).adds, _is_whole(model)
     for term in terms:
         others = [plain, *(other for other in terms if other is not term)]
-        effect = adds(frame, others, [term])
+        effect = adds(frame, others, [term], _all_of(model, term) if is_whole else None)
         if isinstance(term.source, Levels):
             found[term.label] = effect, math.nan
         elif isinstance(term.source, Spline) and term.source.basis.splines.wraps:
             # The only periodic line is a constant.
             found[term.label] = effect, effect
         else:
-            nonlinear = adds(frame, [*others, _line(frame, term)], [term])
+            curved = _curved_part(model, term) if is_whole else None
+            nonlinear = adds(frame, [*others, _line(frame, term)], [term], curved)
             # A curve that is not a line is an effect. A null that lacks even the line can be too wrong to show that.
             is_clearer = not model.family.is_least_squares and _FOR_TWO_TESTS * nonlinear < effect
             found[term.label] = _FOR_TWO_TESTS * nonlinear if is_clearer else effect, nonlinear
@@ -110,9 +114,61 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
         # The test of a term that an interaction contains would depend on where the other predictor has its zero.
         if owner and not any(set(owner) < set(other) for other in owners):
             rest = [_beside(owner, term) for term in terms]
-            others = [replace(plain, source=_only(source, [other != owner for other in owners])), *rest]
-            found[":".join(variable.label for variable in owner)] = adds(frame, others, [plain]), math.nan
+            kept = [other != owner for other in owners]
+            others = [replace(plain, source=_only(source, kept)), *rest]
+            effect = adds(frame, others, [plain], _beyond(model, source, kept) if is_whole else None)
+            found[":".join(variable.label for variable in owner)] = effect, math.nan
     return found
+
+
+def _is_whole(model: Model) -> bool:
+    """Whether every term keeps its columns when another is left out: there is an intercept, and no two share a line."""
+
+    def width(term: Term) -> int:
+        if isinstance(term.source, Levels | Parametric):
+            return term.source.width
+        return term.source.rotation(np.eye(term.source.width), _is_centred(term))[0].shape[1]
+
+    dense = model.layout.dense
+    return model.frame.schema.formula.intercept and all(term.transform.shape[1] == width(term) for term in dense)
+
+
+def _is_centred(term: Term) -> bool:
+    return term.by is None or term.level is not None
+
+
+def _all_of(model: Model, term: Term) -> Dropped | None:
+    """The columns of a term, unless it shares the blocks of its factor with another."""
+    if term.transform is None and len(model.layout.grouped) > 1:
+        return None
+    columns = np.zeros(model.layout.penalty.size, bool)
+    columns[model.layout.places[term.label]] = True
+    return Dropped(columns)
+
+
+def _curved_part(model: Model, term: Term) -> Dropped | None:
+    """The columns of a smooth other than its line or plane, if its penalty leaves that free."""
+    frame, place = model.frame, model.layout.places[term.label]
+    values = [variable.evaluate(frame.columns) for variable in term.source.variables]
+    rows = np.r_[: frame.n : 1 + frame.n // 200, [one.argmin() for one in values], [one.argmax() for one in values]]
+    plane = np.column_stack([np.ones(len(rows)), *((one[rows] - one[rows].mean()) / np.ptp(one) for one in values)])
+    block = term.source.entries({name: column[rows] for name, column in frame.columns.items()}, len(rows))
+    free = np.flatnonzero(model.layout.unpenalized[place])
+    curves = np.reshape([block.times(term.transform[:, at]) for at in free], (-1, len(rows))).T
+    is_straight = abs(curves - plane @ np.linalg.lstsq(plane, curves)[0]).max(0) < 1e-9 * abs(curves).max(0)
+    if is_straight.sum() != plane.shape[1] - _is_centred(term):
+        return None
+    columns = np.zeros(model.layout.penalty.size, bool)
+    columns[place] = True
+    columns[place.start + free[is_straight]] = False
+    return Dropped(columns)
+
+
+def _beyond(model: Model, source: Parametric, kept: list[bool]) -> Dropped:
+    """The directions of the parametric columns that the `kept` products do not span."""
+    places = np.arange(model.layout.penalty.size)
+    turn = np.linalg.qr(np.linalg.inv(source.mixing)[:, kept], "complete")[0]
+    return Dropped((sum(kept) <= places) & (places < len(kept)), turn)
 
 
 def _beside(tested: tuple[Expression, ...], term: Term) -> Term:

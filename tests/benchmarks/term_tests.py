@@ -1,4 +1,4 @@
-"""How often a 5% test rejects. Run: python tests/benchmarks/term_tests.py [size|additive|noise|power] [repeats]"""
+"""How often a 5% test rejects. Run: python tests/benchmarks/term_tests.py JOB [repeats]"""
 
 import sys
 import warnings
@@ -71,6 +71,22 @@ def noise(repeats=1000):
         yield {"noise": name, "n": n} | {column: percent([one[column] for one in found]) for column in found[0].index}
 
 
+def large(repeats=500):
+    """x has no effect beside a curve in z, on enough rows for the tests to hold the fit's own weights."""
+    cases = {
+        "binomial": ({"family": "binomial"}, lambda eta, x, rng: response("binomial", eta, rng)),
+        "binomial, 2% events": ({"family": "binomial"}, lambda eta, x, rng: response("binomial", eta - 2, rng)),
+        "poisson": ({"family": "poisson"}, lambda eta, x, rng: response("poisson", eta, rng)),
+        "uneven": ({"sigma": "~ s(x)"}, lambda eta, x, rng: eta + rng.normal(size=len(x)) * 5 ** abs(x - 1)),
+    }
+    for seed, (name, (keywords, draw)) in enumerate(cases.items()):
+        rng, found = np.random.default_rng(seed), []
+        for z, other in rng.uniform(size=(repeats, 2, 1200)):
+            data = {"x": z + other, "z": z, "y": draw(np.sin(6 * z) / 2, z + other, rng)}
+            found.append(bs.fit("y ~ s(x) + s(z)", data, method="reml", **keywords).tests().iloc[0])
+        yield {"model": name} | {column: percent([one[column] for one in found]) for column in found[0].index}
+
+
 def power(repeats=500):
     """Of "any effect?", on the same data sets as mgcv's summary.gam. Each curve's sd is 2.7 / √n."""
     shapes = {"none": np.zeros_like, "line": lambda x: 12**0.5 * (x - 0.5), "wave": lambda x: 2**0.5 * np.sin(10 * x)}
@@ -89,4 +105,6 @@ def power(repeats=500):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bs.SmoothWarning)
     job, *rest = sys.argv[1:] or ["size"]
-    show(list({"size": size, "additive": additive, "noise": noise, "power": power}[job](*map(int, rest))))
+    show(
+        list({"size": size, "additive": additive, "noise": noise, "large": large, "power": power}[job](*map(int, rest)))
+    )

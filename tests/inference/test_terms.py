@@ -5,7 +5,6 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import bayes_smooth as bs
-from bayes_smooth.inference import nested
 
 
 def table(n=120, seed=0):
@@ -56,11 +55,30 @@ def test_a_factor_and_balanced_groups_get_the_f_test():
         assert p_values(f"y ~ {formula}", data)["p_effect"][formula] == pytest.approx(expected, rel=within)
 
 
-def test_many_groups_are_tested_much_as_few_are(monkeypatch):
-    data = table(800).assign(y=lambda d: d["y"] + 0.1 * np.sin(d["id"]))
-    exact = p_values("y ~ s(x) + z + (1|id)", data, method="reml")["p_effect"]["(1|id)"]
-    monkeypatch.setattr(nested, "_MOST_DIRECTIONS", 100)
-    assert p_values("y ~ s(x) + z + (1|id)", data, method="reml")["p_effect"]["(1|id)"] == pytest.approx(exact, rel=0.3)
+def test_many_balanced_groups_get_the_f_test():
+    data = table(1600).assign(y=lambda d: d["noise"] + 0.1 * np.sin(d["id"]))
+    expected = stats.f_oneway(*(rows["y"] for _, rows in data.groupby("id"))).pvalue
+    assert p_values("y ~ (1|id)", data, method="reml")["p_effect"]["(1|id)"] == pytest.approx(expected, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "n, family, others",
+    [(200, "gaussian", "s(z) + s(w)"), (1500, "gaussian", "s(z) + (1|g)"), (1500, "poisson", "s(z)")],
+)
+@pytest.mark.parametrize("overlap", [0, 3])
+def test_the_fit_s_own_sums_give_the_tests_of_refitted_nulls(n, family, others, overlap):
+    data = table(n).assign(x=lambda d: d["x"] + overlap * d["z"], v=lambda d: np.cos(d.index))
+    x = data["x"] / (1 + overlap)
+    eta = np.sin(6 * data["z"]) / 2 + (5 * np.sin(7 * x) + 2 * data["v"]) / n**0.5
+    rng = np.random.default_rng(4)
+    data["y"] = rng.normal(eta) if family == "gaussian" else rng.poisson(np.exp(eta))
+    others = others.replace("s(z)", "s(z, k=10)").replace("s(w)", "s(w, k=10)")
+    full, *nulls = (
+        bs.fit(f"y ~ {others} + {terms}", data, family=family, method="reml")
+        for terms in ("v + s(x, k=10)", "v", "v + x", "s(x, k=10)")
+    )
+    found, expected = full.tests(), [bs.anova(null, full).p_value for null in nulls]
+    assert np.log([*found.loc["s(x)"], found["p_effect"]["v"]]) == pytest.approx(np.log(expected), rel=0.1, abs=0.1)
 
 
 @pytest.mark.parametrize(
