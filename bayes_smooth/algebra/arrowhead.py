@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.precision import Link, Precision, added_at
 from bayes_smooth.core.arrays import Array, namespace
 
 
@@ -35,6 +36,37 @@ class Arrow(NamedTuple):
         return (
             Arrow(corner) if self.blocks is None else Arrow(corner, self.border, _plus_diagonal(self.blocks, grouped))
         )
+
+    def plus_penalty(self, precision: Precision) -> "Arrow":
+        corner, border, blocks = self.plus_diagonal(precision.diagonal)
+        for places, slots, matrix in precision.links:
+            if slots is None:
+                corner = added_at(corner, (..., places[:, :, None], places[:, None]), matrix[..., None, :, :])
+            else:
+                blocks = added_at(blocks, (..., slots[:, None], slots), matrix[..., None, :, :])
+        return Arrow(corner, border, blocks)
+
+    def linked(self, places: Array, slots: Array | None) -> Array:
+        """Each level's r × r entries at the `places` and `slots` of a `Link`."""
+        if slots is None:
+            return self.corner[places[:, :, None], places[:, None]]
+        return self.blocks[:, slots[:, None], slots]
+
+    def entries(self, like: Precision, left: Array, right: Array) -> Precision:
+        """Of this matrix plus the symmetric part of left rightᵀ, those that `like.trace_with` takes."""
+
+        def summed(link: Link) -> Link:
+            outer = left[link.places].T @ right[link.places]
+            return link._replace(matrix=self.linked(link.places, link.slots).sum(0) + (outer + outer.T) / 2)
+
+        return Precision(self.diagonal() + left * right, tuple(map(summed, like.links)))
+
+    def diagonal_with(self, precision: Precision) -> Array:
+        """The diagonal of this matrix times `precision`."""
+        diagonal = self.diagonal() * precision.diagonal
+        for places, slots, matrix in precision.links:
+            diagonal[places] += (self.linked(places, slots) * matrix).sum(-1)
+        return diagonal
 
     def times(self, vectors: Array) -> Array:
         dense, grouped = _split(vectors, self.corner, self.blocks)
@@ -127,12 +159,14 @@ class Factor(NamedTuple):
 
     def inverse(self) -> Arrow:
         """The entries of H⁻¹ that lie within the arrowhead. They are all that traces and leverages need."""
-        found = _products(*_split(self.low_rank_root(), self.lower, self.block_root))
-        return (
-            found
-            if self.coupling is None
-            else found._replace(blocks=found.blocks + self.block_root.mT @ self.block_root)
-        )
+        root = _inverted_triangle(self.lower)
+        corner = root.T @ root
+        if self.coupling is None:
+            return Arrow(corner)
+        gain = self.gain
+        border = (_flat(gain) @ -corner).reshape(gain.shape)
+        shared = np.vecdot(border, gain)[..., None] if border.shape[1] == 1 else border @ gain.mT
+        return Arrow(corner, border, self._conditional_blocks() - shared)
 
     def congruence(self, matrix: Arrow) -> Arrow:
         """K⁻¹ A K⁻ᵀ, so that tr(H⁻¹ A H⁻¹ B) is the trace of the product of two such."""
@@ -141,37 +175,88 @@ class Factor(NamedTuple):
             return Arrow(dense)
         return Arrow(dense, np.moveaxis(grouped, 0, -1), self.block_root @ matrix.blocks @ self.block_root.mT)
 
-    def diagonal_traces(self, inverse: Arrow, diagonals: Array) -> Array:
-        """tr(H⁻¹ A H⁻¹ B) for each pair of diagonal matrices, far cheaper than by `congruence`."""
-        dense, grouped = _split(diagonals, self.lower, self.block_root)
-        traces = dense @ inverse.corner**2 @ dense.T
-        if self.coupling is None:
+    def traces(self, inverse: Arrow, parts: Precision) -> Array:
+        """tr(H⁻¹ A H⁻¹ B) for each pair in a batch of penalties, far cheaper than by `congruence`.
+
+        Let C be the corner of the `inverse`, W a level's block, and R the part of that which it shares with the dense
+        coefficients. The trace is tr(C M_A C M_B) + Σ tr(W A W B − R A R B), where M_A = A + gainᵀ A gain.
+        A penalty must treat all the levels alike.
+        """
+        dense, grouped = _split(parts.diagonal, self.lower, self.block_root)
+        corner = inverse.corner
+        traces = dense @ corner**2 @ dense.T
+        is_plain = np.ones(len(dense), bool) if grouped is None else ~grouped[:, 0].any(1)
+        for link in parts.links:
+            is_plain &= ~link.matrix.any((1, 2))
+        if is_plain.all():
             return traces
-        mixed = _down(inverse.border**2, grouped) @ dense.T
-        # Between different levels H⁻¹ has low rank; within one, the exact block replaces the low-rank part.
-        root = _split(self.low_rank_root(), self.lower, self.block_root)[1]
-        within = inverse.blocks**2 - np.einsum("klq,klr->lqr", root, root) ** 2
-        flat_root, flat = root.reshape(len(root), -1), diagonals[:, len(root) :]
-        between = np.zeros((len(flat), len(root) ** 2))
-        for row in np.flatnonzero(flat.any(1)):
-            between[row] = ((flat_root * flat[row]) @ flat_root.T).ravel()
-        within_traces = _blockwise(within, grouped).reshape(flat.shape) @ flat.T
-        return traces + mixed + mixed.T + between @ between.T + within_traces
+        rest = np.flatnonzero(~is_plain)
+        corners, blocks = self.written_out(parts.at(rest))
+        if blocks is not None:
+            gain = self.gain
+            corners += [_through_levels(gain, block) for block in blocks]
+        pulled = corner @ corners
+        traces[rest] = (pulled * corner).sum(-1) @ dense.T
+        traces[:, rest] = traces[rest].T
+        among = _pair_traces(pulled)
+        if blocks is not None:
+            shared = inverse.blocks - self._conditional_blocks()
+            for sign, own in ((1, inverse.blocks), (-1, shared)):
+                among += sign * _pair_traces((own.reshape(-1, own.shape[-1]) @ blocks).reshape(-1, *own.shape))
+        traces[rest[:, None], rest] = among
+        return traces
+
+    def written_out(self, precision: Precision) -> tuple[Array, Any]:
+        """A penalty's corner in full, and the one block that all the levels have."""
+        width, count = self.lower.shape[-1], 0 if self.coupling is None else self.block_root.shape[-1]
+        zero = Arrow(np.zeros((width, width)), None, np.zeros((1, count, count)) if count else None)
+        corner, _, blocks = zero.plus_penalty(precision._replace(diagonal=precision.diagonal[..., : width + count]))
+        return corner, None if blocks is None else blocks[..., 0, :, :]
+
+    @property
+    def gain(self) -> Array:
+        """Each level's mean moves by −gain times any move in the dense coefficients."""
+        return _by_blocks(self.block_root.mT, self.coupling)
+
+    def _conditional_blocks(self) -> Array:
+        """Each level's covariance, given the dense coefficients."""
+        return _by_blocks(self.block_root.mT, self.block_root)
 
     def low_rank_root(self) -> Array:
         """U, with H⁻¹ = UᵀU plus a block-diagonal part."""
-        from scipy.linalg.lapack import dtrtri
+        dense = _inverted_triangle(self.lower)
+        return dense if self.coupling is None else _join(dense, -_across(self.gain, dense))
 
-        dense = dtrtri(self.lower.T)[0].T
-        if self.coupling is None:
-            return dense
-        return _join(dense, -_blockwise(self.block_root.mT, _across(self.coupling, dense)))
+
+def _inverted_triangle(lower: Array) -> Array:
+    from scipy.linalg.lapack import dtrtri
+
+    return dtrtri(lower.T)[0].T
+
+
+def _through_levels(gain: Array, block: Array) -> Array:
+    """gainᵀ A gain, where every level of A has this `block`. Only the rows that it acts on are multiplied."""
+    acted = np.flatnonzero(block.any(0))
+    gain = gain[:, acted] if len(acted) < len(block) else gain
+    return _flat(gain).T @ _flat(_by_blocks(block[acted[:, None], acted], gain))
+
+
+def _pair_traces(matrices: Array) -> Array:
+    """tr(A B) for each pair along the first axis, summed over any other leading axes."""
+    return matrices.reshape(len(matrices), -1) @ matrices.mT.reshape(len(matrices), -1).T
 
 
 def _products(dense: Array, grouped: Any) -> Arrow:
     if grouped is None:
         return Arrow(dense.T @ dense)
-    return Arrow(dense.T @ dense, np.tensordot(grouped, dense, (0, 0)), np.einsum("klq,klr->lqr", grouped, grouped))
+    return Arrow(dense.T @ dense, np.tensordot(grouped, dense, (0, 0)), _outer_sums(grouped))
+
+
+def _outer_sums(grouped: Array) -> Array:
+    if grouped.shape[-1] == 1:
+        return np.einsum("klq,klr->lqr", grouped, grouped)
+    by_level = grouped.swapaxes(0, 1)
+    return by_level.mT @ by_level
 
 
 def _plus_diagonal(matrix: Array, diagonal: Array) -> Array:
@@ -186,15 +271,36 @@ def _plus_diagonal(matrix: Array, diagonal: Array) -> Array:
 def _eliminate(matrix: Arrow) -> tuple[Array, Any, Any]:
     if matrix.blocks is None:
         return matrix.corner, None, None
-    xp = namespace(matrix.blocks)
-    if matrix.blocks.shape[-1] == 1:
-        root = 1 / xp.sqrt(matrix.blocks)
-        coupling = root * matrix.border
-    else:
-        root = xp.linalg.inv(xp.linalg.cholesky(matrix.blocks))
-        coupling = root @ matrix.border
+    root = _inverse_roots(matrix.blocks)
+    coupling = _by_blocks(root, matrix.border)
     flat = _flat(coupling)
     return matrix.corner - flat.mT @ flat, coupling, root
+
+
+def _inverse_roots(blocks: Array) -> Array:
+    """The inverse of each block's Cholesky factor.
+
+    LAPACK takes microseconds to start on each small matrix, so NumPy eliminates one column of all of them at a time.
+    """
+    xp, count = namespace(blocks), blocks.shape[-1]
+    if xp is not np:
+        return 1 / xp.sqrt(blocks) if count == 1 else xp.linalg.inv(xp.linalg.cholesky(blocks))
+    work = np.moveaxis(blocks.reshape(-1, count, count), 0, -1).copy()
+    # Row k holds the inverse factor up to its diagonal, and what is left of the block after that.
+    for k, row in enumerate(work):
+        if not (pivot := row[k].copy()).min() > 0:
+            raise np.linalg.LinAlgError("A level's block is not positive definite.")
+        row[k] = 1
+        row /= np.sqrt(pivot)
+        work[k + 1 :, k] = 0
+        work[k + 1 :] -= row[k + 1 :, None] * row
+        row[k + 1 :] = 0
+    return np.ascontiguousarray(np.moveaxis(work, -1, 0)).reshape(blocks.shape)
+
+
+def _by_blocks(blocks: Array, rows: Array) -> Array:
+    """Each level's block times its rows."""
+    return blocks * rows if blocks.shape[-1] == 1 else blocks @ rows
 
 
 def _solve_lower(lower: Array, vectors: Array, transposed: bool) -> Array:
@@ -240,4 +346,8 @@ def _down(border: Array, grouped: Array) -> Array:
 
 
 def _blockwise(blocks: Array, grouped: Array) -> Array:
-    return (blocks * grouped[..., None, :]).sum(-1)
+    if blocks.shape[-1] <= 2:
+        return sum(blocks[..., at] * grouped[..., at, None] for at in range(blocks.shape[-1]))  # type: ignore[return-value]
+    if blocks.ndim == 3 and grouped.ndim == 3:
+        return (grouped.swapaxes(0, 1) @ blocks.mT).swapaxes(0, 1)
+    return namespace(blocks).einsum("...qr,...r->...q", blocks, grouped)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.banded import Banded, Block
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks, namespace, sum_by
 
@@ -19,12 +20,18 @@ class Sums(NamedTuple):
     total: Any
     centre: Array
 
-    def penalized(self, precision: Array) -> tuple[Factor, Array, Array]:
-        """With Σ precision · coefficients² added: the factor K of the Hessian, Kᵀδ at the minimum, and the minimum."""
-        factor = self.gram.plus_diagonal(precision).factor()
-        pull = precision * self.centre
-        whitened = factor.whiten(self.cross - pull)
-        return factor, whitened, self.total + (pull * self.centre).sum(-1) - (whitened**2).sum(-1)
+    def plus_penalty(self, precision: Precision) -> "Sums":
+        """With βᵀPβ added."""
+        pull = precision.times(self.centre)
+        total = self.total + (pull * self.centre).sum(-1)
+        return Sums(self.gram.plus_penalty(precision), self.cross - pull, total, self.centre)
+
+    def penalized(self, precision: Precision | Array) -> tuple[Factor, Array, Array]:
+        """With βᵀPβ added: the factor K of the Hessian, Kᵀδ at the minimum, and the minimum."""
+        gram, cross, total, _ = self.plus_penalty(precision if isinstance(precision, tuple) else Precision(precision))
+        factor = gram.factor()
+        whitened = factor.whiten(cross)
+        return factor, whitened, total - (whitened**2).sum(-1)
 
     def at(self, coefficients: Array) -> Array:
         step = coefficients - self.centre

@@ -103,10 +103,9 @@ def has_run_away(log_sd: Array, even_residuals: Array, dispersion: Any) -> Any:
 
 
 def noise_fit(model: Model, state: Scoring, even: Model, converged: bool) -> NoiseFit:
-    precision = model.layout.penalty.precision(state.log_lam)
-    spread = (
-        model.sums.gram.scaled(state.strength.item()).plus_diagonal(precision).factor().colour(np.eye(len(precision)))
-    )
+    precision = model.layout.penalty.at(state.log_lam)
+    factor = model.sums.gram.scaled(state.strength.item()).plus_penalty(precision).factor()
+    spread = factor.colour(np.eye(len(state.coefficients)))
     formula, limits = model.frame.schema.formula, (float(state.log_sd.min()), float(state.log_sd.max()))
     curve = NoiseCurve(formula, model.layout, state.coefficients, spread, limits, converged=converged)
     return NoiseFit(curve, model, state.log_lam, even)

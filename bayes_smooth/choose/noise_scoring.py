@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import global_minimum
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.restricted import Restricted
@@ -44,7 +45,7 @@ class Rules(NamedTuple):
 
 
 # From the state, the score and the number of the sweep: log λ, the penalty's diagonal, and a solver.
-Chooser = Callable[[Scoring, Array, int], tuple[Array, Array, Callable[[Array], Array]]]
+Chooser = Callable[[Scoring, Array, int], tuple[Array, Precision, Callable[[Array], Array]]]
 
 
 def noise_sweep(
@@ -75,7 +76,7 @@ def noise_sweep(
         cross = trust * design.transpose_times(ratios * (nu + 1) / (nu + ratios) - room)
         if step == 0:
             log_lam, precision, solve = choose(state, cross, sweep)
-        move = solve(cross - precision * coefficients)
+        move = solve(cross - precision.times(coefficients))
         change = design.times(move)
         rise, fall = change.max(-1, keepdims=True), -change.min(-1, keepdims=True)
         # Scoring overshoots where the noise was much underrated.
@@ -105,7 +106,7 @@ def chooser_for(model: Model, tolerance: float) -> Chooser:
         sums = Sums(gram, cross + gram.times(state.coefficients), 0.0, model.sums.centre)
         point = Restricted.at(sums, penalty, None, middle if state.log_lam is None else state.log_lam)
         point = point.leap(low, high) if sweep < _GLOBAL_SWEEPS else point.descend(low, high, tolerance / 10)[0]
-        return point.position, point.parts.sum(0), point.factor.solve
+        return point.position, point.precision, point.factor.solve
 
     return choose
 
@@ -137,6 +138,6 @@ def on_diagonal(seen: Array, roughness: Array, tolerance: float) -> Chooser:
             shift *= criterion(0 * shift) - criterion(shift) > tolerance / 5
         log_lam = np.minimum(start + shift, high)
         precision = np.exp(log_lam) * roughness
-        return log_lam, precision, lambda vector: vector / (information + precision)
+        return log_lam, Precision(precision), lambda vector: vector / (information + precision)
 
     return choose

@@ -105,15 +105,14 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
     sums = model.sums
     if isinstance(fit, LaplaceMode):
         sums = fit.point.mode.summed(lambda some: some.observations.least_squares(some.eta, some.shape))
-    others = model.layout.penalty.precision(log_lam)
-    others[own] = 0
-    penalties = Penalty(np.vstack([own[:, None] == np.arange(len(others)), others]))
+    others = model.layout.penalty.at(log_lam)
+    others.diagonal[own] = 0
+    sums = _turned(sums.plus_penalty(others), own, turn / sizes[:, None])
+    penalties = Penalty((own[:, None] == np.arange(len(sums.cross))).astype(float))
     level = min(log_lam[penalty], model.log_lam_range[1][penalty] - 17)
     dof = model.residual_dof if model.family.has_dispersion else None
     try:
-        flat = Restricted.at(
-            _turned(sums, own, turn / sizes[:, None]), penalties, dof, np.append(np.full(len(own), level), 0)
-        )
+        flat = Restricted.at(sums, penalties, dof, np.full(len(own), level))
     except np.linalg.LinAlgError:
         return None
     start = _Joint(flat, _prior_root(len(own)), level, np.zeros(_prior_root(len(own)).shape[1]))
@@ -131,7 +130,7 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
         log_integral=(np.log(values).sum() - mode @ mode) / 2,
         log_bayes_factor=log_factor,
         is_asked=is_asked,
-        used=1 - np.exp(best.point.position[:-1]) * best.point.inverse.diagonal()[own],
+        used=1 - np.exp(best.point.position) * best.point.inverse.diagonal()[own],
     )
 
 
@@ -184,15 +183,15 @@ class _Joint:
         return self.point.value + self.position @ self.position / 2
 
     def moved(self, position: Array) -> "_Joint | None":
-        point = self.point.moved(np.append(self.level + self.root @ position, 0))
+        point = self.point.moved(self.level + self.root @ position)
         return None if point is None else _Joint(point, self.root, self.level, position)
 
     def gradient(self) -> Array:
-        return self.point.gradient()[:-1] @ self.root + self.position
+        return self.point.gradient() @ self.root + self.position
 
     def hessian(self) -> Array:
         """The likelihood is not allowed to make the posterior wider than the prior."""
-        values, vectors = np.linalg.eigh(self.root.T @ self.point.hessian()[:-1, :-1] @ self.root)
+        values, vectors = np.linalg.eigh(self.root.T @ self.point.hessian() @ self.root)
         return vectors * (1 + np.maximum(values, 0)) @ vectors.T
 
 

@@ -56,6 +56,7 @@ def _search(start: Movable, score: Callable[[Movable], float], low: Array, high:
         before = least
         for at, penalty in enumerate(free[free < len(start.log_lam)]):
             here = best.point.position[free]
+            # A tilt's range is too short for this grid to have any point but its end.
             for place in np.append(np.arange(high[penalty] - 12, low[penalty] + 19, -1.0), high[penalty]):
                 objective(np.where(np.arange(len(free)) == at, place, here))
         if not least < before - 1e-4:

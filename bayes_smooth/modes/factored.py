@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.newton import minimise
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, Evidence, gcv
 from bayes_smooth.modes.by_criterion import by_criterion
@@ -29,11 +30,11 @@ class Influence(NamedTuple):
     trace_of_square: float
 
 
-def influence(factor: Factor, precision: Array) -> Influence:
+def influence(factor: Factor, precision: Precision) -> Influence:
     """From the factor of XᵀWX + P, and P."""
     inverse = factor.inverse()
-    shrunk = precision * inverse.diagonal()
-    square = len(precision) - 2 * shrunk.sum() + factor.diagonal_traces(inverse, precision[None])[0, 0]
+    shrunk = inverse.diagonal_with(precision)
+    square = len(shrunk) - 2 * shrunk.sum() + factor.traces(inverse, precision.at(None))[0, 0]
     return Influence(inverse, 1 - shrunk, float(square))
 
 
@@ -74,13 +75,18 @@ class FactoredMode(Mode, Generic[Criterion]):
     def coefficients(self) -> Array:
         return self.point.coefficients
 
-    @cached_property
+    @property
     def precision(self) -> Array:
-        return self.model.layout.penalty.precision(self.log_lam)
+        return self.prior.diagonal
+
+    @cached_property
+    def prior(self) -> Precision:
+        """P."""
+        return self.model.layout.penalty.at(self.log_lam)
 
     @cached_property
     def influence(self) -> Influence:
-        return influence(self.factor, self.precision)
+        return influence(self.factor, self.prior)
 
     @property
     def inverse(self) -> Arrow:

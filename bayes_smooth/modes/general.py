@@ -50,7 +50,7 @@ class LaplaceMode(FactoredMode[Laplace]):
     def factor(self) -> Factor:
         if self.model.family.is_canonical:
             return self.point.factor
-        return self.point.mode.gram.plus_diagonal(self.precision).factor()
+        return self.point.mode.gram.plus_penalty(self.prior).factor()
 
     @cached_property
     def deviance(self) -> float:
@@ -97,7 +97,7 @@ def laplace_mode(model: Model) -> LaplaceMode:
     observations, separated = separation.observations_of(model)
     if not model.is_in_memory:
         mode = _best(model, Likelihood(observations, model))
-        separation.refuse_if_running_away(mode.point.mode, mode.point.factor, mode.precision, model.layout.unpenalized)
+        separation.refuse_if_running_away(mode.point.mode, mode.point.factor, mode.prior, model.layout.unpenalized)
         return mode
     mode = _best(model, Likelihood(observations))
     if (weaker := separation.softened(observations, mode.eta)) is not None:
@@ -110,7 +110,7 @@ def _best(model: Model, likelihood: Likelihood) -> LaplaceMode:
     family, penalty, (low, high, middle) = model.family, model.layout.penalty, search_range(model)
     start = scored(model, likelihood, low, high, middle)
     working, shape = start.working, start.fit.shape
-    near = working.sums.gram.plus_diagonal(working.parts.sum(0)).scaled(1 / family.dispersion(shape)).factor()
+    near = working.sums.gram.plus_penalty(working.precision).scaled(1 / family.dispersion(shape)).factor()
 
     def polished(places: list[Array]) -> list[LaplaceMode]:
         points = [Laplace.at(start.fit, penalty, np.append(log_lam, shape), near) for log_lam in places]

@@ -7,10 +7,11 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.newton import STEP, Differenced
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.likelihood import Expansion, RowLosses
-from bayes_smooth.modes.restricted import log_det_ratio, log_det_ratio_hessian
-from bayes_smooth.terms.penalty import Penalty
+from bayes_smooth.modes.restricted import log_det_ratio
+from bayes_smooth.terms.penalty import Penalty, log_determinant_derivatives
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Laplace:
     def at(cls, start: Expansion, penalty: Penalty, position: Array, near: Factor | None = None) -> "Laplace | None":
         """V at `position`, or None if no mode is found from `start`. `near` is as in `Likelihood.mode`."""
         likelihood, (log_lam, shape) = start.likelihood, np.split(position, [penalty.lam_count])
-        precision = penalty.precision(log_lam) / likelihood.family.dispersion(shape)
+        precision = penalty.at(log_lam).scaled(1 / likelihood.family.dispersion(shape))
         if (shape != start.shape).any():
             start = start.with_shape(shape)
         try:
@@ -60,8 +61,7 @@ class Laplace:
         return self.mode.coefficients
 
     def gradient(self) -> Array:
-        spread = self.coefficients * (self.coefficients - self._skew) + self._inverse.diagonal()
-        gradient = (self._parts @ spread - Penalty.log_determinant_derivatives(self._parts)[0]) / 2
+        gradient = (self._parts.trace_with(self._spread) - log_determinant_derivatives(self._parts)[0]) / 2
         gradient[self.penalty.lam_count :] += self._by_shape[0]
         return self._chain.T @ gradient
 
@@ -72,51 +72,54 @@ class Laplace:
         by_shape = None if self.mode.likelihood.has_plenty(coefficients) else _rows_by_shape(rows)
 
         # The change in the penalized loss's gradient with each coordinate, so that ∂β̂ = −H⁻¹ pull.
-        pulls = parts * coefficients
+        pulls = parts.times(coefficients)
         for at, slopes in enumerate(() if by_shape is None else by_shape[:, 0], count):
             pulls[at] = rows.observations.design.transpose_times(slopes)
         moves = -self.factor.solve(pulls)
-        mixed = -(parts * self._skew) @ moves.T
-        own = np.diag(parts @ (coefficients * (coefficients - self._skew)))
+        mixed = -parts.times(self._skew) @ moves.T
+        own = self.penalty.trace_hessian(self.position, parts, self._spread) - log_determinant_derivatives(parts)[1]
         hessian = pulls @ moves.T + (own + mixed + mixed.T) / 2
         if by_shape is None:
-            hessian += log_det_ratio_hessian(parts, self.volume, self._inverse)
+            hessian -= self.volume.traces(self._inverse, parts) / 2
         else:
             hessian += self._moving_log_det_hessian(rows, moves, by_shape)
         hessian[count:, count:] += self._by_shape[1]
         return self._chain.T @ hessian @ self._chain
 
     def _moving_log_det_hessian(self, rows: RowLosses, moves: Array, by_shape: Array) -> Array:
-        """The Hessian of `log_det_ratio`, with the weights following β̂ as it `moves`, and following the shapes."""
+        """What H adds beyond P's second derivatives, as the weights follow the shapes and β̂'s `moves`."""
         design, parts, count = rows.observations.design, self._parts, self.penalty.lam_count
         *_, third, fourth = _losses(rows, rows.shape, 4)
         shifts, variances, skew = design.times(moves), rows.variances(self._inverse), design.times(self._skew)
         reweights = third * shifts
         reweights[count:] += by_shape[:, 1]
         changes = [
-            self.volume.congruence(design.gram(weights).plus_diagonal(part))
-            for weights, part in zip(reweights, parts, strict=True)
+            self.volume.congruence(design.gram(weights).plus_penalty(parts.at(at)))
+            for at, weights in enumerate(reweights)
         ]
-        twice = np.diag(parts @ self._inverse.diagonal()) - [[a.trace_with(b) for b in changes] for a in changes]
+        twice = -np.array([[a.trace_with(b) for b in changes] for a in changes])
         twice += (shifts * (variances * fourth - skew * third)) @ shifts.T
         mixed = np.zeros_like(twice)
         mixed[count:] = (variances * by_shape[:, 2] - skew * by_shape[:, 1]) @ shifts.T
-        return (twice + mixed + mixed.T - Penalty.log_determinant_derivatives(parts)[1]) / 2
+        return (twice + mixed + mixed.T) / 2
 
     @cached_property
     def _chain(self) -> Array:
         """The formulas are in log(λ / φ). This is its derivative with respect to `position`."""
         chain, count = np.eye(len(self.position)), self.penalty.lam_count
         if self.mode.likelihood.family.has_dispersion:
-            chain[:count, count] = -2
+            chain[:count, count] = -2 * ~self.penalty.is_tilt
         return chain
 
     @cached_property
-    def _parts(self) -> Array:
+    def _parts(self) -> Precision:
         """∂P for each coordinate: λ_j S_j / φ, then zeros for the shapes."""
         shape, log_lam = self.mode.shape, self.position[: self.penalty.lam_count]
-        parts = self.penalty.derivatives(log_lam) / self.mode.likelihood.family.dispersion(shape)
-        return np.vstack([parts, np.zeros((len(shape), parts.shape[1]))])
+        return self.penalty.derivatives(log_lam, len(shape)).scaled(1 / self.mode.likelihood.family.dispersion(shape))
+
+    @cached_property
+    def _spread(self) -> Precision:
+        return self._inverse.entries(self._parts, self.coefficients, self.coefficients - self._skew)
 
     @cached_property
     def _inverse(self) -> Arrow:

@@ -43,7 +43,7 @@ class RestrictedMode(FactoredMode[Restricted]):
 
     def negative_log_likelihood(self, criterion: str) -> float:
         dof, point = self._dof(criterion), self.point
-        value = dof / 2 * (math.log(2 * math.pi * point.rss / dof) + 1) + log_det_ratio(point.factor, self.precision)
+        value = dof / 2 * (math.log(2 * math.pi * point.rss / dof) + 1) + log_det_ratio(point.factor, point.precision)
         return float(value - log_determinant(point.sums.gram, self.model.layout.unpenalized) / 2)
 
     def _dof(self, criterion: str) -> int:

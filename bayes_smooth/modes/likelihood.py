@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Sums
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.rows import Total
@@ -55,7 +56,7 @@ class Likelihood:
     def at(self, coefficients: Array, shape: Array) -> "Expansion":
         return Expansion(self, coefficients, shape)
 
-    def improve(self, start: "Expansion", step: Array, value: float, precision: Array) -> "Expansion | None":
+    def improve(self, start: "Expansion", step: Array, value: float, precision: Precision) -> "Expansion | None":
         """After the longest of step, step / 2, ... that keeps the penalized loss down to `value`, if any does."""
         for _ in range(40):
             trial = self.at(start.coefficients + step, start.shape)
@@ -65,7 +66,7 @@ class Likelihood:
         return None
 
     @np.errstate(over="ignore", invalid="ignore")
-    def mode(self, precision: Array, here: "Expansion", near: Factor | None) -> "tuple[Expansion, Factor] | None":
+    def mode(self, precision: Precision, here: "Expansion", near: Factor | None) -> "tuple[Expansion, Factor] | None":
         """Newton's method from `here`: the mode and the factor of the penalized Hessian there, or None if it fails.
 
         `near` is the factor from a nearby problem. It serves for as long as its steps shrink fast.
@@ -74,7 +75,7 @@ class Likelihood:
         # A pass over partitions brings its own Hessian.
         factor, gain, may_keep = near, np.inf, self.partitioned is None
         for _ in range(200 if np.isfinite(here.penalized(precision)) else 0):
-            value, gradient = here.penalized(precision), here.gradient + precision * here.coefficients
+            value, gradient = here.penalized(precision), here.gradient + precision.times(here.coefficients)
             is_kept = may_keep and factor is not None and enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
             if factor is None or not is_kept:
                 factor = here.factor(precision)
@@ -178,9 +179,9 @@ class Expansion:
             return self.sample
         return _Totals(*self.summed(attrgetter("loss", "gradient", "hessian")))
 
-    def penalized(self, precision: Array) -> float:
+    def penalized(self, precision: Precision) -> float:
         """The loss plus ½ βᵀPβ."""
-        return self._sums.loss + precision @ self.coefficients**2 / 2
+        return self._sums.loss + float(precision.form(self.coefficients)) / 2
 
     @cached_property
     def gradient(self) -> Array:
@@ -200,19 +201,19 @@ class Expansion:
         """Twice the loss to second order, less its value here, as a least-squares problem."""
         return Sums(self.hessian, -self.gradient, 0.0, self.coefficients)
 
-    def factor(self, precision: Array) -> Factor:
+    def factor(self, precision: Precision) -> Factor:
         """The factor of the penalized Hessian, or where that is indefinite, of a matrix that gives a step downhill."""
         try:
-            return self.hessian.plus_diagonal(precision).factor()
+            return self.hessian.plus_penalty(precision).factor()
         except np.linalg.LinAlgError:
             if not self.likelihood.family.has_heavy_tails:
                 return self.expected_factor(precision)
         # Under heavy tails the expected information would creep towards a group of far rows. Chords reach them at once.
-        return self.summed(attrgetter("chord_gram")).plus_diagonal(precision).factor()
+        return self.summed(attrgetter("chord_gram")).plus_penalty(precision).factor()
 
-    def expected_factor(self, precision: Array) -> Factor:
+    def expected_factor(self, precision: Precision) -> Factor:
         """The factor of the penalized expected information, which is never indefinite."""
-        return self.gram.scaled(1 / self.likelihood.family.dispersion(self.shape)).plus_diagonal(precision).factor()
+        return self.gram.scaled(1 / self.likelihood.family.dispersion(self.shape)).plus_penalty(precision).factor()
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from bayes_smooth.data.rows import Rows, Total
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.penalty import MOST_TILT
 from bayes_smooth.terms.source import Size
 
 
@@ -166,12 +167,16 @@ class Model:
     @cached_property
     def log_lam_range(self) -> tuple[Array, Array]:
         """Beyond these values each penalty is as good as absent, or as good as infinite."""
-        halves = [self.half_points(penalty) for penalty in range(len(self.layout.owners))]
+        is_tilt = self.layout.penalty.is_tilt
+        halves = [self.half_points(penalty) for penalty in np.flatnonzero(~is_tilt).tolist()]
         # The more closely the sums' centre fits, the smaller a λ can still matter.
         below = (
             max(25, np.log(1e34 * self.smallest_rss / (self.sums.total + 1e-250))) if self.sums.centre[1:].any() else 25
         )
-        return np.log([half.min() for half in halves]) - below, np.log([half.max() for half in halves]) + 16
+        low, high = np.full(len(is_tilt), -MOST_TILT), np.full(len(is_tilt), MOST_TILT)
+        low[~is_tilt] = np.log([half.min() for half in halves]) - below
+        high[~is_tilt] = np.log([half.max() for half in halves]) + 16
+        return low, high
 
     @cached_property
     def smallest_rss(self) -> float:

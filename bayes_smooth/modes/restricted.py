@@ -10,8 +10,10 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.algebra.newton import minimise
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array, namespace
-from bayes_smooth.terms.penalty import Penalty
+from bayes_smooth.modes.moves import move_of
+from bayes_smooth.terms.penalty import Penalty, log_determinant_derivatives
 
 
 def misfit(rss: Any, dof: Any) -> Any:
@@ -19,15 +21,9 @@ def misfit(rss: Any, dof: Any) -> Any:
     return rss / 2 if dof is None else dof / 2 * namespace(rss).log(namespace(rss).maximum(rss, 1e-300))
 
 
-def log_det_ratio(factor: Factor, precision: Array) -> Array:
+def log_det_ratio(factor: Factor, precision: Precision) -> Array:
     """½ log |H| − ½ log |P|₊: the price of integrating the coefficients out."""
-    return (factor.log_determinant() - Penalty.log_determinant(precision)) / 2
-
-
-def log_det_ratio_hessian(parts: Array, factor: Factor, inverse: Arrow) -> Array:
-    """The Hessian of `log_det_ratio` in log λ, if the weights stay as they are. `parts` are the derivatives of P."""
-    own = np.diag(parts @ inverse.diagonal()) - factor.diagonal_traces(inverse, parts)
-    return (own - Penalty.log_determinant_derivatives(parts)[1]) / 2
+    return (factor.log_determinant() - precision.log_determinant()) / 2
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,7 @@ class Restricted:
     penalty: Penalty
     dof: float | None
     position: Array
+    precision: Precision
     factor: Factor
     coefficients: Array
     rss: float
@@ -45,11 +42,12 @@ class Restricted:
 
     @classmethod
     def at(cls, sums: Sums, penalty: Penalty, dof: float | None, log_lam: Array) -> "Restricted":
-        precision = penalty.precision(log_lam)
+        precision = penalty.at(log_lam)
         factor, whitened, rss = sums.penalized(precision)
         rss = np.maximum(rss, 1e-14 * sums.total + 1e-250) if dof is not None else rss
         value = float(misfit(rss, dof) + log_det_ratio(factor, precision))
-        return cls(sums, penalty, dof, log_lam, factor, sums.centre + factor.colour(whitened), float(rss), value)
+        coefficients = sums.centre + factor.colour(whitened)
+        return cls(sums, penalty, dof, log_lam, precision, factor, coefficients, float(rss), value)
 
     def moved(self, log_lam: Array) -> "Restricted | None":
         try:
@@ -58,8 +56,8 @@ class Restricted:
             return None
 
     @cached_property
-    def parts(self) -> Array:
-        """The diagonal of each λ_j S_j."""
+    def parts(self) -> Precision:
+        """∂P / ∂log λ_j for each j."""
         return self.penalty.derivatives(self.position)
 
     @cached_property
@@ -70,38 +68,28 @@ class Restricted:
     def noise_precision(self) -> float:
         return 1.0 if self.dof is None else self.dof / self.rss
 
+    @cached_property
+    def spread(self) -> Precision:
+        """The entries of H⁻¹ + ββᵀ / σ² on which the penalties act."""
+        return self.inverse.entries(self.parts, self.noise_precision * self.coefficients, self.coefficients)
+
     def gradient(self) -> Array:
-        spread = self.noise_precision * self.coefficients**2 + self.inverse.diagonal()
-        return (self.parts @ spread - Penalty.log_determinant_derivatives(self.parts)[0]) / 2
+        return (self.parts.trace_with(self.spread) - log_determinant_derivatives(self.parts)[0]) / 2
 
     def hessian(self) -> Array:
-        standard = self.coefficients * self.noise_precision**0.5
-        pulls, sizes = self.factor.whiten(self.parts * standard), self.parts @ standard**2
-        hessian = np.diag(sizes) / 2 - pulls @ pulls.T + log_det_ratio_hessian(self.parts, self.factor, self.inverse)
+        parts, standard = self.parts, self.coefficients * self.noise_precision**0.5
+        pulls = parts.times(standard)
+        sizes, whitened = pulls @ standard, self.factor.whiten(pulls)
+        twice = self.penalty.trace_hessian(self.position, parts, self.spread) - log_determinant_derivatives(parts)[1]
+        hessian = (twice - self.factor.traces(self.inverse, parts)) / 2 - whitened @ whitened.T
         return hessian if self.dof is None else hessian - np.outer(sizes, sizes) / (2 * self.dof)
 
     def profile(self, which: int, log_lam: Array) -> Array:
-        """The change in V if one λ alone moved to each of `log_lam`.
-
-        The move is a low-rank update of H, so one small eigenproblem gives the whole curve. It is exact, except for
-        the blocked factor, whose levels are taken as uncorrelated.
-        """
-        own = np.flatnonzero(self.penalty.diagonals[which])
-        root = np.sqrt(self.parts[which, own])
-        pulls = root * self.coefficients[own]
-        if own[0] < len(self.inverse.corner):
-            shrinkage, vectors = np.linalg.eigh(root[:, None] * self.inverse.corner[own][:, own] * root)
-            pulls = pulls @ vectors
-        else:
-            shrinkage = root**2 * self.inverse.diagonal()[own]
-        ratio = np.exp(log_lam - self.position[which])[:, None]
-        shrinkage = np.clip(shrinkage, 0, 1 - 1e-15)
-        growth = 1 - shrinkage + ratio * shrinkage
-        rss = self.rss + ((ratio - 1) / growth) @ pulls**2
-        others = np.delete(self.parts, which, 0)[:, own].sum(0)
-        prior_growth = (others + ratio * root**2) / (others + root**2)
+        """The change in V if one log λ alone moved to each of `log_lam`."""
+        move = move_of(self.penalty, self.position, self.inverse, self.coefficients, which, log_lam)
+        rss = self.rss + move.rss
         rss = rss if self.dof is None else np.maximum(rss, 1e-8 * self.rss)
-        return misfit(rss, self.dof) - misfit(self.rss, self.dof) + np.log(growth / prior_growth).sum(1) / 2
+        return misfit(rss, self.dof) - misfit(self.rss, self.dof) + move.log_det / 2
 
     def descend(self, low: Array, high: Array, precision: float) -> tuple["Restricted", bool]:
         return minimise(Restricted.moved, self, low, high, precision)

@@ -53,7 +53,7 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
         working = Restricted.at(rows.least_squares(eta, fit.shape), penalty, dof, log_lam)
         if attempt:
             working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
-        log_lam, precision = working.position, penalty.precision(working.position) / family.dispersion(fit.shape)
+        log_lam, precision = working.position, working.precision.scaled(1 / family.dispersion(fit.shape))
         value = np.nan_to_num(fit.penalized(precision), nan=np.inf)
         if (moved := likelihood.improve(fit, working.coefficients - fit.coefficients, value, precision)) is None:
             break
@@ -65,7 +65,7 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
             break
     if family.shapes and likelihood.has_plenty(fit.coefficients):
         # This is close to REML's choice of the shapes, at a small part of the cost.
-        edf = penalty.size - working.parts.sum(0) @ working.inverse.diagonal()
+        edf = penalty.size - working.inverse.diagonal_with(working.precision).sum()
         misfit = Differenced(partial(rows.shape_misfit, fit.sample.eta, edf=edf), fit.shape)
         fit = fit.with_shape(minimise(Differenced.moved, misfit, *family.shape_limits, 1e-5)[0].position)
     return Scored(working, fit)
@@ -83,7 +83,7 @@ def _from_sample(model: Model, likelihood: Likelihood, low: Array, high: Array, 
         sums = sums._replace(total=dispersion * model.n)
         working = Restricted.at(sums, working.penalty, working.dof and model.residual_dof, working.position)
         working = working.leap(low, high).descend(low, high, 1e-4)[0]
-        precision = working.parts.sum(0) / dispersion
+        precision = working.precision.scaled(1 / dispersion)
         value = fit.penalized(precision)
         fit = likelihood.improve(fit, working.coefficients - fit.coefficients, value, precision) or fit
         if value - fit.penalized(precision) < 1:

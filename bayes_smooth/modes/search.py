@@ -19,7 +19,9 @@ def search_range(model: Model) -> tuple[Array, Array, Array]:
     """The least and greatest value of each log λ, and one between them at which its term is fairly flexible."""
     given = np.clip(np.log(np.maximum(model.layout.given_lam, 1e-300)), *model.log_lam_range)
     low, high = _bounds(model, given)
-    return low, high, np.array([np.log(_upper_third(model.half_points(at))) for at in range(len(low))]).clip(low, high)
+    is_tilt = model.layout.penalty.is_tilt
+    middle = [0.0 if is_tilt[at] else np.log(_upper_third(model.half_points(at))) for at in range(len(low))]
+    return low, high, np.clip(middle, low, high)
 
 
 def held_bounds(model: Model, log_lam: Array) -> tuple[Array, Array]:

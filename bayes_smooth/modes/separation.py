@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Factor
 from bayes_smooth.algebra.diagonal import independent_columns
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
@@ -62,9 +63,9 @@ def softened(observations: Observations, eta: Array) -> Observations | None:
     return replace(observations, y=(y + share) / (1 + 2 * share), weights=weights * (1 + 2 * share))
 
 
-def refuse_if_running_away(mode: Expansion, factor: Factor, precision: Array, unpenalized: Array) -> None:
+def refuse_if_running_away(mode: Expansion, factor: Factor, precision: Precision, unpenalized: Array) -> None:
     """Rows in partitions get no weak prior. Under separation, a step that gains nothing still moves η by about one."""
-    rows, step = mode.likelihood.sample, factor.solve(mode.gradient + precision * mode.coefficients)
+    rows, step = mode.likelihood.sample, factor.solve(mode.gradient + precision.times(mode.coefficients))
     if not rows.family.has_dispersion and abs(rows.design.times(step * unpenalized)).max() > 0.5:
         raise SmoothError(
             "The unpenalized terms predict some rows perfectly (separation), which partitioned data do not allow. "
@@ -79,7 +80,7 @@ def _running_away(rows: Observations, typical: float) -> Array:
     for _ in range(18):
         sums = rows.least_squares(eta, shape)
         target = sums.gram.plus_diagonal(1e-12 * sums.gram.diagonal() + 1e-300).factor().solve(sums.cross)
-        if (moved := likelihood.improve(fit, target - fit.coefficients, value, 0 * target)) is None:
+        if (moved := likelihood.improve(fit, target - fit.coefficients, value, Precision(0 * target))) is None:
             break
         moving = abs(moved.sample.eta - eta) > 0.02
         fit, eta, value = moved, moved.sample.eta, moved.sample.loss

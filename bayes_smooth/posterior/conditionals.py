@@ -48,17 +48,18 @@ class LamPosterior:
 
     def grids_around(self, centre: Array) -> Array:
         """A row for each free log λ, which covers its prior's support and is fine near the `centre`."""
-        grids = []
+        grids, counts = [], self.penalty.counts
         for at, middle in zip(self.free, centre, strict=True):
             least, most = self.priors[at].support
             least = max(least, self.low[at] - 15)
-            spread = min(1.0, 2 / math.sqrt(np.count_nonzero(self.penalty.diagonals[at])), (most - least) / 200)
+            spread = min(1.0, 2 / math.sqrt(counts[at]), (most - least) / 200)
             grids.append(grid_around(min(max(middle, least), most), spread, least, most))
         return np.array(grids).reshape(len(centre), -1 if len(centre) else 2)
 
     def given(self, centre: Array, grids: Array) -> "Conditionals":
         """The posterior of each free log λ on its grid, with the others at `centre`."""
-        position = self.whole(np.clip(centre, self.low[self.free], self.high[self.free] - _PLATEAU))
+        top = self.high - _PLATEAU * ~self.penalty.is_tilt
+        position = self.whole(np.clip(centre, self.low[self.free], top[self.free]))
         here, rows = Restricted.at(self.sums, self.penalty, self.dof, position), []
         for at, grid in zip(self.free, grids, strict=True):
             coarse, cells = grid[::3], (grid[1:] + grid[:-1]) / 2

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Design
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.modes.factored import Influence, influence
@@ -80,8 +81,8 @@ class Draws:
 
     def _factors(self, log_lam: Array) -> Any:
         for row in log_lam:
-            precision = self.penalty.precision(row)
-            yield self.gram.plus_diagonal(precision).factor(), precision
+            precision = self.penalty.at(row)
+            yield self.gram.plus_penalty(precision).factor(), precision
 
     @cached_property
     def _typical_log_lam(self) -> Array:
@@ -100,9 +101,10 @@ class Draws:
     def shrinkage(self) -> Shrinkage:
         log_lam, taken = self._typical_log_lam, []
 
-        def noted(row: Array, pair: tuple[Factor, Array]) -> Influence:
+        def noted(row: Array, pair: tuple[Factor, Precision]) -> Influence:
             found = influence(*pair)
-            taken.append(np.exp(row) * (self.penalty.diagonals @ found.inverse.diagonal()))
+            parts, nothing = self.penalty.derivatives(row), np.zeros(self.penalty.size)
+            taken.append(parts.trace_with(found.inverse.entries(parts, nothing, nothing)) * ~self.penalty.is_tilt)
             return found
 
         mean = mean_influence(map(noted, log_lam, self._factors(log_lam)), [1 / len(log_lam)] * len(log_lam))
@@ -117,4 +119,4 @@ class Draws:
 
     @one_thread
     def edf_draws(self) -> Array:
-        return np.array([1 - p * factor.inverse().diagonal() for factor, p in self._factors(self.draws.log_lam)])
+        return np.array([1 - factor.inverse().diagonal_with(p) for factor, p in self._factors(self.draws.log_lam)])

@@ -90,7 +90,7 @@ def starting_centres(best: Restricted, target: LamPosterior) -> list[Array]:
     found = [best]
     if 1 < len(target.free) <= _MOST_WEIGHTED and any(map(best.is_shared, target.free)):
         low, high = target.whole(target.low[target.free]), target.whole(target.high[target.free])
-        optima = best.optima(low, high, np.clip(high - 20, low, high), 1e-3)[0]
+        optima = best.optima(low, high, np.clip((high - 20) * ~target.penalty.is_tilt, low, high), 1e-3)[0]
         found = [point for point in optima[:4] if point.value < best.value + 6]
     return [point.position[target.free] for point in found]
 

@@ -96,7 +96,7 @@ def evaluated(
     totals: list[Array] = []
     top, step = -np.inf, max(1, _BATCH_ENTRIES // (len(sums.cross) * len(sums.gram.corner)))
     for some in (slice(first, first + step) for first in range(0, count, step)):
-        precisions = target.penalty.precision(np.clip(target.whole(log_lam[some]), target.low, target.high))
+        precisions = target.penalty.at(np.clip(target.whole(log_lam[some]), target.low, target.high))
         own = (
             sums
             if shifts is None
@@ -108,8 +108,8 @@ def evaluated(
             dispersions[some] = rss / dof
         log_ratios[some] -= misfit(rss, dof) + log_det_ratio(factors, precisions)
         means[some] = sums.centre + factors.colour(whitened)
-        each = zip(zip(*(part for part in factors if part is not None), strict=True), precisions, strict=True)
-        inverses, shares, squares = zip(*(influence(Factor(*parts), row) for parts, row in each), strict=True)
+        each = enumerate(zip(*(part for part in factors if part is not None), strict=True))
+        inverses, shares, squares = zip(*(influence(Factor(*own), precisions.at(at)) for at, own in each), strict=True)
         variances[some], edf[some] = factors.diagonal() ** -2, [np.bincount(terms, row) for row in shares]
         log_weights = log_ratios[some] * is_weighted
         fall, top = math.exp(min(top - log_weights.max(), 0)), max(top, log_weights.max())

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.minima import global_minimum
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import run, using_backend
 
 
@@ -30,8 +31,9 @@ def test_arrowhead_algebra_equals_dense_algebra(seed, levels, per_level):
     assert_allclose(factor.solve(vectors), vectors @ inverse, atol=1e-10)
     assert_allclose(factor.log_determinant(), -np.linalg.slogdet(inverse)[1])
     assert_allclose(made.quadratic(factor.inverse()), np.diag(X @ inverse @ X.T))
+    diagonals[:, made.width :] = np.tile(diagonals[:, made.width : made.width + per_level], levels)
     traces = [[np.trace(inverse * a @ inverse * b) for a in diagonals] for b in diagonals]
-    assert_allclose(factor.diagonal_traces(factor.inverse(), diagonals), traces)
+    assert_allclose(factor.traces(factor.inverse(), Precision(diagonals)), traces)
     whitened, product = factor.congruence(made.gram(other)), inverse @ X.T * other @ X
     assert_allclose(whitened.trace_with(whitened), np.trace(product @ product))
 

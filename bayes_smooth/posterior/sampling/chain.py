@@ -124,7 +124,7 @@ def condition(target: Target, family: Family, position: Array) -> tuple[Factor, 
     log_lam = xp.minimum(xp.maximum(position[..., :count], target.low), target.high)
     if family.has_dispersion and not family.is_least_squares:
         log_lam = log_lam - 2 * target.is_over_dispersion * position[..., count, None]
-    precision = target.penalty.precision(log_lam)
+    precision = target.penalty.at(log_lam)
     sums, log_jacobian = (target.sums, 0.0) if target.serial is None else target.serial.at(position[..., -1])
     factor, whitened, rss = sums.penalized(precision)
     if target.dof is not None:

@@ -50,6 +50,14 @@ def joint_start(mode: FactoredMode, noise: NoiseFit, priors: tuple[Prior, ...]) 
     smoothness = smoothness_of(model, mode.log_lam, priors, is_over_dispersion=True)
     smoothness += smoothness_of(own, noise.log_lam, own_priors, is_over_dispersion=False)
     penalties = [widened(model.layout.penalty.diagonals), placed(own.layout.penalty.diagonals, len(mode.coefficients))]
+    # A level's effects move up if they lie beyond the dense coefficients, and the noise's own come after the mean's.
+    mean_effects, noise_effects = model.layout.penalty.correlated, own.layout.penalty.correlated
+    correlated = [one._replace(places=one.places + added * (one.places >= width)) for one in mean_effects]
+    correlated += [
+        one._replace(places=one.places + width - 1, lams=one.lams + len(priors), tilts=one.tilts + len(priors))
+        for one in noise_effects
+    ]
+    penalty = Penalty(np.vstack(penalties), tuple(correlated))
     first, second = monitor_for(model), monitor_for(own)
     lam_names, shape_names = first.hyper_names[: len(priors)], first.hyper_names[len(priors) :]
     monitor = Monitor(
@@ -60,9 +68,7 @@ def joint_start(mode: FactoredMode, noise: NoiseFit, priors: tuple[Prior, ...]) 
     )
     coefficients = widened(mode.coefficients, noise.curve.mean[1:])
     shape = np.append(math.log(mode.dispersion()) / 2, mode.shape[1:])
-    return Start.linearised(
-        Likelihood(rows).at(coefficients, shape), mode.edf, Penalty(np.vstack(penalties)), smoothness, monitor
-    )
+    return Start.linearised(Likelihood(rows).at(coefficients, shape), mode.edf, penalty, smoothness, monitor)
 
 
 def separated(model: Model, noise: NoiseFit, draws: DrawTable) -> tuple[DrawTable, NoiseCurve]:

@@ -81,12 +81,13 @@ def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Probl
     marginals: dict[int, Marginal] = {}
     for _ in range(3):
         # A λ on the plateau would leave nothing of the data in the profile's low-rank update.
-        here = Restricted.at(start.sums, start.penalty, start.dof, np.clip(position[:count], low, high - 8) - shifts)
+        top = high - 8 * ~start.penalty.is_tilt
+        here = Restricted.at(start.sums, start.penalty, start.dof, np.clip(position[:count], low, top) - shifts)
         for at, one in enumerate(start.smoothness):
             if (prior := one.prior) is not None:
-                bottom, top = max(prior.support[0], low[at] - 15), prior.support[1]
-                spread = min(1.0, 2 / math.sqrt(one.size), (top - bottom) / 200)
-                grid = grid_around(min(max(position[at], bottom), top), spread, bottom, top)
+                bottom, end = max(prior.support[0], low[at] - 15), prior.support[1]
+                spread = min(1.0, 2 / math.sqrt(one.size), (end - bottom) / 200)
+                grid = grid_around(min(max(position[at], bottom), end), spread, bottom, end)
                 log_density = prior(grid) - here.profile(at, np.clip(grid, low[at], high[at]) - shifts[at])
                 position[at] = np.trapezoid(grid * normalised(grid, np.exp(log_density - log_density.max())), grid)
                 marginals[at] = Marginal(grid, with_wider_tails(grid, log_density, spread), prior)

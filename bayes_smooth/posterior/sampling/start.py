@@ -103,15 +103,16 @@ def first_draws(draws: DrawTable, count: int) -> DrawTable:
 def smoothness_of(
     model: Model, log_lam: Array, priors: tuple[Prior, ...], *, is_over_dispersion: bool
 ) -> tuple[Smoothness, ...]:
-    low, high = model.log_lam_range
+    (low, high), penalty = model.log_lam_range, model.layout.penalty
+    counts, is_tilt = penalty.counts, penalty.is_tilt
     return tuple(
         Smoothness(
             value=log_lam[at],
             prior=priors[at] if term.is_free else None,
             low=low[at],
             high=high[at],
-            size=len(model.half_points(at)),
-            is_over_dispersion=is_over_dispersion,
+            size=counts[at],
+            is_over_dispersion=is_over_dispersion and not is_tilt[at],
         )
         for at, term in enumerate(model.layout.owners)
     )
