@@ -84,10 +84,10 @@ def is_noise_free(cells: Cells, residuals: Array) -> bool:
     inner = inner[np.isfinite(cells.gaps[inner[:, None] + np.arange(-1, 3)]).all(1)]
 
     def typical_error(steps: list[int]) -> float:
-        places = inner[:, None] + steps
-        times = cells.times[places] - cells.times[inner, None]
-        powers = (times / times[:, -1:])[..., None] ** np.arange(len(steps))
-        return np.median(abs(np.linalg.solve(powers, means[places, None])[:, 0, 0] - means[inner]))
+        places, own = inner + np.array(steps)[:, None], np.eye(len(steps))[..., None]
+        times = cells.times[places] - cells.times[inner]
+        lagrange = np.where(own, 1, times / (times - times[:, None] + own)).prod(1)
+        return np.sort(abs((lagrange * means[places]).sum(0) - means[inner]))[len(inner) // 2]
 
     return len(inner) > 10 and bool(typical_error([-2, -1, 1, 2]) < 0.25 * typical_error([-1, 1]))
 

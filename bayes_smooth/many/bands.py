@@ -12,11 +12,10 @@ from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves
 from bayes_smooth.many.rows import pieces, positions_by
+from bayes_smooth.many.simultaneous import reaches
 from bayes_smooth.posterior.marginals import Band, StudentMixture, Tail, student_tail
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.quadrature import Integral
-from bayes_smooth.results.bands import largest_deviations, simultaneous
-from bayes_smooth.results.curve_rows import grid_between
 from bayes_smooth.results.request import BandRequest
 
 # The points in one step of a band, and its components at all of them.
@@ -33,13 +32,14 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
                 for part, values in zip(found, band, strict=True):
                     part[batch.curves[rows], places[0] : places[-1] + 1] = values
 
-    def widen(job: tuple[CurveBatch, Array]) -> None:
-        for curve, largest in zip(job[0].curves[job[1]], _deviations(*job), strict=True):
-            found[:, curve] = simultaneous(Band(*found[:, curve]), largest, asked.level)
+    def widen(batch: CurveBatch) -> None:
+        estimate, se, lower, upper = found[:, batch.curves]
+        reach = reaches(batch, asked.level)[:, None] * se
+        found[2:, batch.curves] = np.minimum(lower, estimate - reach), np.maximum(upper, estimate + reach)
 
     list(in_parallel(fill, batches))
     if asked.band == "simultaneous":
-        list(in_parallel(widen, [(one, rows) for one in batches for rows in pieces(np.arange(len(one.curves)), 16)]))
+        list(in_parallel(widen, batches))
 
 
 def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:
@@ -100,16 +100,3 @@ def _band(
     each = mixture.marginals(Design(columns), noise=None if noise is None else noise[:, None])
     centres, scales = (one.mT.reshape(count, -1, columns.shape[1]).mT for one in (each.centres, each.scales))
     return StudentMixture(each.weights.reshape(count, -1), centres, scales, dof, plug_in).band_to(tail)
-
-
-def _deviations(batch: CurveBatch, rows: Array) -> Iterator[Array]:
-    """Each curve's `largest_deviations`, from the draws that `smooth` would make."""
-    for row in rows.tolist():
-        if row == rows[0] or len(batch.space.breaks) > 1:
-            space = take(batch.space, [row])
-            columns = Design(space.columns(grid_between(space.breaks[0])[None])[0])
-        posterior = batch.posterior(row)
-        errors = posterior.draws.coefficients - posterior.mean
-        standard = columns.scaled(posterior.scales[0] / posterior.marginals(columns).moments()[1], np.float32)
-        errors = (errors / posterior.scales[0]).astype(np.float32, order="F")
-        yield largest_deviations(lambda ready: ready, [standard], errors)

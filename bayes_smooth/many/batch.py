@@ -8,11 +8,10 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import copied_out
 from bayes_smooth.many.noise import NoiseCurves
-from bayes_smooth.many.rows import times
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.many.stack import coefficients_from
-from bayes_smooth.modes.spectrum import Spectrum
-from bayes_smooth.posterior.mixture import Mixture, log_mean_scale
+from bayes_smooth.modes.spectrum import Spectrum, times
+from bayes_smooth.posterior.mixture import log_mean_scale
 from bayes_smooth.posterior.one_lam import Average, pivot_of, pivot_within
 from bayes_smooth.posterior.quadrature import Integral
 
@@ -65,7 +64,7 @@ class CurveBatch:
         log_lam = np.hstack([one.log_lam + _shift(integrals[0], one.spectrum) for one in integrals])[rows]
         weights = np.concatenate([one.weights[rows] * shares[..., [at]] for at, one in enumerate(integrals)], -1)
         log_lam, weights = log_lam.reshape(len(rows), -1), weights.reshape(len(rows), -1)
-        order = np.where(weights > 0, log_lam, np.inf).argsort()
+        order = np.where(weights > 0, log_lam.round(9), np.inf).argsort(kind="stable")
         log_lam, weights = (np.take_along_axis(values, order, 1) for values in (log_lam, weights))
         # Each node stands at the middle of its weight.
         each = zip(weights.cumsum(1) - weights / 2, log_lam, strict=True)
@@ -85,11 +84,6 @@ class CurveBatch:
         """The number of nodes that have weight in each row of the average, with a column for each integral."""
         counts = [(one.weights > 0).cumsum(1).argmax(1) + 1 for one in self.average.integrals]
         return np.array(counts).T * (self.average.shares > 0)
-
-    def posterior(self, row: int) -> Mixture:
-        """One curve's posterior, as `smooth` has it, but for the units of λ."""
-        own = self.average.of_rows(np.unique(self.members[0][row]))
-        return own.mixture(self.is_penalized, self.count, self.seed)
 
     def _mean_of(self, values: list[Array]) -> Array:
         each = [np.vecdot(one.weights, own) for one, own in zip(self.average.integrals, values, strict=True)]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.core.arrays import Array
 
 
@@ -21,11 +20,6 @@ class CurveRows(NamedTuple):
     x: Array
     weights: Array
     n: Array
-
-
-def times(vectors: Array, matrices: Array) -> Array:
-    """Each curve's vector times its matrix."""
-    return each_times(vectors, matrices[0] if len(matrices) == 1 else matrices)
 
 
 def positions_by(keys: Iterable[Any]) -> dict[Any, Array]:

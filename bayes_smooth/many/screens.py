@@ -27,8 +27,9 @@ from bayes_smooth.core.arrays import Array, chunks, sum_by
 from bayes_smooth.core.stacked import take
 from bayes_smooth.data.cells import Cells, are_spaced
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import pieces, positions_by, times
+from bayes_smooth.many.rows import pieces, positions_by
 from bayes_smooth.many.stack import Stack
+from bayes_smooth.modes.spectrum import times
 from bayes_smooth.terms.spline import CROWDED
 
 # The screen for correlated errors works in single precision, so it flags from this share of the threshold.

@@ -13,7 +13,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import take
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rivals import StackErrors
-from bayes_smooth.many.rows import CurveRows, times
+from bayes_smooth.many.rows import CurveRows
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.modes.spectrum import (
     CLOSEST_FIT,
@@ -22,6 +22,7 @@ from bayes_smooth.modes.spectrum import (
     score,
     scores,
     spectrum_from,
+    times,
     variance_at,
 )
 

@@ -80,13 +80,16 @@ class Spectrum(NamedTuple):
         )
 
     def penalized_rss(self, shrinkage: Array) -> Array:
-        return self.floor + each_times(self.energy, shrinkage.mT)
+        return self.floor + times(self.energy, shrinkage.mT)
 
     def grid(self, step: float = 0.5, beyond: tuple[float, float] | None = None) -> Array:
-        """Even steps of log λ, which reach `beyond` the least and greatest half-points and follow the units."""
-        # When the columns can interpolate, nothing is left to compute a criterion from at a tiny λ.
+        """Even steps of log λ, which follow the units. They reach `beyond` the least and the greatest half-point, and
+        as much further down as a close fit needs.
+        """
         closeness = math.log((self.energy / self.floor).max() + 1)
-        below, above = beyond or (max(25, closeness + 8) if np.all(self.n > self.rank) else 6, 16)
+        # When the columns can interpolate, nothing is left to compute a criterion from at a tiny λ.
+        usual = max(25, closeness + 8) if beyond or np.greater(self.n, self.rank).all() else 6
+        below, above = (beyond[0] + closeness, beyond[1]) if beyond else (usual, 16)
         low, high = np.log(self.least_half) - below, np.log(self.half.max(-1)) + above
         return high[..., None] - step * np.arange(int((high - low).max() / step), -1, -1)
 
@@ -96,6 +99,11 @@ def _along_lam(start: Any, slopes: Array, log_lam: Array) -> Array:
     values = slopes[..., None] * namespace(log_lam).exp(log_lam)[..., None, :]
     values += start
     return (1 / values).mT
+
+
+def times(vectors: Array, matrices: Array) -> Array:
+    """Each curve's vector times its matrix. If they all share one, that is a single product."""
+    return each_times(vectors, matrices[0] if matrices.ndim > 2 and len(matrices) == 1 else matrices)
 
 
 def has_spectrum(model: Model) -> bool:
@@ -138,13 +146,18 @@ def spectrum_from(sums: Any, roughness: Array, n: Any, root: Array | None = None
     return Spectrum(seen, roughness, target, half, energy[..., free:rank], floor, n, free, centre, rotation)
 
 
+def log_likelihood(spectrum: Spectrum, log_lam: Array, criterion: str = "reml") -> tuple[Array, Array]:
+    """That of "reml" or "ml" along λ, with σ at its best; and the penalized sum of squares."""
+    xp, shrinkage = namespace(log_lam), spectrum.shrinkage(log_lam)
+    dof, rss = spectrum.n - (spectrum.free if criterion == "reml" else 0), spectrum.penalized_rss(shrinkage)
+    return xp.log(shrinkage).sum(-1) / 2 - dof / 2 * xp.log(rss * (2 * math.pi * math.e / dof)), rss
+
+
 def score(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) -> Array:
     """A criterion along λ. For "reml" and "ml" it is −2 log-likelihood / n, with σ at its best."""
-    xp, shrinkage = namespace(log_lam), spectrum.shrinkage(log_lam)
     if criterion in ("reml", "ml"):
-        dof = spectrum.n - (spectrum.free if criterion == "reml" else 0)
-        misfit = dof * (xp.log(spectrum.penalized_rss(shrinkage) * (2 * math.pi / dof)) + 1)
-        return (misfit - xp.log(shrinkage).sum(-1)) / spectrum.n
+        return log_likelihood(spectrum, log_lam, criterion)[0] * (-2 / spectrum.n)
+    shrinkage = spectrum.shrinkage(log_lam)
     return CRITERIA[criterion](Evidence(spectrum.rss(shrinkage), spectrum.edf(shrinkage), spectrum.n, dispersion))
 
 

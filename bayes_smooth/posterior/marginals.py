@@ -1,13 +1,16 @@
 """The distribution of a curve at each of many points, in closed form or as draws."""
 
 import math
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import each_times
-from bayes_smooth.core.arrays import Array, finish, namespace, special
+from bayes_smooth.core.arrays import Array, finish, namespace
+from bayes_smooth.posterior.student import CELLS, student_quantile, student_table
+
+# One step of Newton's method from a tail area within this share of its goal leaves about 10⁻⁵ standard errors.
+_CLOSE = 0.02
 
 
 class Band(NamedTuple):
@@ -23,13 +26,14 @@ class Band(NamedTuple):
 
 
 class Tail(NamedTuple):
-    """What SciPy must say of Student's law for a band: its quantile, the normal law's, and Cantelli's bound on any.
+    """What a band needs of Student's law: the quantile that leaves this `share` beyond it, and the normal law's.
 
-    The distribution function is a line on each even step of t / (stretch + |t|), with these `intercepts` and `rises`.
+    A mixture also needs Cantelli's bound on any law's quantile, and the `student_table` at some `stretch`.
     """
 
     reach: Any
-    goal: float
+    share: float
+    normal: float
     least: float
     stretch: Any = None
     intercepts: Any = None
@@ -61,17 +65,19 @@ class StudentMixture(NamedTuple):
 
     def band_to(self, tail: Tail) -> Band:
         """This part can be compiled."""
-        (mean, sd), xp = self.moments(), namespace(self.centres)
-        if self.weights.shape[-1] == 1:
-            return Band(mean, sd, mean - tail.reach * self.scales[..., 0], mean + tail.reach * self.scales[..., 0])
-        # The bounds are found in units of the sd, and the upper one is the lower bound of the mirror image.
-        unit = 1 / (sd[..., None, :] + 1e-300)
-        centres, scales = (self.centres.mT - mean[..., None, :]) * unit, self.scales.mT * unit
-        scales += 1e-12
-        middle, lean = _rough_quantile(self.weights, centres, scales, tail)
-        start, mirrored = xp.stack([middle + lean, middle - lean]), xp.stack([centres, -centres])
-        lower, upper = _lower_quantile(start, mirrored, 1 / scales, self.weights[..., None], tail)
-        return Band(mean, sd, mean + sd * lower, mean - sd * upper).holding_estimate()
+        xp, weights = namespace(self.centres), self.weights
+        if weights.shape[-1] == 1:
+            (mean, sd), reach = self.moments(), tail.reach * self.scales[..., 0]
+            return Band(mean, sd, mean - reach, mean + reach)
+        mean = each_times(weights, self.centres.mT)
+        centres, scales = self.centres.mT - mean[..., None, :], self.scales.mT
+        squares, variances = centres * centres, scales * scales
+        between, within = each_times(weights, squares), each_times(weights, variances)
+        sd = (between + self._inflation * within) ** 0.5
+        middle, lean = _rough_quantile(weights, centres, squares, variances, between + within, tail)
+        slopes = 1 / (scales + (1e-12 * sd + 1e-150)[..., None, :])
+        lower, upper = _bounds(xp.stack([middle + lean, middle - lean]), sd, centres, slopes, weights, tail)
+        return Band(mean, sd, mean + lower, mean - upper).holding_estimate()
 
     @property
     def _inflation(self) -> Any:
@@ -133,96 +139,92 @@ def central(ordered: Array, level: float) -> tuple[Array, Array]:
 
 def weighted_quantiles(values: Array, weights: Array, probabilities: Any) -> Any:
     """Quantiles of a smooth distribution from weighted points, each of which stands at the middle of its weight."""
-    order = values.argsort()
+    # The nodes of two parts may coincide, and rounding error must not decide their order.
+    order = values.round(9).argsort(kind="stable")
     weights = weights[order] / weights.sum()
     return np.interp(probabilities, weights.cumsum() - weights / 2, values[order])
 
 
-def student_quantile(dof: Any, probability: float) -> Any:
-    from scipy.special import ndtri, stdtrit
-
-    if isinstance(dof, np.ndarray) and dof.ndim:
-        return stdtrit(dof, probability)
-    return float(ndtri(probability) if math.isinf(dof) else stdtrit(dof, probability))
-
-
-_CELLS = 2048
-
-
 def student_tail(dof: Any, level: float, is_mixed: bool) -> Tail:
-    share = (1 - level) / 2
-    tail = Tail(student_quantile(dof, 1 - share), student_quantile(math.inf, share), -(max(share, 1e-300) ** -0.5))
-    return Tail(*tail[:3], *_student_table(dof, math.ceil(tail.reach) + 0.0)) if is_mixed else tail
+    share = max((1 - level) / 2, 1e-300)
+    tail = Tail(-student_quantile(dof, share), share, student_quantile(math.inf, share), -(share**-0.5))
+    if not is_mixed:
+        return tail
+    stretch = max(math.ceil(tail.reach), 1.0)
+    return Tail(*tail[:4], stretch, *student_table(dof, stretch))
 
 
-@lru_cache(maxsize=256)
-def _student_table(dof: float, stretch: float) -> tuple[float, Array, Array]:
-    """A look-up is thirty times faster than the function, and moves a 95% bound by about 10⁻⁵ standard errors."""
-    from scipy.special import stdtr
+def _rough_quantile(
+    weights: Array, centres: Array, squares: Array, variances: Array, second: Array, tail: Tail
+) -> tuple[Array, Array]:
+    """Cornish and Fisher's expansion: the terms of the lower bound that a mirror image keeps, and those it negates.
 
-    v = np.linspace(-1, 0, _CELLS // 2 + 1)[1:]
-    left = np.concatenate([[0], stdtr(dof, stretch * v / (1 + v))])
-    table = np.concatenate([left, 1 - left[-2::-1], [1]])
-    rises = np.diff(table)
-    return stretch, table[:-1] - np.arange(len(rises)) * rises, rises
-
-
-def _rough_quantile(weights: Array, centres: Array, scales: Array, tail: Tail) -> tuple[Array, Array]:
-    """Cornish and Fisher's expansion to third order: the terms that a mirror image keeps, and those that it negates.
-
-    The components are taken as normal. The kurtosis is damped, since later terms would take back part of its effect.
+    The components are taken as normal, with these `centres`, their `squares`, and `variances`, which are used up.
+    `second` is their total variance. The kurtosis is damped, since later terms would take back part of its effect.
     """
-    z, variances = tail.goal, scales * scales
-    total, squared = centres * centres, variances * variances
-    total += variances
-    second = each_times(weights, total)
-    variances *= 2
-    total += variances
-    sd, fourth = second**0.5, each_times(weights, total * total) - 6 * each_times(weights, squared)
-    skew, excess = each_times(weights, total * centres) / (second * sd), fourth / second**2 - 3
-    total += variances
-    total *= total
-    total -= 10 * squared
-    fifth = each_times(weights, total * centres) / (second**2 * sd) - 10 * skew
-    even = 0.7 * excess * ((z**3 - 3 * z) / 24) - skew**2 * ((2 * z**3 - 5 * z) / 36) - tail.reach
-    factor = (z * z - 1) / 6 - excess * ((z**4 - 5 * z * z + 2) / 24) + skew**2 * ((12 * z**4 - 53 * z * z + 17) / 324)
+    z, unit = tail.normal, 1 / (second + 1e-300)
+    variances *= 3 * unit[..., None, :]
+    squares *= unit[..., None, :]
+    squares += variances
+    skew = each_times(weights, squares * centres) * unit**0.5
+    fourths = variances * variances
+    excess = each_times(weights, squares * squares) - each_times(weights, fourths) * (2 / 3) - 3
+    variances *= 2 / 3
+    squares += variances
+    squares *= squares
+    fourths *= 10 / 9
+    squares -= fourths
+    squares *= centres
+    sd, squared, fifth = second**0.5, skew * skew, each_times(weights, squares) * unit**0.5 - 10 * skew
+    even = excess * (0.7 * (z**3 - 3 * z) / 24) - squared * ((2 * z**3 - 5 * z) / 36) - tail.reach
+    factor = (z * z - 1) / 6 - excess * ((z**4 - 5 * z * z + 2) / 24) + squared * ((12 * z**4 - 53 * z * z + 17) / 324)
     return sd * even, sd * (skew * factor + fifth * ((z**4 - 6 * z * z + 3) / 120))
 
 
-def _lower_quantile(start: Array, centres: Array, slopes: Array, weights: Array, tail: Tail) -> Array:
-    """Newton's method on the normal score of the distribution function, kept inside Cantelli's bracket.
+def _bounds(start: Array, sd: Array, centres: Array, slopes: Array, weights: Array, tail: Tail) -> Array:
+    """The lower bound of a mixture whose mean is zero, and that of its mirror image, from a `start` for each.
 
-    Components lie along the last axis but one. Each point stops by its own test, so that its answer does not depend on
-    the others.
+    This is Newton's method on the log of the distribution function, kept inside Cantelli's bracket. Components lie
+    along the last axis but one. Each point stops by its own test, so that its answer does not depend on the others.
     """
-    xp, goal, stretch = namespace(start), tail.goal, tail.stretch
+    xp, stretch = namespace(start), tail.stretch
     intercepts, rises = xp.asarray(tail.intercepts), xp.asarray(tail.rises)
 
-    def improved(at: Array, low: Any, high: Any, centres: Array, slopes: Array, weights: Array) -> tuple[Array, ...]:
-        def average(values: Array) -> Array:
-            return (weights.mT @ values)[..., 0, :]
-
-        t = at[..., None, :] - centres
+    def law(t: Array, slopes: Array, weights: Array) -> tuple[Array, Array]:
+        """The distribution function and the density, where `t`, which is used up, is the distance to each centre."""
         t *= slopes
         squeeze = abs(t)
         squeeze += stretch
-        squeeze = (_CELLS / 2) / squeeze
+        squeeze = (CELLS / 2) / squeeze
         t *= squeeze
-        t += _CELLS / 2
+        t += CELLS / 2
         cell = t.astype(int)
         rise = rises.take(cell, mode="clip")
         t *= rise
         t += intercepts.take(cell, mode="clip")
-        score = special(at).ndtri(xp.minimum(xp.maximum(average(t), 1e-300), 1 - 1e-16))
-        rise *= squeeze
+        squeeze *= squeeze
         rise *= squeeze
         rise *= slopes
-        density = average(rise) * (stretch * 2 / _CELLS * math.sqrt(2 * math.pi))
-        moved = at + (goal - score) * xp.exp(-score * score / 2) / (density + 1e-300)
-        low, high = xp.where(score < goal, at, low), xp.where(score < goal, high, at)
-        inside = (low <= moved) & (moved <= high) & (abs(score) < 8)
-        going = (~inside | (abs(score - goal) > 5e-3)) & (high - low > 1e-9)
+        return each_times(weights, t), each_times(weights, rise) * (stretch * 2 / CELLS)
+
+    def stepped(at: Array, low: Array, high: Array, below: Array, density: Array) -> tuple[Array, ...]:
+        below = xp.maximum(below, 1e-300)
+        gap = xp.log(tail.share / below)
+        moved = at + gap * below / (density + 1e-300)
+        low, high = xp.where(gap > 0, at, low), xp.where(gap > 0, high, at)
+        inside = (low <= moved) & (moved <= high) & (below > 1e-200)
+        going = (~inside | (abs(gap) > _CLOSE)) & (high - low > 1e-9 * abs(low))
         return xp.where(inside, moved, (low + high) / 2), low, high, going
 
-    state = improved(xp.minimum(xp.maximum(start, tail.least), 1), tail.least, 1.0, centres, slopes, weights)
-    return finish(improved, state, (centres, slopes, weights), 80)[0]
+    def improved(at: Array, low: Array, high: Array, side: Array, *tables: Array) -> tuple[Array, ...]:
+        centres, slopes, weights = tables
+        distances = at[..., None, :] - side * centres
+        return stepped(at, low, high, *law(distances, slopes, weights[..., 0]))
+
+    low = tail.least * sd
+    at = xp.minimum(xp.maximum(start, low), sd)
+    # One side at a time stays in the cache.
+    sides = law(at[0, ..., None, :] - centres, slopes, weights), law(at[1, ..., None, :] + centres, slopes, weights)
+    state = stepped(at, low, sd, *map(xp.stack, zip(*sides, strict=True)))
+    side = xp.asarray([1.0, -1.0]).reshape(2, *[1] * centres.ndim)
+    return finish(improved, state, (side, centres, slopes, weights[..., None]), 80)[0]

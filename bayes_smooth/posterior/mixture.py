@@ -1,9 +1,11 @@
 """A posterior in closed form: weighted nodes over λ and whatever else is unknown, with Student's t at each."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, TypeAlias, cast
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -80,8 +82,10 @@ class Mixture:
             rows = rows.dense()
             moments = zip(*(part.moments(rows) for part in self.parts), strict=True)
             centres, variances = (namespace(self.shares).concatenate(column, -2) for column in moments)
-        scales = self.scales[..., None] * (variances if noise is None else variances + noise) ** 0.5
-        return StudentMixture(self.weights, (centres + offset).mT, scales.mT, self.dof, self.plug_in)
+        scales = (variances if noise is None else variances + noise) ** 0.5
+        scales *= self.scales[..., None]
+        centres = centres if isinstance(offset, float) and not offset else centres + offset
+        return StudentMixture(self.weights, centres.mT, scales.mT, self.dof, self.plug_in)
 
     def with_shape(self, shape: Array) -> "Mixture":
         return replace(self, dof=math.inf, known_shape=shape)
@@ -141,12 +145,26 @@ class Mixture:
 
     def _strata(self) -> list[tuple[MixturePart, Array, Array]]:
         """Each part, with the places of its draws, and an evenly spread probability for each of those."""
-        rng = np.random.default_rng([self.seed, 2])
-        ends = np.round(self.shares.cumsum()[:-1] * self.count).astype(int)
-        each = zip(self.parts, np.split(rng.permutation(self.count), ends), strict=True)
-        return [
-            (part, own, (np.arange(len(own)) + rng.uniform(size=len(own))) / max(len(own), 1)) for part, own in each
-        ]
+        each = zip(self.parts, Strata.of(self.seed, self.count).split(self.shares), strict=True)
+        return [(part, places, probabilities) for part, (places, probabilities) in each]
+
+
+class Strata(NamedTuple):
+    """The `places` of the draws in a random order, and for each of them, a uniform number."""
+
+    places: Array
+    uniform: Array
+
+    @classmethod
+    def of(cls, seed: int, count: int) -> "Strata":
+        rng = np.random.default_rng([seed, 2])
+        return cls(rng.permutation(count), rng.uniform(size=count))
+
+    def split(self, shares: Array) -> Iterator[tuple[Array, Array]]:
+        """For each share, the places of its draws, and an evenly spread probability for each of those."""
+        ends = (round(end * len(self.places)) for end in shares.cumsum()[:-1].tolist())
+        for start, end in pairwise([0, *ends, len(self.places)]):
+            yield self.places[start:end], (np.arange(end - start) + self.uniform[start:end]) / max(end - start, 1)
 
 
 def log_mean_scale(dof: float) -> float:

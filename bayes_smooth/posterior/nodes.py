@@ -11,7 +11,7 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor, each_times
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence
-from bayes_smooth.modes.spectrum import Spectrum
+from bayes_smooth.modes.spectrum import Spectrum, times
 from bayes_smooth.posterior.priors import quantiles
 
 # The points between two nodes at which the density of log λ is interpolated.
@@ -71,9 +71,11 @@ class DiagonalNodes(NamedTuple):
     def moments(self, rows: Design) -> tuple[Array, Array]:
         """The mean of rows @ coefficients, and its variance over σ², with a row for each node."""
         columns = rows.dense().raw.mT
-        base = each_times(self.centre, columns)[..., None, :]
+        base = times(self.centre, columns)[..., None, :]
         columns = columns if self.rotation is None else self.rotation.mT @ columns
-        return base + self.means @ columns, self.variances @ columns**2
+        means = _product(self.means, columns)
+        means += base
+        return means, _product(self.variances, columns * columns)
 
     def solve(self, vectors: Array) -> Array:
         return vectors @ self.influence.inverse.corner
@@ -107,6 +109,13 @@ class DiagonalNodes(NamedTuple):
         """Only one term is penalized, so its columns can share their total evenly."""
         count = self.is_penalized.sum()
         return np.where(self.is_penalized, (edf - (len(self.is_penalized) - count)) / count, 1.0)
+
+
+def _product(tables: Array, columns: Array) -> Array:
+    """Each curve's table times its columns. If they all share those, that is a single product."""
+    if columns.ndim == 2 or len(columns) > 1:
+        return tables @ columns
+    return (tables.reshape(-1, tables.shape[-1]) @ columns[0]).reshape(*tables.shape[:-1], -1)
 
 
 class FactoredNode(NamedTuple):

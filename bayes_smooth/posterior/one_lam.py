@@ -156,7 +156,7 @@ def _whitened_orders(
     if not has_orders:
         return [only := integrate(own, over_lam)], [only.log_evidence]
     # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
-    return _orders(own, stiffer, over_lam, own.n * own.half.sum(-1, keepdims=own.half.ndim > 1) / plain_size, True)
+    return _orders(own, stiffer, over_lam, own.n * own.half.sum(-1, keepdims=own.half.ndim > 1) / plain_size)
 
 
 def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Average:
@@ -179,17 +179,15 @@ def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Averag
 
 def over_orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior) -> Average:
     """The average over the usual penalty, a looser one and a `stiffer` one."""
-    return Average.of(*_orders(own, stiffer, prior, own.n, False), "the order of the penalty")
+    return Average.of(*_orders(own, stiffer, prior, own.n), "the order of the penalty")
 
 
-def _orders(
-    own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any, is_rough: bool
-) -> tuple[list[Integral], list[Any]]:
+def _orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any) -> tuple[list[Integral], list[Any]]:
     """The integral under each penalty, and its log weight. A curve's size is its sum of squares over `count` rows.
 
     The others are scaled so that a λ near the usual one's posterior means about the same edf.
     """
-    usual = integrate(own, prior, is_rough)
+    usual = integrate(own, prior)
     # This only sets the units of λ, so curves that share their half-points can share the first one's.
     pivot = pivot_of(usual)[: len(own.half)] if own.half.ndim > 1 else pivot_of(usual)
     looser = _matched(own, LOOSER_POWER, own, pivot)

@@ -1,11 +1,12 @@
 """The integral over one log λ of a least-squares model's posterior."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.modes.spectrum import Spectrum, score, scores
+from bayes_smooth.modes.spectrum import Spectrum, log_likelihood
 from bayes_smooth.posterior.nodes import DiagonalNodes
 from bayes_smooth.posterior.priors import HalfStudent, Prior
 
@@ -13,25 +14,32 @@ from bayes_smooth.posterior.priors import HalfStudent, Prior
 _NEGLIGIBLE = 13.0
 
 
+class _Rule(NamedTuple):
+    """The first `step`, the least effective number of `nodes`, 1 / Σ weight², and the `depth` of the last that is kept.
+
+    A normal density with 2.3 such nodes has them 1.5 sds apart, and its integral is then right to one part in 2,000.
+    """
+
+    step: float
+    nodes: float
+    depth: float
+
+
+_FINE, _ROUGH = _Rule(0.7, 6.0, _NEGLIGIBLE), _Rule(1.0, 2.3, 7.5)
+# A user's prior may end abruptly, so it has this many times as many nodes.
+_FOR_EDGES = 25
+
+
 def log_posterior(spectrum: Spectrum, prior: Prior, log_lam: Array) -> Array:
     """The log density of log λ, up to a constant. Under flat priors on β and log σ, REML is the marginal likelihood."""
-    return prior(log_lam) - spectrum.n / 2 * scores(spectrum, log_lam, 1.0, "reml")
+    return prior(log_lam) + log_likelihood(spectrum, log_lam)[0]
 
 
-def bulk(spectrum: Spectrum, prior: Prior, depth: float = _NEGLIGIBLE) -> tuple[Any, Any]:
-    """The range of log λ in which the log posterior is within `depth` of its top."""
-    grid = spectrum.grid(1.0, beyond=(75, 24)) if isinstance(prior, HalfStudent) else np.linspace(*prior.support, 400)
-    low, high, is_narrow = grid[..., 0], grid[..., -1], np.True_
-    for _ in range(6):
-        values = log_posterior(spectrum, prior, grid)
-        inside, last = values > values.max(-1, keepdims=True) - depth, grid.shape[-1] - 1
-        step = (grid[..., last] - grid[..., 0]) / last * is_narrow
-        low = low + step * np.maximum(inside.argmax(-1) - 1, 0)
-        high = high - step * np.maximum(inside[..., ::-1].argmax(-1) - 1, 0)
-        if not (is_narrow := is_narrow & (inside.sum(-1) <= 3)).any():
-            break
-        grid = np.linspace(low, high, 25, axis=-1)
-    return low, high
+def bulk(spectrum: Spectrum, prior: Prior) -> tuple[float, float]:
+    """The range of log λ that holds all but a negligible part of the posterior."""
+    log_lam = integrate(spectrum, prior, is_rough=False).log_lam
+    margin = 1.5 * (log_lam[1] - log_lam[0])
+    return max(log_lam[0] - margin, prior.support[0]), min(log_lam[-1] + margin, prior.support[1])
 
 
 class Integral(NamedTuple):
@@ -56,24 +64,45 @@ def integrate(spectrum: Spectrum, prior: Prior | Array, is_rough: bool = True) -
     """An array in place of the prior is a fixed log λ. One of several integrals that are averaged may be rough.
 
     This is the midpoint rule, which for a smooth density that dies away converges faster than any power of the step.
+    It starts on a wide grid, and closes in on the posterior until that has enough nodes. Each curve stops by itself.
     """
     if not callable(prior):
-        log_evidence = (-spectrum.n / 2 * score(spectrum, prior, 1.0, "reml"))[..., 0]
-        return Integral(spectrum, None, prior, np.ones(prior.shape), _scales(spectrum, prior), log_evidence)
-    low, high = bulk(spectrum, prior, _NEGLIGIBLE / (1 + is_rough))
-    # The log-likelihood's curvature in log λ is at most about half the edf. A step of one sd leaves an error of 10⁻⁸.
-    step = np.minimum(0.7, (2 / spectrum.edf(spectrum.shrinkage(low[..., None]))[..., 0]) ** 0.5 * 1.2) * (1 + is_rough)
-    least = (16 if isinstance(prior, HalfStudent) else 200) // (1 + 2 * is_rough)
-    count = np.maximum((high - low) / step // 1 + 1, least)
-    step, places = (high - low) / count, np.arange(0.5, count.max())
-    log_lam = low[..., None] + step[..., None] * places
-    values = log_posterior(spectrum, prior, log_lam)
-    weights = np.exp(values - (top := values.max(-1))[..., None]) * (places < count[..., None])
-    total = weights.sum(-1)
-    return Integral(
-        spectrum, prior, log_lam, weights / total[..., None], _scales(spectrum, log_lam), top + np.log(total * step)
-    )
+        values, rss = log_likelihood(spectrum, prior)
+        return Integral(spectrum, None, prior, np.ones(prior.shape), _scales(spectrum, rss), values[..., 0])
+    step: Any
+    step, nodes, depth = _ROUGH if is_rough else _FINE
+    if isinstance(prior, HalfStudent):
+        # The log prior falls by half a unit for each of log λ. Below its half-point, so does each column's part.
+        below = math.log(np.max(spectrum.n)) + 7 + 2 * depth / (spectrum.half.shape[-1] + 1)
+        log_lam = spectrum.grid(step, beyond=(below, 2 * depth + 4))
+    else:
+        step, nodes = np.ptp(prior.support) / 400, nodes * _FOR_EDGES
+        log_lam = prior.support[0] + step * np.arange(0.5, 400)
+    start, count, is_done = log_lam[..., :1], log_lam.shape[-1], np.False_
+    for rounds_left in range(12, -1, -1):
+        places, (values, rss) = np.arange(log_lam.shape[-1]), log_likelihood(spectrum, log_lam)
+        values = np.where(places < count, values + prior(log_lam), -np.inf)
+        top = values.max(-1, keepdims=True)
+        weights = np.exp(np.maximum(values - top, -60))
+        inside, total = weights > math.exp(-depth), weights.sum(-1, keepdims=True)
+        first, end = inside.argmax(-1, keepdims=True), len(places) - inside[..., ::-1].argmax(-1, keepdims=True)
+        effective = total * total / np.vecdot(weights, weights)[..., None]
+        if (is_done := is_done | (effective >= nodes)).all() or not rounds_left:
+            break
+        # The cells of the nodes that matter, and one more at each end, are cut into finer cells.
+        first, end = np.maximum(first - ~is_done, 0), np.minimum(end + ~is_done, count)
+        count = np.where(is_done, end - first, np.ceil((end - first) * (1.15 * nodes / effective)))
+        finer = step * (end - first) / count
+        start, step = start + step * (first - 0.5) + finer / 2, finer
+        log_lam = start + step * np.arange(count.max())
+    kept = first + np.arange((end - first).max())
+    flat = np.minimum(kept, end - 1) + np.arange(0, weights.size, len(places)).reshape(first.shape)
+    weights = weights.take(flat) * (kept < end)
+    total = weights.sum(-1, keepdims=True)
+    log_evidence = (top + np.log(total * step))[..., 0]
+    scales = _scales(spectrum, rss.take(flat))
+    return Integral(spectrum, prior, start + step * kept, weights / total, scales, log_evidence)
 
 
-def _scales(spectrum: Spectrum, log_lam: Array) -> Array:
-    return np.sqrt(spectrum.penalized_rss(spectrum.shrinkage(log_lam)) / (spectrum.n - spectrum.free))
+def _scales(spectrum: Spectrum, rss: Array) -> Array:
+    return np.sqrt(rss / (spectrum.n - spectrum.free))
