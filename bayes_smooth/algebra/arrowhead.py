@@ -210,7 +210,7 @@ class Factor(NamedTuple):
         """A penalty's corner in full, and the one block that all the levels have."""
         width, count = self.lower.shape[-1], 0 if self.coupling is None else self.block_root.shape[-1]
         zero = Arrow(np.zeros((width, width)), None, np.zeros((1, count, count)) if count else None)
-        corner, _, blocks = zero.plus_penalty(precision._replace(diagonal=precision.diagonal[..., : width + count]))
+        corner, _, blocks = zero.plus_penalty(precision.with_diagonal(precision.diagonal[..., : width + count]))
         return corner, None if blocks is None else blocks[..., 0, :, :]
 
     @property

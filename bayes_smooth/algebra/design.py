@@ -132,9 +132,12 @@ class Design(NamedTuple):
         """Xᵀ diag(weights) X."""
         gram = Arrow(self.raw.gram(weights) if isinstance(self.raw, Banded) else _dense_gram(self.raw, weights))
         if self.level is not None:
-            products = (self.values * weights[:, None])[:, :, None] * self.values[:, None]
-            border = self._banded().cross(self._factor(), weights).reshape(len(self.levels), self.values.shape[1], -1)
-            gram = Arrow(gram.corner, border, sum_by(self.level, products, len(self.levels)))
+            own = Banded((Block(self.values, self.values.shape[1]),))
+            border, blocks = (
+                np.stack([part.cross(column, weights) for column in self._factor()], 1)
+                for part in (self._banded(), own)
+            )
+            gram = Arrow(gram.corner, border, blocks)
         return gram if self.transform is None else transformed(gram, self.transform)
 
     def sums(self, residuals: Array, weights: Array, centre: Array) -> Sums:
@@ -159,8 +162,9 @@ class Design(NamedTuple):
                 [np.einsum("nk,nk->n", raw[rows] @ corner, raw[rows]) for rows in chunks(*raw.shape)]
             )
         if self.level is not None:
-            found += 2 * self._banded().against(self._factor(), matrix.border.reshape(-1, self.width) @ transform.T)
-            found += np.einsum("nq,nqr,nr->n", self.values, matrix.blocks[self.level], self.values)
+            for at, column in enumerate(self._factor()):
+                found += 2 * self._banded().against(column, matrix.border[:, at] @ transform.T)
+                found += self.values[:, at] * np.vecdot(matrix.blocks[:, at][self.level], self.values)
         return found
 
     def bilinear(self, other: "Design", matrix: Arrow) -> Array:
@@ -184,9 +188,9 @@ class Design(NamedTuple):
     def _banded(self) -> Banded:
         return self.raw if isinstance(self.raw, Banded) else Banded((Block(self.raw, self.raw.shape[1]),))
 
-    def _factor(self) -> Block:
-        count = self.values.shape[1]
-        return Block(self.values, len(self.levels) * count, self.level * count, np.arange(count))
+    def _factor(self) -> list[Block]:
+        """A block for each of a level's columns."""
+        return [Block(column[:, None].copy(), len(self.levels), self.level, np.arange(1)) for column in self.values.T]
 
 
 def _dense_gram(matrix: Array, weights: Array) -> Array:

@@ -30,6 +30,9 @@ class Precision(NamedTuple):
         links = tuple(link._replace(matrix=link.matrix * factor) for link in self.links)
         return Precision(self.diagonal * factor, links)
 
+    def with_diagonal(self, diagonal: Array) -> "Precision":
+        return Precision(diagonal, self.links)
+
     def times(self, vectors: Array) -> Array:
         product = self.diagonal * vectors
         for places, _, matrix in self.links:

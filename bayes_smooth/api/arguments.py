@@ -1,6 +1,7 @@
 """The arguments of `fit`, checked and read."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from bayes_smooth.choose.settings import Settings
@@ -38,6 +39,15 @@ def read_settings(
     seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
     noise = None if noise is None else one_of("noise", noise, ("auto", "plain"))
     return formula, Settings(method=method, sigma=sigma, ar=ar, seed=seed, backend=backend, noise=noise)
+
+
+def selected(formula: Any) -> Formula:
+    """The formula with `select` set in each smooth that does not say otherwise."""
+    formula = formula if isinstance(formula, Formula) else parse(formula)
+    if any(call.kind == "lo" for call in formula.smooths):
+        raise SmoothError("select=True needs penalties, and lo() has none. Use s() in its place.")
+    smooths = tuple(replace(call, options={"select": True, **call.options}) for call in formula.smooths)
+    return replace(formula, smooths=smooths)
 
 
 def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.arguments import noise_formula, read_call, read_settings
+from bayes_smooth.api.arguments import noise_formula, read_call, read_settings, selected
 from bayes_smooth.api.fit import Fit, as_fit
 from bayes_smooth.choose.methods import Bayes
 from bayes_smooth.core.columns import read_column
@@ -17,7 +17,7 @@ from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import column
 from bayes_smooth.local.request import LOCAL_KEYWORDS
 from bayes_smooth.splines.basis import Basis
-from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options
+from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options, truth
 from bayes_smooth.terms.spline import spline_basis
 
 FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend", "noise")
@@ -37,6 +37,7 @@ def fit(
     seed: int = 0,
     backend: str = "auto",
     noise: str | None = None,
+    select: bool = False,
 ) -> Fit:
     """Fit a formula such as "y ~ s(x) + g + (1|id)" to a table or a mapping of columns.
 
@@ -49,8 +50,12 @@ def fit(
     "constant", "auto", or a formula for log σ such as "~ s(x)". `ar` names the time column of AR(1) errors, as "day"
     or "day|subject".
 
+    With `select`, each smooth may also shrink to nothing.
+
     A Dask frame stays in its partitions, and only sums over them are brought together.
     """
+    if truth("select", select):
+        formula = selected(formula)
     if is_partitioned(data):
         from bayes_smooth.api.partitioned_fit import fit_partitions
 

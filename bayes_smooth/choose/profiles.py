@@ -62,7 +62,7 @@ class Profile:
 
 def is_pinned(model: Model, term: Term, priors: Collection[str]) -> bool:
     """Whether the user has settled the term's penalty. That of any other spline is open to doubt."""
-    if not isinstance(term.source, Spline):
+    if not isinstance(term.source, Spline) or term.siblings:
         return True
     call = model.call_of(term)
     return term.label in priors or call.label in priors or any(call.options.get(name) is not None for name in _PINNING)

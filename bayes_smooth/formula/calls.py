@@ -9,7 +9,7 @@ from bayes_smooth.formula.expression import Expression
 
 @dataclass(frozen=True)
 class SmoothCall:
-    """One `s()`, `te()` or `lo()`, with its keywords other than `by`."""
+    """One `s()`, `te()`, `ti()` or `lo()`, with its keywords other than `by`."""
 
     kind: str
     variables: tuple[Expression, ...]
@@ -23,15 +23,28 @@ class SmoothCall:
 
 @dataclass(frozen=True)
 class RandomEffect:
-    """`(1|g)`, or `(0 + slope|g)`. Several `factors` are crossed, as in `(1|a:b)`."""
+    """`(1|g)`, or `(0 + slope|g)`. Several `factors` are crossed, as in `(1|a:b)`.
+
+    The products `beside` that first column are further effects, and all are correlated. A `curve` adds its own line to
+    them. `written` is the text before the bar, if there is more than the first column.
+    """
 
     factors: tuple[Expression, ...]
     slope: Expression | None = None
+    beside: tuple[tuple[Expression, ...], ...] = ()
+    curve: SmoothCall | None = None
+    written: str = ""
 
     @property
     def label(self) -> str:
-        effect = "1" if self.slope is None else f"0 + {self.slope.label}"
+        effect = self.written or ("1" if self.slope is None else f"0 + {self.slope.label}")
         return f"({effect}|{':'.join(factor.label for factor in self.factors)})"
+
+    @property
+    def within(self) -> tuple[Expression, ...]:
+        """The variables along which a level's effect changes."""
+        products = [(self.slope,) if self.slope else (), self.curve.variables if self.curve else (), *self.beside]
+        return tuple(dict.fromkeys(variable for product in products for variable in product))
 
 
 @dataclass(frozen=True)
@@ -48,10 +61,11 @@ class Formula:
 
     @property
     def is_lone_smooth(self) -> bool:
-        """Whether it is an intercept and one curve."""
+        """Whether it is an intercept and one curve, with one penalty."""
         if len(self.smooths) != 1 or self.parametric or self.random or not self.intercept:
             return False
-        return len(self.smooths[0].variables) == 1 and self.smooths[0].by is None
+        (call,) = self.smooths
+        return len(call.variables) == 1 and call.by is None and not call.options.get("select")
 
     def fixed_variables(self) -> list[Expression]:
         """The variables outside random effects and offsets."""
@@ -60,5 +74,5 @@ class Formula:
 
     def variables(self) -> list[Expression]:
         """All that a prediction needs."""
-        random = [variable for effect in self.random for variable in (*effect.factors, effect.slope) if variable]
+        random = [variable for effect in self.random for variable in (*effect.factors, *effect.within)]
         return [*self.fixed_variables(), *random, *self.offsets]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
 
@@ -18,24 +19,35 @@ def is_exact_fit(model: Model, total: float) -> bool:
     return total < (1e4 * model.smallest_rss if model.family.is_least_squares else 1e-20)
 
 
-def tested_precision(model: Model, lam: Mapping[str, float]) -> Array:
-    """P, with the null's `lam` by label. The added penalties share one λ, so each is scaled by where it first bites."""
-    labels = enumerate(model.layout.penalty_labels)
-    return model.layout.penalty.precision(
-        np.log([lam.get(label) or model.half_points(at).max() for at, label in labels])
-    )
+def tested_precision(model: Model, log_lam: Mapping[str, float]) -> Precision:
+    """P, with the null's `log_lam` by label.
+
+    The added penalties share one λ, so each is scaled by where it first bites. Added effects are uncorrelated.
+    """
+    penalty, labels = model.layout.penalty, model.layout.penalty_labels
+    position = np.array([log_lam.get(label, 0.0) for label in labels])
+    for at in np.flatnonzero(~penalty.is_tilt & np.array([label not in log_lam for label in labels], bool)).tolist():
+        position[at] = np.log(model.half_points(at).max())
+    return penalty.at(position)
 
 
-def directions(gram: Arrow, scores: Array, precision: Array, tested: Array) -> tuple[Array, Array]:
+def eased_step(gram: Arrow, scores: Array, precision: Precision, tested: Array) -> tuple[Array, Precision]:
+    """A scoring step from the null, and the penalty under which it is taken, which leaves the tested columns freer."""
+    own = precision.diagonal
+    eased = precision.with_diagonal(np.where(tested, own / 10, own) + 1e-9 * gram.diagonal())
+    return gram.plus_penalty(eased).factor().solve(scores), eased
+
+
+def directions(gram: Arrow, scores: Array, precision: Precision, tested: Array) -> tuple[Array, Array]:
     """`half` and `energy` of the tested columns, once the others are integrated out. Aliased columns give none."""
     places, sizes = np.flatnonzero(tested & (gram.diagonal() > 0)), gram.diagonal() + 1e-300
     if not len(places):
         return np.zeros(0), np.zeros(0)
-    scores, own = scores[places], precision[places]
+    scores, own = scores[places], precision.diagonal[places]
     is_random_factor = places[0] >= len(gram.corner) and own.all()
     if len(places) > (_FEW_DIRECTIONS if is_random_factor else _MOST_DIRECTIONS):
-        pinned = np.where(tested, 1e4 * sizes, precision)
-        seen = (1 / gram.plus_diagonal(pinned).factor().inverse().diagonal() - pinned)[places]
+        pinned = np.where(tested, 1e4 * sizes, precision.diagonal)
+        seen = (1 / gram.plus_penalty(precision.with_diagonal(pinned)).factor().inverse().diagonal() - pinned)[places]
         kept = seen > 1e-6 * sizes[places]
         if len(places) > _MOST_DIRECTIONS or np.mean(seen / sizes[places]) > 1 - _EXPLAINED:
             with np.errstate(divide="ignore"):
@@ -43,7 +55,8 @@ def directions(gram: Arrow, scores: Array, precision: Array, tested: Array) -> t
     units = 1 / np.sqrt(np.where(own > 0, own, sizes[places]))
     columns = gram.times(units[:, None] * (np.arange(len(tested)) == places[:, None]))
     # A vast penalty takes the tested columns out of the model that is factored.
-    explained = gram.plus_diagonal(np.where(tested, 1e16 * sizes, precision)).factor().whiten(columns * ~tested)
+    vast = precision.with_diagonal(np.where(tested, 1e16 * sizes, precision.diagonal))
+    explained = gram.plus_penalty(vast).factor().whiten(columns * ~tested)
     left, scores, free = columns[:, places] * units - explained @ explained.T, scores * units, own == 0
 
     values, vectors = np.linalg.eigh(left[free][:, free])

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.series import log_prior
-from bayes_smooth.inference.directions import directions, is_exact_fit, tested_precision
+from bayes_smooth.inference.directions import directions, eased_step, is_exact_fit, tested_precision
 from bayes_smooth.inference.ratio import Projections, p_value
 from bayes_smooth.inference.submodels import Dropped, Submodels, has_plenty
 from bayes_smooth.modes.best import best_mode, factored_mode
@@ -117,20 +116,19 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
         gram, scores = joint.sample.design.gram(mode.working_weights), -slopes * family.dispersion(mode.shape)
     else:
         gram, scores = joint.sums.gram, joint.sample.weights * (frame.response - mode.eta)
-    total = mode.residuals @ mode.residuals + mode.precision @ mode.coefficients**2
+    total = mode.residuals @ mode.residuals + mode.prior.form(mode.coefficients)
     if is_exact_fit(joint, total):
         return 1.0
 
     tested = np.zeros(len(layout.unpenalized), bool)
     for term in added:
         tested[layout.places[term.label]] = True
-    precision = tested_precision(joint, dict(zip(mode.model.layout.penalty_labels, np.exp(mode.log_lam), strict=True)))
+    precision = tested_precision(joint, dict(zip(mode.model.layout.penalty_labels, mode.log_lam, strict=True)))
     scores = joint.sample.design.transpose_times(scores) * tested
     half, energy = directions(gram, scores, precision, tested)
     if isinstance(mode, LaplaceMode) and energy.any():
-        eased = np.where(tested, precision / 10, precision) + 1e-9 * gram.diagonal()
-        step = gram.plus_diagonal(eased).factor().solve(scores)
-        energy *= _realised(mode, joint.sample.design.times(step), scores @ step, eased @ step**2)
+        step, eased = eased_step(gram, scores, precision, tested)
+        energy *= _realised(mode, joint.sample.design.times(step), scores @ step, float(eased.form(step)))
     dof = joint.n - int(mode.model.layout.unpenalized.sum()) if family.has_dispersion else None
     return p_value(Projections(half, energy, total, dof))
 
@@ -155,8 +153,8 @@ def _realised(null: LaplaceMode, shift: Array, promised: float, penalty: float) 
 
 def _model(frame: Frame, terms: Sequence[Term]) -> Model:
     """Of the factors that were kept in blocks, the largest still is."""
-    blocked: list[Any] = [term for term in terms if term.transform is None]
+    blocked = [term for term in terms if term.transform is None]
     largest = max(blocked, key=lambda term: term.source.width, default=None)
-    grouped = [term for term in blocked if largest and term.source.factors == largest.source.factors]
+    grouped = [term for term in blocked if largest and term.levels.factors == largest.levels.factors]
     dense = [term for term in terms if not any(term is other for other in grouped)]
     return model_from(frame, Layout(tuple(dense), tuple(grouped)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Sums, transformed
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.inference.directions import directions, is_exact_fit, tested_precision
+from bayes_smooth.inference.directions import directions, eased_step, is_exact_fit, tested_precision
 from bayes_smooth.inference.ratio import Projections, p_value
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
@@ -57,17 +57,18 @@ class Submodels:
         null = Restricted.at(_held_at_zero(sums, tested), layout.penalty, dof, mode.log_lam[own])
         if dof is not None and (null.rss < 1e-7 * null.sums.total or is_exact_fit(model, null.rss)):
             return None
-        if own and not (has_plenty(model) and self._is_apart(null, sums, fitted, tested)):
+        if own and (
+            layout.penalty.correlated or not (has_plenty(model) and self._is_apart(null, sums, fitted, tested))
+        ):
             low, high, middle = (bound[own] for bound in self._search_range)
             null = null.leap(low, high).optima(low, high, middle, 1e-2)[0][0]
 
         coefficients = _spread(null.coefficients, tested)
         scores = (sums.cross - sums.gram.times(coefficients - sums.centre)) * tested
-        precision = tested_precision(model, dict(zip(layout.penalty_labels, np.exp(null.position), strict=True)))
+        precision = tested_precision(model, dict(zip(layout.penalty_labels, null.position, strict=True)))
         half, energy = directions(sums.gram, scores, precision, tested)
         if isinstance(mode, LaplaceMode) and energy.any():
-            eased = np.where(tested, precision / 10, precision) + 1e-9 * sums.gram.diagonal()
-            step = sums.gram.plus_diagonal(eased).factor().solve(scores)
+            step = eased_step(sums.gram, scores, precision, tested)[0]
             ends = np.array([coefficients, coefficients + step])
             promised = sums.at(ends) @ [1, -1]
             share = _fall_in_deviance(mode, _times(ends, None if turn is None else turn.T)) / promised
@@ -96,7 +97,7 @@ class Submodels:
     @cached_property
     def _score_variances(self) -> Array:
         """That of each penalized column's score in the fitted model, over the dispersion. It is zero for the others."""
-        precision, seen = self._fitted.parts.sum(0), self._sums.gram.diagonal()
+        precision, seen = self._fitted.precision.diagonal, self._sums.gram.diagonal()
         alone = precision * seen / (precision + seen + 1e-300)
         # The difference loses its digits under a vast penalty.
         return np.clip(precision - precision**2 * self._fitted.inverse.diagonal(), 1e-4 * alone, alone)

@@ -94,7 +94,7 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
         return {terms[0].label: (effect, nonlinear)}
 
     found, adds, is_whole = {}, Nested(choice).adds, _is_whole(model)
-    for term in terms:
+    for term in (term for term in terms if term.transform is None or term.transform.size):
         others = [plain, *(other for other in terms if other is not term)]
         effect = adds(frame, others, [term], _all_of(model, term) if is_whole else None)
         if isinstance(term.source, Levels):
@@ -189,7 +189,7 @@ def _only(source: Parametric, kept: list[bool]) -> Parametric:
 def _line(frame: Frame, term: Term) -> Term:
     variables = term.source.variables
     source = Line(variables, tuple(float(variable.evaluate(frame.columns).mean()) for variable in variables))
-    return replace(term, source=source, lam=None, df=None)
+    return replace(term, label=f"the line of {term.label}", source=source, lam=None, df=None, siblings=())
 
 
 def p_value_table(twin: Choice) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.splines.placement import Placement
-from bayes_smooth.terms.layout import Layout
+from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.overlap import with_lines_penalized
 from bayes_smooth.terms.parametric import INTERCEPT
 from bayes_smooth.terms.planning import plan
 from bayes_smooth.terms.source import rotate
@@ -66,6 +68,8 @@ def _raw_sums(layout: Layout, mean: float, frame: Frame, design: Design | None =
 
 
 def _suits_power_sums(layout: Layout) -> bool:
+    if layout.terms[-1].is_selected:
+        return False
     if len(layout.terms) != 2 or layout.dense[0].source is not INTERCEPT or layout.terms[1].by is not None:
         return False
     return isinstance(source := layout.terms[1].source, Spline) and bool(source.basis.splines.are_even())
@@ -95,14 +99,9 @@ def _lone_spline(rows: Rows, layout: Layout, mean: float) -> Model:
 
 
 def rotated(layout: Layout, raw_gram: Arrow, intercept: bool) -> tuple[Layout, Arrow]:
-    """Give each term its own change of basis, and drop unpenalized columns that earlier terms already hold."""
-    dense, start = [], 0
-    for term in layout.dense:
-        own, start = slice(start, start + term.source.width), start + term.source.width
-        centred = term.level is not None or (intercept and term.by is None)
-        transform, penalties = term.source.rotation(raw_gram.corner[own, own], centred)
-        dense.append(replace(term, transform=transform, penalties=penalties))
-    grouped = tuple(replace(term, penalties=term.source.penalties()) for term in layout.grouped)  # type: ignore[attr-defined]
+    """Give each term its own change of basis, and drop unpenalized columns that other terms already hold."""
+    dense = [_rotated_term(term, layout, raw_gram.corner, intercept) for term in layout.dense]
+    grouped = tuple(replace(term, penalties=term.levels.penalties()) for term in layout.grouped)
     layout = Layout(tuple(dense), grouped)
     gram = transformed(raw_gram, layout.transform)
     unpenalized = gram.select(layout.unpenalized)
@@ -110,7 +109,14 @@ def rotated(layout: Layout, raw_gram: Arrow, intercept: bool) -> tuple[Layout, A
     independent = independent_columns(unpenalized.without_blocks(), unpenalized.corner.diagonal())
     if independent.all():
         return layout, gram
-    keep[layout.unpenalized.nonzero()[0][: len(independent)]] = independent
+    # The smaller term keeps what two of them share, or else the first by name.
+    rank = np.zeros(len(keep))
+    for at, term in enumerate(sorted(dense[1:], key=lambda term: (len(term.source.variables), term.label)), 1):
+        rank[layout.places[term.label]] = at
+    places = layout.unpenalized.nonzero()[0][: len(independent)]
+    order = rank[places].argsort(kind="stable")
+    gram_in_order, sizes = unpenalized.without_blocks()[order][:, order], unpenalized.corner.diagonal()[order]
+    keep[places[order]] = independent_columns(gram_in_order, sizes)
     if not keep[layout.places[dense[0].label]].all():
         if not grouped:
             raise np.linalg.LinAlgError("The parametric columns are dependent to within rounding.")
@@ -122,3 +128,18 @@ def rotated(layout: Layout, raw_gram: Arrow, intercept: bool) -> tuple[Layout, A
         kept = keep[layout.places[term.label]]
         dense[at] = replace(term, transform=term.transform[:, kept], penalties=term.penalties[:, kept])
     return Layout(tuple(dense), grouped), gram.select(keep)
+
+
+def _rotated_term(term: Term, layout: Layout, raw_gram: Array, intercept: bool) -> Term:
+    """The departures of a factor's levels have one change of basis, which centres them over all the rows."""
+    places = [layout.raw_places[label] for label in term.siblings or [term.label] if label in layout.raw_places]
+    gram: Any = sum(raw_gram[own, own] for own in places)
+    transform, penalties = term.source.rotation(gram, term.level is not None or (intercept and term.by is None))
+    if term.siblings[1:] == (term.label,):
+        # The second of two departures is minus the first.
+        transform, penalties = transform[:, :0], np.zeros((0, 0))
+    elif term.siblings and len(penalties):
+        penalties = with_lines_penalized(penalties)
+    elif term.is_selected and len(penalties) and (free := ~penalties.any(0)).any():
+        penalties = np.vstack([penalties, free * (transform * (gram @ transform)).sum(0)])
+    return replace(term, transform=transform, penalties=penalties)

@@ -60,7 +60,7 @@ def with_fixed_df(mode: Movable, optimise: Callable[[Movable, Array, Array], Mov
     for _ in range(30 if any(term.df is not None for term in layout.terms) else 0):
         before = mode.influence.edf
         for term in layout.terms:
-            mode = mode if term.df is None else _at_df(mode, term)
+            mode = mode if term.df is None or not len(term.penalties) else _at_df(mode, term)
         if abs(mode.influence.edf - before).sum() < 1e-5:
             break
         mode = optimise(mode, *held_bounds(mode.model, mode.log_lam))

@@ -11,6 +11,7 @@ from bayes_smooth.core.arrays import Array, using_jax
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.core.forks import jax_access
 from bayes_smooth.modes.model import Model
+from bayes_smooth.terms.penalty import MOST_TILT
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,36 @@ class Tabulated:
         return np.interp(log_lam, self.log_lam, self.log_density, -np.inf, -np.inf)
 
 
-Prior: TypeAlias = HalfStudent | Tabulated
+@dataclass(frozen=True)
+class Selective:
+    """Half is the `slab`. The rest lies beyond the log λ `edge`, where the penalty leaves next to nothing."""
+
+    slab: HalfStudent
+    edge: float
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -math.inf, max(self.slab.support[1], self.edge + 20)
+
+    def __call__(self, log_lam: Array) -> Array:
+        excess = (log_lam - self.edge - _SPIKE_MIDDLE) / _SPIKE_WIDTH
+        spike = -excess - 2 * np.logaddexp(0, -excess) - math.log(_SPIKE_WIDTH)
+        return np.logaddexp(self.slab(log_lam), spike) - math.log(2)
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """The prior of a tilt z. One standardised effect's regression on another, sinh z, is a standard Cauchy variable."""
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -MOST_TILT, MOST_TILT
+
+    def __call__(self, tilt: Array) -> Array:
+        return math.log(2 / math.pi) - np.logaddexp(tilt, -tilt)
+
+
+Prior: TypeAlias = HalfStudent | Tabulated | Selective | Tilt
 
 
 class SizePrior(NamedTuple):
@@ -74,6 +104,10 @@ _CURVE, _GROUPS = SizePrior(scale=25.0, dof=1.0), SizePrior(scale=5.0, dof=1.0)
 _LINKED_CURVE, _LINKED_GROUPS = SizePrior(scale=5.0, dof=5.0), SizePrior(scale=2.5, dof=5.0)
 LOG_SIGMA = SizePrior(scale=2.0, dof=5.0)
 _LEAST_SCALE, _ROWS_PER_FOLD = 0.3, 4.0
+# A wide slab would make "nothing" win against any modest effect, so that of a selected term is the size of the noise.
+_SLAB = 1.0
+# At the edge a penalty leaves this edf. The spike is logistic in log λ, this far beyond the edge and this wide.
+_EDGE_EDF, _SPIKE_MIDDLE, _SPIKE_WIDTH = 0.02, 2.5, 0.5
 
 
 def priors_for(model: Model, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
@@ -94,15 +128,18 @@ def priors_for(model: Model, chosen: Mapping[str, Any]) -> tuple[Prior, ...]:
         name, term = next((alias for alias in aliases if alias in chosen), ""), layout.owners[at]
         if name and not term.is_free:
             raise SmoothError(f"{name} has a prior, but its lam or df is fixed. Remove one of them.")
-        found.append(_tabulated(model, at, name, chosen[name]) if name else default_prior(model, at))
+        is_given = name and not layout.penalty.is_tilt[at]
+        found.append(_tabulated(model, at, name, chosen[name]) if is_given else default_prior(model, at))
     return tuple(found)
 
 
-def default_prior(model: Model, penalty: int, size: SizePrior | None = None) -> HalfStudent:
+def default_prior(model: Model, penalty: int, size: SizePrior | None = None) -> Prior:
     """The prior on one λ that gives its term's penalized part this `size`, or else the size that suits the family.
 
     Σ half-points / (n λ) is that part's prior mean square over σ², which no change of units alters.
     """
+    if model.layout.penalty.correlated and model.layout.penalty.is_tilt[penalty]:
+        return Tilt()
     layout, halves, term = model.layout, model.half_points(penalty), model.layout.owners[penalty]
     is_curve = term.label in model.positions
     if size is not None:
@@ -110,12 +147,16 @@ def default_prior(model: Model, penalty: int, size: SizePrior | None = None) -> 
     if model.family.has_dispersion:
         rows_each = (model.n - layout.unpenalized.sum()) / max(sum(one.is_free for one in layout.owners), 1)
         share = 1.0 if term.level is None else term.multiplier(model.frame.columns).mean()
-        return sized_prior(halves, model.n, size_against_noise(rows_each, is_curve, share))
-    # Without a noise level of its own, the size is measured on the scale of the link.
-    count = model.n * model.frame.schema.mean_weight
-    if model.family.link not in ("identity", "sqrt"):
-        count *= model.information.sum() / model.sums.gram.diagonal().sum()
-    return sized_prior(halves, count, _LINKED_CURVE if is_curve else _LINKED_GROUPS)
+        count, size = float(model.n), size_against_noise(rows_each, is_curve, share)
+    else:
+        # Without a noise level of its own, the size is measured on the scale of the link.
+        count, size = model.n * model.frame.schema.mean_weight, _LINKED_CURVE if is_curve else _LINKED_GROUPS
+        if model.family.link not in ("identity", "sqrt"):
+            count *= model.information.sum() / model.sums.gram.diagonal().sum()
+    if not term.is_selected:
+        return sized_prior(halves, count, size)
+    slab = sized_prior(halves, count, size._replace(scale=np.minimum(size.scale, _SLAB)))
+    return Selective(slab, edge=math.log(halves.sum() / _EDGE_EDF))
 
 
 def size_against_noise(rows_each: Array | float, is_curve: bool = True, share: float = 1.0) -> SizePrior:
@@ -190,6 +231,11 @@ def draw_log_lam(prior: Prior, count: int, rng: np.random.Generator) -> Array:
         return prior.centre - 2 * np.log(abs(rng.standard_t(prior.dof, count)))
     if isinstance(prior, HalfStudent):
         return prior.centre - np.log(prior.rise * rng.f(prior.rise, prior.dof, count))
+    if isinstance(prior, Selective):
+        spike = rng.logistic(prior.edge + _SPIKE_MIDDLE, _SPIKE_WIDTH, count)
+        return np.where(rng.uniform(size=count) < 0.5, spike, draw_log_lam(prior.slab, count, rng))
+    if isinstance(prior, Tilt):
+        return np.arcsinh(rng.standard_cauchy(count)).clip(*prior.support)
     return quantiles(prior.log_lam, np.exp(prior.log_density - prior.log_density.max()), rng.uniform(size=count))
 
 

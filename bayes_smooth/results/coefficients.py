@@ -10,7 +10,8 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.terms.layout import PARAMETRIC, Layout
+from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
+from bayes_smooth.terms.level_curves import LevelCurves
 
 
 def terms_table(layout: Layout, edf: Array, lam: Array, sigma: float) -> dict[str, dict[str, float]]:
@@ -30,25 +31,38 @@ def fixed_effects(layout: Layout, effects: Callable[[str], tuple[list[Any], Band
 
 
 def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], Design]:
-    """Names and rows for the parametric coefficients, in the user's units, or for the levels of one factor."""
+    """Names and rows for the parametric coefficients or for the effects of a factor's levels, in the user's units.
+
+    A level with correlated effects has a row for each of them, named by the level and the effect.
+    """
     term, width = layout.term(label), layout.transform.shape[1]
     source: Any = term.source
     if label == PARAMETRIC:
         names, own = list(source.names), source.mixing
     else:
-        levels = [schema.predictors[factor.key].kind.levels for factor in source.factors]
-        codes = np.column_stack(
-            np.unravel_index(source.seen, [count + 1 for count in source.counts]) if len(levels) > 1 else [source.seen]
-        )
-        names = [tuple(own[code] for own, code in zip(levels, row, strict=True)) for row in codes]
-        names = [name[0] if len(name) == 1 else name for name in names]
-        names = names if source.random else [f"{label}[T.{name}]" for name in names[1:]]
+        names, values = _level_names(schema, term), np.ones((1, 1))
+        level = np.arange(len(names))
+        if isinstance(source, LevelCurves):
+            values = np.pad(source.lines.mixing, ((0, 0), (0, len(source.roughness))))
+            names = [
+                (*(name if len(source.factors) > 1 else [name]), one) for name in names for one in source.lines.names
+            ]
+        level, values = level.repeat(len(values)), np.tile(values, (len(level), 1))
         if term.transform is None:
-            values = np.tile([float(other is term) for other in layout.grouped], (len(names), 1))
-            return names, Design(
-                np.zeros((len(names), width)), None, np.arange(len(names)), values, np.arange(source.width)
-            )
-        own = np.eye(len(names), source.width)
+            each = [values if other is term else np.zeros((len(names), other.levels.each)) for other in layout.grouped]
+            return names, Design(np.zeros((len(names), width)), None, level, np.hstack(each), np.arange(source.count))
+        own = np.zeros((len(names), source.count, source.each))
+        own[np.arange(len(names)), level] = values
     rows = np.zeros((len(names), width))
-    rows[:, layout.places[label]] = own @ term.transform
+    rows[:, layout.places[label]] = own.reshape(len(names), source.width) @ term.transform
     return names, Design(rows)
+
+
+def _level_names(schema: Schema, term: Term) -> list[Any]:
+    """Of the levels that the rows had. Those of crossed factors are tuples, and a fixed factor's first has none."""
+    source = term.levels
+    levels = [schema.predictors[str(factor.key)].kind.levels for factor in source.factors]
+    codes = np.unravel_index(source.seen, [count + 1 for count in source.counts])
+    each = [[own[code] for code in column] for own, column in zip(levels, codes, strict=True)]
+    names = each[0] if len(each) == 1 else list(zip(*each, strict=True))
+    return names if source.random else [f"{term.label}[T.{name}]" for name in names[1:]]

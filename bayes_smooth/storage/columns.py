@@ -9,6 +9,7 @@ from bayes_smooth.splines.surfaces import ThinPlate
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.storage.record import record
 from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.level_curves import LevelCurves
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.parametric import Parametric
 from bayes_smooth.terms.plate import Plate
@@ -30,12 +31,13 @@ _PLATE = {field: f"plate.{field}" for field in ("origin", "length", "centres")}
 
 COLUMNS = [
     record("terms", Layout, "dense grouped"),
-    record("term", Term, "label source by level lam df transform penalties profile"),
+    record("term", Term, "label source by level lam df transform penalties profile siblings is_selected"),
     record("products", Parametric, "names products mixing"),
     record("levels", Levels, "factors counts seen slope random"),
+    record("level_curves", LevelCurves, "factors counts seen lines curve bends roughness"),
     record("spline", Spline, "variables basis warp"),
     record("warp", Warp, "centre scale"),
-    record("tensor", Tensor, "variables bases"),
+    record("tensor", Tensor, "variables bases without"),
     record("surface", Plate, "variables", _surface, **_PLATE),
     record("bsplines", Basis, "fineness", _basis, **_STYLE, **_PIECES),
 ]

@@ -12,7 +12,7 @@ from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
 from bayes_smooth.posterior.pooled import PooledNodes
-from bayes_smooth.posterior.priors import HalfStudent, Tabulated
+from bayes_smooth.posterior.priors import HalfStudent, Selective, Tabulated, Tilt
 from bayes_smooth.posterior.skewed import Skew, SkewedMixture
 from bayes_smooth.storage.first_mixture import FirstMixture
 from bayes_smooth.storage.kept_draws import KeptDraws, edf_alone
@@ -96,5 +96,7 @@ POSTERIORS = [
         taken="shrinkage.taken",
     ),
     record("half_student_prior", HalfStudent, "centre dof rise"),
+    record("selective_prior", Selective, "slab edge"),
+    record("tilt_prior", Tilt),
     record("tabulated_prior", Tabulated, "log_lam log_density"),
 ]

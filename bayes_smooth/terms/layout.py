@@ -14,7 +14,8 @@ from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.splines.warp import Warp
-from bayes_smooth.terms.penalty import Penalty
+from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.penalty import Correlated, Penalty
 from bayes_smooth.terms.source import Source
 from bayes_smooth.terms.spline import Spline
 from bayes_smooth.terms.tensor import Tensor
@@ -28,6 +29,9 @@ class Term:
 
     Each row of `penalties` is the diagonal of one penalty, with its own λ. The largest factor has no transform.
     An adaptive penalty has a `profile`: the log of its strength along x, knot by knot.
+
+    A level's departure from a shared curve has the labels of all the levels' terms as its `siblings`. Their mean is
+    taken from each, so that they sum to zero. A term that `is_selected` has a last penalty on what is otherwise free.
     """
 
     label: str
@@ -39,6 +43,8 @@ class Term:
     transform: Any = None
     penalties: Any = None
     profile: Any = None
+    siblings: tuple[str, ...] = ()
+    is_selected: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -49,6 +55,17 @@ class Term:
     def is_free(self) -> bool:
         """Whether its smoothness is left to the data."""
         return self.lam is None and self.df is None
+
+    @property
+    def penalty_names(self) -> tuple[str, ...]:
+        own = self.source.penalty_names
+        return (*(name or "curve" for name in own), "line") if len(self.penalties) > len(own) else own
+
+    @property
+    def levels(self) -> Levels:
+        """The source of a term that is known to be a factor's."""
+        assert isinstance(self.source, Levels)
+        return self.source
 
     @property
     def warp(self) -> Warp | None:
@@ -77,16 +94,22 @@ class Term:
         return block if self.by is None else block.weighted(self.multiplier(columns))
 
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
-        raw = coefficients if self.transform is None else self.transform @ coefficients
+        return self.raw_times(columns, n, coefficients if self.transform is None else self.transform @ coefficients)
+
+    def raw_times(self, columns: Columns, n: int, raw: Array) -> Array:
+        """At each row, for these coefficients of the source's own columns."""
         if isinstance(self.source, Spline):
             curve = self.source.basis.splines.combine(self.source.axis(columns), raw)
             return curve if self.by is None else curve * self.multiplier(columns)
+        if isinstance(self.source, Levels):
+            level, values = self.source.level_and_values(columns, n)
+            return np.vecdot(values, raw.reshape(self.source.count, -1)[level])
         return self.entries(columns, n).times(raw)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`dense` terms, then the `grouped` terms of one large factor, whose coefficients alternate level by level."""
+    """`dense` terms, then the `grouped` terms of one large factor, whose coefficients go level by level."""
 
     dense: tuple[Term, ...]
     grouped: tuple[Term, ...] = ()
@@ -96,11 +119,16 @@ class Layout:
         return self.dense + self.grouped
 
     @cached_property
-    def places(self) -> dict[str, slice]:
-        """Where each term's coefficients stand."""
+    def places(self) -> dict[str, Any]:
+        """Where each term's coefficients stand, as a slice or an array of indices."""
         ends = [0, *itertools.accumulate(term.transform.shape[1] for term in self.dense)]
-        places = {term.label: slice(ends[at], ends[at + 1]) for at, term in enumerate(self.dense)}
-        return places | {t.label: slice(ends[-1] + at, None, len(self.grouped)) for at, t in enumerate(self.grouped)}
+        places: dict[str, Any] = {term.label: slice(ends[at], ends[at + 1]) for at, term in enumerate(self.dense)}
+        start, each = ends[-1], sum(term.levels.each for term in self.grouped)
+        for term in self.grouped:
+            own, firsts = term.levels.each, np.arange(term.levels.count)[:, None] * each
+            places[term.label] = slice(start, None, each) if own == 1 else (start + firsts + np.arange(own)).ravel()
+            start += own
+        return places
 
     @cached_property
     def owners(self) -> tuple[Term, ...]:
@@ -111,10 +139,16 @@ class Layout:
     def penalty(self) -> Penalty:
         """The terms' penalties, over all the coefficients."""
         matrix, row = np.zeros((len(self.owners), sum(term.penalties.shape[1] for term in self.terms))), 0
+        correlated = []
         for term in self.terms:
             matrix[row : row + len(term.penalties), self.places[term.label]] = term.penalties
+            if isinstance(term.source, Levels) and (count := term.source.correlated) > 1:
+                places = np.arange(matrix.shape[1])[self.places[term.label]].reshape(term.source.count, -1)[:, :count]
+                slots = places[0] - self.transform.shape[1] if term.transform is None else None
+                tilts = row + np.flatnonzero(~term.penalties.any(1))
+                correlated.append(Correlated(places=places, slots=slots, lams=row + np.arange(count), tilts=tilts))
             row += len(term.penalties)
-        return Penalty(matrix)
+        return Penalty(matrix, tuple(correlated))
 
     @cached_property
     def unpenalized(self) -> Array:
@@ -123,7 +157,9 @@ class Layout:
     @property
     def given_lam(self) -> Array:
         """Each λ that the user has set, and NaN for the others."""
-        return np.array([value for term in self.terms for value in term.lam or [np.nan] * len(term.penalties)])
+        return np.array(
+            [term.lam[at] if term.lam else np.nan for term in self.terms for at in range(len(term.penalties))]
+        )
 
     def with_given(self, lam: Any) -> Array:
         """`lam` for each penalty, except where the user has set one."""
@@ -137,20 +173,28 @@ class Layout:
     def penalty_labels(self) -> list[str]:
         """A term's label, with the penalty's name in brackets if it has several."""
         return [
-            term.label if len(term.penalties) == 1 else f"{term.label}[{term.source.penalty_names[at]}]"
+            term.label if len(term.penalties) == 1 else f"{term.label}[{term.penalty_names[at]}]"
             for term in self.terms
             for at in range(len(term.penalties))
         ]
 
     @cached_property
     def transform(self) -> Array:
-        """All the dense terms' transforms, along a diagonal."""
+        """All the dense terms' transforms, along a diagonal, with the mean of its siblings taken from a departure."""
         shapes = np.array([term.transform.shape for term in self.dense]).reshape(-1, 2)
-        matrix, start = np.zeros(shapes.sum(0)), 0
+        matrix = np.zeros(shapes.sum(0))
         for term in self.dense:
-            matrix[start : start + len(term.transform), self.places[term.label]] = term.transform
-            start += len(term.transform)
+            own = matrix[:, self.places[term.label]]
+            own[self.raw_places[term.label]] = term.transform
+            for label in self.raw_places.keys() & term.siblings:
+                own[self.raw_places[label]] -= term.transform / len(term.siblings)
         return matrix
+
+    @cached_property
+    def raw_places(self) -> dict[str, slice]:
+        """Where each dense term's raw columns stand."""
+        ends = [0, *itertools.accumulate(term.source.width for term in self.dense)]
+        return {term.label: slice(ends[at], ends[at + 1]) for at, term in enumerate(self.dense)}
 
     def term(self, label: str) -> Term:
         return next(term for term in self.terms if term.label == label)
@@ -165,8 +209,8 @@ class Layout:
         raw = assemble(lambda rows: [_entries(run, *some_rows(columns, n, rows)) for run in runs], width, n)
         if not self.grouped:
             return Design(raw)
-        blocks = [term.entries(columns, n) for term in self.grouped]
-        return Design(raw, None, blocks[0].cell, np.hstack([one.values for one in blocks]), np.arange(blocks[0].width))
+        (level, *_), values = zip(*(term.levels.level_and_values(columns, n) for term in self.grouped), strict=True)
+        return Design(raw, None, level, np.hstack(values), np.arange(self.grouped[0].levels.count))
 
     def design(self, columns: Columns, n: int) -> Design:
         return self.raw_design(columns, n)._replace(transform=self.transform)
@@ -179,16 +223,21 @@ class Layout:
         source: Any = term.source
         order = (derivative,) if derivative else ()
         raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], source.width, n)
+        if term.siblings:
+            return raw @ self.transform[self.raw_places[term.label]]
         rows = np.zeros((n, self.transform.shape[1]))
         rows[:, self.places[term.label]] = raw @ term.transform
         return rows
 
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
         """The linear predictor, with no design matrix."""
+        dense = self.transform @ coefficients[: self.transform.shape[1]]
+        raw = [dense[self.raw_places[term.label]] for term in self.dense]
+        raw += [coefficients[self.places[term.label]] for term in self.grouped]
 
         def total(rows: slice) -> Any:
             return sum(
-                term.times(*some_rows(columns, n, rows), coefficients[self.places[term.label]]) for term in self.terms
+                term.raw_times(*some_rows(columns, n, rows), own) for term, own in zip(self.terms, raw, strict=True)
             )
 
         return total(slice(n)) if n < 1 << 15 else np.concatenate(list(in_parallel(total, chunks(n))))

@@ -30,25 +30,50 @@ class Levels:
 
     @property
     def variables(self) -> tuple[Expression, ...]:
-        return self.factors if self.slope is None else (*self.factors, self.slope)
+        return (*self.factors, *self.within)
+
+    @property
+    def within(self) -> tuple[Expression, ...]:
+        """The variables along which a level's effect changes."""
+        return () if self.slope is None else (self.slope,)
+
+    @property
+    def count(self) -> int:
+        """The number of levels that have columns."""
+        return len(self.seen) + (1 if self.random else -1)
+
+    @property
+    def each(self) -> int:
+        """The number of columns that a level has. They stand side by side."""
+        return 1
+
+    @property
+    def correlated(self) -> int:
+        """The number of a level's first columns whose effects are correlated, or zero."""
+        return 0
 
     @property
     def width(self) -> int:
-        return len(self.seen) + (1 if self.random else -1)
+        return self.count * self.each
 
     @property
     def penalty_names(self) -> tuple[str, ...]:
         return ("",) * self.random
 
     def entries(self, columns: Columns, n: int) -> Block:
-        level = combined_codes(self.factors, self.counts, columns)
+        level, values = self.level_and_values(columns, n)
+        return Block(values, self.width, level * self.each if self.each > 1 else level, np.arange(self.each))
+
+    def level_and_values(self, columns: Columns, n: int) -> tuple[Array, Array]:
+        """Each row's level, and its entries in that level's columns."""
+        level, values = combined_codes(self.factors, self.counts, columns), self.values(columns, n)
         if len(self.factors) > 1:
             position = np.minimum(self.seen.searchsorted(level), len(self.seen) - 1)
             level = np.where(self.seen[position] == level, position, len(self.seen))
-        values = np.ones(n) if self.slope is None else self.slope.evaluate(columns)
-        if not self.random:
-            level, values = np.maximum(level - 1, 0), values * (level > 0)
-        return Block(values[:, None], self.width, level, np.arange(1))
+        return (level, values) if self.random else (np.maximum(level - 1, 0), values * (level > 0)[:, None])
+
+    def values(self, columns: Columns, n: int) -> Array:
+        return np.ones((n, 1)) if self.slope is None else self.slope.evaluate(columns)[:, None]
 
     def rotation(self, gram: Any, centred: bool) -> tuple[Array, Array]:
         return np.eye(self.width), self.penalties()
@@ -70,14 +95,15 @@ def levels_of(rows: Rows, factors: tuple[Expression, ...], **details: Any) -> Le
 
 
 def random_levels(rows: Rows, effect: RandomEffect) -> Levels:
-    """The source of a random effect, or a refusal if the rows cannot tell its variance."""
+    """The source of a random effect's first column, or a refusal if the rows cannot tell its variance."""
     source = levels_of(rows, effect.factors, slope=effect.slope)
     if len(source.seen) < 2:
         raise SmoothError(f"{effect.label} needs at least 2 groups, and has one. Remove it.")
     if len(source.seen) == rows.n and effect.slope is None and rows.schema.family.has_dispersion:
         raise SmoothError(f"Each group of {effect.label} has one row, so it cannot be told from the noise. Remove it.")
-    if effect.slope is not None and not 1e-50 < abs(effect.slope.evaluate(rows.sample.columns)).max() < 1e50:
-        raise SmoothError(
-            f"The slope in {effect.label} is zero in every row, or extreme. Rescale it, or remove the term."
-        )
+    for variable in effect.within:
+        if not 1e-50 < abs(variable.evaluate(rows.sample.columns)).max() < 1e50:
+            raise SmoothError(
+                f"The slope in {effect.label} is zero in every row, or extreme. Rescale it, or remove the term."
+            )
     return source

@@ -1,4 +1,4 @@
-"""The keywords of `s()` and `te()`, checked."""
+"""The keywords of the smooths, checked."""
 
 import numbers
 from collections.abc import Mapping
@@ -13,8 +13,21 @@ from bayes_smooth.core.errors import SmoothError, number, one_of, unknown, whole
 from bayes_smooth.splines.basis import BASES, PENALTIES, Style
 
 LARGEST_BASIS, HIGHEST_DEGREE = 2000, 9
-SPLINE_KEYWORDS = ("knots", "k", "basis", "degree", "penalty", "order", "by", "lam", "df", "period", "adaptive")
-SURFACE_KEYWORDS = ("k", "by", "lam", "df")
+SURFACE_KEYWORDS = ("k", "by", "lam", "df", "select")
+SPLINE_KEYWORDS = ("knots", "basis", "degree", "penalty", "order", "period", "adaptive", *SURFACE_KEYWORDS)
+# What to write in place of each of mgcv's `bs`.
+_FOR_BS = {
+    "re": "(1|g), or (1 + x|g) for slopes too",
+    "fs": "(s(t)|g) for a random curve in each group",
+    "sz": "s(t) + s(t, by=g), where the groups' departures sum to zero",
+    "cc": "s(x, basis='cyclic', period=(start, end)), or te(a, b, period=[(start, end), None])",
+    "cp": "s(x, basis='cyclic', period=(start, end), penalty='difference')",
+    "cr": "s(x, basis='natural'), or just s(x)",
+    "cs": "s(x, select=True)",
+    "ts": "s(x, select=True)",
+    "ps": "s(x, penalty='difference')",
+    "ad": "s(x, adaptive=True)",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,10 @@ class SplineOptions:
 
 def given_options(label: str, options: Mapping[str, Any], keywords: tuple[str, ...]) -> dict[str, Any]:
     """The options that are set, provided that all are among `keywords`."""
+    if "bs" in options:
+        written = [options["bs"]] if isinstance(options["bs"], str) else np.ravel(options["bs"]).tolist()
+        ours = next((_FOR_BS[one] for one in written if one in _FOR_BS), f"{label} with no bs")
+        raise SmoothError(f"{label} has bs={options['bs']!r}, which is mgcv's spelling. Write {ours}.")
     for name in options:
         if name not in keywords:
             raise unknown(f"argument of {label} called", name, keywords)
@@ -40,8 +57,7 @@ def given_options(label: str, options: Mapping[str, Any], keywords: tuple[str, .
 
 def spline_options(label: str, given: Mapping[str, Any], kind: Kind) -> SplineOptions:
     style = _style(label, given)
-    if not isinstance(given.get("adaptive", False), bool | np.bool_):
-        raise SmoothError(f"adaptive in {label} must be True or False, not {given['adaptive']!r}.")
+    truth(f"adaptive in {label}", given.get("adaptive", False))
     knots = given.get("knots")
     most = LARGEST_BASIS - style.extra_functions
     if "k" in given:
@@ -71,6 +87,12 @@ def fixed_smoothness(label: str, given: Mapping[str, Any], count: int) -> tuple[
             raise SmoothError(f"lam in {label} must be zero or more, not {given['lam']!r}.")
         lam = tuple(float(min(value, np.inf if value > 1e308 else value)) for value in lam)
     return lam, number(f"df in {label}", given["df"], above=-1e-9) if "df" in given else None
+
+
+def truth(name: str, given: Any) -> bool:
+    if not isinstance(given, bool | np.bool_):
+        raise SmoothError(f"{name} must be True or False, not {given!r}.")
+    return bool(given)
 
 
 def one_each(name: str, given: Any, count: int) -> tuple[Any, ...]:

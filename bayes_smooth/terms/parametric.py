@@ -57,8 +57,7 @@ class Parametric:
 INTERCEPT = Parametric(("Intercept",), ((),), np.ones((1, 1)))
 
 
-def parametric(frame: Frame, terms: list[tuple[Expression, ...]]) -> Parametric:
-    intercept = frame.schema.formula.intercept
+def parametric(frame: Frame, terms: list[tuple[Expression, ...]], intercept: bool) -> Parametric:
     if intercept and not terms:
         return INTERCEPT
     names, products = (["Intercept"], [INTERCEPT.products[0]]) if intercept else ([], [])

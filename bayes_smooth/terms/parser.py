@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import types
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.formula.calls import Formula, RandomEffect, SmoothCall
 from bayes_smooth.formula.expression import FUNCTIONS, OPERATORS, Expression, column
+from bayes_smooth.formula.random_effects import apart, random_effect, without_repeats
 from bayes_smooth.terms.planning import SMOOTH_KINDS
 
 LONGEST_FORMULA, DEEPEST_NESTING, MOST_TERMS, MOST_OPERANDS = 50_000, 30, 200, 150
@@ -17,10 +19,10 @@ SMOOTHS = (*dict.fromkeys(kind.name for kind in SMOOTH_KINDS), "lo")
 _CONSTANTS = {"True": "True", "TRUE": "True", "False": "False", "FALSE": "False", "None": "None"}
 _TOKEN = re.compile(
     r"""(?P<kept>'[^'\\]*'|"[^"\\]*"|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)"""
-    r"|`(?P<quoted>[^`]+)`|(?P<name>[^\W\d][\w.]*)(?P<called>\s*(?:\(|=(?!=)))?|(?P<other>[:^~#\s\\])"
+    r"|`(?P<quoted>[^`]+)`|(?P<name>[^\W\d][\w.]*)(?P<called>\s*(?:\(|=(?!=)))?|(?P<other>\|\||[:^~#\s\\])"
 )
-# `a:b` is written `a ** ~b`, which binds more tightly than `*`, as it does in R.
-_RESPELT = {":": " ** ~", "^": "**", "~": "?", "#": "?", "\\": "?"}
+# `a:b` is written `a ** ~b`, which binds more tightly than `*`, as it does in R. Python has no `||` either.
+_RESPELT = {":": " ** ~", "||": " | ... | ", "^": "**", "~": "?", "#": "?", "\\": "?"}
 
 Product = tuple[Any, ...]
 
@@ -54,7 +56,8 @@ def _parse(text: str) -> Formula:
     plain = [product for product in products if isinstance(product[0], Expression)]
     offsets = tuple(product[0].operands[0] for product in plain if product[0].operation == "offset")
     parametric = tuple(sorted((product for product in plain if product[0].operation != "offset"), key=len))
-    formula = Formula(text, response, alone(SmoothCall), parametric, alone(RandomEffect), offsets, reader.intercept)
+    random = without_repeats(alone(RandomEffect))
+    formula = Formula(text, response, alone(SmoothCall), parametric, random, offsets, reader.intercept)
     calls = [(call.label, call.by) for call in formula.smooths]
     if repeated := [label for label, by in calls if calls.count((label, by)) > 1]:
         raise SmoothError(f"{repeated[0]} appears twice, with different options. Keep one.")
@@ -92,7 +95,7 @@ class _Reader:
         return ast.parse(source.strip(), mode="eval").body
 
     def text(self, node: ast.AST) -> str:
-        spelt = ast.unparse(node).replace(" ** (~", ":(").replace(" ** ~", ":")
+        spelt = ast.unparse(node).replace(" ** (~", ":(").replace(" ** ~", ":").replace(" | ... | ", " || ")
         return re.sub(r"\b_(\d+)_\b", lambda found: dict(enumerate(self.names)).get(int(found[1]), found[0]), spelt)
 
     def terms(self, node: ast.expr, removing: bool = False) -> list[Product]:
@@ -121,6 +124,8 @@ class _Reader:
                 for _ in range(min(power, len(base)) - 1):
                     found = _distinct(found + _crossed(found, base))
                 return found
+            case ast.BinOp(ast.BinOp(left, ast.BitOr(), ast.Constant(types.EllipsisType())), ast.BitOr(), right):
+                return [(one,) for effect in self.random_effects(left, right, self.text(node)) for one in apart(effect)]
             case ast.BinOp(left, ast.BitOr(), right):
                 return [(effect,) for effect in self.random_effects(left, right, self.text(node))]
             case ast.Call(ast.Name(name)) if name in SMOOTHS:
@@ -135,15 +140,11 @@ class _Reader:
         outer, self.intercept = self.intercept, True
         slopes, with_intercept, groups = self.terms(left), self.intercept, self.terms(right)
         self.intercept = outer
-        is_column = [isinstance(part, Expression) and part.key for group in groups for part in group]
-        is_slope = [len(slope) == 1 and isinstance(slope[0], Expression) and _is_numeric(slope[0]) for slope in slopes]
-        if not groups or not all(is_column + is_slope) or len(slopes) + with_intercept != 1:
-            raise SmoothError(
-                f"({text}) is not supported. Random effects are independent, each of one numeric column: "
-                "write (1|g) for intercepts, and (1|g) + (0 + x|g) for intercepts and slopes."
-            )
+        if not groups or not all(isinstance(part, Expression) and part.key for group in groups for part in group):
+            raise SmoothError(f"({text}) needs a column of groups after its bar, as in (1|g), (1|a:b) or (1|a/b).")
         factors = [tuple(Expression(part.names[0], "factor", part.names) for part in group) for group in groups]
-        return [RandomEffect(group, slopes[0][0] if slopes else None) for group in factors]
+        says_one = bool(re.search(r"(^|\+ )1( \+|$)", self.text(left)))
+        return [random_effect(group, slopes, with_intercept, says_one, text) for group in factors]
 
     def smooth(self, kind: str, node: ast.Call) -> SmoothCall:
         variables = tuple(map(self.variable, node.args))
@@ -201,10 +202,6 @@ class _Reader:
             case ast.UnaryOp(sign, operand) if type(sign).__name__ in OPERATORS:
                 return Expression(label, type(sign).__name__, (self.arithmetic(operand),))
         raise SmoothError(f"{label} is not allowed here. Use columns, numbers, arithmetic and functions of one value.")
-
-
-def _is_numeric(variable: Expression) -> bool:
-    return variable.operation not in ("factor", "offset")
 
 
 def _same(first: Product, second: Product) -> bool:

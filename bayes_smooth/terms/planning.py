@@ -15,18 +15,22 @@ from bayes_smooth.formula.expression import Expression
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms import options
 from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
-from bayes_smooth.terms.levels import levels_of, random_levels
+from bayes_smooth.terms.level_curves import level_effects
+from bayes_smooth.terms.levels import levels_of
+from bayes_smooth.terms.overlap import is_departure
 from bayes_smooth.terms.parametric import INTERCEPT, parametric
 from bayes_smooth.terms.plate import PLATE
 from bayes_smooth.terms.source import Size, SmoothKind, Source
 from bayes_smooth.terms.spline import SPLINE, Spline
-from bayes_smooth.terms.tensor import TENSOR
+from bayes_smooth.terms.tensor import INTERACTION, TENSOR
 
-SMOOTH_KINDS = (SPLINE, PLATE, TENSOR)
+SMOOTH_KINDS = (SPLINE, PLATE, TENSOR, INTERACTION)
 
 MOST_COLUMNS = 5000
 # Below these counts of levels, dense columns are faster than blocks.
 _BLOCKED_RANDOM, _BLOCKED_FIXED = 24, 100
+# Levels with this many columns in all are kept in blocks, however few they are.
+_BLOCKED_COLUMNS = 60
 
 
 def plan(
@@ -39,9 +43,12 @@ def plan(
     """The terms before their change of basis, the open sizes by position in the formula, and each term's position.
 
     An open size is taken from `sizes`, or else from the data; it uses at most `share` of the rows' degrees of freedom.
+    The positions of random effects follow those of the smooths.
     Without `blocks`, even a large factor has dense columns. `placements` are those of some splines, by position.
     """
-    formula, smooths, open_sizes, positions = rows.schema.formula, [], {}, {}
+    formula, open_sizes = rows.schema.formula, {}
+    smooths: list[Term] = []
+    positions: dict[str, int] = {}
 
     def built(position: int) -> tuple[dict[str, Any], Source, Size | None]:
         call = formula.smooths[position]
@@ -56,15 +63,22 @@ def plan(
         if size is not None:
             open_sizes[position] = size
         lam, df = options.fixed_smoothness(call.label, given, len(source.penalty_names))
-        for term in _by_level(rows, Term(call.label, source, call.by, None, lam, df)):
-            smooths.append(term)
-            positions[term.label] = position
+        is_selected = options.truth(f"select in {call.label}", given.get("select", False)) and lam is df is None
+        terms = _by_level(rows, Term(call.label, source, call.by, None, lam, df, is_selected=is_selected))
+        siblings = tuple(term.label for term in terms) if is_departure(formula, call) else ()
+        smooths += [replace(term, siblings=siblings) for term in terms] if siblings else terms
+        positions |= {term.label: position for term in terms}
     if formula.is_lone_smooth:
         return Layout((Term(PARAMETRIC, INTERCEPT), smooths[0])), open_sizes, positions
-    random = [Term(effect.label, random_levels(rows, effect)) for effect in formula.random]
+    random = []
+    for position, effect in enumerate(formula.random, len(formula.smooths)):
+        source, size = level_effects(rows, effect, sizes.get(position))
+        random.append(Term(effect.label, source))
+        if size is not None:
+            open_sizes[position] = size
     grouped, plain = _largest_factor(rows, random) if blocks else ([], list(formula.parametric))
     dense = (
-        Term(PARAMETRIC, parametric(rows.sample, plain)),
+        Term(PARAMETRIC, parametric(rows.sample, plain, formula.intercept)),
         *smooths,
         *(t for t in random if not any(t is g for g in grouped)),
     )
@@ -103,7 +117,7 @@ def _by_level(rows: Rows, term: Term) -> list[Term]:
         if len(levels) * term.source.width > MOST_COLUMNS:
             raise SmoothError(
                 f"{term.label} with by={term.by.label} makes {len(levels):,} curves, and more than "
-                f"{MOST_COLUMNS:,} coefficients. Lower k, or use (1|{term.by.label})."
+                f"{MOST_COLUMNS:,} coefficients. Lower k, or use ({term.label}|{term.by.label})."
             )
         rivals = [call for call in rows.schema.formula.smooths if call.label == term.label and call.by]
         prefix = f"{term.by.label}=" if sum(call.by.operation == "factor" for call in rivals if call.by) > 1 else ""
@@ -125,13 +139,13 @@ def _largest_factor(rows: Rows, random: list[Term]) -> tuple[list[Term], list[tu
     formula = rows.schema.formula
     plain = list(formula.parametric)
     candidates = [
-        [other for other in random if other.source.factors == term.source.factors]  # type: ignore[attr-defined]
+        [other for other in random if other.levels.factors == term.levels.factors]
         for term in random
-        if term.source.width > _BLOCKED_RANDOM
+        if term.levels.count > _BLOCKED_RANDOM or term.source.width > _BLOCKED_COLUMNS
     ]
     for term in plain if formula.intercept else []:
         if len(term) == 1 and term[0].operation == "factor" and sum(term[0] in other for other in plain) == 1:
             source = levels_of(rows, term, random=False)
             candidates += [[Term(term[0].label, source)]] if source.width > _BLOCKED_FIXED else []
-    grouped = max(candidates, key=lambda terms: len(terms) * terms[0].source.width, default=[])
+    grouped = max(candidates, key=lambda terms: sum(term.source.width for term in terms), default=[])
     return grouped, [term for term in plain if not (grouped and len(term) == 1 and term[0].label == grouped[0].label)]

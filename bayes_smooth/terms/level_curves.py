@@ -1,0 +1,121 @@
+"""Several columns for each level of a factor: `(1 + x|g)`, and the random curves of `(s(t)|g)`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.algebra.banded import Banded
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.data.rows import Rows
+from bayes_smooth.formula.calls import RandomEffect, SmoothCall
+from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.terms import options
+from bayes_smooth.terms.levels import Levels, random_levels
+from bayes_smooth.terms.parametric import Parametric, parametric
+from bayes_smooth.terms.source import Size, rotate
+from bayes_smooth.terms.spline import Spline, spline_basis
+
+MOST_CORRELATED, MOST_FUNCTIONS = 8, 60
+_CURVE_KEYWORDS = ("k", "knots", "basis", "period")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelCurves(Levels):
+    """A level's `lines` have correlated effects. Its `curve` adds the columns raw @ `bends`, of this `roughness`.
+
+    Over the rows, all these columns are orthogonal and have a mean square of one, so no prior depends on units or
+    origins. The bends are scaled so that σ / √λ is the root mean square of a level's departure from its line.
+    """
+
+    lines: Parametric
+    curve: Spline | None = None
+    bends: Any = None
+    roughness: Any = ()
+
+    @property
+    def within(self) -> tuple[Expression, ...]:
+        return tuple(dict.fromkeys((*self.lines.variables, *(self.curve.variables if self.curve else ()))))
+
+    @property
+    def each(self) -> int:
+        return self.lines.width + len(self.roughness)
+
+    @property
+    def correlated(self) -> int:
+        return self.lines.width
+
+    @property
+    def penalty_names(self) -> tuple[str, ...]:
+        """A λ for each line and for the curve, then the tilts."""
+        names = self.lines.names
+        tilts = (f"{names[row]} on {names[column]}" for row, column in np.transpose(np.tril_indices(len(names), -1)))
+        return (*names, *["curve"] * (self.curve is not None), *tilts)
+
+    def values(self, columns: Columns, n: int) -> Array:
+        lines = self.lines.entries(columns, n).values
+        if self.curve is None:
+            return lines
+        return (
+            np.hstack([lines, Banded((self.curve.entries(columns, n),)) @ self.bends])
+            if n
+            else np.zeros((0, self.each))
+        )
+
+    def penalties(self) -> Array:
+        count, own = self.lines.width, np.zeros((len(self.penalty_names), self.each))
+        own[:count, :count] = np.eye(count)
+        own[count : count + 1, count:] = self.roughness
+        return np.tile(own, self.count)
+
+
+def level_effects(rows: Rows, effect: RandomEffect, size: int | None) -> tuple[Levels, Size | None]:
+    """The source of any random effect, with the `Size` of a curve whose number of knots is left to the data."""
+    levels = random_levels(rows, effect)
+    is_factor = effect.slope is not None and effect.slope.operation == "factor"
+    if not (effect.beside or effect.curve or is_factor):
+        return levels, None
+    products, curve, found = [(effect.slope,)] * bool(effect.slope) + list(effect.beside), {}, None
+    if effect.curve is not None:
+        spline, found = _spline(rows, effect.curve, rows.n / len(levels.seen), size)
+        curve = _bends(rows, spline)
+        if not spline.basis.splines.wraps and spline.variables not in products:
+            products.insert(0, spline.variables)
+    lines = parametric(rows.sample, products, intercept=effect.slope is None)  # type: ignore[arg-type]
+    if lines.width > MOST_CORRELATED:
+        raise SmoothError(
+            f"{effect.label} has {lines.width} correlated effects, and may have {MOST_CORRELATED}. Use fewer terms "
+            "before its bar, or make a factor there a group of its own, as in (1|g) + (1|g:f)."
+        )
+    return LevelCurves(factors=levels.factors, counts=levels.counts, seen=levels.seen, lines=lines, **curve), found
+
+
+def _spline(rows: Rows, call: SmoothCall, rows_each: float, size: int | None) -> tuple[Spline, Size | None]:
+    """Time goes as the square of the basis's size, so it starts small, and the more so if a level has few rows."""
+    (variable,), found = call.variables, None
+    given = options.given_options(f"{call.label} before a bar", call.options, _CURVE_KEYWORDS)
+    kind = rows.schema.predictors[variable.names[0]].kind
+    chosen = options.spline_options(call.label, given | {"penalty": "derivative"}, kind)
+
+    def count(distinct: int) -> int:
+        nonlocal found
+        if isinstance(chosen.knots, int):
+            return chosen.knots
+        most = max(min(distinct - 4, int(rows_each), 36), chosen.style.least_knots)
+        now = min(size or max(min(round(rows_each / 4), 6), 1, chosen.style.least_knots), most)
+        found = Size(now, most, larger=min(2 * now + 2, most), crowded=0.6)
+        return now
+
+    spline = Spline((variable,), spline_basis(rows.values(variable), call.label, variable.label, chosen, count))
+    if spline.width > MOST_FUNCTIONS:
+        raise SmoothError(f"A random curve may have {MOST_FUNCTIONS} basis functions. Lower k in {call.label}.")
+    return spline, found
+
+
+def _bends(rows: Rows, spline: Spline) -> dict[str, Any]:
+    frame = rows.sample
+    gram = Banded((spline.entries(frame.columns, frame.n),)).gram(np.ones(frame.n)) / frame.n
+    transform, _, roughness = rotate(spline.basis.penalty(), gram)
+    rough = roughness > 0
+    return {"curve": spline, "bends": transform[:, rough], "roughness": roughness[rough] * (1 / roughness[rough]).sum()}
