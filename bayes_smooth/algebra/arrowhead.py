@@ -9,20 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.blocks import blockwise, inverse_roots, outer_sums
+from bayes_smooth.algebra.border import Regression, SparseBorder, across, by_blocks, down, inner, regressed
+from bayes_smooth.algebra.border import each_times as each_times
 from bayes_smooth.algebra.precision import Link, Precision, added_at
 from bayes_smooth.core.arrays import Array, namespace
 
 
 class Arrow(NamedTuple):
-    """A symmetric matrix: `corner` is (p, p), `border` (L, q, p) and `blocks` (L, q, q); the last two may be None."""
+    """A symmetric matrix: `corner` is (p, p), `border` (L, q, p) and `blocks` (L, q, q); the last two may be None.
+
+    Beside other large factors the border is a `SparseBorder`, or in a covariance a `Regression`.
+    """
 
     corner: Array
     border: Any = None
     blocks: Any = None
 
     def diagonal(self) -> Array:
-        dense = self.corner.diagonal()
-        return dense if self.blocks is None else np.concatenate([dense, self.blocks.diagonal(0, 1, 2).ravel()])
+        dense = self.corner.diagonal(0, -2, -1)
+        return dense if self.blocks is None else _join(dense, self.blocks.diagonal(0, -2, -1))
 
     def scaled(self, factor: float) -> "Arrow":
         return Arrow(*(factor * part for part in self if part is not None))
@@ -49,8 +55,8 @@ class Arrow(NamedTuple):
     def linked(self, places: Array, slots: Array | None) -> Array:
         """Each level's r × r entries at the `places` and `slots` of a `Link`."""
         if slots is None:
-            return self.corner[places[:, :, None], places[:, None]]
-        return self.blocks[:, slots[:, None], slots]
+            return self.corner[..., places[:, :, None], places[:, None]]
+        return self.blocks[..., slots[:, None], slots]
 
     def entries(self, like: Precision, left: Array, right: Array) -> Precision:
         """Of this matrix plus the symmetric part of left rightᵀ, those that `like.trace_with` takes."""
@@ -65,19 +71,23 @@ class Arrow(NamedTuple):
         """The diagonal of this matrix times `precision`."""
         diagonal = self.diagonal() * precision.diagonal
         for places, slots, matrix in precision.links:
-            diagonal[places] += (self.linked(places, slots) * matrix).sum(-1)
+            diagonal[..., places] += np.vecdot(self.linked(places, slots), matrix[..., None, :, :])
         return diagonal
 
     def times(self, vectors: Array) -> Array:
         dense, grouped = _split(vectors, self.corner, self.blocks)
         if self.blocks is None:
             return dense @ self.corner
-        top = dense @ self.corner + _down(self.border, grouped)
-        return _join(top, _across(self.border, dense) + _blockwise(self.blocks, grouped))
+        top = dense @ self.corner + down(self.border, grouped)
+        return _join(top, across(self.border, dense) + blockwise(self.blocks, grouped))
 
     def products(self, rows: Array) -> "Arrow":
         """The entries of rowsᵀ rows that lie within an arrowhead of this shape."""
-        return _products(*_split(rows, self.corner, self.blocks))
+        dense, grouped = _split(rows, self.corner, self.blocks)
+        if grouped is None:
+            return Arrow(dense.T @ dense)
+        border = 0 * self.border if isinstance(self.border, Regression) else np.tensordot(grouped, dense, (0, 0))
+        return Arrow(dense.T @ dense, border, outer_sums(grouped))
 
     def trace_with(self, other: "Arrow") -> float:
         """tr(self · other)."""
@@ -90,7 +100,10 @@ class Arrow(NamedTuple):
         """The rows and columns where `chosen` is true. The levels go or stay together."""
         dense = chosen[: len(self.corner)]
         corner = self.corner[dense][:, dense]
-        return Arrow(corner, self.border[..., dense], self.blocks) if chosen[len(dense) :].any() else Arrow(corner)
+        if not chosen[len(dense) :].any():
+            return Arrow(corner)
+        border = self.border.columns(dense) if isinstance(self.border, SparseBorder) else self.border[..., dense]
+        return Arrow(corner, border, self.blocks)
 
     def without_blocks(self) -> Array:
         """The Schur complement: what is left of the corner once the levels are eliminated."""
@@ -108,15 +121,17 @@ class Arrow(NamedTuple):
         As a covariance, that inverse makes the levels independent given the dense coefficients. A ridge the size of
         the rounding error keeps it positive.
         """
-        from scipy.linalg.lapack import dtrtri
-
         ridged = self.plus_diagonal(1e-13 * self.diagonal())
-        lower = dtrtri(np.linalg.cholesky(ridged.corner[::-1, ::-1])[::-1, ::-1])[0].T
+        lower = _inverted_triangle(np.linalg.cholesky(ridged.corner[::-1, ::-1])[::-1, ::-1].T)
         if self.blocks is None:
             return Factor(lower)
-        standard = self.border @ lower
-        root = np.linalg.cholesky((ridged.blocks - standard @ standard.mT)[:, ::-1, ::-1])[:, ::-1, ::-1]
-        return Factor(lower, -np.linalg.inv(root) @ standard @ lower.T, root.mT)
+        if isinstance(self.border, Regression):
+            gain, shared = self.border.gain, regressed(self.border.gain, self.corner)[1]
+        else:
+            standard = self.border @ lower
+            gain, shared = -standard @ lower.T, standard @ standard.mT
+        root = np.linalg.cholesky((ridged.blocks - shared)[:, ::-1, ::-1])[:, ::-1, ::-1]
+        return Factor(lower, by_blocks(np.linalg.inv(root), gain), root.mT)
 
 
 class Factor(NamedTuple):
@@ -143,8 +158,8 @@ class Factor(NamedTuple):
         dense, grouped = _split(vectors, self.lower, self.block_root)
         if self.coupling is None:
             return _solve_lower(self.lower, dense, transposed=False)
-        grouped = _blockwise(self.block_root, grouped)
-        return _join(_solve_lower(self.lower, dense - _down(self.coupling, grouped), transposed=False), grouped)
+        grouped = blockwise(self.block_root, grouped)
+        return _join(_solve_lower(self.lower, dense - down(self.coupling, grouped), transposed=False), grouped)
 
     def colour(self, vectors: Array) -> Array:
         """K⁻ᵀ z, which has covariance H⁻¹ when z is standard normal."""
@@ -152,7 +167,7 @@ class Factor(NamedTuple):
         dense = _solve_lower(self.lower, dense, transposed=True)
         if self.coupling is None:
             return dense
-        return _join(dense, _blockwise(self.block_root.mT, grouped - _across(self.coupling, dense)))
+        return _join(dense, blockwise(self.block_root.mT, grouped - across(self.coupling, dense)))
 
     def solve(self, vectors: Array) -> Array:
         return self.colour(self.whiten(vectors))
@@ -160,13 +175,11 @@ class Factor(NamedTuple):
     def inverse(self) -> Arrow:
         """The entries of H⁻¹ that lie within the arrowhead. They are all that traces and leverages need."""
         root = _inverted_triangle(self.lower)
-        corner = root.T @ root
+        corner = root.mT @ root
         if self.coupling is None:
             return Arrow(corner)
-        gain = self.gain
-        border = (_flat(gain) @ -corner).reshape(gain.shape)
-        shared = np.vecdot(border, gain)[..., None] if border.shape[1] == 1 else border @ gain.mT
-        return Arrow(corner, border, self._conditional_blocks() - shared)
+        border, shared = regressed(self.gain, corner)
+        return Arrow(corner, border, self._conditional_blocks() + shared)
 
     def congruence(self, matrix: Arrow) -> Arrow:
         """K⁻¹ A K⁻ᵀ, so that tr(H⁻¹ A H⁻¹ B) is the trace of the product of two such."""
@@ -214,49 +227,36 @@ class Factor(NamedTuple):
         return corner, None if blocks is None else blocks[..., 0, :, :]
 
     @property
-    def gain(self) -> Array:
+    def gain(self) -> Any:
         """Each level's mean moves by −gain times any move in the dense coefficients."""
-        return _by_blocks(self.block_root.mT, self.coupling)
+        return by_blocks(self.block_root.mT, self.coupling)
 
     def _conditional_blocks(self) -> Array:
         """Each level's covariance, given the dense coefficients."""
-        return _by_blocks(self.block_root.mT, self.block_root)
+        return by_blocks(self.block_root.mT, self.block_root)
 
     def low_rank_root(self) -> Array:
         """U, with H⁻¹ = UᵀU plus a block-diagonal part."""
         dense = _inverted_triangle(self.lower)
-        return dense if self.coupling is None else _join(dense, -_across(self.gain, dense))
+        return dense if self.coupling is None else _join(dense, -across(self.gain, dense))
 
 
 def _inverted_triangle(lower: Array) -> Array:
     from scipy.linalg.lapack import dtrtri
 
-    return dtrtri(lower.T)[0].T
+    return dtrtri(lower.T)[0].T if lower.ndim == 2 else np.array([dtrtri(one)[0].T for one in lower.mT])
 
 
-def _through_levels(gain: Array, block: Array) -> Array:
+def _through_levels(gain: Any, block: Array) -> Array:
     """gainᵀ A gain, where every level of A has this `block`. Only the rows that it acts on are multiplied."""
-    acted = np.flatnonzero(block.any(0))
-    gain = gain[:, acted] if len(acted) < len(block) else gain
-    return _flat(gain).T @ _flat(_by_blocks(block[acted[:, None], acted], gain))
+    if len(acted := np.flatnonzero(block.any(0))) < len(block) and not isinstance(gain, SparseBorder):
+        gain, block = gain[:, acted], block[acted[:, None], acted]
+    return inner(gain, by_blocks(block, gain))
 
 
 def _pair_traces(matrices: Array) -> Array:
     """tr(A B) for each pair along the first axis, summed over any other leading axes."""
     return matrices.reshape(len(matrices), -1) @ matrices.mT.reshape(len(matrices), -1).T
-
-
-def _products(dense: Array, grouped: Any) -> Arrow:
-    if grouped is None:
-        return Arrow(dense.T @ dense)
-    return Arrow(dense.T @ dense, np.tensordot(grouped, dense, (0, 0)), _outer_sums(grouped))
-
-
-def _outer_sums(grouped: Array) -> Array:
-    if grouped.shape[-1] == 1:
-        return np.einsum("klq,klr->lqr", grouped, grouped)
-    by_level = grouped.swapaxes(0, 1)
-    return by_level.mT @ by_level
 
 
 def _plus_diagonal(matrix: Array, diagonal: Array) -> Array:
@@ -271,36 +271,9 @@ def _plus_diagonal(matrix: Array, diagonal: Array) -> Array:
 def _eliminate(matrix: Arrow) -> tuple[Array, Any, Any]:
     if matrix.blocks is None:
         return matrix.corner, None, None
-    root = _inverse_roots(matrix.blocks)
-    coupling = _by_blocks(root, matrix.border)
-    flat = _flat(coupling)
-    return matrix.corner - flat.mT @ flat, coupling, root
-
-
-def _inverse_roots(blocks: Array) -> Array:
-    """The inverse of each block's Cholesky factor.
-
-    LAPACK takes microseconds to start on each small matrix, so NumPy eliminates one column of all of them at a time.
-    """
-    xp, count = namespace(blocks), blocks.shape[-1]
-    if xp is not np:
-        return 1 / xp.sqrt(blocks) if count == 1 else xp.linalg.inv(xp.linalg.cholesky(blocks))
-    work = np.moveaxis(blocks.reshape(-1, count, count), 0, -1).copy()
-    # Row k holds the inverse factor up to its diagonal, and what is left of the block after that.
-    for k, row in enumerate(work):
-        if not (pivot := row[k].copy()).min() > 0:
-            raise np.linalg.LinAlgError("A level's block is not positive definite.")
-        row[k] = 1
-        row /= np.sqrt(pivot)
-        work[k + 1 :, k] = 0
-        work[k + 1 :] -= row[k + 1 :, None] * row
-        row[k + 1 :] = 0
-    return np.ascontiguousarray(np.moveaxis(work, -1, 0)).reshape(blocks.shape)
-
-
-def _by_blocks(blocks: Array, rows: Array) -> Array:
-    """Each level's block times its rows."""
-    return blocks * rows if blocks.shape[-1] == 1 else blocks @ rows
+    root = inverse_roots(matrix.blocks)
+    coupling = by_blocks(root, matrix.border)
+    return matrix.corner - inner(coupling, coupling), coupling, root
 
 
 def _solve_lower(lower: Array, vectors: Array, transposed: bool) -> Array:
@@ -309,10 +282,12 @@ def _solve_lower(lower: Array, vectors: Array, transposed: bool) -> Array:
 
         solved: Any = triangular_solve(lower, vectors[..., None], left_side=True, lower=True, transpose_a=transposed)
         return solved[..., 0]
-    if lower.ndim > 2:
-        return np.array([_solve_lower(one, vector, transposed) for one, vector in zip(lower, vectors, strict=True)])
     from scipy.linalg.lapack import dtrtrs
 
+    if lower.ndim > 2:
+        return np.array(
+            [dtrtrs(one, vector, 0, not transposed)[0] for one, vector in zip(lower.mT, vectors, strict=True)]
+        )
     return dtrtrs(lower.T, vectors.T, trans=not transposed)[0].T
 
 
@@ -325,29 +300,3 @@ def _split(vectors: Array, corner: Array, blocks: Any) -> tuple[Array, Any]:
 
 def _join(dense: Array, grouped: Array) -> Array:
     return namespace(dense).concatenate([dense, grouped.reshape(*grouped.shape[:-2], -1)], axis=-1)
-
-
-def _flat(border: Array) -> Array:
-    return border.reshape(*border.shape[:-3], border.shape[-3] * border.shape[-2], border.shape[-1])
-
-
-def each_times(vectors: Array, matrix: Array) -> Array:
-    """Each vector times one shared matrix, or times its own."""
-    return vectors @ matrix if matrix.ndim == 2 else (vectors[..., None, :] @ matrix)[..., 0, :]
-
-
-def _across(border: Array, dense: Array) -> Array:
-    product = each_times(dense, _flat(border).mT)
-    return product.reshape(*product.shape[:-1], *border.shape[-3:-1])
-
-
-def _down(border: Array, grouped: Array) -> Array:
-    return each_times(grouped.reshape(*grouped.shape[:-2], border.shape[-3] * border.shape[-2]), _flat(border))
-
-
-def _blockwise(blocks: Array, grouped: Array) -> Array:
-    if blocks.shape[-1] <= 2:
-        return sum(blocks[..., at] * grouped[..., at, None] for at in range(blocks.shape[-1]))  # type: ignore[return-value]
-    if blocks.ndim == 3 and grouped.ndim == 3:
-        return (grouped.swapaxes(0, 1) @ blocks.mT).swapaxes(0, 1)
-    return namespace(blocks).einsum("...qr,...r->...q", blocks, grouped)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.banded import Banded, Block
+from bayes_smooth.algebra.border import Regression, SparseBorder, across
 from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks, namespace, sum_by
@@ -58,7 +59,8 @@ class Design(NamedTuple):
     """The columns `raw @ transform`, then the columns of one large factor.
 
     `raw` is dense, or `Banded` when it would be large. Row i has the q `values[i]` in the columns of its `level[i]`,
-    which is one of `len(levels)`. A transform of None is the identity.
+    which is one of `len(levels)`. A transform of None is the identity. The last `crossed` columns before the large
+    factor's are those of other large factors, which the transform leaves alone, and whose border is kept sparse.
     """
 
     raw: Any
@@ -66,6 +68,7 @@ class Design(NamedTuple):
     level: Any = None
     values: Any = None
     levels: Any = None
+    crossed: int = 0
 
     @property
     def n(self) -> int:
@@ -89,7 +92,7 @@ class Design(NamedTuple):
     def select(self, chosen: Array) -> "Design":
         """The columns where `chosen` is true, as in `Arrow.select`."""
         dense = Design(self.raw @ self.transform[:, chosen[: self.width]])
-        return self._replace(raw=dense.raw, transform=None) if chosen[self.width :].any() else dense
+        return self._replace(raw=dense.raw, transform=None, crossed=0) if chosen[self.width :].any() else dense
 
     def scaled(self, factors: Array, dtype: Any) -> "Design":
         """Each row of a dense design times its factor."""
@@ -132,11 +135,12 @@ class Design(NamedTuple):
         """Xᵀ diag(weights) X."""
         gram = Arrow(self.raw.gram(weights) if isinstance(self.raw, Banded) else _dense_gram(self.raw, weights))
         if self.level is not None:
-            own = Banded((Block(self.values, self.values.shape[1]),))
-            border, blocks = (
-                np.stack([part.cross(column, weights) for column in self._factor()], 1)
-                for part in (self._banded(), own)
-            )
+            own, (first, crossed) = Banded((Block(self.values, self.values.shape[1]),)), self._parts()
+            columns = self._factor()
+            border, blocks = (np.stack([part.cross(one, weights) for one in columns], 1) for part in (first, own))
+            if self.crossed:
+                sparse = self._levels_matrix(weights).T @ crossed
+                border = SparseBorder(border, sparse.tocsr())  # type: ignore[assignment]
             gram = Arrow(gram.corner, border, blocks)
         return gram if self.transform is None else transformed(gram, self.transform)
 
@@ -154,7 +158,7 @@ class Design(NamedTuple):
     def quadratic(self, matrix: Arrow) -> Array:
         """xᵀ A x for each row x."""
         transform = np.eye(self.width) if self.transform is None else self.transform
-        corner, raw = transform @ matrix.corner @ transform.T, self.raw
+        corner, raw = _congruent(matrix.corner, transform.T, self.crossed), self.raw
         if isinstance(raw, Banded):
             found = raw.quadratic(corner)
         else:
@@ -162,8 +166,8 @@ class Design(NamedTuple):
                 [np.einsum("nk,nk->n", raw[rows] @ corner, raw[rows]) for rows in chunks(*raw.shape)]
             )
         if self.level is not None:
-            for at, column in enumerate(self._factor()):
-                found += 2 * self._banded().against(column, matrix.border[:, at] @ transform.T)
+            found += 2 * self._through_border(matrix, transform)
+            for at in range(self.values.shape[1]):
                 found += self.values[:, at] * np.vecdot(matrix.blocks[:, at][self.level], self.values)
         return found
 
@@ -185,8 +189,49 @@ class Design(NamedTuple):
         grouped[self.level, :, np.arange(self.n)] = self.values
         return np.vstack([matrix, grouped.reshape(-1, self.n)])
 
-    def _banded(self) -> Banded:
-        return self.raw if isinstance(self.raw, Banded) else Banded((Block(self.raw, self.raw.shape[1]),))
+    def less_levels(self, gain: Any) -> Array:
+        """Each row's dense columns, less gainᵀ times its level's: all that it takes from the dense coefficients."""
+        dense = self.dense().raw
+        if self.level is None or gain is None:
+            return dense
+        own = gain.of_levels(self.level).in_full() if isinstance(gain, SparseBorder) else gain[self.level]
+        return dense - np.einsum("nq,nqk->nk", self.values, own)
+
+    def _through_border(self, matrix: Arrow, transform: Array) -> Array:
+        """zᵀ B x for each row, where x has its dense columns and z its level's, and B is that level's border."""
+        if not isinstance(matrix.border, Regression):
+            whole = self._replace(crossed=0)._parts()[0]
+            each = enumerate(self._factor())
+            return sum(whole.against(one, matrix.border[:, at] @ transform.T) for at, one in each)  # type: ignore[return-value]
+        gain, count = matrix.border.gain, matrix.border.gain.dense.shape[-1]
+        first, crossed = self._replace(crossed=self.width - count)._parts()
+        leading = across(gain, transform[: first.shape[1], :count] @ matrix.corner[:count])
+        found, entries = np.zeros(self.n), crossed.tocoo()
+        for at, column in enumerate(self._factor()):
+            found -= first.against(column, leading[..., at].T)
+            rows = self.level[entries.row] * gain.shape[1] + at
+            pulled = entries.data * gain.product_entries(matrix.corner, rows, count + entries.col)
+            found -= self.values[:, at] * np.bincount(entries.row, pulled, self.n)
+        return found
+
+    def _parts(self) -> tuple[Banded, Any]:
+        """The raw columns before the `crossed` ones, and those as a sparse matrix."""
+        raw, end = self.raw, self.raw.shape[1] - self.crossed
+        if not self.crossed:
+            return raw if isinstance(raw, Banded) else Banded((Block(raw, end),)), None
+        from scipy.sparse import csr_array, eye_array
+
+        if not isinstance(raw, Banded):
+            return Banded((Block(raw[:, :end], end),)), csr_array(raw[:, end:])
+        later = (block for block in raw.blocks if block.start >= end)
+        crossed = sum(block.matrix() @ eye_array(block.width, self.crossed, k=block.start - end) for block in later)
+        return Banded(tuple(block for block in raw.blocks if block.start < end)), crossed
+
+    def _levels_matrix(self, weights: Array) -> Any:
+        each = self.values.shape[1]
+        return (
+            Block(self.values, len(self.levels) * each, self.level * each, np.arange(each)).weighted(weights).matrix()
+        )
 
     def _factor(self) -> list[Block]:
         """A block for each of a level's columns."""
@@ -202,9 +247,19 @@ def _dense_gram(matrix: Array, weights: Array) -> Array:
     return total
 
 
+def _congruent(matrix: Array, transform: Array, crossed: int) -> Array:
+    """Tᵀ A T, where T is the identity in its last `crossed` rows and columns."""
+    if not crossed:
+        return transform.T @ matrix @ transform
+    own = transform[:-crossed, :-crossed]
+    mixed = matrix[-crossed:, :-crossed] @ own
+    return np.block([[own.T @ matrix[:-crossed, :-crossed] @ own, mixed.T], [mixed, matrix[-crossed:, -crossed:]]])
+
+
 def transformed(gram: Arrow, transform: Array) -> Arrow:
     """Tᵀ G T, with a ridge the size of its rounding error, so that it stays positive when G is singular."""
-    corner = transform.T @ gram.corner @ transform
+    crossed = gram.border.sparse.shape[1] if isinstance(gram.border, SparseBorder) else 0
+    corner = _congruent(gram.corner, transform, crossed)
     corner.flat[:: len(corner) + 1] += 1e-14 * (abs(gram.corner.diagonal()) @ transform**2)
     return Arrow(corner) if gram.blocks is None else Arrow(corner, gram.border @ transform, gram.blocks)
 

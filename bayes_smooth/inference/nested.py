@@ -157,4 +157,5 @@ def _model(frame: Frame, terms: Sequence[Term]) -> Model:
     largest = max(blocked, key=lambda term: term.source.width, default=None)
     grouped = [term for term in blocked if largest and term.levels.factors == largest.levels.factors]
     dense = [term for term in terms if not any(term is other for other in grouped)]
+    dense.sort(key=lambda term: getattr(term.source, "is_sparse", False))
     return model_from(frame, Layout(tuple(dense), tuple(grouped)))

@@ -47,7 +47,8 @@ class Likelihood:
     def has_plenty(self, coefficients: Array) -> bool:
         """Whether there are so many rows for each coefficient that the weights barely move with λ."""
         enough = max(thresholds.PLENTY, thresholds.PLENTY_PER_COEFFICIENT * len(coefficients))
-        return self.n > enough or self.partitioned is not None
+        # The terms in which they do move would fill a sparse border.
+        return self.n > enough or self.partitioned is not None or bool(getattr(self.sample.design, "crossed", 0))
 
     def summed(self, work: Callable[[Observations], Total]) -> Total:
         """The total over all the rows of `work`, which gives sums over some of them."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,11 @@ class PooledNodes:
 
     def moments(self, rows: Design) -> tuple[Array, Array]:
         """The mean of rows @ coefficients, and its variance over σ², with a row for each node."""
-        squares, width = rows.times(self._root) ** 2, len(self._root)
+        width = len(self.factor.lower)
+        if isinstance(rows, Design):
+            squares = Factor(self.factor.lower).whiten(rows.less_levels(self._gain)).T ** 2
+        else:
+            squares = rows.times(self._root) ** 2
         variances = self.variances[:, :width] @ squares
         if self.factor.coupling is not None:
             of_levels = np.maximum(rows.quadratic(self._covariance) - squares.sum(0), 0)
@@ -83,6 +88,10 @@ class PooledNodes:
         return found
 
     @cached_property
+    def _gain(self) -> Any:
+        return None if self.factor.coupling is None else self.factor.gain
+
+    @cached_property
     def _root(self) -> Array:
         return self.factor.low_rank_root()
 
@@ -92,7 +101,7 @@ class PooledNodes:
 
     @cached_property
     def _level_variances(self) -> Array:
-        return self.variances[:, len(self._root) :].mean(1)
+        return self.variances[:, len(self.factor.lower) :].mean(1)
 
     @cached_property
     def _mean_factor(self) -> Factor:

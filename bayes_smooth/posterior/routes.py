@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.methods import MCMC, NUTS, USUAL_DRAWS, Bayes, check_draws
@@ -14,7 +15,7 @@ from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.core.arrays import preferring_jax
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.modes.best import as_factored
+from bayes_smooth.modes.best import as_factored, factored_mode
 from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.least_squares import RestrictedMode
@@ -32,6 +33,8 @@ from bayes_smooth.posterior.sampling.convergence import Convergence, monitor_for
 from bayes_smooth.posterior.sampling.parts import Sampler, sample_parts
 from bayes_smooth.posterior.sampling.start import start_from, with_correlation
 from bayes_smooth.posterior.several_lam import over_nodes
+
+_MOST_SAMPLED_BORDER = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -179,7 +182,11 @@ def _by_sampling_parts(choice: Choice, method: Bayes, priors: tuple[Prior, ...])
 
 
 def _by_sampling(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
-    mode, seed, noise = as_factored(choice.mode), choice.settings.seed, choice.noise if _samples_noise(choice) else None
+    mode, seed, noise = (
+        _with_dense_border(choice.mode),
+        choice.settings.seed,
+        choice.noise if _samples_noise(choice) else None,
+    )
     start = start_from(mode, priors) if noise is None else location_scale.joint_start(mode, noise, priors)
     if isinstance(choice.serial, SerialFit):
         start = with_correlation(start, choice.serial.estimate, *choice.serial.nodes()[:2])
@@ -192,6 +199,21 @@ def _by_sampling(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> In
         return _from_draws(table, verdict, mode, priors, seed)
     table, curve = location_scale.separated(mode.model, noise, table)
     return replace(_from_draws(table, verdict, mode, priors, seed), noise=curve)
+
+
+def _with_dense_border(mode: Mode) -> FactoredMode:
+    """The samplers advance several chains in one batch, which sparse matrices cannot hold."""
+    model, layout = mode.model, mode.model.layout
+    if not layout.crossed:
+        return as_factored(mode)
+    if layout.crossed * (layout.penalty.size - layout.crossed) > _MOST_SAMPLED_BORDER:
+        raise SmoothError(
+            f"This posterior needs a sampler, and {layout.grouped[0].label} beside {layout.dense[-1].label} has "
+            'too many levels for one. Use method="reml".'
+        )
+    design, (corner, border, blocks) = model.sample.design._replace(crossed=0), model.sums.gram
+    sums = model.sums._replace(gram=Arrow(corner, border.in_full(), blocks))
+    return factored_mode(replace(model, sample=replace(model.sample, built_design=design), sums=sums))
 
 
 def _from_draws(

@@ -24,7 +24,7 @@ from bayes_smooth.terms.layout import Layout
 # The number of nodes in each try, and the number of guesses that are mixed for the later ones.
 _COUNTS, _CENTRES = (64, 256, 1024), 8
 # The most variance that the weights may add to a mean over the nodes, as a share of the variance between them.
-_MOST_NOISE = 0.006
+_MOST_NOISE = 0.012
 # With more free λ than this, weights add more noise than they remove bias. The log weights may vary so much for each.
 _MOST_WEIGHTED, _MOST_VARIANCE_EACH = 12, 0.1
 # Rivals with less of the posterior than this are left out.

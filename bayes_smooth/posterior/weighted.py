@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import Arrow, Factor
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence, influence
 from bayes_smooth.modes.restricted import log_det_ratio, misfit
@@ -21,9 +22,9 @@ _BATCH_ENTRIES = 1 << 18
 class WeightedNodes:
     """Rows of free log λ, with the fit at each. `log_ratios` are of the posterior's density to the guessed one.
 
-    `influence` is the mean under the `weights`, and `within` that of the covariance at a node. `variances` are of
-    each coefficient given those after it, over σ². `edf` has a column for each term, and `terms` gives each
-    coefficient's.
+    `inverse` is the mean of H⁻¹ under the `weights`, `shares` that of each coefficient's edf, and `within` that of the
+    covariance at a node. `variances` are of each coefficient given those after it, over σ². `edf` has a column for
+    each term, and `terms` gives each coefficient's.
     """
 
     target: LamPosterior
@@ -36,7 +37,8 @@ class WeightedNodes:
     dispersions: Array
     edf: Array
     terms: Array
-    influence: Influence
+    inverse: Arrow
+    shares: Array
     within: Arrow
     is_weighted: bool
     is_accurate: bool = True
@@ -66,10 +68,17 @@ class WeightedNodes:
             means=self.means,
             variances=self.variances * (shares.sum() / (shares @ self.variances)),
             factor=self.within.scaled(1 / shares.sum()).factor_of_inverse(),
-            influence=self.influence,
+            influence=Influence(self.inverse, self.shares, self._trace_of_square()),
             edf=self.edf,
             terms=self.terms,
         )
+
+    def _trace_of_square(self) -> float:
+        """tr S − tr S² changes little with λ, so it is taken at the mean of each log λ."""
+        target = self.target
+        precision = target.penalty.at(self.weights @ np.clip(target.whole(self.log_lam), target.low, target.high))
+        _, edf, square = influence(target.sums.gram.plus_penalty(precision).factor(), precision)
+        return float(self.shares.sum() - edf.sum() + square)
 
 
 def evaluated(
@@ -91,36 +100,34 @@ def evaluated(
     for at, place in enumerate(layout.places.values()):
         terms[place] = at
     terms = np.unique(terms, return_inverse=True)[1]
+    membership = (terms[:, None] == np.arange(terms.max() + 1)).astype(float)
     log_ratios, means = target.log_prior(log_lam) - log_guess, np.empty((count, len(sums.cross)))
     dispersions, variances, edf = np.ones(count), np.empty(means.shape), np.empty((count, terms.max() + 1))
-    totals: list[Array] = []
-    top, step = -np.inf, max(1, _BATCH_ENTRIES // (len(sums.cross) * len(sums.gram.corner)))
-    for some in (slice(first, first + step) for first in range(0, count, step)):
-        precisions = target.penalty.at(np.clip(target.whole(log_lam[some]), target.low, target.high))
-        own = (
-            sums
-            if shifts is None
-            else sums._replace(cross=sums.cross + shifts[0][some], total=sums.total + shifts[1][some])
-        )
+    totals: list[Any] = []
+    top, step = -np.inf, 1 if layout.crossed else max(1, _BATCH_ENTRIES // (len(sums.cross) * len(sums.gram.corner)))
+    positions = np.clip(target.whole(log_lam), target.low, target.high)
+    for first in range(0, count, step):
+        some: Any = slice(first, first + step) if step > 1 else first
+        precisions, own = target.penalty.at(positions[some]), sums
+        if shifts is not None:
+            own = sums._replace(cross=sums.cross + shifts[0][some], total=sums.total + shifts[1][some])
         factors, whitened, rss = own.penalized(precisions)
         if dof is not None:
             rss = np.maximum(rss, 1e-14 * sums.total + 1e-250)
             dispersions[some] = rss / dof
         log_ratios[some] -= misfit(rss, dof) + log_det_ratio(factors, precisions)
-        means[some] = sums.centre + factors.colour(whitened)
-        each = enumerate(zip(*(part for part in factors if part is not None), strict=True))
-        inverses, shares, squares = zip(*(influence(Factor(*own), precisions.at(at)) for at, own in each), strict=True)
-        variances[some], edf[some] = factors.diagonal() ** -2, [np.bincount(terms, row) for row in shares]
+        means[some], inverses = sums.centre + factors.colour(whitened), factors.inverse()
+        shares = 1 - inverses.diagonal_with(precisions)
+        variances[some], edf[some] = factors.diagonal() ** -2, shares @ membership
         log_weights = log_ratios[some] * is_weighted
         fall, top = math.exp(min(top - log_weights.max(), 0)), max(top, log_weights.max())
-        weights = np.exp(log_weights - top)
-        matrices = [np.array(part) for part in zip(*inverses, strict=True) if part[0] is not None]
-        added = [weights.sum(), weights @ shares, weights @ squares]
-        added += [np.tensordot(by, part, 1) for by in (weights, weights * dispersions[some]) for part in matrices]
+        weights, matrices = np.exp(log_weights - top), [part for part in inverses if part is not None]
+        added = [weights.sum(), _weighed(weights, shares)]
+        added += [_weighed(by, part) for by in (weights, weights * dispersions[some]) for part in matrices]
         totals = [fall * old + new for old, new in zip(totals, added, strict=True)] if totals else added
     if not np.isfinite(top):
         raise np.linalg.LinAlgError("No node has a finite weight.")
-    _, share, square, *parts = (total / totals[0] for total in totals)
+    _, share, *parts = (total * (1 / totals[0]) for total in totals)
     return WeightedNodes(
         target=target,
         log_lam=log_lam,
@@ -133,9 +140,17 @@ def evaluated(
         edf=edf,
         terms=terms,
         is_weighted=is_weighted,
-        influence=Influence(Arrow(*parts[: len(parts) // 2]), share, float(square)),
+        inverse=Arrow(*parts[: len(parts) // 2]),
+        shares=share,
         within=Arrow(*parts[len(parts) // 2 :]),
     )
+
+
+def _weighed(weights: Array, values: Any) -> Any:
+    """The weighted sum over a batch of nodes, or one node's values times its weight."""
+    if not np.ndim(weights):
+        return values * weights
+    return (weights @ values.reshape(len(weights), -1)).reshape(values.shape[1:])
 
 
 def shares_of(log_weights: Array) -> Array:

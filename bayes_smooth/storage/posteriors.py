@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
+from bayes_smooth.algebra.border import Regression, SparseBorder
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence
 from bayes_smooth.posterior.draws import Draws, Shrinkage
@@ -27,6 +28,14 @@ def _normal(root: Any, covariance: Any, edf: Array, trace_of_square: float, **sa
 
 def _pooled(root: Any, term_edf: Array, edf: Array, trace_of_square: float, **same: Any) -> PooledNodes:
     return PooledNodes(factor=Factor(*root), edf=term_edf, influence=edf_alone(edf, trace_of_square), **same)
+
+
+def _sparse_border(dense: Array, data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> SparseBorder:
+    from scipy.sparse import csr_array
+
+    sparse = csr_array((data, indices, indptr), shape=shape)
+    sparse.check_format()
+    return SparseBorder(dense, sparse)
 
 
 def _draws(
@@ -59,6 +68,14 @@ POSTERIORS = [
     record(
         "skewed_mixture", SkewedMixture, "parts shares dof plug_in count seed known_shape serial skew shape_quantiles"
     ),
+    record(
+        "sparse_border",
+        SparseBorder,
+        "dense",
+        _sparse_border,
+        **{field: f"sparse.{field}" for field in ("data", "indices", "indptr", "shape")},
+    ),
+    record("regression", Regression, "gain weight"),
     record("skew", Skew, "cumulants loadings duals"),
     record(
         "normal",

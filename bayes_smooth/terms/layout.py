@@ -196,6 +196,12 @@ class Layout:
         ends = [0, *itertools.accumulate(term.source.width for term in self.dense)]
         return {term.label: slice(ends[at], ends[at + 1]) for at, term in enumerate(self.dense)}
 
+    @property
+    def crossed(self) -> int:
+        """The number of last dense columns whose products with the grouped ones are kept sparse."""
+        last = itertools.takewhile(lambda term: getattr(term.source, "is_sparse", False), reversed(self.dense))
+        return sum(term.source.width for term in last) if self.grouped else 0
+
     def term(self, label: str) -> Term:
         return next(term for term in self.terms if term.label == label)
 
@@ -210,7 +216,7 @@ class Layout:
         if not self.grouped:
             return Design(raw)
         (level, *_), values = zip(*(term.levels.level_and_values(columns, n) for term in self.grouped), strict=True)
-        return Design(raw, None, level, np.hstack(values), np.arange(self.grouped[0].levels.count))
+        return Design(raw, None, level, np.hstack(values), np.arange(self.grouped[0].levels.count), self.crossed)
 
     def design(self, columns: Columns, n: int) -> Design:
         return self.raw_design(columns, n)._replace(transform=self.transform)

@@ -19,7 +19,7 @@ class Levels:
 
     `seen` lists the combinations of level codes that occur, when factors are crossed. A `random` factor has one more
     level, which no training row has: its posterior is the population's, so it stands for every unseen level. A
-    fixed one has no column for its first level.
+    fixed one has no column for its first level. It `is_sparse` if each level of a larger factor meets few of its own.
     """
 
     factors: tuple[Expression, ...]
@@ -27,6 +27,7 @@ class Levels:
     seen: Array
     slope: Expression | None = None
     random: bool = True
+    is_sparse: bool = False
 
     @property
     def variables(self) -> tuple[Expression, ...]:

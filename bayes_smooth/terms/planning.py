@@ -31,6 +31,8 @@ MOST_COLUMNS = 5000
 _BLOCKED_RANDOM, _BLOCKED_FIXED = 24, 100
 # Levels with this many columns in all are kept in blocks, however few they are.
 _BLOCKED_COLUMNS = 60
+# Sparse products pay once a dense elimination takes this many operations, if a level meets less than this share.
+_SPARSE_WORK, _SPARSE_SHARE = 5e7, 0.1
 
 
 def plan(
@@ -77,11 +79,8 @@ def plan(
         if size is not None:
             open_sizes[position] = size
     grouped, plain = _largest_factor(rows, random) if blocks else ([], list(formula.parametric))
-    dense = (
-        Term(PARAMETRIC, parametric(rows.sample, plain, formula.intercept)),
-        *smooths,
-        *(t for t in random if not any(t is g for g in grouped)),
-    )
+    others = _beside_largest([term for term in random if not any(term is one for one in grouped)], grouped, rows.n)
+    dense = (Term(PARAMETRIC, parametric(rows.sample, plain, formula.intercept)), *smooths, *others)
     width = sum(term.source.width for term in dense)
     if not 0 < width <= MOST_COLUMNS:
         raise SmoothError(
@@ -132,6 +131,15 @@ def _by_level(rows: Rows, term: Term) -> list[Term]:
                     "Drop or merge that group."
                 )
     return terms
+
+
+def _beside_largest(others: list[Term], grouped: list[Term], n: int) -> list[Term]:
+    """The other random effects, marked as sparse if that makes the largest factor quicker to eliminate."""
+    width = sum(term.source.width for term in others)
+    if not grouped or sum(term.source.width for term in grouped) * width**2 < _SPARSE_WORK:
+        return others
+    met = sum(min(n / grouped[0].levels.count, term.levels.count) * term.levels.each for term in others)
+    return [replace(term, source=replace(term.levels, is_sparse=met < _SPARSE_SHARE * width)) for term in others]
 
 
 def _largest_factor(rows: Rows, random: list[Term]) -> tuple[list[Term], list[tuple[Expression, ...]]]:
