@@ -26,7 +26,8 @@ class RandomEffect:
     """`(1|g)`, or `(0 + slope|g)`. Several `factors` are crossed, as in `(1|a:b)`.
 
     The products `beside` that first column are further effects, and all are correlated. A `curve` adds its own line to
-    them. `written` is the text before the bar, if there is more than the first column.
+    them. `written` is the text before the bar, if there is more than the first column. Along the variables that
+    it has `gained`, the data called for more than that text says.
     """
 
     factors: tuple[Expression, ...]
@@ -34,6 +35,7 @@ class RandomEffect:
     beside: tuple[tuple[Expression, ...], ...] = ()
     curve: SmoothCall | None = None
     written: str = ""
+    gained: tuple[Expression, ...] = ()
 
     @property
     def label(self) -> str:

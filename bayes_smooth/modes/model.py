@@ -176,6 +176,9 @@ class Model:
         low, high = np.full(len(is_tilt), -MOST_TILT), np.full(len(is_tilt), MOST_TILT)
         low[~is_tilt] = np.log([half.min() for half in halves]) - below
         high[~is_tilt] = np.log([half.max() for half in halves]) + 16
+        for effects in self.layout.penalty.correlated:
+            # A vast λ on a sheared coordinate would cancel away the digits of the others.
+            high[effects.lams] -= 5
         return low, high
 
     @cached_property

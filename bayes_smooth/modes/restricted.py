@@ -128,6 +128,13 @@ class Restricted:
         explain can also trade places, so each of those restarts as a line if it is curved, and from `middle` if not.
         """
         found = [self.descend(low, high, precision)]
+        for effects in self.penalty.correlated:
+            # Once an effect has no variance, the tilts on it are lost. They may have led somewhere better.
+            if (found[0][0].position[effects.lams[:-1]] > high[effects.lams[:-1]] - 6).any():
+                position, own = found[0][0].position.copy(), np.append(effects.lams, effects.tilts)
+                position[own] = middle[own]
+                found += [trial.descend(low, high, precision) for trial in [self.moved(position)] if trial]
+        found.sort(key=lambda result: result[0].value)
         for _ in range(5):
             best, starts = found[0][0], []
             for which in np.flatnonzero(low < high).tolist():

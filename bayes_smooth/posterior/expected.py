@@ -12,11 +12,11 @@ from functools import partial
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.newton import Differenced
 from bayes_smooth.algebra.quadrature import gauss_hermite
-from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.arrays import Array, chunks, sum_by
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.observations import Observations
@@ -27,7 +27,7 @@ from bayes_smooth.posterior.priors import Prior, quantiles
 from bayes_smooth.posterior.sampling.shapes import stand_in
 from bayes_smooth.posterior.sampling.transport import grid_around
 from bayes_smooth.posterior.several_lam import integrated, lam_posterior, starting_centres
-from bayes_smooth.posterior.skewed import Skew, SkewedMixture
+from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture
 from bayes_smooth.posterior.weighted import WeightedNodes
 
 # The rounds end when no row's η moves by this many sds, in its mean or its sd. The next would move it far less.
@@ -103,7 +103,10 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
     if skew is not None:
         # To second order, skewness adds half the square of the cumulants to the covariance.
         flat = np.linalg.qr(skew.cumulants.reshape(len(skew.cumulants), -1).T, "r")
-        nodes = replace(nodes, within=nodes.within.plus(nodes.within.products(flat @ skew.loadings).scaled(0.5)))
+        added = nodes.within.products(flat @ skew.loadings).scaled(0.5)
+        if skew.levels is not None:
+            added = added._replace(blocks=added.blocks + skew.levels.blocks)
+        nodes = replace(nodes, within=nodes.within.plus(added))
     return SkewedMixture(
         parts=(nodes.pooled(),),
         shares=np.ones(1),
@@ -225,10 +228,12 @@ def _skew(likelihood: Likelihood, guess: NormalGuess, nodes: WeightedNodes) -> t
     exact = summed(partial(_cubes, factor.solve(probes.transposed_matrix().T))) / cubed_sd
     if not _SLIGHT < abs(exact).max() < _MOST_SECOND_ORDER / bends.max():
         return bool(abs(exact).max() <= _SLIGHT), None
-    root = factor.low_rank_root()
+    root = factor.colour(np.eye(len(factor.lower) - sample.design.crossed, len(guess.mean)))
     shares, vectors = np.linalg.eigh(root @ nodes.target.sums.gram.times(root).T / (nodes.weights @ nodes.dispersions))
     vectors = vectors[:, shares > min(0.02, shares[-1] / 2)][:, -_MOST_COORDINATES:].T
-    skew = Skew(summed(partial(_cumulants, vectors @ root)), vectors @ root, vectors @ factor.lower.T)
+    levels = None if factor.coupling is None else LevelSkew(summed(partial(_level_cumulants, factor)), factor)
+    duals = vectors @ factor.lower.T[: len(root)]
+    skew = Skew(summed(partial(_cumulants, vectors @ root)), vectors @ root, duals, levels)
     missed = abs(skew.third(probes) / cubed_sd - exact).max()
     return bool(missed < _MOST_MISSED), skew
 
@@ -243,6 +248,18 @@ def _cubes(vectors: Array, rows: Observations, third: Array) -> Array:
     for some in chunks(rows.n, len(vectors)):
         values = rows.design.rows(some).times(vectors)
         total -= (values * values * values) @ third[some]
+    return total
+
+
+def _level_cumulants(factor: Factor, rows: Observations, third: Array) -> Array:
+    """−Σ ℓ‴ u ⊗ u ⊗ u within each level, where u has a row's entries in that level's standard coordinates."""
+    design, (levels, each, _) = rows.design, factor.block_root.shape
+    total = np.zeros((levels, each, each, each))
+    for some in chunks(rows.n, each * each, least=levels):
+        level = design.level[some]
+        own = np.einsum("nqr,nr->nq", factor.block_root[level], design.values[some])
+        for at, column in enumerate(own.T):
+            total[:, at] -= sum_by(level, (own * (column * third[some])[:, None])[..., None] * own[:, None], levels)
     return total
 
 

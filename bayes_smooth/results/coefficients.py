@@ -18,7 +18,7 @@ def terms_table(layout: Layout, edf: Array, lam: Array, sigma: float) -> dict[st
     """For each penalized term: its share of the coefficients' `edf`; and if it has one penalty, its λ and σ_b."""
     table = {term.label: {"edf": max(float(edf[layout.places[term.label]].sum()), 0.0)} for term in layout.owners}
     for term, own in zip(layout.owners, lam.tolist(), strict=True):
-        if len(term.penalties) == 1:
+        if len(term.penalties) == 1 or (getattr(term.source, "is_gained", False) and "lam" not in table[term.label]):
             table[term.label] |= {"lam": own, "sd": sigma / math.sqrt(own) if own else math.inf}
     return table
 
@@ -42,7 +42,9 @@ def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], 
     else:
         names, values = _level_names(schema, term), np.ones((1, 1))
         level = np.arange(len(names))
-        if isinstance(source, LevelCurves):
+        if isinstance(source, LevelCurves) and source.is_gained:
+            values = np.eye(1, source.each)
+        elif isinstance(source, LevelCurves):
             values = np.pad(source.lines.mixing, ((0, 0), (0, len(source.roughness))))
             names = [
                 (*(name if len(source.factors) > 1 else [name]), one) for name in names for one in source.lines.names

@@ -34,7 +34,7 @@ COLUMNS = [
     record("term", Term, "label source by level lam df transform penalties profile siblings is_selected"),
     record("products", Parametric, "names products mixing"),
     record("levels", Levels, "factors counts seen slope random is_sparse"),
-    record("level_curves", LevelCurves, "factors counts seen is_sparse lines curve bends roughness"),
+    record("level_curves", LevelCurves, "factors counts seen is_sparse lines curve bends roughness is_gained"),
     record("spline", Spline, "variables basis warp"),
     record("warp", Warp, "centre scale"),
     record("tensor", Tensor, "variables bases without"),

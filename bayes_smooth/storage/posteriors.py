@@ -14,7 +14,7 @@ from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
 from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.priors import HalfStudent, Selective, Tabulated, Tilt
-from bayes_smooth.posterior.skewed import Skew, SkewedMixture
+from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture
 from bayes_smooth.storage.first_mixture import FirstMixture
 from bayes_smooth.storage.kept_draws import KeptDraws, edf_alone
 from bayes_smooth.storage.record import record
@@ -28,6 +28,10 @@ def _normal(root: Any, covariance: Any, edf: Array, trace_of_square: float, **sa
 
 def _pooled(root: Any, term_edf: Array, edf: Array, trace_of_square: float, **same: Any) -> PooledNodes:
     return PooledNodes(factor=Factor(*root), edf=term_edf, influence=edf_alone(edf, trace_of_square), **same)
+
+
+def _level_skew(cumulants: Array, root: Any) -> LevelSkew:
+    return LevelSkew(cumulants, Factor(*root))
 
 
 def _sparse_border(dense: Array, data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> SparseBorder:
@@ -76,7 +80,8 @@ POSTERIORS = [
         **{field: f"sparse.{field}" for field in ("data", "indices", "indptr", "shape")},
     ),
     record("regression", Regression, "gain weight"),
-    record("skew", Skew, "cumulants loadings duals"),
+    record("skew", Skew, "cumulants loadings duals levels"),
+    record("level_skew", LevelSkew, "cumulants", _level_skew, root=lambda skew: tuple(skew.factor)),
     record(
         "normal",
         FactoredNode,

@@ -27,12 +27,14 @@ class LevelCurves(Levels):
 
     Over the rows, all these columns are orthogonal and have a mean square of one, so no prior depends on units or
     origins. The bends are scaled so that σ / √λ is the root mean square of a level's departure from its line.
+    If the formula had only an intercept, the term `is_gained`, and a level is still reported by its mean height.
     """
 
     lines: Parametric
     curve: Spline | None = None
     bends: Any = None
     roughness: Any = ()
+    is_gained: bool = False
 
     @property
     def within(self) -> tuple[Expression, ...]:
@@ -88,7 +90,14 @@ def level_effects(rows: Rows, effect: RandomEffect, size: int | None) -> tuple[L
             f"{effect.label} has {lines.width} correlated effects, and may have {MOST_CORRELATED}. Use fewer terms "
             "before its bar, or make a factor there a group of its own, as in (1|g) + (1|g:f)."
         )
-    return LevelCurves(factors=levels.factors, counts=levels.counts, seen=levels.seen, lines=lines, **curve), found
+    return LevelCurves(
+        factors=levels.factors,
+        counts=levels.counts,
+        seen=levels.seen,
+        lines=lines,
+        is_gained=effect.written == "1",
+        **curve,
+    ), found
 
 
 def _spline(rows: Rows, call: SmoothCall, rows_each: float, size: int | None) -> tuple[Spline, Size | None]:

@@ -67,11 +67,16 @@ class Levels:
 
     def level_and_values(self, columns: Columns, n: int) -> tuple[Array, Array]:
         """Each row's level, and its entries in that level's columns."""
-        level, values = combined_codes(self.factors, self.counts, columns), self.values(columns, n)
-        if len(self.factors) > 1:
-            position = np.minimum(self.seen.searchsorted(level), len(self.seen) - 1)
-            level = np.where(self.seen[position] == level, position, len(self.seen))
+        level, values = self.level_of(columns), self.values(columns, n)
         return (level, values) if self.random else (np.maximum(level - 1, 0), values * (level > 0)[:, None])
+
+    def level_of(self, columns: Columns) -> Array:
+        """Each row's place among the levels that were `seen`, or else the place after them."""
+        level = combined_codes(self.factors, self.counts, columns)
+        if len(self.factors) == 1:
+            return level
+        position = np.minimum(self.seen.searchsorted(level), len(self.seen) - 1)
+        return np.where(self.seen[position] == level, position, len(self.seen))
 
     def values(self, columns: Columns, n: int) -> Array:
         return np.ones((n, 1)) if self.slope is None else self.slope.evaluate(columns)[:, None]
