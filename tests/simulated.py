@@ -1,6 +1,7 @@
 """Simulated data, and slow obvious twins of the fast paths."""
 
 import numpy as np
+import pandas as pd
 
 
 def wave(n=120, seed=0, sd=0.3):
@@ -24,6 +25,15 @@ def table(n=240, seed=0, family="gaussian", groups=30):
         "gamma": lambda: np.exp(eta) * rng.gamma(5, 1 / 5, n),
     }[family]()
     return {"y": y, "a": a, "b": b, "z": z, "g": g, "f": f}
+
+
+def subjects(count, rows, seed=0, family="gaussian", slope=1, bend=1):
+    """A wave, from which each subject departs by a height, and by so much of a slope and of a bend."""
+    rng = np.random.default_rng(seed)
+    who, t, own = np.repeat(np.arange(count), rows), rng.uniform(size=count * rows), rng.normal(0, 0.4, (3, count))
+    truth = np.sin(5 * t) + own[0, who] + slope * (own[0] + own[1])[who] * t + bend * own[2, who] * np.sin(6 * t)
+    y = rng.normal(truth, 0.2) if family == "gaussian" else rng.poisson(np.exp(1 + truth))
+    return pd.DataFrame({"who": who, "t": t, "y": y, "truth": truth})
 
 
 def ar_noise(rng, times, rho):

@@ -12,7 +12,7 @@ import numpy as np
 from bayes_smooth.algebra.blocks import blockwise, inverse_roots, outer_sums
 from bayes_smooth.algebra.border import Regression, SparseBorder, across, by_blocks, down, inner, regressed
 from bayes_smooth.algebra.border import each_times as each_times
-from bayes_smooth.algebra.precision import Link, Precision, added_at
+from bayes_smooth.algebra.precision import LevelLink, Precision, added_at
 from bayes_smooth.core.arrays import Array, namespace
 
 
@@ -53,7 +53,7 @@ class Arrow(NamedTuple):
         return Arrow(corner, border, blocks)
 
     def linked(self, places: Array, slots: Array | None) -> Array:
-        """Each level's r × r entries at the `places` and `slots` of a `Link`."""
+        """Each level's r × r entries at the `places` and `slots` of a `LevelLink`."""
         if slots is None:
             return self.corner[..., places[:, :, None], places[:, None]]
         return self.blocks[..., slots[:, None], slots]
@@ -61,7 +61,7 @@ class Arrow(NamedTuple):
     def entries(self, like: Precision, left: Array, right: Array) -> Precision:
         """Of this matrix plus the symmetric part of left rightᵀ, those that `like.trace_with` takes."""
 
-        def summed(link: Link) -> Link:
+        def summed(link: LevelLink) -> LevelLink:
             outer = left[link.places].T @ right[link.places]
             return link._replace(matrix=self.linked(link.places, link.slots).sum(0) + (outer + outer.T) / 2)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from bayes_smooth.core.arrays import Array, namespace
 
 
-class Link(NamedTuple):
+class LevelLink(NamedTuple):
     """One r × r `matrix`, which is added for each level at that level's row of `places`.
 
     If the levels are the blocks of an arrowhead, `slots` are those places within a block.
@@ -20,7 +20,7 @@ class Precision(NamedTuple):
     """A `diagonal`, plus the `links`. Leading axes are batches."""
 
     diagonal: Array
-    links: tuple[Link, ...] = ()
+    links: tuple[LevelLink, ...] = ()
 
     def at(self, index: Any) -> "Precision":
         """Some of a batch."""

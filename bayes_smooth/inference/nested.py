@@ -53,7 +53,7 @@ class Nested:
         """
         if not any(term.source.width for term in null if not getattr(term.source, "random", False)):
             null = [replace(null[0], source=INTERCEPT)]
-        added = [replace(term, label=f"+{term.label}") for term in added]
+        added = [replace(term, label=f"+{term.label}", siblings=()) for term in added]
         held, noise = self._averaged(frame, null, added, dropped), self.fitted.noise
         is_shared = isinstance(self.fitted.serial, SharedErrors)
         if noise is None or math.isnan(held) or is_shared or has_plenty(self.fitted.model):

@@ -94,16 +94,16 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
         return {terms[0].label: (effect, nonlinear)}
 
     found, adds, is_whole = {}, Nested(choice).adds, _is_whole(model)
-    for term in (term for term in terms if term.transform is None or term.transform.size):
-        others = [plain, *(other for other in terms if other is not term)]
-        effect = adds(frame, others, [term], _all_of(model, term) if is_whole else None)
+    for term in terms:
+        others, is_within = [plain, *_all_but(term, terms)], is_whole and not term.siblings
+        effect = adds(frame, others, [term], _all_of(model, term) if is_within else None)
         if isinstance(term.source, Levels):
             found[term.label] = effect, math.nan
         elif isinstance(term.source, Spline) and term.source.basis.splines.wraps:
             # The only periodic line is a constant.
             found[term.label] = effect, effect
         else:
-            curved = _curved_part(model, term) if is_whole else None
+            curved = _curved_part(model, term) if is_within else None
             nonlinear = adds(frame, [*others, _line(frame, term)], [term], curved)
             # A curve that is not a line is an effect. A null that lacks even the line can be too wrong to show that.
             is_clearer = not model.family.is_least_squares and _FOR_TWO_TESTS * nonlinear < effect
@@ -119,6 +119,13 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
             effect = adds(frame, others, [plain], _beyond(model, source, kept) if is_whole else None)
             found[":".join(variable.label for variable in owner)] = effect, math.nan
     return found
+
+
+def _all_but(tested: Term, terms: list[Term]) -> list[Term]:
+    """The null of a departure is that its level has the mean curve of the others, which then depart from that mean."""
+    rest = tuple(label for label in tested.siblings if label != tested.label)
+    others = [term for term in terms if term is not tested and (term.label,) != rest]
+    return [replace(term, siblings=rest) if term.label in rest else term for term in others]
 
 
 def _is_whole(model: Model) -> bool:

@@ -100,6 +100,8 @@ def _lone_spline(rows: Rows, layout: Layout, mean: float) -> Model:
 
 def rotated(layout: Layout, raw_gram: Arrow, intercept: bool) -> tuple[Layout, Arrow]:
     """Give each term its own change of basis, and drop unpenalized columns that other terms already hold."""
+    # Of two new terms, the smaller keeps what they share, or else the first by name. Fitted terms keep their order.
+    in_order = sorted(layout.dense[1:], key=lambda t: (len(t.source.variables), t.label) if t.transform is None else ())
     dense = [_rotated_term(term, layout, raw_gram.corner, intercept) for term in layout.dense]
     grouped = tuple(replace(term, penalties=term.levels.penalties()) for term in layout.grouped)
     layout = Layout(tuple(dense), grouped)
@@ -109,9 +111,8 @@ def rotated(layout: Layout, raw_gram: Arrow, intercept: bool) -> tuple[Layout, A
     independent = independent_columns(unpenalized.without_blocks(), unpenalized.corner.diagonal())
     if independent.all():
         return layout, gram
-    # The smaller term keeps what two of them share, or else the first by name.
     rank = np.zeros(len(keep))
-    for at, term in enumerate(sorted(dense[1:], key=lambda term: (len(term.source.variables), term.label)), 1):
+    for at, term in enumerate(in_order, 1):
         rank[layout.places[term.label]] = at
     places = layout.unpenalized.nonzero()[0][: len(independent)]
     order = rank[places].argsort(kind="stable")

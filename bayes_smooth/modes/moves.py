@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.terms.penalty import Correlated, Penalty
+from bayes_smooth.terms.penalty import CorrelatedEffects, Penalty
 
 # More directions than this are merged, in order of their shrinkage, into this many groups.
 _MOST_DIRECTIONS = 256
@@ -78,7 +78,9 @@ def _merged(shrinkage: Array, energy: Array) -> tuple[Array, Array, Array]:
     return np.minimum(totals[used] / counts[used], 1 - 1e-15), energies[used], counts[used]
 
 
-def _of_tilt(effects: Correlated, position: Array, inverse: Arrow, coefficients: Array, which: int, to: Array) -> Move:
+def _of_tilt(
+    effects: CorrelatedEffects, position: Array, inverse: Arrow, coefficients: Array, which: int, to: Array
+) -> Move:
     """A level's penalty λ u² becomes λ (u − δ b)², for the effect b that u is regressed on. That has rank two."""
     count, at = len(effects.lams), effects.tilts == which
     (row,), (column,) = (index[at] for index in np.tril_indices(count, -1))

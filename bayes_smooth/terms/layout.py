@@ -15,7 +15,7 @@ from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms.levels import Levels
-from bayes_smooth.terms.penalty import Correlated, Penalty
+from bayes_smooth.terms.penalty import CorrelatedEffects, Penalty
 from bayes_smooth.terms.source import Source
 from bayes_smooth.terms.spline import Spline
 from bayes_smooth.terms.tensor import Tensor
@@ -146,7 +146,9 @@ class Layout:
                 places = np.arange(matrix.shape[1])[self.places[term.label]].reshape(term.source.count, -1)[:, :count]
                 slots = places[0] - self.transform.shape[1] if term.transform is None else None
                 tilts = row + np.flatnonzero(~term.penalties.any(1))
-                correlated.append(Correlated(places=places, slots=slots, lams=row + np.arange(count), tilts=tilts))
+                correlated.append(
+                    CorrelatedEffects(places=places, slots=slots, lams=row + np.arange(count), tilts=tilts)
+                )
             row += len(term.penalties)
         return Penalty(matrix, tuple(correlated))
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.precision import Link, Precision
+from bayes_smooth.algebra.precision import LevelLink, Precision
 from bayes_smooth.core.arrays import Array, namespace
 
 # The greatest tilt. One effect is then 1,500 times another.
 MOST_TILT = 8.0
 
 
-class Correlated(NamedTuple):
-    """The r effects b that each level of a factor has at its row of `places`, with `slots` as in `Link`.
+class CorrelatedEffects(NamedTuple):
+    """The r effects b that each level of a factor has at its row of `places`, with `slots` as in `LevelLink`.
 
     Each effect is regressed on those before it: b_k = Σ sinh(z_ki) b_i + u_k, where the u_k are independent, and
     u_k has the precision λ_k. The z are the *tilts*. So u = T b for a unit triangular T, and b has the precision
@@ -30,13 +30,13 @@ class Correlated(NamedTuple):
         xp, count = namespace(log_lam), len(self.lams)
         return xp.eye(count) - xp.tensordot(xp.sinh(log_lam[..., self.tilts]), _below_diagonal(count), 1)
 
-    def link(self, log_lam: Array) -> Link:
+    def link(self, log_lam: Array) -> LevelLink:
         """Tᵀ diag(λ) T, less the diag(λ) that the diagonal already has."""
         xp, shear = namespace(log_lam), self.shear(log_lam)
         lam = xp.exp(log_lam[..., self.lams])[..., None]
-        return Link(self.places, self.slots, shear.mT @ (lam * shear) - lam * xp.eye(len(self.lams)))
+        return LevelLink(self.places, self.slots, shear.mT @ (lam * shear) - lam * xp.eye(len(self.lams)))
 
-    def derivatives(self, log_lam: Array, rows: int) -> Link:
+    def derivatives(self, log_lam: Array, rows: int) -> LevelLink:
         """Of the `link`, in each of `rows` coordinates, which begin with the log λ."""
         count, shear, lam = len(self.lams), self.shear(log_lam), np.exp(log_lam[self.lams])
         matrices, identity = np.zeros((rows, count, count)), np.eye(count)
@@ -44,7 +44,7 @@ class Correlated(NamedTuple):
         matrices[self.lams] = lam[:, None, None] * own
         half = -np.cosh(log_lam[self.tilts])[:, None, None] * _below_diagonal(count).mT @ (lam[:, None] * shear)
         matrices[self.tilts] = half + half.mT
-        return Link(self.places, self.slots, matrices)
+        return LevelLink(self.places, self.slots, matrices)
 
     def covariance(self, log_lam: Array) -> Array:
         """That of one level's effects, over σ²."""
@@ -67,7 +67,7 @@ class Penalty(NamedTuple):
     """
 
     diagonals: Array
-    correlated: tuple[Correlated, ...] = ()
+    correlated: tuple[CorrelatedEffects, ...] = ()
 
     @property
     def lam_count(self) -> int:

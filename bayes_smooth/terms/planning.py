@@ -1,5 +1,6 @@
 """From a formula and its rows to the terms of a model."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -27,10 +28,8 @@ from bayes_smooth.terms.tensor import INTERACTION, TENSOR
 SMOOTH_KINDS = (SPLINE, PLATE, TENSOR, INTERACTION)
 
 MOST_COLUMNS = 5000
-# Below these counts of levels, dense columns are faster than blocks.
+# Below these counts of levels, dense columns are faster than blocks. Levels with several columns gain sooner.
 _BLOCKED_RANDOM, _BLOCKED_FIXED = 24, 100
-# Levels with this many columns in all are kept in blocks, however few they are.
-_BLOCKED_COLUMNS = 60
 # Sparse products pay once a dense elimination takes this many operations, if a level meets less than this share.
 _SPARSE_WORK, _SPARSE_SHARE = 5e7, 0.1
 
@@ -149,7 +148,7 @@ def _largest_factor(rows: Rows, random: list[Term]) -> tuple[list[Term], list[tu
     candidates = [
         [other for other in random if other.levels.factors == term.levels.factors]
         for term in random
-        if term.levels.count > _BLOCKED_RANDOM or term.source.width > _BLOCKED_COLUMNS
+        if term.levels.count * math.sqrt(term.levels.each) > _BLOCKED_RANDOM
     ]
     for term in plain if formula.intercept else []:
         if len(term) == 1 and term[0].operation == "factor" and sum(term[0] in other for other in plain) == 1:
