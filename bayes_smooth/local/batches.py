@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core import thresholds
 from bayes_smooth.local.kernels import KERNELS, Kernel
-from bayes_smooth.local.sample import CondensedRows, SortedRows
+from bayes_smooth.local.sample import CondensedRows
+from bayes_smooth.local.space import nearest_in_space, squared_distances, tiles
 from bayes_smooth.local.windows import Window, nearest
 
 WIDENING = 1.1
@@ -27,19 +27,10 @@ class WindowBatch(NamedTuple):
 
 
 def batches(
-    window: Window,
-    sample: SortedRows,
-    nodes: CondensedRows,
-    at: np.ndarray,
-    needed: int,
-    radius: np.ndarray | None = None,
+    window: Window, nodes: CondensedRows, at: np.ndarray, needed: int, radius: np.ndarray
 ) -> Iterator[WindowBatch]:
     """The windows centred on `at`, each widened if it gives weight to fewer than `needed` distinct x."""
     kernel, needed = KERNELS[window.kernel], min(needed, len(nodes.x))
-    if at.ndim > 1:
-        yield from _in_space(window, sample, nodes, at, needed)
-        return
-    radius = window.radius(sample, at) if radius is None else radius
     radius = _widened(kernel, nodes, radius, nearest(nodes.x, needed, at))
     first = np.searchsorted(nodes.x, at - kernel.reach * radius)
     lengths = np.searchsorted(nodes.x, at + kernel.reach * radius, side="right") - first
@@ -59,55 +50,57 @@ def _widened(kernel: Kernel, nodes: CondensedRows, radius: np.ndarray, support: 
     return np.maximum(radius, 1e-150 * np.abs(nodes.x).max())
 
 
-def _in_space(
-    window: Window, sample: SortedRows, nodes: CondensedRows, at: np.ndarray, needed: int
-) -> Iterator[WindowBatch]:
-    """With several predictors, a batch is a tile of neighbouring targets."""
-    kernel = KERNELS[window.kernel]
-    columns = np.ascontiguousarray(nodes.x.T)
-    counts = None if len(nodes.x) == len(sample) else np.diff(sample.firsts, append=len(sample))
+class Tile(NamedTuple):
+    """The windows of neighbouring targets in several predictors, over the `nodes` that any of them may reach."""
 
-    def lengths_of(gaps: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.einsum("ptn,ptn->tn", gaps, gaps)) if window.distance == "radial" else np.abs(gaps).max(0)
+    targets: np.ndarray
+    nodes: np.ndarray
+    points: np.ndarray
+    """The nodes' x, with a row for each predictor."""
+    centres: np.ndarray
+    kernel: np.ndarray
+    radius: np.ndarray
 
-    def radii(distance: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The arguments of `_widened`."""
-        support = np.partition(distance, needed - 1)[:, needed - 1]
-        if window.bandwidth is not None:
-            return np.full(len(distance), window.bandwidth), support
-        last = window.neighbours(len(sample)) - 1
-        rows = distance if counts is None else distance.repeat(counts[index], 1)
-        return window.stretch * np.partition(rows, last)[:, last], support
-
-    for targets in _tiles(at, np.arange(len(at)), max(16, 4 * CELLS_AT_ONCE // len(sample))):
-        index, centres = np.arange(len(nodes.x)), at[targets].T[..., None]
-        if len(index) > thresholds.PRUNED_LOCAL_ROWS:
-            # A radius changes no faster than its centre moves, which rules out the nodes far from the tile's middle.
-            middle = centres.mean(axis=1, keepdims=True)
-            distance, moved = lengths_of(columns[:, None] - middle), lengths_of(centres - middle).max()
-            radius, support = radii(distance, index)
-            largest = max(radius[0] + window.stretch * moved, WIDENING * (support[0] + moved))
-            index = np.flatnonzero(distance[0] <= kernel.reach * largest + 1.001 * moved)
-        u = columns.take(index, axis=1)[:, None] - centres
-        distance = lengths_of(u)
-        radius = _widened(kernel, nodes, *radii(distance, index))
-        length = np.count_nonzero(distance <= kernel.reach * radius[:, None], axis=1).max()
-        if length < 0.4 * len(index):
-            own = np.argpartition(distance, length - 1)[:, :length]
-            index, u, distance = index[own], np.take_along_axis(u, own[None], 2), np.take_along_axis(distance, own, 1)
-        u *= (unit := 1 / radius[:, None])
-        shape = kernel.shape(distance * unit) if window.distance == "radial" else kernel.shape(u).prod(axis=0)
-        yield WindowBatch(targets, np.atleast_2d(index), u, shape, radius)
+    def batch(self) -> WindowBatch:
+        """With coordinates about each target. Windows that hold few of the nodes keep only their own."""
+        index, u, kernel = self.nodes[None], self.points[:, None] - self.centres[..., None], self.kernel
+        if (length := np.count_nonzero(kernel, axis=1).max()) < 0.6 * len(self.nodes):
+            own = np.argsort(kernel == 0, axis=1, kind="stable")[:, :length]
+            index, u, kernel = self.nodes[own], np.take_along_axis(u, own[None], 2), np.take_along_axis(kernel, own, 1)
+        return WindowBatch(self.targets, index, np.divide(u, self.radius[:, None], out=u), kernel, self.radius)
 
 
-def _tiles(at: np.ndarray, index: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """The points at `index`, halved along their longest side until no more than `size` are together."""
-    if len(index) > size:
-        order = at[index, np.ptp(at[index], axis=0).argmax()].argsort()
-        for half in np.array_split(index[order], 2):
-            yield from _tiles(at, half, size)
-    elif len(index):
-        yield index
+def in_space(window: Window, nodes: CondensedRows, at: np.ndarray, needed: int, radius: np.ndarray) -> Iterator[Tile]:
+    """As `batches`, for several predictors."""
+    kernel, needed = KERNELS[window.kernel], min(needed, len(nodes.x))
+    points, at, left = nodes.columns, np.ascontiguousarray(at.T), np.arange(len(at))
+    radius = _widened(kernel, nodes, radius, 0 * radius)
+    for is_widened in (False, True):
+        is_short = np.zeros(len(radius), bool)
+        for some, index in tiles(points, at[:, left], radius[left], kernel.reach):
+            targets, own = left[some], points.take(index, axis=1)
+            centres, radii = at[:, targets], radius[targets]
+            u = squared_distances(centres, own, window.distance)
+            u = np.multiply(np.sqrt(u, out=u), 1 / radii[:, None], out=u)
+            if not is_widened and (short := _are_short(u, kernel.rim, needed)).any():
+                is_short[targets[short]] = True
+                targets, centres, radii, u = targets[~short], centres[:, ~short], radii[~short], u[~short]
+            if len(targets):
+                is_radial = window.distance == "radial"
+                u = u if is_radial else (own[:, None] - centres[..., None]) / radii[:, None]
+                yield Tile(
+                    targets, index, own, centres, kernel.shape(u) if is_radial else kernel.shape(u).prod(0), radii
+                )
+        if not len(left := np.flatnonzero(is_short)):
+            break
+        radius[left] = _widened(kernel, nodes, 0 * left, nearest_in_space(points, needed, at[:, left], window.distance))
+
+
+def _are_short(u: np.ndarray, rim: float, needed: int) -> np.ndarray:
+    """Which windows have fewer than `needed` nodes within the `rim`. A few of the nodes usually settle it."""
+    is_short = (u[:, :: u.shape[1] // 200 + 1] < rim).sum(1) < needed
+    is_short[is_short] = (u[is_short] < rim).sum(1) < needed
+    return is_short
 
 
 def slices(targets: int, length: int) -> Iterator[slice]:

@@ -44,6 +44,11 @@ class RowFit:
         raise NotImplementedError
 
     @cached_property
+    def close_eta(self) -> np.ndarray:
+        """η row by row, where `eta` itself need only serve for sums over the rows."""
+        return self.eta
+
+    @cached_property
     def sd(self) -> np.ndarray:
         """The standard deviation of η, in units of σ."""
         raise NotImplementedError
@@ -135,7 +140,7 @@ class RowFit:
 
     def bisquare(self) -> np.ndarray | None:
         """(1 − (r / (6 median |r|))²)₊², for the residuals r; None if the median residual is about zero."""
-        sizes = np.abs(self.sample.y - self.eta)
+        sizes = np.abs(self.sample.y - self.close_eta)
         cutoff = 6 * np.median(sizes)
         if cutoff <= 1e-7 * sizes.mean() + 1e-13 * np.median(np.abs(self.sample.y)):
             return None
@@ -146,7 +151,7 @@ class RowFit:
         """η + ψ(r) / mean ψ′(r), for the bisquare's ψ."""
         if (weights := self.bisquare()) is None:
             return self.sample.y
-        return self.eta + (self.sample.y - self.eta) * weights / np.mean(5 * weights - 4 * np.sqrt(weights))
+        return self.close_eta + (self.sample.y - self.close_eta) * weights / np.mean(5 * weights - 4 * np.sqrt(weights))
 
 
 Fitted = TypeVar("Fitted", bound=RowFit)
@@ -175,7 +180,15 @@ class LocalFit(RowFit):
     @cached_property
     def rows(self) -> np.ndarray:
         """η, `sd` and `influence`."""
-        return self.polynomial.at_rows()
+        return self.polynomial.roughly_at_rows() if self.polynomial.is_surface else self.polynomial.at_rows()
+
+    @cached_property
+    def close_rows(self) -> np.ndarray:
+        return self.polynomial.at_rows() if self.polynomial.is_surface else self.rows
+
+    @cached_property
+    def close_eta(self) -> np.ndarray:
+        return self.close_rows[0] if self.polynomial.is_surface else self.eta
 
     @cached_property
     def eta(self) -> np.ndarray:

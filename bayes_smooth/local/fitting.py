@@ -18,7 +18,7 @@ from bayes_smooth.local.additive_smoother import AdditiveSmoother
 from bayes_smooth.local.fit import Fitted
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.lone_smoother import LoneSmoother
-from bayes_smooth.local.request import LocalRequest, read_request
+from bayes_smooth.local.request import LocalRequest, read_request, stands_alone
 from bayes_smooth.local.screen import may_be_correlated, may_be_too_wide
 from bayes_smooth.local.selection import lone_fit
 from bayes_smooth.local.smoother import LocalSmoother
@@ -94,13 +94,12 @@ def _smoother(
     formula, family = frame.schema.formula, frame.schema.family
     criterion, y, weights = "aicc" if method == "plugin" else method, frame.response, frame.used.weights
     common = frame, method, settings.seed, UnevenNoise().is_open(frame.schema, settings)
-    is_lone = len(formula.smooths) == 1 and formula.intercept and not formula.parametric and not formula.random
-    if is_lone and formula.offsets:
+    if (is_lone := stands_alone(frame)) and formula.offsets:
         # In these families an offset can be moved into the data without changing the likelihood.
         offset = frame.schema.offset(frame.columns)
         if family.is_least_squares:
             y = y - offset
-        elif is_lone := family.link == "log" and family.name in ("poisson", "gamma") and np.abs(offset).max() < 200:
+        else:
             y, weights = y / np.exp(offset), frame.weights * np.exp(offset * (family.name == "poisson"))
     if not is_lone:
         fit_with = partial(backfit, frame, requests, criterion)

@@ -68,14 +68,14 @@ class LoneSmoother(LocalSmoother):
     def mean(self, rows: Points) -> Array:
         if rows.columns is not self.frame.columns:
             return self.frame.schema.family.mean(self.estimates(rows, PREDICTION, False)[0])
-        eta = self.fit.sample.unsort(self.fit.eta)
+        eta = self.fit.sample.unsort(self.fit.close_eta)
         eta += self._offset(rows, PREDICTION)
         return self.frame.schema.family.mean(eta)
 
     def estimates(self, rows: Points, quantity: Quantity, corrected: bool) -> tuple[Array, Array]:
         derivative, polynomial = quantity.derivative, self._polynomial(quantity, corrected)
         if rows.columns is self.frame.columns and not derivative:
-            estimate, sd = map(self.fit.sample.unsort, polynomial.at_rows(2) if corrected else self.fit.rows[:2])
+            estimate, sd = map(self.fit.sample.unsort, polynomial.at_rows(2) if corrected else self.fit.close_rows[:2])
         else:
             estimate, sd = polynomial.evaluate(self.request.points(rows.columns), derivative, 2)
         slope = self._chain(rows, derivative)
@@ -84,7 +84,7 @@ class LoneSmoother(LocalSmoother):
         )
 
     def error_draws(self, quantity: Quantity, corrected: bool) -> Array:
-        polynomial, errors = self._polynomial(quantity, corrected), self.fit.likelihood.errors
+        polynomial, errors = self._polynomial(quantity, corrected).rough, self.fit.likelihood.errors
         count, rng = len(polynomial.nodes.x), np.random.default_rng(self.seed)
         draws = max(500, min(DRAWS, 20_000_000 // count))
         check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
@@ -92,7 +92,7 @@ class LoneSmoother(LocalSmoother):
         return (independent if errors is None else CorrelatedNodes.of(polynomial, errors).coloured(independent, rng)).T
 
     def error_rows(self, rows: Points, quantity: Quantity, corrected: bool) -> NodeWeights:
-        polynomial, at = self._polynomial(quantity, corrected), self.request.points(rows.columns)
+        polynomial, at = self._polynomial(quantity, corrected).rough, self.request.points(rows.columns)
         factors = np.broadcast_to(self._chain(rows, quantity.derivative), rows.count)
         return NodeWeights(polynomial=polynomial, at=at, derivative=quantity.derivative, factors=factors)
 
@@ -102,6 +102,17 @@ class LoneSmoother(LocalSmoother):
         grid = _even_grid(self.fit.sample.distinct, self.edf)
         length = tube_length(self._polynomial(quantity, corrected), grid, quantity.derivative)
         return tube_multiplier(length, self.dof(corrected), level)
+
+    def largest_errors(self, quantity: Quantity, corrected: bool) -> Array:
+        """A large surface's errors are smooth, so one row stands for each small cell."""
+        if not (polynomial := self._polynomial(quantity, corrected)).is_surface or quantity.derivative:
+            return super().largest_errors(quantity, corrected)
+        draws = self.error_draws(quantity, corrected).T.astype(np.float32)
+        largest = np.zeros(draws.shape[1])
+        for _, reached, dense in polynomial.rough.blocks(polynomial.cells.representatives(), 0, True):
+            dense /= np.linalg.norm(dense, axis=1, keepdims=True) + 1e-300
+            largest = np.maximum(largest, abs(dense.astype(np.float32) @ draws[reached]).max(0))
+        return np.sort(largest)
 
     def noise_points(self, rows: Points) -> Array:
         return self.request.points(rows.columns)

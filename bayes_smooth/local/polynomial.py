@@ -4,21 +4,32 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.memory import remembered
-from bayes_smooth.local.batches import CELLS_AT_ONCE, batches, slices
+from bayes_smooth.local.batches import CELLS_AT_ONCE, Tile, batches, in_space, slices
+from bayes_smooth.local.cells import Cells
+from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.likelihood import LocalLikelihood
+from bayes_smooth.local.patches import fewest_in_patch, interpolated
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import CondensedRows, SortedRows
-from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers
+from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers, shared_least_squares
 from bayes_smooth.local.table import TOLERANCE, Interpolant
+from bayes_smooth.local.tree import Tree
 from bayes_smooth.local.windows import Window
 
 MOST_TERMS = 100
+# To the radius of a surface's window: the cells whose nodes stand for its rows, finely and roughly; and the patches on
+# which it is interpolated.
+_FINE_CELLS, _ROUGH_CELLS, _PATCHES = 5, 2, 1
+# A long surface is interpolated at more points than this.
+_MOST_POINTS = 3000
+# The effective number of nodes that a window needs for their errors to cancel.
+_FEWEST_NODES = 200
 
 
 class Weights(NamedTuple):
@@ -32,6 +43,10 @@ class Weights(NamedTuple):
     """Of the responses, in units of the dispersion."""
     influence: np.ndarray
     """The leverage that a row of unit weight would have at the target."""
+
+    def values(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The estimate, its sd in units of σ, and the influence."""
+        return np.vecdot(self.l, self.response), np.sqrt(np.vecdot(self.l, self.l * self.variances)), self.influence
 
 
 @dataclass(frozen=True)
@@ -77,17 +92,24 @@ class LocalPolynomial:
     def terms(self, degree: int) -> int:
         return math.comb(self.predictors + degree, degree)
 
-    @cached_property
+    @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        x = self.sample.x
-        return (x[0], x[-1]) if x.ndim == 1 else (x.min(axis=0), x.max(axis=0))
+        return self.sample.bounds
 
     def weights(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> Iterator[Weights]:
         """Beyond the data, the polynomial fitted at the nearest edge goes on."""
         nodes, centres = self.nodes, at.clip(*self.bounds)
         beyond = (at - centres).reshape(len(at), self.predictors).T
         spread = (1 if self.noise is None else self.noise) / nodes.weights
-        for batch in batches(self.window, self.sample, nodes, centres, self.terms(self.degree), radius):
+        radius = self.window.radius(self.sample, centres) if radius is None else radius
+        windows = batches if at.ndim == 1 else in_space
+        for batch in windows(self.window, nodes, centres, self.terms(self.degree), radius):
+            if isinstance(batch, Tile):
+                if not derivative and (shared := self._at_once(batch, at[batch.targets].T)):
+                    own = batch.nodes[None]
+                    yield Weights(batch.targets, own, shared[0], nodes.y[own], spread[own], shared[1])
+                    continue
+                batch = batch.batch()
             design = powers(batch.u, self.degree)
             response, variances = nodes.y[batch.nodes], spread[batch.nodes]
             weights = np.multiply(batch.kernel, nodes.weights[batch.nodes], out=batch.kernel)
@@ -112,16 +134,26 @@ class LocalPolynomial:
             row = (row[:, None] @ right)[:, 0]
             yield Weights(batch.targets, batch.nodes, row, response, variances, influence)
 
+    def _at_once(self, tile: Tile, at: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """l(x) and the influence, by matrix products in coordinates that all the tile's windows share."""
+        if not (self.likelihood.family.is_least_squares and self.degree <= 3 and len(tile.nodes) > 100):
+            return None
+        count, places = at.shape[1], np.hstack([at, tile.centres, tile.points])
+        design = powers((places - tile.centres.mean(1, keepdims=True))[:, None] / tile.radius[0], self.degree)[0]
+        at, centres, design = design[:, :count], design[:, count : 2 * count], design[:, 2 * count :]
+        return shared_least_squares(design, self.nodes.weights[tile.nodes], tile.kernel, at, centres)
+
     def exact(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> np.ndarray:
         """Three rows: the estimate, its sd in units of σ, and the influence."""
         values = np.empty((3, len(at)))
         for found in self.weights(at, derivative, radius):
-            sd = np.sqrt(np.vecdot(found.l, found.l * found.variances))
-            values[:, found.targets] = np.vecdot(found.l, found.response), sd, found.influence
+            values[:, found.targets] = found.values()
         return values
 
     def evaluate(self, at: np.ndarray, derivative: int = 0, quantities: int = 3) -> np.ndarray:
         """The first rows of `exact`, interpolated where that is faster and within 1% of a standard error."""
+        if self.is_surface and not derivative:
+            return self._surface_at(at)[:quantities]
         if not self.is_tabulated and not self.is_summed:
             return self.exact(at, derivative)[:quantities]
         if (at[1:] < at[:-1]).any():
@@ -147,6 +179,64 @@ class LocalPolynomial:
     def at_rows(self, quantities: int = 3) -> np.ndarray:
         """`evaluate` at the sorted rows."""
         return self.sample.repeat(self.evaluate(self.sample.distinct, 0, quantities))
+
+    # Many rows in several predictors
+
+    @property
+    def is_surface(self) -> bool:
+        return self.window.is_condensed(self.sample)
+
+    def roughly_at_rows(self) -> np.ndarray:
+        """`at_rows` for a surface, closely enough for sums over the rows: within a few percent of its se and bias."""
+        cuts = self.cells.cuts(_PATCHES, fewest_in_patch(self.predictors))
+        return self.sample.repeat(interpolated(self.rough.exact, self.sample.tree, cuts))
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.sample.shared("cells", self.window, lambda: Cells(self.sample, self.window))
+
+    @cached_property
+    def rough(self) -> "LocalPolynomial":
+        """With few nodes, whose `exact` errors have the distribution of this fit's."""
+        return replace(self._condensed(_ROUGH_CELLS), sample=self.cells.thinned) if self.is_surface else self
+
+    @cached_property
+    def _fine(self) -> "LocalPolynomial":
+        # The standard error falls as the rows grow, and the nodes' error must fall with it.
+        return self._condensed(_FINE_CELLS * max(1, self.cells.rows_in_window / 3000) ** (1 / 5))
+
+    def _condensed(self, fineness: float) -> "LocalPolynomial":
+        """With `fineness` cells to a radius, or more for a kernel with a kink or a high degree."""
+        fineness *= math.sqrt(self.window.parts / KERNELS["tricube"].blocks)
+        cells, support = self.cells, self.likelihood.family.support
+        nodes = self.nodes.kept.get(key := (self.window, fineness))
+        nodes = nodes or self.nodes.kept.setdefault(key, cells.condensed(self.nodes, fineness, *support))
+        if nodes is self.nodes:
+            return replace(self)
+        order = self.sample.tree.order
+        noise = None if self.noise is None else nodes.average(self.noise[order], self.nodes.weights[order])
+        return replace(self, nodes=nodes, noise=noise)
+
+    def _surface_at(self, at: np.ndarray) -> np.ndarray:
+        if len(self.sample) <= thresholds.LONG_LOCAL_FIT or len(at) <= _MOST_POINTS:
+            return self._by_cells(at)
+        tree, fewest = Tree.of(at), fewest_in_patch(self.predictors)
+        return interpolated(self._by_cells, tree, self.cells.cuts_among(tree, 3 * _PATCHES, fewest, len(at) / 200))
+
+    def _by_cells(self, at: np.ndarray) -> np.ndarray:
+        """From the fine nodes at the exact radius. A window that rests on a few of them takes the rows instead."""
+        radius = self.sample.shared(
+            "radius", (self.window, at.tobytes()), lambda: self.window.radius(self.sample, at.clip(*self.bounds))
+        )
+        values, is_thin = np.empty((3, len(at))), np.zeros(len(at), bool)
+        for found in self._fine.weights(at, 0, radius):
+            values[:, found.targets] = found.values()
+            is_thin[found.targets] = _FEWEST_NODES * np.vecdot(found.l, found.l) > abs(found.l).sum(1) ** 2
+        if is_thin.any() and self._fine.nodes is not self.nodes:
+            values[:, is_thin] = self.exact(at[is_thin], 0, radius[is_thin])
+        return values
+
+    # Many rows in one predictor
 
     @cached_property
     def is_tabulated(self) -> bool:
@@ -198,12 +288,18 @@ class LocalPolynomial:
         ties = CondensedRows.of(replace(self.sample, weights=self.fitting_weights), self.sample.firsts)
         result = np.zeros((len(at), len(ties.x)))
         for rows, reached, dense in replace(self, nodes=ties, noise=None).blocks(at, 0, False):
-            result[rows, reached] = dense
+            result[(rows, reached) if at.ndim == 1 else np.ix_(rows, reached)] = dense
         return self.sample.repeat(result / ties.weights) * self.fitting_weights
 
-    def blocks(self, at: np.ndarray, derivative: int, scaled: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    def blocks(self, at: np.ndarray, derivative: int, scaled: bool) -> Iterator[tuple[Any, Any, np.ndarray]]:
         """Some of the points, the nodes that their windows reach, and l(x) for those as a full matrix."""
-        for rows in slices(len(at), CELLS_AT_ONCE // 256):
+        for one in self.weights(at, derivative) if at.ndim > 1 else ():
+            reached, places = np.unique(one.nodes, return_inverse=True)
+            dense = np.zeros((len(one.l), len(reached)))
+            places = np.broadcast_to(places.reshape(one.nodes.shape), one.l.shape)
+            np.put_along_axis(dense, places, one.l * np.sqrt(one.variances) if scaled else one.l, 1)
+            yield one.targets, reached, dense
+        for rows in slices(len(at), CELLS_AT_ONCE // 256) if at.ndim == 1 else ():
             found = list(self.weights(at[rows], derivative))
             low, high = min(one.nodes.min() for one in found), max(one.nodes.max() for one in found) + 1
             dense = np.zeros((len(at[rows]), high - low))

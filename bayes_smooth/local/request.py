@@ -12,7 +12,7 @@ from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.sample import SortedRows
-from bayes_smooth.local.windows import Window
+from bayes_smooth.local.windows import MOST_CONDENSED_PREDICTORS, Window
 from bayes_smooth.terms.options import given_options, one_each
 
 LOCAL_KEYWORDS = ("span", "bandwidth", "degree", "kernel", "robust", "distance")
@@ -64,6 +64,16 @@ class LocalRequest:
         return sample
 
 
+def stands_alone(frame: Frame) -> bool:
+    """Whether the model is one `lo()`, with no offset but one that can be moved into the data."""
+    formula, family = frame.schema.formula, frame.schema.family
+    is_lone = len(formula.smooths) == 1 and formula.intercept and not formula.parametric and not formula.random
+    if not is_lone or not formula.offsets or family.is_least_squares:
+        return is_lone
+    is_scaled = family.link == "log" and family.name in ("poisson", "gamma")
+    return is_scaled and np.abs(frame.schema.offset(frame.columns)).max() < 200
+
+
 def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> LocalRequest:
     label, count, family = call.label, len(call.variables), frame.schema.family
     given = given_options(label, call.options, LOCAL_KEYWORDS)
@@ -74,6 +84,7 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> LocalRequest:
     choice = one_of("bandwidth", bandwidth, ("auto", "local")) if isinstance(bandwidth, str) else None
     if span is None and (bandwidth is None or (choice == "auto" and plugin)):
         choice = "plugin" if plugin else "span"
+    most, is_alone = MOST_CONDENSED_PREDICTORS, stands_alone(frame)
     refusals = {
         "has both span and bandwidth, which set the same thing. Keep one.": span is not None and bandwidth is not None,
         "takes no by. Use s() with by, or fit each group alone.": call.by is not None,
@@ -84,13 +95,12 @@ def read_request(call: SmoothCall, frame: Frame, plugin: bool) -> LocalRequest:
         f"would fit more than {MOST_TERMS} terms in each window. Lower its degree.": (
             math.comb(count + degree, degree) > MOST_TERMS
         ),
-        f"takes at most {thresholds.MOST_DENSE_ROWS:,} rows, because it has several predictors. Use s() or te().": (
-            count > 1 and frame.n > thresholds.MOST_DENSE_ROWS
-        ),
+        f"takes at most {thresholds.MOST_DENSE_ROWS:,} rows beside other terms, or with more than {most} predictors. "
+        "Use s() or te().": (count > 1 and frame.n > thresholds.MOST_DENSE_ROWS and (count > most or not is_alone)),
         f"takes at most {thresholds.MOST_DENSE_ROWS:,} rows with the uniform kernel, in this model. Use 'tricube'.": (
             kernel == "uniform"
             and frame.n > thresholds.MOST_DENSE_ROWS
-            and not (family.is_least_squares and frame.schema.formula.is_lone_smooth)
+            and not (family.is_least_squares and frame.schema.formula.is_lone_smooth and count == 1)
         ),
         'has a plug-in bandwidth only for one predictor, degree 0 or 1, and the gaussian family. Use method="aicc".': (
             choice == "plugin" and (count > 1 or degree > 1 or not family.is_least_squares)

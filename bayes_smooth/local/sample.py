@@ -1,9 +1,15 @@
 """The rows, sorted once, and the far fewer nodes that stand for them in a local fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
+
+from bayes_smooth.local.tree import Tree
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,9 @@ class SortedRows:
 
     @classmethod
     def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> "SortedRows":
-        order = np.argsort(x) if x.ndim == 1 else np.lexsort(x.T)
+        order = np.argsort(x if x.ndim == 1 else x[:, -1])
+        if x.ndim > 1 and not np.diff(x[order, -1]).all():
+            order = np.lexsort(x.T)
         weights = np.broadcast_to(1.0, len(y)) if weights is None else weights.take(order)
         return cls(x.take(order, axis=0), y.take(order), weights, order)
 
@@ -27,8 +35,10 @@ class SortedRows:
 
     @cached_property
     def _is_first(self) -> np.ndarray:
-        changes = self.x[1:] != self.x[:-1]
-        return np.concatenate([[True], changes if self.x.ndim == 1 else changes.any(axis=1)])
+        changes = (
+            self.x[1:] != self.x[:-1] if self.x.ndim == 1 else (self.columns[:, 1:] != self.columns[:, :-1]).any(0)
+        )
+        return np.concatenate([[True], changes])
 
     @cached_property
     def count(self) -> int:
@@ -43,6 +53,27 @@ class SortedRows:
     @cached_property
     def distinct(self) -> np.ndarray:
         return self.x if self.count == len(self) else self.x[self.firsts]
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """With several predictors, x with a row for each."""
+        return np.ascontiguousarray(self.x.T)
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return (self.x[0], self.x[-1]) if self.x.ndim == 1 else (self.columns.min(1), self.columns.max(1))
+
+    @cached_property
+    def tree(self) -> Tree:
+        """Of the distinct x, in several predictors."""
+        return Tree.of(self.distinct, None if self.count == len(self) else np.diff(self.firsts, append=len(self)))
+
+    def shared(self, name: str, key: Any, work: Callable[[], Result]) -> Result:
+        """The result of `work`, which the fits to these rows share until one asks for it under another `key`."""
+        last = vars(self).get(f"_shared_{name}")
+        if last is None or last[0] != key:
+            last = vars(self)[f"_shared_{name}"] = key, work()
+        return last[1]
 
     def repeat(self, values: np.ndarray) -> np.ndarray:
         """From a value for each distinct x, along the last axis, to one for each row."""
@@ -79,7 +110,7 @@ class CondensedRows:
         def total(values: np.ndarray) -> np.ndarray:
             return values if len(starts) == len(values) else np.add.reduceat(values, starts)
 
-        weight, left = total(sample.weights), sample.x[starts]
+        weight, left = total(sample.weights), sample.x.take(starts, axis=0)
         level = total(term := sample.weights * sample.y) / weight
         if len(starts) >= sample.count:
             return cls(left, level, weight, starts, np.arange(len(starts)))
@@ -118,6 +149,16 @@ class CondensedRows:
             # Positions count distinct x, so that ties stay together.
             edges = np.append(np.searchsorted(sample.firsts, starts), sample.count)
             starts = np.union1d(starts, sample.firsts[(edges[strays] + edges[strays + 1]) // 2])
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """With several predictors, x with a row for each."""
+        return np.ascontiguousarray(self.x.T)
+
+    @cached_property
+    def kept(self) -> dict[Any, "CondensedRows"]:
+        """The fewer nodes that have been made from these, which a fit and its bias correction share."""
+        return {}
 
     def average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each node, the weighted mean of `values` over the rows of its block."""

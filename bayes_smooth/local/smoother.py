@@ -218,15 +218,19 @@ class LocalSmoother:
 
     @remembered
     def _largest(self, quantity: Quantity, corrected: bool) -> Array:
-        """Each draw's largest standardised error, with the doubt about σ."""
+        """`largest_errors`, with the doubt about σ."""
+        largest = self.largest_errors(quantity, corrected)
+        return largest * self._sigma_ratios(corrected)[: len(largest)]
+
+    def largest_errors(self, quantity: Quantity, corrected: bool) -> Array:
+        """Each draw's largest standardised error, in order."""
 
         def standardised(some: Points) -> bands.LinearRows:
             sd = self.estimates(some, quantity, corrected)[1]
             return self.error_rows(some, quantity, corrected).scaled(1 / (sd + 1e-300), float)
 
         rows = bands.rows_to_hold(self.frame.schema, quantity, self.grid, lambda: self.frame.used)
-        largest = bands.largest_deviations(standardised, rows.batches(128), self.error_draws(quantity, corrected))
-        return largest * self._sigma_ratios(corrected)[: len(largest)]
+        return bands.largest_deviations(standardised, rows.batches(128), self.error_draws(quantity, corrected))
 
     def _sigma_ratios(self, corrected: bool) -> Array:
         """Draws of σ over its estimate."""

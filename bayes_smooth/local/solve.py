@@ -38,6 +38,28 @@ def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, 
     return inverse, weighted, corner
 
 
+def shared_least_squares(
+    design: np.ndarray, weights: np.ndarray, kernel: np.ndarray, at: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """For windows with one `design`: l(x) at the rows `at`, and xᵀ(XᵀWX)⁻¹x at the `centres`; None if that is hard.
+
+    Each of those has a row for each term. W is the `weights` times a row of the `kernel`.
+    """
+    weighted, (first, second) = design * weights, _pairs(len(design))
+    information = np.empty((len(kernel), len(design), len(design)))
+    information[:, first, second] = information[:, second, first] = kernel @ (weighted[first] * design[second]).T
+    inverse, is_hard = inverted(information)
+    if is_hard.any():
+        return None
+    found = np.einsum("tjk,kt->tj", inverse, at) @ weighted
+    return np.multiply(found, kernel, out=found), np.einsum("jt,tjk,kt->t", centres, inverse, centres)
+
+
+@cache
+def _pairs(terms: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(terms)
+
+
 def coefficients(left: np.ndarray, right: np.ndarray, responses: np.ndarray) -> np.ndarray:
     """From the factors that `least_squares` gives."""
     return np.vecdot(left, np.vecdot(right, responses[:, None])[:, None])

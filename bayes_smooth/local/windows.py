@@ -9,6 +9,12 @@ import numpy as np
 from bayes_smooth.core import thresholds
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.sample import SortedRows
+from bayes_smooth.local.space import nearest_in_space
+
+# With more predictors, cells that are small beside a window hold no more rows than they would need nodes.
+MOST_CONDENSED_PREDICTORS = 3
+# Up to here, a fit in several predictors is exact.
+CONDENSED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,21 @@ class Window:
         return KERNELS[self.kernel].blocks * max(2, self.degree + 1) // 2
 
     def radius(self, sample: SortedRows, at: np.ndarray) -> np.ndarray:
-        """The bandwidth at each point of one predictor, before any widening."""
+        """The bandwidth at each point, before any widening."""
+        if self.bandwidth is None and at.ndim > 1:
+            # A kernel that vanishes on the rim does not notice the radius's last digits.
+            dtype = np.float32 if self.is_condensed(sample) else float
+            return self.stretch * nearest_in_space(
+                sample.columns, self.neighbours(len(sample)), at.T, self.distance, dtype
+            )
         if self.bandwidth is None:
             return self.stretch * nearest(sample.x, self.neighbours(len(sample)), at)
         return self.bandwidth * (np.ones(len(at)) if self.profile is None else np.interp(at, *self.profile))
+
+    def is_condensed(self, sample: SortedRows) -> bool:
+        """Whether a fit in several predictors takes its rows by cells."""
+        is_smooth = sample.x.ndim > 1 and sample.x.shape[1] <= MOST_CONDENSED_PREDICTORS and self.kernel != "uniform"
+        return is_smooth and len(sample) > CONDENSED_ROWS
 
     def blocks(self, sample: SortedRows) -> np.ndarray:
         """The first rows of blocks so narrow, and so light, that two nodes can stand for each in any window."""

@@ -51,10 +51,13 @@ def test_what_a_local_fit_lacks_is_refused():
         fit.path(span=[0])
 
 
-@pytest.mark.parametrize("formula", ["y ~ lo(x, z)", "y ~ lo(x, kernel='uniform') + z"])
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ lo(x, z) + w", "y ~ lo(x, z, w, v)", "y ~ lo(x, z, kernel='uniform')", "y ~ lo(x, kernel='uniform') + z"],
+)
 def test_quadratic_work_is_refused_on_many_rows(formula):
     with pytest.raises(bs.SmoothError, match="20,000 rows"):
-        bs.fit(formula, dict.fromkeys("xyz", np.arange(20_001)))
+        bs.fit(formula, dict.fromkeys("vwxyz", np.arange(20_001)))
 
 
 FORMULAS = ["y ~ lo(x)", "y ~ lo(x, bandwidth='local')", "y ~ lo(x, z)", "y ~ lo(x) + lo(z)", "y ~ lo(x, robust=True)"]
