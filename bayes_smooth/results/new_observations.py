@@ -1,6 +1,8 @@
 """The band of a new response outside least squares, where the family's own law gives the noise."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from bayes_smooth.results.response_scale import edge_lift, with_width
 
 # SciPy's laws for counts fail beyond about this mean.
 _LARGEST_COUNT = 1e12
+# The number of a mixture's components, and the few of them that are tried first.
+_RANKS = 128
+_FEW_RANKS = np.linspace(0, _RANKS - 1, 9).round().astype(int)
 
 
 @np.errstate(over="ignore")
@@ -20,26 +25,31 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     The bounds are equal-tailed: the family's distribution function is averaged over evenly spaced ranks of η, and
     inverted. `se` is that mixture's sd, and never below that of the mean.
     """
-    ranks = np.argsort(eta, axis=1)[:, ((np.arange(128) + 0.5) * eta.shape[1] / 128).astype(int)]
-    eta = np.take_along_axis(eta, ranks, axis=1)
+    places = ((np.arange(_RANKS) + 0.5) * eta.shape[1] / _RANKS).astype(int)
+    if (shape == shape[:, :1]).all():
+        eta, shape = np.sort(np.ascontiguousarray(eta), axis=1)[:, places], shape[:, :1, None]
+    else:
+        ranks = np.argsort(np.ascontiguousarray(eta), axis=1)[:, places]
+        eta, shape = np.take_along_axis(eta, ranks, axis=1), shape[:, ranks]
     median = central(eta, 0)[0]
     means = family.mean(eta + edge_lift(median, central(eta, 0.95)[1] - median, family)[:, None])
     multiple = family.multiple(weights) * np.ones(len(eta))
-    law = family.distribution(means, weights[:, None], shape[:, ranks])
-    stretch = np.ones(1)
+    law, stretch = family.distribution(means, weights[:, None], shape), np.ones_like(means)
     if is_count := hasattr(law, "pmf"):
         # A larger count is a multiple of the largest one, whose own rounding is already negligible.
         stretch = np.maximum(means * np.maximum(multiple, 1)[:, None] / _LARGEST_COUNT, 1)
-        law = family.distribution(means / stretch, weights[:, None], shape[:, ranks])
-    bounds = []
+        law = family.distribution(means / stretch, weights[:, None], shape) if (stretch > 1).any() else law
+    variances, bounds = law.var() * stretch**2, []
     for probability in ((1 - level) / 2, (1 + level) / 2):
-        own = law.ppf(probability)
-        # SciPy has no quantiles for a Poisson law with a huge mean, which is as good as normal.
-        if np.isnan(own).any():
-            own = np.where(np.isnan(own), np.round(law.mean() + student_quantile(np.inf, probability) * law.std()), own)
-        found = _quantile(lambda y: law.cdf(y[:, None] / stretch).mean(1), probability, own * stretch, is_count)
+        if is_count:
+            low, middle, high = (means[:, [_RANKS // 6, _RANKS // 2, -_RANKS // 6]] * multiple[:, None]).T
+            sd = np.nan_to_num(np.hypot(np.sqrt(variances[:, _RANKS // 2]), (high - low) / 2), posinf=1e300)
+            guess = middle + student_quantile(np.inf, probability) * sd
+            found = _least_count(partial(_reaches, law, stretch, probability), guess, sd / 8)
+        else:
+            found = _quantile(lambda y: law.cdf(y[:, None]).mean(1), probability, law.ppf(probability))
         bounds.append(found / multiple + 0.0)
-    noise = np.sqrt((law.var() * stretch**2).mean(1)) / multiple
+    noise = np.sqrt(variances.mean(1)) / multiple
     # The ranks miss the tails of a vague mean. Its own se takes over once they miss half as much as the noise adds.
     sd = np.maximum(np.hypot(noise, means.std(1)), np.hypot(noise * 0.5**0.5, mean.se))
     # Student's noise may have no variance. The sd of the normal law with the same bounds then stands in.
@@ -47,7 +57,44 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     return with_width(Band(mean.estimate, np.where(np.isfinite(sd), sd, stand_in), *bounds), family)
 
 
-def _quantile(cdf: Callable[[Array], Array], probability: float, own: Array, is_count: bool) -> Array:
+def _reaches(law: Any, stretch: Array, probability: float, points: Array, counts: Array) -> Array:
+    """At some `points`, whether the mixture of a SciPy `law` has this `probability` of no more than the `counts`.
+
+    The components are in order of their means, so a few of them bound the mixture's, and usually settle it.
+    """
+
+    def cdf(rows: Array, y: Array, ranks: Array) -> Array:
+        def taken(values: Any) -> Array:
+            return np.broadcast_to(values, stretch.shape)[rows[:, None], ranks]
+
+        keywords = {name: taken(values) for name, values in law.kwds.items()}
+        return law.dist.cdf(y[:, None] / taken(stretch), *map(taken, law.args), **keywords)
+
+    few = cdf(points, counts, _FEW_RANKS)
+    found = (few[:, 1:] + few[:, :-1]).mean(1) / 2
+    if (is_close := abs(found - probability) <= abs(np.diff(few)).mean(1)).any():
+        found[is_close] = cdf(points[is_close], counts[is_close], np.arange(_RANKS)).mean(1)
+    return found >= probability
+
+
+def _least_count(is_enough: Callable[[Array, Array], Array], guess: Array, step: Array) -> Array:
+    """At each point, the least count that `is_enough`: by ever longer steps from a `guess`, and then by bisection."""
+    low, high = np.full(len(guess), -1.0), np.full(len(guess), np.inf)
+    points, trial, step = np.arange(len(guess)), np.round(np.nan_to_num(guess).clip(0, 1e300)), np.maximum(step, 1)
+    for attempt in range(120):
+        enough = is_enough(points, trial)
+        high[points[enough]], low[points[~enough]] = trial[enough], trial[~enough]
+        below, above, stride = low[points], high[points], np.floor(step[points] * 2.0 ** min(attempt**2 / 2, 1000))
+        trial = np.ceil(np.where(above > 4 * below + 8, np.sqrt(below + 2) * np.sqrt(above), (below + above) / 2))
+        trial = np.where(np.isinf(above), below + stride, np.where(below < 0, np.maximum(above - stride, 0), trial))
+        going = (below < trial) & (trial < above)
+        if not len(points := points[going]):
+            break
+        trial = trial[going]
+    return high
+
+
+def _quantile(cdf: Callable[[Array], Array], probability: float, own: Array) -> Array:
     """A mixture's quantile at each point, which lies among its components' `own`, of shape (points, components).
 
     These may span many powers of ten, so bisection first finds the two that are its neighbours.
@@ -58,9 +105,9 @@ def _quantile(cdf: Callable[[Array], Array], probability: float, own: Array, is_
         between = (below + above) // 2
         enough = cdf(own[points, between]) >= probability
         below, above = np.where(going & ~enough, between, below), np.where(going & enough, between, above)
-    low, high = own[points, below] - is_count, own[points, above]
-    for _ in range(60 if is_count else 24):
-        middle = np.ceil((low + high) / 2) if is_count else (low + high) / 2
+    low, high = own[points, below], own[points, above]
+    for _ in range(24):
+        middle = (low + high) / 2
         if not (going := (low < middle) & (middle < high)).any():
             break
         enough = cdf(middle) >= probability
