@@ -19,7 +19,7 @@ _REPRESENTED = {2: 6, 3: 4}
 
 
 @dataclass(frozen=True)
-class Cells:
+class SurfaceCells:
     """The ways to cut up a `sample` for one `window`."""
 
     sample: SortedRows

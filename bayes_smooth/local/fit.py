@@ -14,6 +14,7 @@ from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.noise import NoiseByRank, uneven_noise
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.sample import SortedRows
+from bayes_smooth.local.surface import LocalSurface, polynomial_kind
 from bayes_smooth.local.windows import Window
 
 REWEIGHTINGS = 3
@@ -173,22 +174,31 @@ class LocalFit(RowFit):
     @classmethod
     def of(cls, sample: SortedRows, window: Window, likelihood: LocalLikelihood, robust: bool = False) -> "LocalFit":
         def fit(robustness: np.ndarray | None) -> "LocalFit":
-            return cls(sample, likelihood, robustness, LocalPolynomial.of(sample, window, likelihood, robustness))
+            return cls(
+                sample,
+                likelihood,
+                robustness,
+                polynomial_kind(sample, window).of(sample, window, likelihood, robustness),
+            )
 
         return reweighted(fit(None), fit) if robust else fit(None)
 
     @cached_property
     def rows(self) -> np.ndarray:
         """η, `sd` and `influence`."""
-        return self.polynomial.roughly_at_rows() if self.polynomial.is_surface else self.polynomial.at_rows()
+        return (
+            self.polynomial.roughly_at_rows()
+            if isinstance(self.polynomial, LocalSurface)
+            else self.polynomial.at_rows()
+        )
 
     @cached_property
     def close_rows(self) -> np.ndarray:
-        return self.polynomial.at_rows() if self.polynomial.is_surface else self.rows
+        return self.polynomial.at_rows() if isinstance(self.polynomial, LocalSurface) else self.rows
 
     @cached_property
     def close_eta(self) -> np.ndarray:
-        return self.close_rows[0] if self.polynomial.is_surface else self.eta
+        return self.close_rows[0] if isinstance(self.polynomial, LocalSurface) else self.eta
 
     @cached_property
     def eta(self) -> np.ndarray:

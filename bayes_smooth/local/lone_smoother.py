@@ -20,6 +20,7 @@ from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import LocalRequest
 from bayes_smooth.local.selection import ladder, lone_search
 from bayes_smooth.local.smoother import DRAWS, LocalSmoother
+from bayes_smooth.local.surface import LocalSurface
 from bayes_smooth.local.tube import tube_length, tube_multiplier
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import PREDICTION, Quantity
@@ -84,7 +85,7 @@ class LoneSmoother(LocalSmoother):
         )
 
     def error_draws(self, quantity: Quantity, corrected: bool) -> Array:
-        polynomial, errors = self._polynomial(quantity, corrected).rough, self.fit.likelihood.errors
+        polynomial, errors = self._drawn(quantity, corrected), self.fit.likelihood.errors
         count, rng = len(polynomial.nodes.x), np.random.default_rng(self.seed)
         draws = max(500, min(DRAWS, 20_000_000 // count))
         check_size("The noise behind the draws", draws, count, "Use a wider window, or s() in place of lo().")
@@ -92,7 +93,7 @@ class LoneSmoother(LocalSmoother):
         return (independent if errors is None else CorrelatedNodes.of(polynomial, errors).coloured(independent, rng)).T
 
     def error_rows(self, rows: Points, quantity: Quantity, corrected: bool) -> NodeWeights:
-        polynomial, at = self._polynomial(quantity, corrected).rough, self.request.points(rows.columns)
+        polynomial, at = self._drawn(quantity, corrected), self.request.points(rows.columns)
         factors = np.broadcast_to(self._chain(rows, quantity.derivative), rows.count)
         return NodeWeights(polynomial=polynomial, at=at, derivative=quantity.derivative, factors=factors)
 
@@ -105,7 +106,7 @@ class LoneSmoother(LocalSmoother):
 
     def largest_errors(self, quantity: Quantity, corrected: bool) -> Array:
         """A large surface's errors are smooth, so one row stands for each small cell."""
-        if not (polynomial := self._polynomial(quantity, corrected)).is_surface or quantity.derivative:
+        if not isinstance(polynomial := self._polynomial(quantity, corrected), LocalSurface) or quantity.derivative:
             return super().largest_errors(quantity, corrected)
         draws = self.error_draws(quantity, corrected).T.astype(np.float32)
         largest = np.zeros(draws.shape[1])
@@ -127,7 +128,7 @@ class LoneSmoother(LocalSmoother):
     def respond(self, rows: Points, y: Array) -> tuple[Array, Array]:
         fit = self.fit
         sample = replace(fit.sample, y=(y - self._offset(self.frame.used, PREDICTION))[fit.sample.order])
-        polynomial = LocalPolynomial.of(sample, fit.polynomial.window, fit.likelihood, fit.robustness)
+        polynomial = fit.polynomial.of(sample, fit.polynomial.window, fit.likelihood, fit.robustness)
         estimate, sd = polynomial.evaluate(self.request.points(rows.columns), 0, 2)
         return estimate + self._offset(rows, PREDICTION), (sd * self._widening(rows, PREDICTION, False)) ** 2
 
@@ -160,6 +161,11 @@ class LoneSmoother(LocalSmoother):
         if derivative and derivative * abs(np.log10(np.ptp(polynomial.bounds))) > 130:
             raise SmoothError(f"Derivative {derivative} would overflow in the predictor's units. Rescale it.")
         return self.fit.corrected(derivative, self.noise is not None) if corrected else polynomial
+
+    def _drawn(self, quantity: Quantity, corrected: bool) -> LocalPolynomial:
+        """The polynomial at whose nodes the errors are drawn."""
+        polynomial = self._polynomial(quantity, corrected)
+        return polynomial.rough if isinstance(polynomial, LocalSurface) else polynomial
 
     def _widening(self, rows: Points, quantity: Quantity, corrected: bool) -> Any:
         """The sd under correlated errors over that under independent ones. It changes slowly, so it is interpolated."""

@@ -16,6 +16,7 @@ from bayes_smooth.local.lone_smoother import LoneSmoother
 from bayes_smooth.local.polynomial import LocalPolynomial
 from bayes_smooth.local.request import LocalRequest
 from bayes_smooth.local.sample import CondensedRows, SortedRows
+from bayes_smooth.local.surface import LocalSurface, polynomial_kind
 from bayes_smooth.local.windows import Window
 from bayes_smooth.storage.record import ARRAY_KINDS, record
 
@@ -43,6 +44,10 @@ def _rows(index: Any, **same: Any) -> Points:
     return Points(index=index, **same)
 
 
+def _polynomial(sample: SortedRows, window: Window, **same: Any) -> LocalPolynomial:
+    return polynomial_kind(sample, window)(sample, window, **same)
+
+
 _SMOOTHER = "frame method seed follows_noise is_noise_open scatter noise_notes fit"
 LOCAL_FITS = [
     record("lone_local_fit", LoneSmoother, f"{_SMOOTHER} request"),
@@ -55,7 +60,12 @@ LOCAL_FITS = [
     record("window", Window, "span bandwidth degree kernel distance profile"),
     record("local_likelihood", LocalLikelihood, "family shape anchor limits errors"),
     record("correlated_rows", CorrelatedRows, "share length places times series most_edf"),
-    record("local_polynomial", LocalPolynomial, "sample window likelihood nodes degree robustness noise"),
+    record(
+        "local_polynomial",
+        (LocalPolynomial, LocalSurface),
+        "sample window likelihood nodes degree robustness noise",
+        _polynomial,
+    ),
     record("local_solution", LocalFit, "sample likelihood robustness polynomial"),
     record("local_term", LocalTerm, "request sample starts source transform free"),
     record("additive_model", Additive, "frame others layout terms"),

@@ -81,6 +81,15 @@ def test_a_long_surface_is_interpolated_at_many_points_and_its_bands_hold():
     assert ((few.lower < mean[:300]) & (mean[:300] < few.upper)).all()
 
 
+def test_a_large_surface_is_the_same_after_saving(tmp_path):
+    x, mean, rng = points("even", 6000)
+    fit = fitted(x, mean + rng.normal(0, 0.3, len(x)), {"span": 0.6})
+    fit.save(tmp_path / "surface.bsm")
+    again = bs.load(tmp_path / "surface.bsm")
+    assert again.predict(at(x[:5]), band="simultaneous").equals(fit.predict(at(x[:5]), band="simultaneous"))
+    assert "lo(a, b)" in again.summary() and len(again.path()) > 3
+
+
 def test_a_robust_surface_on_many_rows_passes_over_outliers():
     x, _, rng = points("even", 2100)
     y = x @ [1, 2] + rng.normal(0, 0.01, len(x)) + 1e4 * (np.arange(len(x)) % 100 == 0)

@@ -1,0 +1,88 @@
+"""A local polynomial in two or three predictors on many rows, which it takes by cells."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_smooth.core import thresholds
+from bayes_smooth.local.cells import SurfaceCells
+from bayes_smooth.local.kernels import KERNELS
+from bayes_smooth.local.patches import fewest_in_patch, interpolated
+from bayes_smooth.local.polynomial import LocalPolynomial
+from bayes_smooth.local.sample import SortedRows
+from bayes_smooth.local.tree import Tree
+from bayes_smooth.local.windows import Window
+
+# To the radius of a surface's window: the cells whose nodes stand for its rows, finely and roughly; and the patches on
+# which it is interpolated.
+_FINE_CELLS, _ROUGH_CELLS, _PATCHES = 5, 2, 1
+# A long surface is interpolated at more points than this.
+_MOST_POINTS = 3000
+# The effective number of nodes that a window needs for their errors to cancel.
+_FEWEST_NODES = 200
+
+
+@dataclass(frozen=True)
+class LocalSurface(LocalPolynomial):
+    """Its own `nodes` are the distinct rows, so `exact` is exact. Fewer nodes are made from them when needed."""
+
+    def evaluate(self, at: np.ndarray, derivative: int = 0, quantities: int = 3) -> np.ndarray:
+        """The first rows of `exact`, to within 5% of a standard error."""
+        return (self.exact(at, derivative) if derivative else self._at(at))[:quantities]
+
+    def roughly_at_rows(self) -> np.ndarray:
+        """`at_rows`, closely enough for sums over the rows: within a few percent of its se and bias."""
+        cuts = self.cells.cuts(_PATCHES, fewest_in_patch(self.predictors))
+        return self.sample.repeat(interpolated(self.rough.exact, self.sample.tree, cuts))
+
+    @cached_property
+    def cells(self) -> SurfaceCells:
+        return self.sample.shared("cells", self.window, lambda: SurfaceCells(self.sample, self.window))
+
+    @cached_property
+    def rough(self) -> LocalPolynomial:
+        """With few nodes, whose `exact` errors have the distribution of this fit's."""
+        return replace(self._condensed(_ROUGH_CELLS), sample=self.cells.thinned)
+
+    @cached_property
+    def _fine(self) -> LocalPolynomial:
+        # The standard error falls as the rows grow, and the nodes' error must fall with it.
+        return self._condensed(_FINE_CELLS * max(1, self.cells.rows_in_window / 3000) ** (1 / 5))
+
+    def _condensed(self, fineness: float) -> LocalPolynomial:
+        """With `fineness` cells to a radius, or more for a kernel with a kink or a high degree."""
+        fineness *= math.sqrt(self.window.parts / KERNELS["tricube"].blocks)
+        cells, support = self.cells, self.likelihood.family.support
+        nodes = self.nodes.kept.get(key := (self.window, fineness))
+        nodes = nodes or self.nodes.kept.setdefault(key, cells.condensed(self.nodes, fineness, *support))
+        if nodes is self.nodes:
+            return replace(self)
+        order = self.sample.tree.order
+        noise = None if self.noise is None else nodes.average(self.noise[order], self.nodes.weights[order])
+        return replace(self, nodes=nodes, noise=noise)
+
+    def _at(self, at: np.ndarray) -> np.ndarray:
+        if len(self.sample) <= thresholds.LONG_LOCAL_FIT or len(at) <= _MOST_POINTS:
+            return self._by_cells(at)
+        tree, fewest = Tree.of(at), fewest_in_patch(self.predictors)
+        return interpolated(self._by_cells, tree, self.cells.cuts_among(tree, 3 * _PATCHES, fewest, len(at) / 200))
+
+    def _by_cells(self, at: np.ndarray) -> np.ndarray:
+        """From the fine nodes at the exact radius. A window that rests on a few of them takes the rows instead."""
+        radius = self.sample.shared(
+            "radius", (self.window, at.tobytes()), lambda: self.window.radius(self.sample, at.clip(*self.bounds))
+        )
+        values, is_thin = np.empty((3, len(at))), np.zeros(len(at), bool)
+        for found in self._fine.weights(at, 0, radius):
+            values[:, found.targets] = found.values()
+            is_thin[found.targets] = _FEWEST_NODES * np.vecdot(found.l, found.l) > abs(found.l).sum(1) ** 2
+        if is_thin.any() and self._fine.nodes is not self.nodes:
+            values[:, is_thin] = self.exact(at[is_thin], 0, radius[is_thin])
+        return values
+
+
+def polynomial_kind(sample: SortedRows, window: Window) -> type[LocalPolynomial]:
+    """The class that suits these rows."""
+    return LocalSurface if window.is_condensed(sample) else LocalPolynomial
