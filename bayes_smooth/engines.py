@@ -10,7 +10,6 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.local.fitting import fit_local
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.fitted_splines import fit_splines
 from bayes_smooth.results.smoother import Smoother
@@ -26,8 +25,11 @@ def fit_frame(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) 
 def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> Smoother:
     """`earlier` are choices for the same rows by other methods, whose bases may serve."""
     with refusing_singular():
-        is_local = any(call.kind == "lo" for call in frame.schema.formula.smooths)
-        smoother: Any = fit_local(frame, settings) if is_local else fit_splines(frame, settings, earlier)
+        if not any(call.kind == "lo" for call in frame.schema.formula.smooths):
+            return fit_splines(frame, settings, earlier)
+        from bayes_smooth.local.fitting import fit_local
+
+        smoother: Any = fit_local(frame, settings)
     return smoother
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
 
@@ -45,24 +46,28 @@ def noise_tests(
     n, variables = residuals.shape[-1], list(dict.fromkeys(formula.fixed_variables()))
     ordered, scores = -np.log(np.arange(n, 0, -1) / (n + 1)), np.empty(residuals.shape)
     ordered -= ordered.sum() / n
-    np.put_along_axis(scores, abs(residuals).argsort(), ordered, -1)
+    scores.ravel()[abs(residuals).argsort() + np.arange(0, scores.size, n).reshape(*scores.shape[:-1], 1)] = ordered
     for variable in variables:
-        x = variable.evaluate(columns)
-        is_factor = variable.operation == "factor"
-        cell = (
-            x.astype(np.intp) if is_factor else np.sort(x)[n * np.arange(1, _CELLS) // _CELLS].searchsorted(x, "right")
-        )
-        counts = np.bincount(cell)
-        counts, sums = counts[counts > 0], sum_by(cell, scores.T, len(counts))[counts > 0].T
-        standard = sums / np.sqrt(counts * (ordered @ ordered / n))
+        x, is_factor = variable.evaluate(columns), variable.operation == "factor"
+        x = x.take(order := x.argsort())
+        firsts = np.unique(x) if is_factor else x[n * np.arange(_CELLS) // _CELLS]
+        edges = np.array([*dict.fromkeys(x.searchsorted(firsts).tolist()), n])
+        counts = edges[1:] - edges[:-1]
         if len(counts) < 2 or (is_factor and (len(counts) > _CELLS or counts.min() < 5)):
             continue
+        sums = np.add.reduceat(scores.take(order, -1), edges[:-1], -1)
+        standard = sums / np.sqrt(counts * (ordered @ ordered / n))
         if is_factor:
             statistics = (standard**2).sum(-1, keepdims=True)
             allowance: Any = len(counts) + 2.5 * math.sqrt(len(counts) - 1)
         else:
-            ranks = (counts.cumsum() - counts / 2) / n - 0.5
-            trends = np.linalg.qr(np.sqrt(counts)[:, None] * ranks[:, None] ** np.arange(min(len(counts), 9)))[0]
-            statistics = ((standard @ trends[:, 1:]) ** 2).cumsum(-1)
+            statistics = ((standard @ _trends(tuple(counts.tolist()))) ** 2).cumsum(-1)
             allowance = 3.5 * np.arange(1, statistics.shape[-1] + 1)
         yield variable, (statistics - allowance).max(-1) > max(3 + doubt + 2 * math.log(len(variables)), n * least**2)
+
+
+@lru_cache(maxsize=64)
+def _trends(counts: tuple[int, ...]) -> Array:
+    """Orthonormal polynomials in the ranks of cells with these counts, from a line up to degree eight."""
+    ranks = (np.cumsum(counts) - np.divide(counts, 2)) / sum(counts) - 0.5
+    return np.linalg.qr(np.sqrt(counts)[:, None] * ranks[:, None] ** np.arange(min(len(counts), 9)))[0][:, 1:]

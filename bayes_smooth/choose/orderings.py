@@ -60,7 +60,7 @@ def periodograms(mode: Mode, orders: list[tuple[str, tuple[str, ...]]]) -> list[
         skipped = 2 if terms or _has_own_slope(model, ordering) else 1
         if np.maximum(lengths - skipped, 0).sum() < thresholds.FEWEST_CELLS:
             continue
-        residuals = sums[2, cells.is_used] / np.sqrt(cells.counts)
+        residuals = sums[2][cells.is_used] / np.sqrt(cells.counts)
         within = max(total - residuals @ residuals, 0) if cells.has_ties else 0.0
         curve = _fitted(mode, cells, terms) if terms else None
         edf = sum(map(mode.term_edf, terms)) / len(lengths)

@@ -1,11 +1,12 @@
 """Patterns that a smooth has left in the residuals."""
 
 import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.core.arrays import Array, added, chunks
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.modes.mode import Mode
@@ -15,6 +16,7 @@ from bayes_smooth.terms.spline import Spline
 
 # A pattern in the residuals with this z-score shows that a basis limits its curve.
 PATTERNED = 3.0
+_FOUR = np.ones(4)
 
 
 class Pattern(NamedTuple):
@@ -24,26 +26,24 @@ class Pattern(NamedTuple):
     may_be_local: Any
 
     @classmethod
-    def of(cls, residuals: Array, squares: Array, fourth: Any, n: Any) -> "Pattern":
-        """From the `pattern_sums` of n rows. Further axes, after those of the cells, are curves.
+    def of(cls, sums: Array, fourth: Any, n: Any) -> "Pattern":
+        """From the `pattern_sums` of n rows. Axes before those of the cells, after the first, are curves.
 
         One narrow feature hardly moves a score over all the cells. So (Σ r)² / Σ r², which is at most χ², is also taken
         in overlapping windows of half an interval between knots, and of an eighth. It cannot exceed a window's rows.
         """
-        score, (intervals, cells), limit = pattern_score(residuals, squares, fourth), squares.shape[:2], _limit(n)
-        found = score > PATTERNED
-        for parts in (4, 16):
-            if parts <= cells and np.any(is_telling := 2 * n > limit * parts * intervals):
-                first, second = (
-                    one.reshape(parts * intervals, -1, *one.shape[2:]).sum(1) for one in (residuals, squares)
-                )
-                is_large = (first[1:] + first[:-1]) ** 2 > limit * (second[1:] + second[:-1])
-                found = found | (is_large.any(0) & is_telling)
-        return cls(score, found)
-
-
-def _limit(n: Any) -> Any:
-    return 2 * np.log(np.minimum(n, 10_000)) - 1
+        *leading, intervals, parts = sums.shape
+        sums, limit = sums.reshape(*leading, -1), 2 * np.log(np.minimum(n, 10_000)) - 1
+        total, squares, found = sums[1].sum(-1), [], np.False_
+        while parts > 1:
+            squares.append(np.vecdot(sums, sums))
+            if parts <= 16 and (is_telling := 2 * n > limit * parts * intervals).any():
+                first, second = sums[..., 1:] + sums[..., :-1]
+                found = found | ((first * first > limit[..., None] * second).any(-1) & is_telling)
+            sums, parts = (sums.reshape(-1, 4) @ _FOUR).reshape(*leading, -1), parts // 4
+        first, second = np.array(squares).swapaxes(0, 1)
+        score = ((first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12)).max(0)
+        return cls(score, found | (score > PATTERNED))
 
 
 def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
@@ -52,7 +52,7 @@ def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
     Within cells of x, the sum of r_i r_j over all pairs has mean zero if nothing is left, even with uneven noise.
     """
     scaled = residuals / (abs(residuals).max() + 1e-300)
-    return pattern_score(*pattern_sums(frame, term, frame.n, scaled))
+    return Pattern.of(*pattern_sums(frame, term, frame.n, scaled), frame.n).score
 
 
 def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
@@ -68,7 +68,7 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
         scaled = residuals / unit
         return tuple(pattern_sums(frame, term, n, scaled, own) for term, own in zip(terms, ladders, strict=True))
 
-    return [Pattern.of(first, second, fourth, n) for first, second, fourth in mode.summed_over_residuals(sums)]
+    return [Pattern.of(cells, fourth, n) for cells, fourth in mode.summed_over_residuals(sums)]
 
 
 def _ladders(rows: Rows, term: Term) -> list[Array]:
@@ -86,34 +86,26 @@ def spline_cells(splines: BSplines, x: Array, depth: int) -> Array:
     return (interval << depth) + np.minimum((t + 1) * 2 ** (depth - 1), 2**depth - 1).astype(np.intp)
 
 
-def pattern_sums(frame: Frame, term: Term, n: int, residuals: Array, ladders: Any = None) -> tuple[Array, Array, Any]:
+def pattern_sums(frame: Frame, term: Term, n: int, residuals: Array, ladders: Any = None) -> tuple[Array, Any]:
     """Σ r and Σ r² in each cell, and Σ r⁴, for some of n rows. `ladders` are as in `_nested_cells`.
 
     The cells of one coarsest cell make a row.
     """
     residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
-    if isinstance(term.source, Spline):
-        splines, depth = term.source.basis.splines, cell_depth(n, term.source.width)
-        cell, shape = (
-            spline_cells(splines, term.source.axis(frame.columns), depth),
-            (len(splines.breaks) - 1, 1 << depth),
-        )
-    else:
+    if not isinstance(term.source, Spline):
         values = [variable.evaluate(frame.columns) for variable in term.source.variables]
-        cell, shape = _nested_cells(values, ladders), (16, 256)
+        return sums_in_cells(_nested_cells(values, ladders), residuals, (16, 256))
+    splines, depth, x = term.source.basis.splines, cell_depth(n, term.source.width), term.source.axis(frame.columns)
+    shape = len(splines.breaks) - 1, 1 << depth
+    each = (sums_in_cells(spline_cells(splines, x[rows], depth), residuals[rows], shape) for rows in chunks(frame.n))
+    return reduce(added, each)
+
+
+def sums_in_cells(cell: Array, residuals: Array, shape: tuple[int, ...]) -> tuple[Array, Any]:
+    """The `pattern_sums` of rows in these cells, which are numbered through an array of this `shape`."""
     squares = residuals * residuals
-    first, second = (sum_by(cell, one, math.prod(shape)).reshape(shape) for one in (residuals, squares))
-    return first, second, squares @ squares
-
-
-def pattern_score(residuals: Array, squares: Array, fourth: Any) -> Any:
-    """From `pattern_sums`. Further axes, after those of the cells, are curves."""
-    sums, total, clearest = [residuals, squares], squares.sum((0, 1)), -math.inf
-    for level in range(residuals.shape[1].bit_length() // 2):
-        sums = [one[:, ::4] + one[:, 1::4] + one[:, 2::4] + one[:, 3::4] for one in sums] if level else sums
-        first, second = (np.einsum("ij...,ij...", one, one) for one in sums)
-        clearest = np.maximum(clearest, (first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12))
-    return clearest
+    sums = np.array([np.bincount(cell.ravel(), one.ravel(), math.prod(shape)) for one in (residuals, squares)])
+    return sums.reshape(2, *shape), np.vecdot(squares, squares)
 
 
 def _nested_cells(variables: list[Array], ladders: list[Array] | None) -> Array:

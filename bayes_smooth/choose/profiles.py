@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.algebra.design import Sums, transformed
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.newton import minimise
@@ -22,6 +21,7 @@ from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.modes.spectrum import times
 from bayes_smooth.splines.basis import Roughness
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.penalty import Penalty
@@ -32,7 +32,7 @@ _PROFILE_SD, _PROFILE_LENGTH, _COMPONENTS = 2.5, 0.15, 15
 # The sd of the overall log λ about its REML value, which is all but flat.
 _LEVEL_SD = 10.0
 # A profile is worth fitting if a first-order estimate of its log Bayes factor exceeds this.
-_WORTH_FITTING = 1.5
+WORTH_FITTING = 1.5
 # A curve with a smaller edf has no sharp feature.
 LEAST_EDF = 4
 # Each of these options states a penalty, or the functions that it acts on.
@@ -154,19 +154,22 @@ def may_be_sharp(fit: Mode, term: Term) -> bool:
     own, (penalty, sizes, rows) = _places(fit.model, term), _penalty_rows(fit.model, term)
     units = sizes * math.exp(fit.log_lam[penalty] / 2)
     left = fit.inverse.corner[own[:, None], own] * units[:, None] * units
-    return is_promising(rows, left, units * fit.coefficients[own] / math.sqrt(fit.dispersion()))
+    return promise(rows, left, units * fit.coefficients[own] / math.sqrt(fit.dispersion())) >= WORTH_FITTING
 
 
-def is_promising(rows: Array, left: Array, coefficients: Array) -> Any:
-    """Whether a profile is worth fitting, by the score and the expected information at an even penalty.
+def promise(rows: Array, left: Array, coefficients: Array) -> Any:
+    """A profile's log Bayes factor, as the score and the expected information at an even penalty foretell it.
 
     The `coefficients` and their covariance, `left`, are in units of their prior sd. Leading axes are curves.
     """
     root, kept = _prior_root(rows.shape[-2]), rows @ (np.eye(left.shape[-1]) - left) @ rows.mT
-    score = (each_times(coefficients, rows.mT) ** 2 - kept.diagonal(0, -2, -1)) @ root / 2
+    score = (times(coefficients, rows.mT) ** 2 - kept.diagonal(0, -2, -1)) @ root / 2
     information = root.T @ np.square(kept, out=kept) @ (root / 2) + np.eye(root.shape[1])
-    gain = np.vecdot(score, np.linalg.solve(information, score[..., None])[..., 0])
-    return (gain + np.log(information[..., 0, 0]) - np.linalg.slogdet(information)[1]) / 2 >= _WORTH_FITTING
+    if information.ndim > 2 and len(information) == 1:
+        gain = np.vecdot(score, np.linalg.solve(information[0], score.T).T)
+    else:
+        gain = np.vecdot(score, np.linalg.solve(information, score[..., None])[..., 0])
+    return (gain + np.log(information[..., 0, 0]) - np.linalg.slogdet(information)[1]) / 2
 
 
 @dataclass(frozen=True)

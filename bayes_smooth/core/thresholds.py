@@ -18,6 +18,11 @@ FEWEST_CELLS = 12
 ROWS_FOR_BINS, BINS = 8192, 4096
 # From here, a spline beside other terms starts with 16 knots and not 12, which usually saves one doubling.
 ROWS_FOR_MORE_KNOTS = 2000
+# From here, the gain from a larger basis is foreseen from binned residuals, and only a promising one is fitted. The
+# same bases win, but for near ties. A lone spline is so quick to fit that this pays only with far more rows.
+ROWS_FOR_FORESIGHT, ROWS_FOR_LONE_FORESIGHT = 1000, 50_000
+# With more rows than this for each coefficient, the test for uneven noise takes every leverage as the same.
+EVEN_LEVERAGE_PER_COEFFICIENT = 100
 
 # ---- The search for λ outside least squares
 

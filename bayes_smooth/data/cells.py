@@ -42,13 +42,13 @@ class Ordering(NamedTuple):
             return cls(key, groups, thresholds.BINS, low=time.min(), high=time.max())
         codes = [frame.columns[group] for group in groups]
         order = np.lexsort([time, *codes]) if codes else time.argsort()
-        begins = np.zeros(frame.n - 1, bool)
+        is_new, begins, time = np.ones(frame.n, bool), np.zeros(frame.n, bool), time[order]
         for values in codes:
-            begins |= np.diff(values[order]) != 0
-        is_new = np.append(True, begins | (np.diff(time[order]) > 0))
+            begins[1:] |= np.diff(values[order]) != 0
+        is_new[1:] = begins[1:] | (time[1:] > time[:-1])
         slots = np.empty(frame.n, np.intp)
         slots[order] = is_new.cumsum() - 1
-        return cls(key, groups, int(is_new.sum()), slots, np.append(0, begins.cumsum())[is_new])
+        return cls(key, groups, int(slots[order[-1]]) + 1, slots, begins.cumsum()[is_new] if codes else None)
 
     def slots_of(self, frame: Frame) -> Array:
         return self.bins_of(frame.columns[self.key]) if self.slots is None else self.slots
@@ -71,7 +71,7 @@ def are_spaced(gaps: Array) -> Array:
     """
     gaps = np.where(gaps > 0, gaps, np.inf)
     least = gaps.min(-1, keepdims=True, initial=np.inf)
-    return 3 * np.count_nonzero(gaps < 1.15 * least, -1) >= np.isfinite(gaps).sum(-1)
+    return 3 * (gaps < 1.15 * least).sum(-1) >= np.isfinite(gaps).sum(-1)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ class Cells:
     def of(cls, ordering: Ordering, sums: Array) -> "Cells":
         """From the ordering's `sums` over all the rows."""
         is_used = sums[0] > 0
-        return cls(ordering, is_used, sums[0, is_used], sums[1, is_used] / sums[0, is_used])
+        counts = sums[0][is_used]
+        return cls(ordering, is_used, counts, sums[1][is_used] / counts)
 
     @classmethod
     def along(cls, time: Array) -> "Cells":
@@ -107,7 +108,7 @@ class Cells:
     @cached_property
     def gaps(self) -> Array:
         """The time since the cell before, which is infinite at the start of a series."""
-        gaps, series = np.diff(self.times, prepend=-np.inf), self.ordering.series
+        gaps, series = np.concatenate([[np.inf], self.times[1:] - self.times[:-1]]), self.ordering.series
         return gaps if series is None else np.where(np.diff(series, prepend=-1) == 0, gaps, np.inf)
 
     @cached_property
@@ -117,7 +118,8 @@ class Cells:
     @cached_property
     def lengths(self) -> Array:
         """The number of cells in each series."""
-        return np.diff(np.flatnonzero(np.isinf(self.gaps)), append=len(self.gaps))
+        series = self.ordering.series
+        return np.array([len(self.times)]) if series is None else np.bincount(series)
 
     @property
     def are_spaced(self) -> bool:

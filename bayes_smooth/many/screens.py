@@ -14,7 +14,7 @@ from bayes_smooth.choose import patterns
 from bayes_smooth.choose.features import cell_sums, features_in
 from bayes_smooth.choose.noise_test import is_tied, noise_tests
 from bayes_smooth.choose.periodogram import Periodogram, expected_widening, periodogram
-from bayes_smooth.choose.profiles import LEAST_EDF, is_promising, local_rows
+from bayes_smooth.choose.profiles import LEAST_EDF, WORTH_FITTING, local_rows, promise
 from bayes_smooth.choose.step import Step
 from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING, Autocorrelation
 from bayes_smooth.choose.steps.narrow import NarrowFeatures
@@ -23,17 +23,19 @@ from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.skew import SkewedPredictor, is_skewed
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core import thresholds
-from bayes_smooth.core.arrays import Array, chunks, sum_by
+from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.stacked import take
 from bayes_smooth.data.cells import Cells, are_spaced
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import pieces, positions_by
-from bayes_smooth.many.stack import Stack
-from bayes_smooth.modes.spectrum import times
+from bayes_smooth.many.stack import Stack, coefficients_from
+from bayes_smooth.modes.spectrum import Spectrum, times
 from bayes_smooth.terms.spline import CROWDED
 
 # The screen for correlated errors works in single precision, so it flags from this share of the threshold.
 _MARGIN = 0.97
+# The screen for sharp features first rounds log λ to this step, and so looks again from this lower promise.
+_LAM_STEP, _WORTH_A_LOOK = 0.25, WORTH_FITTING / 2
 
 
 def may_be_correlated(stack: Stack, plan: Plan) -> Array:
@@ -124,13 +126,21 @@ def may_be_sharp(stack: Stack, plan: Plan) -> Array:
     space, rough = stack.space, slice(stack.spectrum.free, None)
     sizes, found = np.sqrt(space.roughness[:, rough]), stack.edf >= LEAST_EDF
     rows = local_rows(space.basis.penalty(), space.transform[..., rough], sizes)
-    units = sizes * np.exp(stack.log_lam / 2)
-    standard = units * stack.coefficients[:, rough] / np.sqrt(stack.dispersion)
-    every = rows, units, standard, stack.variances, stack.spectrum
-    for some in pieces(found.nonzero()[0], (1 << 17) / rows.shape[1] ** 2):
-        rows, units, standard, variances, spectrum = take(every, some)
+
+    def promise_at(log_lam: Array, rows: Array, sizes: Array, spectrum: Spectrum, dispersion: Array) -> Array:
+        units, variances = sizes * np.exp(log_lam / 2), spectrum.variances(log_lam)[:, 0]
         left = spectrum.covariance(variances)[:, rough, rough] * units[..., None] * units[:, None]
-        found[some] = is_promising(rows, left, standard)
+        return promise(rows, left, units * coefficients_from(spectrum, variances)[:, rough] / np.sqrt(dispersion))
+
+    every = rows, sizes, stack.spectrum, stack.dispersion
+    if len(stack.spectrum.half) == 1:
+        # Curves with one spectrum and nearly one λ share nearly all the work, which clears most of them.
+        steps = np.round(stack.log_lam[:, 0] / _LAM_STEP)
+        for step in np.unique(steps[found]):
+            alike = np.flatnonzero(found & (steps == step))
+            found[alike] = promise_at(np.full((1, 1), step * _LAM_STEP), *take(every, alike)) > _WORTH_A_LOOK
+    for some in pieces(found.nonzero()[0], (1 << 17) / rows.shape[1] ** 2):
+        found[some] = promise_at(*take((stack.log_lam, *every), some)) >= WORTH_FITTING
     return found
 
 
@@ -146,10 +156,5 @@ SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
 
 
 def _pattern(cells: Array, shape: tuple[int, int], residuals: Array, n: Array) -> patterns.Pattern:
-    count, squares = math.prod(shape), residuals * residuals
-    if len(cells) == 1:
-        sums = [sum_by(cells[0], np.ascontiguousarray(one.T), count) for one in (residuals, squares)]
-    else:
-        places = (cells % count * len(cells) + np.arange(len(cells))[:, None]).ravel()
-        sums = [sum_by(places, one.ravel(), count * len(cells)) for one in (residuals, squares)]
-    return patterns.Pattern.of(sums[0].reshape(*shape, -1), sums[1].reshape(*shape, -1), np.vecdot(squares, squares), n)
+    places = cells % math.prod(shape) + math.prod(shape) * np.arange(len(residuals))[:, None]
+    return patterns.Pattern.of(*patterns.sums_in_cells(places, residuals, (len(residuals), *shape)), n)

@@ -73,35 +73,40 @@ def integrate(spectrum: Spectrum, prior: Prior | Array, is_rough: bool = True) -
     step, nodes, depth = _ROUGH if is_rough else _FINE
     if isinstance(prior, HalfStudent):
         # The log prior falls by half a unit for each of log λ. Below its half-point, so does each column's part.
-        below = math.log(np.max(spectrum.n)) + 7 + 2 * depth / (spectrum.half.shape[-1] + 1)
+        below = math.log(np.asarray(spectrum.n).max()) + 7 + 2 * depth / (spectrum.half.shape[-1] + 1)
         log_lam = spectrum.grid(step, beyond=(below, 2 * depth + 4))
     else:
         step, nodes = np.ptp(prior.support) / 400, nodes * _FOR_EDGES
         log_lam = prior.support[0] + step * np.arange(0.5, 400)
-    start, count, is_done = log_lam[..., :1], log_lam.shape[-1], np.False_
+    start, count, is_done = log_lam[..., 0], np.intp(log_lam.shape[-1]), np.False_
     for rounds_left in range(12, -1, -1):
-        places, (values, rss) = np.arange(log_lam.shape[-1]), log_likelihood(spectrum, log_lam)
-        values = np.where(places < count, values + prior(log_lam), -np.inf)
-        top = values.max(-1, keepdims=True)
-        weights = np.exp(np.maximum(values - top, -60))
-        inside, total = weights > math.exp(-depth), weights.sum(-1, keepdims=True)
-        first, end = inside.argmax(-1, keepdims=True), len(places) - inside[..., ::-1].argmax(-1, keepdims=True)
-        effective = total * total / np.vecdot(weights, weights)[..., None]
+        width, (values, rss) = log_lam.shape[-1], log_likelihood(spectrum, log_lam)
+        values += prior(log_lam)
+        if count.ndim:
+            values[np.arange(width) >= count[..., None]] = -np.inf
+        top = values.max(-1)
+        weights = np.exp(np.maximum(values - top[..., None], -60))
+        inside, effective = weights > math.exp(-depth), weights.sum(-1) ** 2 / np.vecdot(weights, weights)
+        first, end = inside.argmax(-1), width - inside[..., ::-1].argmax(-1)
         if (is_done := is_done | (effective >= nodes)).all() or not rounds_left:
             break
         # The cells of the nodes that matter, and one more at each end, are cut into finer cells.
-        first, end = np.maximum(first - ~is_done, 0), np.minimum(end + ~is_done, count)
-        count = np.where(is_done, end - first, np.ceil((end - first) * (1.15 * nodes / effective)))
+        first, end = first - (~is_done & (first > 0)), end + (~is_done & (end < count))
+        count = np.ceil((end - first) * (1 + ~is_done * (1.2 * nodes / effective - 1)))
         finer = step * (end - first) / count
         start, step = start + step * (first - 0.5) + finer / 2, finer
-        log_lam = start + step * np.arange(count.max())
-    kept = first + np.arange((end - first).max())
-    flat = np.minimum(kept, end - 1) + np.arange(0, weights.size, len(places)).reshape(first.shape)
-    weights = weights.take(flat) * (kept < end)
-    total = weights.sum(-1, keepdims=True)
-    log_evidence = (top + np.log(total * step))[..., 0]
-    scales = _scales(spectrum, rss.take(flat))
-    return Integral(spectrum, prior, start + step * kept, weights / total, scales, log_evidence)
+        log_lam = start[..., None] + step[..., None] * np.arange(count.max())
+    if weights.ndim == 1:
+        log_lam, weights, rss = log_lam[first:end], weights[first:end], rss[first:end]
+    else:
+        kept, rows = first[:, None] + np.arange((end - first).max()), np.arange(len(weights))[:, None]
+        places = np.minimum(kept, end[:, None] - 1)
+        log_lam = start[..., None] + np.asarray(step)[..., None] * kept
+        weights, rss = weights[rows, places] * (kept == places), rss[rows, places]
+    total = weights.sum(-1)
+    return Integral(
+        spectrum, prior, log_lam, weights / total[..., None], _scales(spectrum, rss), top + np.log(total * step)
+    )
 
 
 def _scales(spectrum: Spectrum, rss: Array) -> Array:

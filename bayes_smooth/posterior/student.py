@@ -14,7 +14,8 @@ CELLS = 4096
 
 def student_quantile(dof: Any, probability: float) -> Any:
     """Fisher's expansion in 1 / dof (Abramowitz and Stegun, 26.7.5), wherever it is right to eight figures."""
-    if not np.ndim(dof) and 0 < probability < 1:
+    is_many = isinstance(dof, np.ndarray) and dof.ndim > 0
+    if not is_many and 0 < probability < 1:
         z = NormalDist().inv_cdf(probability)
         if (s := z * z) + 1 < dof / 10:
             fourth = ((((79 * s + 776) * s + 1482) * s - 1920) * s - 945) / 92160
@@ -22,7 +23,7 @@ def student_quantile(dof: Any, probability: float) -> Any:
             return float(z * (1 + ((s + 1) / 4 + (second + (third + fourth / dof) / dof) / dof) / dof))
     from scipy.special import stdtrit
 
-    return stdtrit(dof, probability) if np.ndim(dof) else float(stdtrit(dof, probability))
+    return stdtrit(dof, probability) if is_many else float(stdtrit(dof, probability))
 
 
 @lru_cache(maxsize=64)

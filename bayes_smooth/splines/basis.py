@@ -14,6 +14,7 @@ import numpy as np
 from bayes_smooth.algebra.quadrature import gauss_legendre
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.memory import remembered
 from bayes_smooth.splines.bspline import BSplines, bsplines
 
 BASES = ("bspline", "truncated", "natural", "radial", "cyclic")
@@ -114,6 +115,7 @@ class Basis:
             root *= self.fineness[:, None, None] ** (derivative - 0.5)
         return root.reshape(*root.shape[:-3], -1, self.splines.size)
 
+    @remembered
     def penalty(self) -> Roughness:
         """The penalty on the B-spline coefficients, in the units of x."""
         style, splines = self.style, self.splines

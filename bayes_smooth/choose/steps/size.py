@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.features import refined
+from bayes_smooth.choose.foresight import WORTH_GROWING, foreseen
 from bayes_smooth.choose.patterns import PATTERNED, leftover_pattern
 from bayes_smooth.choose.profiles import may_be_refined, may_be_sharp
 from bayes_smooth.choose.settings import Settings
@@ -57,8 +58,11 @@ def grown(best: Choice) -> Choice:
                 break
 
     # A basis that is far too small can stay useless for several doublings, so the search outlasts a failed one.
-    latest = best
-    while growing := _limited(latest):
+    latest, are_last = best, False
+    while growing := _limited(latest, by_patterns_alone=are_last):
+        growing, are_last = foreseen(latest, growing)
+        if not growing:
+            break
         try:
             latest = refined(latest.resized(latest.sizes | growing))
         except (SmoothError, np.linalg.LinAlgError):
@@ -67,7 +71,7 @@ def grown(best: Choice) -> Choice:
                 raise
             break
         gain = best.mode.misfit() - latest.mode.misfit()
-        if gain > 2 or (gain > -2 and _shows_a_sharp_feature(latest, growing)):
+        if gain > WORTH_GROWING or (gain > -WORTH_GROWING and _shows_a_sharp_feature(latest, growing)):
             best = latest
     return replace(best, is_sized=True)
 
@@ -81,7 +85,7 @@ def _shows_a_sharp_feature(choice: Choice, positions: Collection[int]) -> bool:
     return any(may_be_refined(model, term, choice.settings) and may_be_sharp(choice.mode, term) for term in terms)
 
 
-def _limited(choice: Choice) -> dict[int, int]:
+def _limited(choice: Choice, by_patterns_alone: bool) -> dict[int, int]:
     """A larger size for each smooth that uses most of its basis, or leaves a pattern in the residuals."""
     model = choice.model
     growing = [
@@ -93,7 +97,8 @@ def _limited(choice: Choice) -> dict[int, int]:
     return {
         position: size.larger
         for term, position, size in growing
-        if _is_crowded(choice.mode, term, size) or choice.patterns[term.label].score > PATTERNED
+        if (not by_patterns_alone and _is_crowded(choice.mode, term, size))
+        or choice.patterns[term.label].score > PATTERNED
     }
 
 

@@ -47,9 +47,8 @@ class UnevenNoise(Step):
             residuals = mode.residuals[rows] if frame.whitener is not None else _residuals_at(mode, rows, columns)
             if not uneven_along(frame.schema.formula, columns, residuals, least=0.025):
                 return None
-        room = (
-            1 if model.is_diagonal or isinstance(choice.serial, SharedErrors) else np.maximum(1 - mode.leverage, 0.01)
-        )
+        is_even = model.is_diagonal or frame.n > thresholds.EVEN_LEVERAGE_PER_COEFFICIENT * len(mode.coefficients)
+        room = 1 if is_even or isinstance(choice.serial, SharedErrors) else np.maximum(1 - mode.leverage, 0.01)
         variables = uneven_along(frame.schema.formula, frame.columns, mode.residuals / np.sqrt(room))
         return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
 
