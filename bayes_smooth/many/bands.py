@@ -39,7 +39,12 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
 
     list(in_parallel(fill, batches))
     if asked.band == "simultaneous":
-        list(in_parallel(widen, batches))
+        list(in_parallel(widen, (some for batch in batches for some in _few_at_a_time(batch))))
+
+
+def _few_at_a_time(batch: CurveBatch) -> Iterator[CurveBatch]:
+    """So few that each curve has room for a covariance matrix."""
+    return map(batch.some, pieces(np.arange(len(batch.curves)), _COMPONENTS / len(batch.is_penalized) ** 2))
 
 
 def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.stacked import copied_out
+from bayes_smooth.core.stacked import copied_out, take
 from bayes_smooth.many.noise import NoiseCurves
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.many.stack import coefficients_from
@@ -47,6 +47,13 @@ class CurveBatch:
     def dof(self) -> Array:
         """The degrees of freedom of σ, as a column."""
         return np.broadcast_to(self.average.dof, (len(self.average.shares), 1))[self.starts]
+
+    def some(self, chosen: Array) -> "CurveBatch":
+        """The batch of a run of neighbouring curves, given by their places in this one."""
+        ends = np.append(self.starts, len(self.average.shares))
+        space, noise = take((self.space, self.noise), chosen)
+        average, starts = take(self.average, slice(ends[chosen[0]], ends[chosen[-1] + 1])), ends[chosen]
+        return CurveBatch(self.curves[chosen], space, average, starts - starts[0], noise, self.count, self.seed)
 
     def edf(self) -> Array:
         return self._mean_of([one.spectrum.edf(one.spectrum.shrinkage(one.log_lam)) for one in self.average.integrals])

@@ -24,7 +24,7 @@ from bayes_smooth.posterior.priors import Prior, priors_for, size_against_noise,
 from bayes_smooth.posterior.quadrature import integrate
 
 # The curves in one quadrature.
-_INTEGRATED = 400
+_INTEGRATED = 1000
 
 
 def finished(stack: Stack, noise: NoiseCurves | None, plan: Plan) -> Iterator[CurveBatch]:
@@ -76,7 +76,7 @@ def _over_rivals(stack: Stack, plan: Plan) -> Iterator[CurveBatch]:
     fits, log_priors, owners = take((pairs.fits, pairs.log_priors, owners), kept)
     fits, root = fits._replace(sums=fits.sums._replace(owners=owners)), None if plan.is_pinned else _stiffer_root(stack)
     stiffer = None if root is None else fits.sums.spectrum(stack.space.roughness, rows.n, root)
-    for some in pieces(np.arange(stack.size), _INTEGRATED / 4):
+    for some in pieces(np.arange(stack.size), _INTEGRATED / 10):
         own = np.arange(*owners.searchsorted([some[0], some[-1] + 1]))
         halves, n = take((_halves(stack), rows.n), owners[own])
         prior, size = _prior(stack, halves, n, plan), halves.sum(1, keepdims=True)

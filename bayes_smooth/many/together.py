@@ -162,4 +162,4 @@ def _room(n: int, is_shared: bool, plan: Plan) -> float:
     if plan.method == "cv":
         # Each row is predicted at about a hundred values of λ.
         return max(_ENTRIES / (n + width) / max(width, 100), 2 * _FEWEST)
-    return max(_ENTRIES / (n + width) / 8, 64) if is_shared else max(_ENTRIES / (n + width) / width, 2 * _FEWEST)
+    return max(_ENTRIES / (n + width) / 4, 64) if is_shared else max(_ENTRIES / (n + width) / width, 2 * _FEWEST)

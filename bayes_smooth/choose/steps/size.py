@@ -103,14 +103,12 @@ def _limited(choice: Choice, by_patterns_alone: bool) -> dict[int, int]:
 
 
 def _is_crowded(mode: Mode, term: Term, size: Size) -> bool:
-    if (
-        isinstance(mode, LaplaceMode)
-        and not mode.model.family.shapes
-        and mode.deviance > 1.5 * (mode.model.n - mode.edf)
-    ):
-        # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
+    if not mode.term_edf(term) > size.crowded * term.penalties.shape[1]:
         return False
-    return mode.term_edf(term) > size.crowded * term.penalties.shape[1]
+    # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
+    if isinstance(mode, LaplaceMode) and not mode.model.family.shapes:
+        return bool(mode.deviance <= 1.5 * (mode.model.n - mode.edf))
+    return True
 
 
 def _too_small(frame: Frame, term: Term, residuals: Array, edf: float) -> Iterator[Finding]:
