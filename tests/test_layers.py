@@ -89,6 +89,8 @@ x = np.linspace(0, 1, 200)
 fit = bs.smooth(x, np.sin(6 * x) + np.random.default_rng(0).normal(0, 0.3, 200))
 fit.fitted
 print(*(name for name in ("pandas", "scipy") if name in sys.modules), end="|")
+fit.predict(), bs.smooth(x, fit.fitted + np.cos(999 * x * x), method="reml").predict()
+print(*(name for name in ("scipy",) if name in sys.modules), end="")
 fit.predict(band="simultaneous"), fit.summary()
 print(*(name for name in ("jax", "arviz", "numpyro", "matplotlib") if name in sys.modules), end="")
 """

@@ -166,6 +166,7 @@ def promise(rows: Array, left: Array, coefficients: Array) -> Any:
     score = (times(coefficients, rows.mT) ** 2 - kept.diagonal(0, -2, -1)) @ root / 2
     information = root.T @ np.square(kept, out=kept) @ (root / 2) + np.eye(root.shape[1])
     if information.ndim > 2 and len(information) == 1:
+        # Curves that share their information share one factorisation.
         gain = np.vecdot(score, np.linalg.solve(information[0], score.T).T)
     else:
         gain = np.vecdot(score, np.linalg.solve(information, score[..., None])[..., 0])

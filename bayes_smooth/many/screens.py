@@ -35,7 +35,7 @@ from bayes_smooth.terms.spline import CROWDED
 # The screen for correlated errors works in single precision, so it flags from this share of the threshold.
 _MARGIN = 0.97
 # The screen for sharp features first rounds log λ to this step, and so looks again from this lower promise.
-_LAM_STEP, _WORTH_A_LOOK = 0.25, WORTH_FITTING / 2
+_LAM_STEP, _WORTH_A_LOOK = 0.125, WORTH_FITTING / 3
 
 
 def may_be_correlated(stack: Stack, plan: Plan) -> Array:

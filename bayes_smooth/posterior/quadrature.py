@@ -25,7 +25,7 @@ class _Rule(NamedTuple):
     depth: float
 
 
-_FINE, _ROUGH = _Rule(0.7, 6.0, _NEGLIGIBLE), _Rule(1.0, 2.3, 7.5)
+_FINE, _ROUGH = _Rule(0.7, 6.0, _NEGLIGIBLE), _Rule(1.0, 2.3, 9.0)
 # A user's prior may end abruptly, so it has this many times as many nodes.
 _FOR_EDGES = 25
 
@@ -85,8 +85,10 @@ def integrate(spectrum: Spectrum, prior: Prior | Array, is_rough: bool = True) -
         if count.ndim:
             values[np.arange(width) >= count[..., None]] = -np.inf
         top = values.max(-1)
-        weights = np.exp(np.maximum(values - top[..., None], -60))
-        inside, effective = weights > math.exp(-depth), weights.sum(-1) ** 2 / np.vecdot(weights, weights)
+        weights = np.exp(np.maximum(values - top[..., None], -300))
+        # On few rows σ changes so much with λ that a light node can still hold much of the variance.
+        spreads, effective = weights * rss, weights.sum(-1) ** 2 / np.vecdot(weights, weights)
+        inside = np.maximum(weights, spreads / spreads.max(-1, keepdims=True)) > math.exp(-depth)
         first, end = inside.argmax(-1), width - inside[..., ::-1].argmax(-1)
         if (is_done := is_done | (effective >= nodes)).all() or not rounds_left:
             break
@@ -95,7 +97,7 @@ def integrate(spectrum: Spectrum, prior: Prior | Array, is_rough: bool = True) -
         count = np.ceil((end - first) * (1 + ~is_done * (1.2 * nodes / effective - 1)))
         finer = step * (end - first) / count
         start, step = start + step * (first - 0.5) + finer / 2, finer
-        log_lam = start[..., None] + step[..., None] * np.arange(count.max())
+        log_lam = start[..., None] + step[..., None] * np.minimum(np.arange(count.max()), count[..., None])
     if weights.ndim == 1:
         log_lam, weights, rss = log_lam[first:end], weights[first:end], rss[first:end]
     else:

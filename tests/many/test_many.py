@@ -306,6 +306,21 @@ def test_simultaneous_bands_follow_the_seed(keywords):
     assert_as_alone(many, [bs.smooth(x, row, seed=3, **keywords) for row in y], band="simultaneous")
 
 
+@pytest.mark.parametrize("level", [0.01, 0.5, 0.9999])
+def test_simultaneous_bands_at_any_level(level):
+    x, y = waves(6)
+    assert_as_alone(bs.smooth_many(x, y), [bs.smooth(x, row) for row in y], band="simultaneous", level=level)
+
+
+def test_curves_on_one_design_are_screened_for_sharp_features_as_they_are_alone():
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 150)
+    y = np.sin(4 * x) + np.linspace(0.3, 1, 40)[:, None] * np.exp(-(((x - 0.6) / 0.05) ** 2))
+    y += rng.normal(0, 0.2, y.shape)
+    many = bs.smooth_many(x, y, noise="plain")
+    assert 5 < in_batches(many) < 35
+    assert_as_alone(many, [bs.smooth(x, row, noise="plain") for row in y])
+
+
 @pytest.mark.parametrize(
     "keywords", [{"family": "poisson"}, {"ar": "x"}, {"sigma": "~ x"}, {"knots": "myopic"}, {"adaptive": True}], ids=str
 )
