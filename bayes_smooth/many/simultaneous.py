@@ -38,7 +38,7 @@ def _chance(seed: int, count: int, dof: float, width: int) -> _Chance:
     return _Chance(sigma, rng.standard_normal(count * width).astype(np.float32), Strata.of(seed, count))
 
 
-class _Part(NamedTuple):
+class _Spreads(NamedTuple):
     """One penalty's nodes, with a row for each rival of each curve, in units of that curve's σ.
 
     Given σ, a draw's error is shifts[node] + rotation @ (spreads[node] · normal numbers). The nodes are columns.
@@ -67,7 +67,7 @@ def reaches(batch: CurveBatch, level: float) -> Array:
     return found
 
 
-def _parts(batch: CurveBatch) -> tuple[list[_Part], Array]:
+def _parts(batch: CurveBatch) -> tuple[list[_Spreads], Array]:
     """With each curve's covariance, in the same units."""
     average, parts = batch.average, []
     each = [one._replace(spectrum=copied_out(one.spectrum)).nodes(batch.is_penalized) for one in average.integrals]
@@ -83,11 +83,11 @@ def _parts(batch: CurveBatch) -> tuple[list[_Part], Array]:
         within = copied_out(integral.spectrum).covariance(np.vecdot(spreads**2, (own * inflation)[:, None]))
         covariance = covariance + within + shifts * own[:, None] @ shifts.mT
         arrays = (None if one is None else one.astype(np.float32) for one in (spreads, shifts, nodes.rotation))
-        parts.append(_Part(nodes.weights.cumsum(1), *arrays))  # type: ignore[arg-type]
+        parts.append(_Spreads(nodes.weights.cumsum(1), *arrays))  # type: ignore[arg-type]
     return parts, np.add.reduceat(covariance, batch.starts)
 
 
-def _errors(parts: list[_Part], first: int, shares: Array, chance: _Chance) -> Array:
+def _errors(parts: list[_Spreads], first: int, shares: Array, chance: _Chance) -> Array:
     """A column for each draw of one curve, whose rows begin at the `first`."""
     width, (rivals, orders), start = parts[0].spreads.shape[1], shares.nonzero(), 0
     errors, is_one_node = np.empty((width, len(chance.sigma)), np.float32), parts[0].ends.shape[1] == len(rivals) == 1
