@@ -55,7 +55,8 @@ def may_be_correlated(frame: Frame, fit: RowFit) -> bool:
 def _are_alike(sample: SortedRows, residuals: Array, curve: Callable[[Array], Array], edf: float) -> bool:
     """`residuals` are those of the sorted rows, and `curve` gives the fit at some of those rows, in the same units."""
     x, is_binned = sample.x, len(sample) > thresholds.ROWS_FOR_BINS
-    starts = np.unique(x.searchsorted(np.linspace(x[0], x[-1], thresholds.BINS, False))) if is_binned else sample.firsts
+    starts = x.searchsorted(np.linspace(x[0], x[-1], thresholds.BINS, False)) if is_binned else sample.firsts
+    starts = starts[np.diff(starts, prepend=-1) > 0]
     if len(starts) - 2 < thresholds.FEWEST_CELLS:
         return False
     counts = np.diff(starts, append=len(x))
