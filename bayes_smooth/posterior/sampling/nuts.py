@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, run, special, using_backend
 from bayes_smooth.core.forks import jax_access
+from bayes_smooth.core.progress import Task, working
 from bayes_smooth.families import Family
 from bayes_smooth.modes.restricted import misfit
 from bayes_smooth.posterior.interface import DrawTable
@@ -40,12 +41,10 @@ class Ranges(NamedTuple):
 
 def sample(start: Start, count: int, seed: int, chains: int) -> tuple[DrawTable, Convergence]:
     """`count` draws. The run is repeated with smaller steps if it diverges, and for longer if it has not mixed."""
-    from tqdm import tqdm
-
     jax_access.require("NUTS", 'use method="bayes", which gives the same posterior')
     problem, rng = problem_for(start, exact=True), np.random.default_rng(seed)
     length, thinning, acceptance = -(-count // chains), 1, 0.9
-    with tqdm(desc="Sampling", unit=" draws", total=0, disable=None, delay=2, leave=False) as progress:
+    with working("Sampling", "draws") as progress:
         while True:
             progress.total += chains * (_WARM_UP + length * thinning)
             runs = [_chain(problem, length * thinning, acceptance, rng, progress) for _ in range(chains)]
@@ -79,7 +78,7 @@ def _ranges(guess: Guess) -> Ranges:
 
 
 @using_backend("jax")
-def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Any) -> list[Array]:
+def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Generator, progress: Task) -> list[Array]:
     """One chain after its warm-up: the coefficients, the positions, log σ, and which trajectories diverged."""
     ranges = _ranges(problem.guess)
     initial = {"hyper": rng.uniform(-1, 1, len(ranges.low)), "z": rng.uniform(-0.1, 0.1, len(problem.start.sums.cross))}
@@ -91,7 +90,7 @@ def _chain(problem: Problem, length: int, acceptance: float, rng: np.random.Gene
     for _ in range(math.ceil((_WARM_UP + length) / _SEGMENT)):
         state, output = run(_advance, *arguments, state, **options)
         parts.append(output)
-        progress.update(_SEGMENT)
+        progress.done += _SEGMENT
     return [np.concatenate(column)[_WARM_UP : _WARM_UP + length] for column in zip(*parts, strict=True)]
 
 

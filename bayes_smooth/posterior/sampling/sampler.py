@@ -3,12 +3,13 @@
 import math
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, is_compiling, preferring_jax, run
+from bayes_smooth.core.progress import Task, working
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.posterior.interface import CHAINS, DrawTable
 from bayes_smooth.posterior.sampling.chain import Randomness, Record, advance
@@ -56,7 +57,7 @@ class Chains:
     start and do not mix leave their chain apart from the others, so R-hat still shows it (Margossian et al. 2024).
     """
 
-    def __init__(self, problem: Problem, rng: np.random.Generator, progress: Any) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator, progress: Task) -> None:
         self.rng, self.progress = rng, progress
         self.steps, self.fresh_share = 3, 0.8
         self.restart(problem)
@@ -122,7 +123,7 @@ class Chains:
             batches = (slice(first, first + width) for first in range(0, lanes, width))
             normals, zs, records = zip(*in_parallel(advanced, batches), strict=True)
         self.normal, self.z = np.concatenate(normals), np.concatenate(zs)
-        self.progress.update(math.prod(shape))
+        self.progress.done += math.prod(shape)
         record = Record._make(
             np.concatenate([part.swapaxes(0, 1) for part in column]) for column in zip(*records, strict=True)
         )
@@ -168,14 +169,12 @@ class Chains:
 
 def sample(start: Start, count: int, seed: int) -> tuple[DrawTable, Convergence]:
     """`count` draws, thinned from a longer run if the diagnostics ask for one."""
-    from tqdm import tqdm
-
-    with tqdm(desc="Sampling", unit=" draws", disable=None, delay=2, leave=False) as progress:
+    with working("Sampling", "draws") as progress:
         chains, name = _warmed_up(start, np.random.default_rng(seed), progress)
         # Successive draws of HMC are correlated. In a small model, skipping every other costs little.
         thinning = 2 if chains.problem.target.rows is not None and chains.work < _SMALL_WORK else 1
         lanes = CHAINS * int(np.clip(count // (CHAINS * _SEGMENT), 1, min(8, max(1, chains.batch // 2))))
-        length, progress.total = -(-count // lanes), progress.n + count * thinning
+        length, progress.total = -(-count // lanes), progress.done + count * thinning
         kept = chains.collect(lanes, length, thinning)
         while True:
             draws = start.draws(_flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel())
@@ -194,7 +193,7 @@ def _flat(lanes: Array) -> Array:
     return lanes.reshape(lanes.shape[0] * lanes.shape[1], lanes.shape[2])
 
 
-def _warmed_up(start: Start, rng: np.random.Generator, progress: Any) -> tuple[Chains, str]:
+def _warmed_up(start: Start, rng: np.random.Generator, progress: Task) -> tuple[Chains, str]:
     """Tuned chains, and the name of the sampler that they turned out to need."""
     is_exact = (
         start.likelihood is None or start.likelihood.n * len(start.family.predictors) < thresholds.ROWS_FOR_QUADRATIC
