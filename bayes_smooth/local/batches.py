@@ -63,7 +63,7 @@ class Tile(NamedTuple):
 
     def batch(self) -> WindowBatch:
         """With coordinates about each target. Windows that hold few of the nodes keep only their own."""
-        index, u, kernel = self.nodes[None], self.points[:, None] - self.centres[..., None], self.kernel
+        index, u, kernel = self.nodes[None], self.points[:, None] - self.centres[..., None], self.kernel.copy()
         if (length := np.count_nonzero(kernel, axis=1).max()) < 0.6 * len(self.nodes):
             own = np.argsort(kernel == 0, axis=1, kind="stable")[:, :length]
             index, u, kernel = self.nodes[own], np.take_along_axis(u, own[None], 2), np.take_along_axis(kernel, own, 1)

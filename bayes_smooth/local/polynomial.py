@@ -1,7 +1,7 @@
 """The local polynomial at a given window: its estimates, their variances, and its weights l(x)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.memory import remembered
-from bayes_smooth.local.batches import CELLS_AT_ONCE, Tile, batches, in_space, slices
+from bayes_smooth.local.batches import CELLS_AT_ONCE, Tile, WindowBatch, batches, in_space, slices
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import CondensedRows, SortedRows
@@ -87,12 +87,18 @@ class LocalPolynomial:
 
     def weights(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> Iterator[Weights]:
         """Beyond the data, the polynomial fitted at the nearest edge goes on."""
-        nodes, centres = self.nodes, at.clip(*self.bounds)
-        beyond = (at - centres).reshape(len(at), self.predictors).T
-        spread = (1 if self.noise is None else self.noise) / nodes.weights
+        centres = at.clip(*self.bounds)
         radius = self.window.radius(self.sample, centres) if radius is None else radius
-        windows = batches if at.ndim == 1 else in_space
-        for batch in windows(self.window, nodes, centres, self.terms(self.degree), radius):
+        windows = (batches if at.ndim == 1 else in_space)(
+            self.window, self.nodes, centres, self.terms(self.degree), radius
+        )
+        return self.weights_in(windows, at, derivative)
+
+    def weights_in(self, windows: Iterable[WindowBatch | Tile], at: np.ndarray, derivative: int) -> Iterator[Weights]:
+        """`weights`, for the `windows` of the points `at`."""
+        nodes, beyond = self.nodes, (at - at.clip(*self.bounds)).reshape(len(at), self.predictors).T
+        spread = (1 if self.noise is None else self.noise) / nodes.weights
+        for batch in windows:
             if isinstance(batch, Tile):
                 if not derivative and (shared := self._at_once(batch, at[batch.targets].T)):
                     own = batch.nodes[None]

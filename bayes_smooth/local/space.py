@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 # The most pairs of a target and a point in one step, unless that leaves too few targets to share its setup.
-PAIRS_AT_ONCE, _FEWEST_TARGETS = 60_000, 32
+PAIRS_AT_ONCE, _FEWEST_TARGETS = 30_000, 32
 # A tile's targets lie within this many radii of its middle, so that coordinates about the middle keep their digits.
 _WIDEST_TILE = 3
 
@@ -64,7 +64,7 @@ def tiles(
         kept = ((low[:, None] <= near) & (near <= high[:, None])).all(0)
         if not kept.all():
             index, near = index[kept], near.compress(kept, axis=1)
-        is_small = len(targets) * len(index) <= PAIRS_AT_ONCE * (1 if len(targets) > _FEWEST_TARGETS else 8)
+        is_small = len(targets) * len(index) <= PAIRS_AT_ONCE * (1 if len(targets) > _FEWEST_TARGETS else 16)
         if len(targets) == 1 or (is_small and np.ptp(own, axis=1).max() <= 2 * _WIDEST_TILE * radii.min()):
             yield targets, index
         else:

@@ -1,12 +1,14 @@
 """A local polynomial in two or three predictors on many rows, which it takes by cells."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayes_smooth.core import thresholds
+from bayes_smooth.local.batches import Tile, in_space
 from bayes_smooth.local.cells import SurfaceCells
 from bayes_smooth.local.kernels import KERNELS
 from bayes_smooth.local.patches import fewest_in_patch, interpolated
@@ -21,7 +23,9 @@ _FINE_CELLS, _ROUGH_CELLS, _PATCHES = 5, 2, 1
 # A long surface is interpolated at more points than this.
 _MOST_POINTS = 3000
 # The effective number of nodes that a window needs for their errors to cancel.
-_FEWEST_NODES = 200
+_FEWEST_NODES = 100
+# The most values of the kernel that are kept from one call to the next.
+_MOST_KEPT_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,19 @@ class LocalSurface(LocalPolynomial):
 
     def _by_cells(self, at: np.ndarray) -> np.ndarray:
         """From the fine nodes at the exact radius. A window that rests on a few of them takes the rows instead."""
-        radius = self.sample.shared(
-            "radius", (self.window, at.tobytes()), lambda: self.window.radius(self.sample, at.clip(*self.bounds))
-        )
+        fine, centres, key = self._fine, at.clip(*self.bounds), (self.window, at.tobytes())
+        radius = self.sample.shared("radius", key, lambda: self.window.radius(self.sample, centres))
+        if fine.nodes is self.nodes:
+            return self.exact(at, 0, radius)
+        tiles: Iterable[Tile] = in_space(self.window, fine.nodes, centres, 1, radius)
+        if len(at) * len(fine.nodes.x) <= _MOST_KEPT_PAIRS:
+            # The correction of the bias has the same windows.
+            tiles = self.sample.shared("tiles", (*key, fine.nodes.x.tobytes()), partial(list, tiles))
         values, is_thin = np.empty((3, len(at))), np.zeros(len(at), bool)
-        for found in self._fine.weights(at, 0, radius):
+        for found in fine.weights_in(tiles, at, 0):
             values[:, found.targets] = found.values()
             is_thin[found.targets] = _FEWEST_NODES * np.vecdot(found.l, found.l) > abs(found.l).sum(1) ** 2
-        if is_thin.any() and self._fine.nodes is not self.nodes:
+        if is_thin.any():
             values[:, is_thin] = self.exact(at[is_thin], 0, radius[is_thin])
         return values
 
