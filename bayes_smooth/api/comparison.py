@@ -62,7 +62,7 @@ class Comparison(SideBySide):
         return report(next(iter(self.fits.values())), path, self)
 
     def summary(self) -> Summary:
-        table = self.table.dropna(axis=1, how="all")
+        table = self.table.drop(columns="lam").dropna(axis=1, how="all")
         remarks = "\n".join(textwrap.fill(remark, 100) for remark in self.remarks)
         return Summary(f"{text_table(['method', *table], table.itertuples())}\n\n{remarks}")
 

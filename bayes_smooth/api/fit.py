@@ -1,35 +1,39 @@
 """The result of every method."""
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.choose.methods import BAYESIAN
+from bayes_smooth.comparison.scores import scores_of
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.tables import is_partitioned
+from bayes_smooth.core.writing import check_writable
 from bayes_smooth.data.schema import Points
 from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.inference.checks import Checks, check
 from bayes_smooth.inference.coverage import Coverage, coverage
 from bayes_smooth.inference.terms import p_value_table
 from bayes_smooth.inference.twin import reml_twin
-from bayes_smooth.results import draws, panels
+from bayes_smooth.results import draws, effects, panels
 from bayes_smooth.results.accuracy import Accuracy, accuracy
+from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.arviz_draws import for_arviz
 from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.mixed_form import MixedForm, mixed_form
 from bayes_smooth.results.noise_band import noise_band
 from bayes_smooth.results.parts import layout_of
-from bayes_smooth.results.prediction import band_at
-from bayes_smooth.results.quantity import curve_quantity, difference_quantity, prediction_quantity
+from bayes_smooth.results.prediction import band_at, read_rows
+from bayes_smooth.results.quantity import difference_quantity, prediction_quantity
 from bayes_smooth.results.request import request
+from bayes_smooth.results.scores import Scores
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.summary import Summary, summary
 from bayes_smooth.results.tables import band_table, coefficient_table, term_table
@@ -63,6 +67,7 @@ class Fit(FittedModel):
         `bias="ignore"` gives a local fit's classical interval. A Dask frame gives a Dask frame, not yet computed.
 
         `exclude` is "random", or a list of terms' labels. Those terms are zero, and their columns are not needed.
+        With correlated errors, a prediction band past the end of a series is a forecast, from its last residuals.
         """
         quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
         asked = request(self.schema, quantity, level, band, bias)
@@ -70,7 +75,43 @@ class Fit(FittedModel):
             from bayes_smooth.api.partitioned_prediction import predict_lazily
 
             return predict_lazily(self.schema, self.smoother, table, asked)
-        return band_table(*band_at(self.schema, self.smoother, table, asked))
+        return band_table(*band_at(Answer(self.schema, self.smoother, quantity, self.sample), table, asked))
+
+    @checks_keywords
+    def draws(self, new: Any = None, scale: str = "response", exclude: Any = None) -> Array:
+        """Posterior draws of the mean at each row of `new`, of shape (draws, rows). Draw i is always the same curve."""
+        scale = one_of("scale", scale, ("response", "link"))
+        quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
+        answer, rows = read_rows(Answer(self.schema, self.smoother, quantity), self._input if new is None else new)
+        return answer.draws(rows)
+
+    @checks_keywords
+    def effect(
+        self,
+        name: str,
+        at: Any = None,
+        reference: Any = None,
+        contrast: str = "difference",
+        derivative: int = 0,
+        scale: str = "response",
+        exclude: Any = None,
+    ) -> Curve:
+        """The mean response along one predictor, numeric or a factor, with all its terms and interactions.
+
+        Other predictors are held `at` values, as in {"sex": "f"}, or else averaged over the rows. `at` may also be a
+        table of rows to average over. With a `reference` value of the predictor, the curve is the "difference",
+        "ratio" or "odds_ratio" against that value. `exclude` is as in `predict`.
+        """
+        return effects.effect_of(self, name, at, reference, contrast, derivative, scale, exclude)
+
+    @checks_keywords
+    def average_slopes(self, at: Any = None, exclude: Any = None, level: float = 0.95) -> Any:
+        """For each numeric predictor, the slope of the mean response, averaged over the rows, with its interval.
+
+        `at` and `exclude` are as in `effect`. A slope is per unit of the predictor, or per day for dates.
+        """
+        names, band = effects.average_slopes(self, at, exclude, level)
+        return band_table(band, names=names)
 
     @checks_keywords
     def noise(self, new: Any = None, level: float = 0.95) -> Any:
@@ -82,10 +123,13 @@ class Fit(FittedModel):
         return band_table(noise_band(smoother, rows, number("level", level, 0, 1)), rows=rows)
 
     @checks_keywords
-    def curve(self, term: str | None = None, derivative: int = 0) -> Curve:
-        """One centred term, or the whole of a fit with one predictor, without offsets and random effects."""
-        derivative = whole_number("derivative", derivative, 0, 9)
-        return Curve(self.schema, self.smoother, curve_quantity(self.schema, self.smoother.curves, term, derivative))
+    def curve(self, term: str | None = None, derivative: int = 0, scale: str | None = None) -> Curve:
+        """One centred term, or the whole of a fit with one predictor, without offsets and random effects.
+
+        `scale` is by default "response" for the whole fit, as in `predict`, and "link" for a term. On the response
+        scale, a term's curve is the `effect` of its predictor, in its own group and without random effects.
+        """
+        return effects.curve_of(self, term, derivative, scale)
 
     @checks_keywords
     def difference(self, factor: str, first: Any, second: Any, derivative: int = 0) -> Curve:
@@ -94,7 +138,7 @@ class Fit(FittedModel):
         It has every term, random effect and offset that reads the factor.
         """
         quantity = difference_quantity(self.schema, factor, first, second, whole_number("derivative", derivative, 0, 9))
-        return Curve(self.schema, self.smoother, quantity)
+        return Curve(self, quantity)
 
     # Numbers
 
@@ -228,8 +272,13 @@ class Fit(FittedModel):
     # For people and other programs
 
     def summary(self) -> Summary:
-        """The fit in words and figures, with any serious finding of `check`."""
-        return summary(self.schema, self.smoother, self.n, self.dropped, self.serious_findings)
+        """The fit in words and figures, with each term's p-values and any serious finding of `check`."""
+        return summary(self, self.scores, self.serious_findings)
+
+    @cached_property
+    def scores(self) -> Scores | None:
+        """The share of the deviance that is `explained`, in the rows used and `held_out`. None for a Dask frame."""
+        return scores_of(self)
 
     def check(self) -> Checks:
         """Basis size, uneven noise, outliers, autocorrelation, overdispersion, concurvity and sampler health.
@@ -254,10 +303,15 @@ class Fit(FittedModel):
 
     @checks_keywords
     def plot_data(
-        self, term: str | None = None, level: float = 0.95, band: str = "pointwise", scale: str | None = None
+        self,
+        term: str | None = None,
+        level: float = 0.95,
+        band: str = "pointwise",
+        scale: str | None = None,
+        data: str | None = None,
     ) -> list[Any]:
         """The numbers that `plot` draws: a `Panel` of tables for each picture."""
-        return panels.panels(self, term, level, band, scale)
+        return panels.panels(self, term, level, band, scale, data)
 
     @checks_keywords
     def plot(
@@ -267,14 +321,16 @@ class Fit(FittedModel):
         band: str = "pointwise",
         scale: str | None = None,
         ax: Any = None,
+        data: str | None = None,
     ) -> Any:
-        """A Matplotlib figure: the data, curve and band; with several predictors, each term with partial residuals.
+        """A Matplotlib figure: the data, curve and band; with several predictors, each term.
 
-        `ax` is one axes for each panel. Terms are drawn on the link scale unless `scale` is "response".
+        `ax` is one axes for each panel. Terms are drawn on the link scale unless `scale` is "response", and groups'
+        curves together, in the response's units. `data` is "points", "bins", "rug" or "none".
         """
         from bayes_smooth.plots.panels import draw_panels
 
-        return draw_panels(self.plot_data(term, level, band, scale), ax)
+        return draw_panels(self.plot_data(term, level, band, scale, data), ax)
 
     @checks_keywords
     def report(self, path: Any = None, compare: bool = True) -> str:
@@ -291,7 +347,11 @@ class Fit(FittedModel):
         """Write a file for `load`, whole or not at all. Only a fit with `lo()` takes its training rows along."""
         from bayes_smooth.storage.archive import write_model
 
-        write_model(self, self.serious_findings if isinstance(self.smoother, SplineSmoother) else (), path)
+        check_writable(path)
+        if isinstance(self.smoother, SplineSmoother):
+            write_model(replace(self, kept_scores=self.scores), self.serious_findings, path)
+        else:
+            write_model(self, (), path)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -319,4 +379,4 @@ def as_fit(model: FittedModel) -> Fit:
     """A fitted model, given the methods that a user calls."""
     if isinstance(model, Fit):
         return model
-    return Fit(schema=model.schema, smoother=model.smoother, n=model.n, dropped=model.dropped, rows=model.rows)
+    return Fit(model.schema, model.smoother, model.n, model.dropped, model.rows, model.kept_scores)

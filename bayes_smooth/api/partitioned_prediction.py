@@ -7,6 +7,7 @@ from typing import Any
 from bayes_smooth.data.partitioned.passes import run, shipped
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.fitted_model import SAVED
 from bayes_smooth.results.prediction import band_at, needed_keys
 from bayes_smooth.results.request import BandRequest
@@ -19,7 +20,7 @@ def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: BandReq
     """A Dask frame with the partitions and the index of `data`. Workers get a spline fit without its rows."""
     import pandas as pd
 
-    schema.read(data._meta, needed_keys(schema, smoother, asked))
+    schema.read(data._meta, needed_keys(schema, smoother, asked.quantity, asked.band))
     if isinstance(smoother, SplineSmoother):
         quantity = asked.quantity.on_link_scale()
         kept = {quantity: smoother.largest_deviations(quantity)} if asked.band == "simultaneous" else {}
@@ -32,7 +33,7 @@ def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: BandReq
 
 
 def _table(schema: Schema, smoother: Smoother, asked: BandRequest, data: Any) -> Any:
-    return band_table(*band_at(schema, smoother, data, asked))
+    return band_table(*band_at(Answer(schema, smoother, asked.quantity), data, asked))
 
 
 def _predicted(table: Any, shared: Any) -> Any:

@@ -17,6 +17,10 @@ _EXAMPLES = {
     ],
     "compare": ['growth.csv "height ~ s(age)" --report growth.html'],
     "predict": ["heart.bsm patients.csv --keep id > risks.csv", 'heart.bsm --term "s(age)" --band simultaneous'],
+    "effect": [
+        "heart.bsm age heart.csv --reference 40 --contrast ratio --values 50 60 --plot risk.pdf",
+        "heart.bsm age --at sbp=130 --at famhist=Absent",
+    ],
 }
 
 
@@ -39,13 +43,14 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser("bayes-smooth", **described("Smoothing with honest uncertainty.", *_EXAMPLES))
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True)
-    demo, fit, compare, predict = (
+    demo, fit, compare, predict, effect = (
         commands.add_parser(name, help=summary, **described(summary, name))
         for name, summary in (
             ("demo", "Compare the methods on public data."),
             ("fit", "Fit a model, and print its summary."),
             ("compare", "Fit a model by each method, and print a table of them."),
             ("predict", "Print a saved model's estimates and bands as CSV."),
+            ("effect", "Print the mean response along one predictor of a saved model, as CSV."),
         )
     )
     data = "a CSV, TSV, Excel or Parquet file, a folder of Parquet files, or - for text on standard input"
@@ -60,6 +65,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--ar", metavar="TIME", help='AR(1) errors along a column; within groups, "day|id"')
         command.add_argument("--seed", type=int, default=0, help="for the draws (default: 0)")
         command.add_argument("--backend", choices=BACKENDS, default="auto", help="the array library")
+    for command in (fit, compare, effect):
         command.add_argument("--plot", metavar="PICTURE", help="write the figure, as .png, .svg or .pdf")
     for command in (demo, fit, compare):
         command.add_argument("--report", metavar="PAGE.html", help="write a self-contained page")
@@ -71,17 +77,30 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--check", action="store_true", help="also run the diagnostics")
     fit.add_argument("--save", metavar="MODEL", help="write the model, for predict")
 
-    predict.add_argument("model", help="a file written by fit --save")
+    for command in (predict, effect):
+        command.add_argument("model", help="a file written by fit --save")
+        command.add_argument("--level", type=float, default=0.95, help="the band's probability (default: 0.95)")
+        command.add_argument("--derivative", type=int, default=0, metavar="ORDER", help="of the curve")
+        exclude = "set a term to zero, or all the random effects with the word random; repeatable"
+        command.add_argument("--exclude", action="append", metavar="TERM", help=exclude)
     predict.add_argument("data", nargs="?", help=f"{data}; without it, a curve across its range")
     predict.add_argument("--band", default="pointwise", help="pointwise (default), simultaneous or prediction")
-    predict.add_argument("--level", type=float, default=0.95, help="the band's probability (default: 0.95)")
-    predict.add_argument("--scale", help="response or link (default: response, but link for a term or derivative)")
+    predict.add_argument("--scale", help="response or link (default: response, but link for a term)")
     predict.add_argument("--bias", default="allow", help="allow (default), or ignore for lo()'s classical interval")
     predict.add_argument("--term", help='one centred term, such as "s(age)"')
-    predict.add_argument("--derivative", type=int, default=0, metavar="ORDER", help="of the curve or the term")
     predict.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="copy this column; repeatable")
 
-    for command in (fit, compare, predict):
+    effect.add_argument("name", help="the predictor, numeric or a factor")
+    effect.add_argument("data", nargs="?", help=f"rows over which to average the other predictors: {data}")
+    effect.add_argument("--at", action="append", default=[], metavar="NAME=VALUE", help="hold a predictor; repeatable")
+    effect.add_argument("--values", nargs="+", metavar="VALUE", help="of the predictor (default: its range or levels)")
+    effect.add_argument("--reference", metavar="VALUE", help="compare with this value of the predictor")
+    effect.add_argument("--contrast", default="difference", help="difference (default), ratio or odds_ratio")
+    effect.add_argument("--band", default="pointwise", help="pointwise (default) or simultaneous")
+    effect.add_argument("--scale", default="response", help="response (default) or link")
+    effect.add_argument("--average-slope", action="store_true", help="print only the slope, averaged over the rows")
+
+    for command in (fit, compare, predict, effect):
         command.add_argument("--json", action="store_true", help="print JSON")
         add = command.add_argument_group("reading the data").add_argument
         add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8, with or without a BOM)")

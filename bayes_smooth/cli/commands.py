@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import bayes_smooth as bs
 from bayes_smooth.cli import inputs, output
 from bayes_smooth.cli.destinations import check_destinations
@@ -19,8 +21,12 @@ from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import AS_WRITTEN
 from bayes_smooth.files.parquet import refusing_damage
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.prediction import band_at
-from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.answer import Answer
+from bayes_smooth.results.curve import Curve
+from bayes_smooth.results.effects import average_slopes
+from bayes_smooth.results.parts import layout_of
+from bayes_smooth.results.prediction import band_at, needed_keys, series_keys
+from bayes_smooth.results.quantity import prediction_quantity
 from bayes_smooth.results.request import request
 
 NOT_CONVERGED = 3
@@ -64,28 +70,66 @@ def predict(options: Namespace) -> int:
     """Bands are printed without a frame, since importing pandas would take longer than all the rest."""
     check_destinations({}, options.data, options.model)
     model, is_whole = bs.load(options.model), options.term is None and not options.derivative
-    curve = None if is_whole and options.data else model.curve(options.term, options.derivative)
     schema, is_prediction = model.schema, options.band == "prediction"
-    if curve and not is_whole:
-        one_of("scale for a term or a derivative called", options.scale or "link", ["link"])
-        quantity = curve.quantity
+    if is_whole and (options.data or options.exclude or is_prediction):
+        quantity = prediction_quantity(schema, layout_of(model.smoother), options.scale or "response", options.exclude)
+    elif options.exclude:
+        raise SmoothError("--exclude is for predictions, and not for a term or a derivative. Use the effect command.")
     else:
-        quantity = Quantity(scale=options.scale or "response")
+        quantity = model.curve(options.term, options.derivative, options.scale).quantity
     asked = request(schema, quantity, options.level, options.band, options.bias)
-    wanted = _kinds(
-        schema, curve.quantity.columns if curve else (*schema.predictors, *schema.noise_keys * is_prediction)
-    )
-    if curve and not options.data:
-        grid = {name: Column(values, wanted[name]) for name, values in curve.rows().columns.items()}
-        batches: Iterable[dict[str, Column]] = [grid]
+    if not (wanted := _kinds(schema, keys := needed_keys(schema, model.smoother, quantity, options.band))):
+        raise SmoothError("This has no predictors, so every row has the same estimate: the intercept in the summary.")
+    if options.data:
+        # A new observation depends on its weight, and on its place in a series, if the file has those.
+        optional = [*_kinds(schema, series_keys(model.smoother, options.band))]
+        optional += [schema.weights_name] if is_prediction and schema.weights_name else []
+        kept = dict.fromkeys(options.keep, AS_WRITTEN)
+        batches = inputs.batches(options, kept | wanted, [name for name in optional if name not in wanted])
     else:
-        # A new observation's spread depends on its weight, if the file has one.
-        weights = [schema.weights_name] if is_prediction and schema.weights_name else []
-        batches = inputs.batches(options, dict.fromkeys(options.keep, AS_WRITTEN) | wanted, weights)
+        batches = [_grid(Curve(model, replace(quantity, columns=tuple(dict.fromkeys(keys)))))]
     for count, data in enumerate(batches):
-        band, rows = band_at(schema, model.smoother, data, asked)
+        band, rows = band_at(Answer(schema, model.smoother, quantity), data, asked)
         output.print_predictions(data, Band(*map(rows.spread, band)), options.json, with_header=not count)
     return 0
+
+
+def effect(options: Namespace) -> int:
+    _check_picture(options.plot)
+    check_destinations({"--plot": options.plot}, options.data, options.model)
+    model = bs.load(options.model)
+    schema, layout, name = model.schema, layout_of(model.smoother), options.name
+    kinds = _kinds(schema, schema.predictors)
+    kind, at = kinds[one_of("predictor called", name, kinds)], inputs.held_values(options.at, kinds)
+    if options.data:
+        quantity = prediction_quantity(schema, layout, "link", options.exclude)
+        needed = _kinds(schema, needed_keys(schema, model.smoother, quantity, "pointwise"))
+        unread = {*at, *[name] * (not options.average_slope)}
+        trials = [schema.weights_name] if schema.weights_name and schema.family.name == "binomial" else []
+        wanted = {other: own for other, own in needed.items() if other not in unread}
+        at = inputs.rows_with(options, wanted, trials, at) if wanted else at
+    if options.average_slope:
+        if options.plot or options.values or options.reference or options.derivative or options.scale != "response":
+            raise SmoothError("--average-slope is one number. Leave out the options for a curve, such as --values.")
+        band = average_slopes(model, at, options.exclude, options.level, only=[name])[1]
+        output.print_predictions(
+            {"predictor": Column(np.zeros(1), Kind("factor", (name,)))}, band, options.json, with_header=True
+        )
+        return 0
+    reference = options.reference and inputs.typed_values([options.reference], kind, name)
+    curve = model.effect(name, at, reference, options.contrast, options.derivative, options.scale, options.exclude)
+    data = {name: inputs.typed_values(options.values, kind, name)} if options.values else _grid(curve)
+    band, rows = band_at(curve.answer, data, request(schema, curve.quantity, options.level, options.band))
+    if options.plot:
+        curve.plot(options.level, options.band).savefig(options.plot, dpi=150)
+        tell(f"Wrote {options.plot}")
+    output.print_predictions(data, Band(*map(rows.spread, band)), options.json, with_header=True)
+    return 0
+
+
+def _grid(curve: Curve) -> dict[str, Column]:
+    known = curve.schema.predictors
+    return {known[key].name: Column(values, known[key].kind) for key, values in curve.rows().columns.items()}
 
 
 def _kinds(schema: Schema, keys: Iterable[str]) -> dict[str, Kind]:
@@ -94,10 +138,6 @@ def _kinds(schema: Schema, keys: Iterable[str]) -> dict[str, Kind]:
     for predictor in map(known.__getitem__, keys):
         if predictor.kind.name != "factor" or predictor.name not in kinds:
             kinds[predictor.name] = predictor.kind
-    if not kinds:
-        raise SmoothError(
-            "This model has no predictors, so every row has the same estimate: the intercept in its summary."
-        )
     return kinds
 
 
@@ -116,9 +156,13 @@ def _model_keywords(options: Namespace) -> dict[str, Any]:
 
 
 def _check_outputs(options: Namespace, save: str | None = None) -> None:
-    if options.plot:
-        one_of("kind of picture", Path(options.plot).suffix.lower(), (".png", ".svg", ".pdf"))
+    _check_picture(options.plot)
     check_destinations({"--save": save, "--plot": options.plot, "--report": options.report}, options.data)
+
+
+def _check_picture(path: str | None) -> None:
+    if path:
+        one_of("kind of picture", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
 
 
 def _write_pictures(result: Any, options: Namespace) -> None:

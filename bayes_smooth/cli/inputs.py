@@ -8,9 +8,9 @@ from typing import Any
 
 from bayes_smooth.api.arguments import variables_of
 from bayes_smooth.core.columns import Column, Kind
-from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.files import data_sets
-from bayes_smooth.files.cells import LABELS, OPEN, Spelling
+from bayes_smooth.files.cells import LABELS, OPEN, ColumnCells, Spelling, read_cells
 from bayes_smooth.files.reading import read_file
 from bayes_smooth.terms.parser import parse
 
@@ -27,6 +27,30 @@ def batches(options: Namespace, wanted: dict[str, Any], optional: list[str]) -> 
         return [_read(options, wanted, optional)]
     refuse_in_parts(options, "json")
     return data_sets.batches(options.data, wanted, optional, _spelling(options))
+
+
+def typed_values(texts: list[str], kind: Kind, name: str) -> Column:
+    """Values of a predictor from the command line, read as the cells of a file are."""
+    return read_cells(ColumnCells(name, texts, range(1, len(texts) + 1)), kind, Spelling("."))
+
+
+def held_values(pairs: list[str], kinds: dict[str, Kind]) -> dict[str, Column]:
+    """From words such as "sex=f"."""
+    held = {}
+    for name, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise SmoothError(f"--at takes a predictor and its value, as in --at sex=f, and not {name!r}.")
+        held[name] = typed_values([text], kinds[one_of("predictor called", name, kinds)], name)
+    return held
+
+
+def rows_with(options: Namespace, wanted: dict[str, Any], optional: list[str], held: dict[str, Column]) -> Any:
+    """The data's rows, each with the `held` values."""
+    if data_sets.is_streamed(options.data):
+        raise SmoothError(f"{options.data} is read in parts, and an average needs its rows at once. Pass a sample.")
+    rows = _read(options, wanted, optional)
+    count = len(next(iter(rows.values())).values)
+    return rows | {name: Column(one.values.repeat(count), one.kind) for name, one in held.items()}
 
 
 def refuse_in_parts(options: Namespace, *names: str) -> None:

@@ -31,6 +31,7 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
         found
         | {name: getattr(fit, name) for name in figures}
         | {
+            "scores": fit.scores,
             "terms": fit.smoother.terms(),
             "coefficients": rows,
             "notes": list(filter(None, fit.smoother.notes + fit.serious_findings)),

@@ -10,14 +10,19 @@ import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, added
-from bayes_smooth.core.columns import NUMBER, Column, read_column
+from bayes_smooth.core.columns import NUMBER, TRUTH, Column, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.data.schema import LARGEST_VALUE, Points, Predictor, Schema, coded, complete_rows, read_weights
-from bayes_smooth.families import Family
-from bayes_smooth.formula.calls import Formula
+from bayes_smooth.families import Family, Gaussian, Student
+from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression, factor_key, keys_of
+
+# A `by` column of whole numbers with at most this many values may well be the codes of groups.
+_FEW_CODES = 10
+# A response with more categories than this is taken for a column of numbers that was read wrongly.
+_FEW_CATEGORIES = 20
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,8 @@ def read_frame(
         variables, fixed = (noise.variables(), noise.fixed_variables()) if noise else ([], [])
         extras, more = _predictors([*variables, *serial], fixed, used)
         columns |= more
-    y = family.read(evaluated(response, used), response.label, used_weights)
+    _ask_about_categories(response, target := evaluated(response, used), family)
+    y = family.read(target, response.label, used_weights)
     _extent(y, response.label)
     mean_weight = 1.0 if used_weights is None else used_weights.mean()
     schema = Schema(formula, family, predictors, weights_name, mean_weight, noise, keys_of(serial), extras)
@@ -158,8 +164,40 @@ def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
     if not formula.parametric and not any(call.by for call in formula.smooths):
         return formula
     smooths = tuple(replace(call, by=marked(call.by)) for call in formula.smooths)
+    for call in smooths:
+        _ask_about_codes(call, smooths, given)
     parametric = tuple(tuple(map(marked, term)) for term in formula.parametric)
     return _with_levels_of_curves(replace(formula, smooths=smooths, parametric=parametric), given)
+
+
+def _ask_about_codes(call: SmoothCall, smooths: tuple[SmoothCall, ...], given: dict[str, Column]) -> None:
+    """Beside a shared curve, zeros and ones give each group its own curve whichever they are taken for."""
+    if call.by is None or call.by.operation != "column" or (by := given[call.by.label]).kind != NUMBER:
+        return
+    values = by.values[~np.isnan(by.values)]
+    if len(np.unique(values[:1000])) > _FEW_CODES or (values != values.round()).any():
+        return
+    codes, name = np.unique(values), call.by.code
+    is_shared = any(other.by is None and other.variables == call.variables for other in smooths)
+    if 1 < len(codes) <= _FEW_CODES and not (is_shared and codes.tolist() == [0, 1]):
+        raise SmoothError(
+            f"{name} holds only {', '.join(f'{code:g}' for code in codes)}, so {call.label} with by={name} may mean "
+            f"two things. For a curve in each group, write by=C({name}), or give the column as text. For one curve that "
+            f"is multiplied by those numbers, write by=I({name})."
+        )
+
+
+def _ask_about_categories(response: Expression, column: Column, family: Family) -> None:
+    levels = column.kind.levels
+    is_few = column.kind != TRUTH and 0 < len(levels) <= _FEW_CATEGORIES
+    if isinstance(family, Gaussian | Student) and is_few and column.is_labels(response.label):
+        are_text = isinstance(levels[0], str)
+        as_numbers = "convert it to numbers" if are_text else f'write "I({response.code}) ~"'
+        raise SmoothError(
+            f"{response.label} holds categories{' as text' * are_text}, such as {', '.join(map(repr, levels[:5]))}, "
+            f'and the {family.name} family needs numbers. Use family="ordinal" for ordered categories, or "binomial" '
+            f"for two. If they are measurements, {as_numbers}."
+        )
 
 
 def _with_levels_of_curves(formula: Formula, given: dict[str, Column]) -> Formula:

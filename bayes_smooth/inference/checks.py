@@ -14,8 +14,12 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.smoother import LocalSmoother
+from bayes_smooth.results.quantile_residuals import quantile_residuals
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
+
+# Not a small number, which simulated data may have been drawn from too.
+_SEED = 0x5EED_D155
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,14 +47,25 @@ class Checks:
 
     @property
     def residuals(self) -> Any:
-        """The numbers of `plot`: each row's fitted value, standardised residual and normal score."""
+        """The numbers of `plot`: each row's fitted value, residual, normal score, and the envelope at that score.
+
+        Outside least squares they are quantile residuals, which for counts are randomised, with a fixed seed. If the
+        model is right, all of them lie between `lower` and `upper` about 95% of the time.
+        """
         import pandas as pd
         from scipy.special import ndtri
 
-        residuals, frame = standardised(self.frame, self.smoother), self.frame
+        frame, smoother = self.frame, self.smoother
+        if smoother.family.is_least_squares:
+            residuals = standardised(frame, smoother)
+        else:
+            places = np.empty(frame.n)
+            places[np.lexsort([frame.response, *frame.columns.values()])] = np.random.default_rng(_SEED).random(frame.n)
+            residuals = quantile_residuals(frame, smoother, places)
         scores = ndtri((residuals.argsort().argsort() + 0.5) / frame.n)
         index = pd.RangeIndex(frame.n + frame.dropped) if frame.used.index is None else frame.used.index
         columns = {"fitted": self.smoother.mean(frame.used), "residual": residuals, "normal score": scores}
+        columns["lower"], columns["upper"] = _envelope(scores)
         return pd.DataFrame(columns, index if frame.used.present is None else index[frame.used.present])
 
     def plot(self, ax: Any = None) -> Any:
@@ -59,7 +74,20 @@ class Checks:
 
         frame, keys = self.frame, next(iter(self.smoother.curves.values()), ())
         x = frame.schema.predictors[keys[0]].kind.restore(frame.columns[keys[0]]) if keys else np.arange(frame.n)
-        return draw_residuals(self.residuals, x, keys[0] if keys else "row", ax)
+        name = "standardised residual" if self.smoother.family.is_least_squares else "quantile residual"
+        return draw_residuals(self.residuals, x, keys[0] if keys else "row", name, ax)
+
+
+def _envelope(scores: Array) -> tuple[Array, Array]:
+    """Bounds for each of the normal order statistics, all at one level, which falls with n as Berk and Jones's does."""
+    from scipy.special import betaincinv, ndtr, ndtri
+
+    n = len(scores)
+    tail = 0.0075 / (np.log(max(n, 8)) * np.log(np.log(max(n, 8))))
+    grid = np.linspace(scores.min(), scores.max(), 200)
+    ranks = n * ndtr(grid) + 0.5
+    lower = ndtri(betaincinv(ranks, n + 1 - ranks, tail))
+    return np.interp(scores, grid, lower), -np.interp(-scores, grid, lower)
 
 
 def check(frame: Frame, smoother: Smoother) -> Checks:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.plots.panels import Panel, draw_panels
+from bayes_smooth.plots.panels import Panel, draw_data, draw_panels
 from bayes_smooth.plots.style import (
     COLOURS,
     axes_for,
@@ -17,7 +17,6 @@ from bayes_smooth.plots.style import (
     label,
     on_axis,
     plain,
-    scatter,
 )
 
 _DASHES = ("solid", (0, (5, 1.5)), (0, (3, 1, 1, 1)), (0, (1.5, 1)), (0, (7, 1.5, 1.5, 1.5)))
@@ -68,7 +67,7 @@ def _curves(ax: Any, panel: Panel, styles: dict[str, Any]) -> None:
     for name, table in others:
         ax.plot(on_axis(table["x"]), table["estimate"], linewidth=1.4, zorder=4, **styles[name])
         ax.plot(on_axis(table["x"]), table[["lower", "upper"]], linewidth=0.6, alpha=0.7, **styles[name])
-    scatter(ax, panel.points["x"], panel.points["y"])
+    draw_data(ax, panel.points, panel.rug)
     label(ax, panel.x_label, panel.y_label)
     caption(ax, f"{panel.band_label}s: {first['group'].iloc[0]} filled, the others outlined\n{panel.title}".strip())
 

@@ -2,21 +2,23 @@
 
 from typing import Any
 
-import numpy as np
-
-from bayes_smooth.plots.style import COLOURS, axes_for, label, scatter
+from bayes_smooth.plots.style import COLOURS, axes_for, caption, label, scatter
 
 
-def draw_residuals(table: Any, x: Any, x_label: str, ax: Any = None) -> Any:
+def draw_residuals(table: Any, x: Any, x_label: str, y_label: str, ax: Any = None) -> Any:
     figure, axes = axes_for(3, ax)
     table = table.assign(x=x)
     for own, column, name in zip(
         axes, ("fitted", "x", "normal score"), ("fitted value", x_label, "normal score"), strict=True
     ):
         scatter(own, table[column], table["residual"])
-        label(own, name, "standardised residual")
+        label(own, name, y_label)
     for own in axes[:2]:
         own.axhline(0, color=COLOURS[0], linewidth=1)
-    ends = np.array([table["normal score"].min(), table["normal score"].max()])
-    axes[2].plot(ends, ends, color=COLOURS[0], linewidth=1)
+    ordered = table.sort_values("normal score")
+    ordered = ordered[~ordered["normal score"].round(2).duplicated()]
+    scores = ordered["normal score"]
+    axes[2].fill_between(scores, ordered["lower"], ordered["upper"], color=COLOURS[0], alpha=0.2, linewidth=0)
+    axes[2].plot(scores, scores, color=COLOURS[0], linewidth=1)
+    caption(axes[2], "95% simultaneous envelope")
     return figure

@@ -7,22 +7,26 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+import pandas as pd
+
 from bayes_smooth.comparison.methods import fit_beside
+from bayes_smooth.comparison.scores import scores_of
 from bayes_smooth.comparison.side_by_side import SideBySide
 from bayes_smooth.comparison.table import table_of
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.core.writing import check_writable, replacing
 from bayes_smooth.inference.checks import check
-from bayes_smooth.inference.terms import p_value_table
-from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.plots.comparison import draw_views
 from bayes_smooth.plots.panels import draw_panels
+from bayes_smooth.report.contrasts import contrast_table, effect_names
 from bayes_smooth.report.prose import methods_paragraph
-from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.effects import average_slopes, effect_of
+from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.panels import panels
-from bayes_smooth.results.summary import heading, shown
-from bayes_smooth.results.tables import coefficient_table, term_table
+from bayes_smooth.results.summary import heading, shown, term_tables
+from bayes_smooth.results.tables import band_table, coefficient_table
+from bayes_smooth.results.wording import response_label
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -39,7 +43,10 @@ _PAGE = """<!doctype html>
 </body>
 </html>
 """
-_TESTS = "p_effect asks whether a term has any effect, and p_nonlinear whether it is more than a straight line."
+_EFFECTS = (
+    "A number goes from its lower quartile to its upper one, and a factor from its first level to each other. The "
+    "other predictors are averaged over the rows."
+)
 _COLUMNS = (
     "loo is the mean deviance of each row predicted from the others; loo_diff is its excess over the best method's, "
     "with standard error loo_se. width is the mean width of the 95% band, and outside is the share of rows at which "
@@ -52,7 +59,9 @@ def report(fit: FittedModel, path: Any, comparison: SideBySide | bool) -> str:
     """The page, which is also written to `path` if there is one. A `comparison` of True fits the other methods."""
     if path is not None:
         check_writable(path)
-    sections = {"Summary": _summary(fit), "Pictures": _panels(fit), "Checks": _checks(fit)}
+    if isinstance(fit.rows, NoRows):
+        raise SmoothError(fit.rows.reason)
+    sections = {"Summary": _summary(fit), "Effects": _effects(fit), "Pictures": _panels(fit), "Checks": _checks(fit)}
     if isinstance(comparison, SideBySide) or (comparison and fit.smoother.curves):
         sections["Comparison"] = _comparison(fit, comparison)
     sections["Methods"] = iter([_paragraph(methods_paragraph(fit))])
@@ -76,11 +85,25 @@ def _or_reason(parts: Iterator[str]) -> Iterator[str]:
 def _summary(fit: FittedModel) -> Iterator[str]:
     if not fit.smoother.converged:
         yield _paragraph("The fit did not converge. Do not rely on its numbers.", "alarm")
-    yield from map(_paragraph, heading(fit.smoother, fit.n, fit.dropped))
+    scores = scores_of(fit, is_patient=True)
+    yield from map(_paragraph, heading(fit, scores))
+    for header, rows in term_tables(fit, scores):
+        columns = pd.Index(header[1:], name=header[0])
+        yield _table(pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], columns))
     yield _table(coefficient_table(fit.smoother))
     yield from (_paragraph(note, "note") for note in fit.smoother.notes if note)
-    if len(terms := p_value_table(reml_twin(fit.frame, fit.smoother))):
-        yield _table(terms.join(term_table(fit.smoother))) + _paragraph(_TESTS, "note")
+
+
+def _effects(fit: FittedModel) -> Iterator[str]:
+    """The one curve of a model with one predictor is among the pictures already."""
+    names = effect_names(fit)
+    yield _paragraph(f"In the units of {response_label(fit.schema)}, with 95% intervals. {_EFFECTS}", "note")
+    yield _table(contrast_table(fit, names))
+    numeric = [name for name in names if name in fit.schema.predictors and fit.schema.predictors[name].fixed]
+    slopes, band = average_slopes(fit, None, None, 0.95, numeric)
+    yield _table(band_table(band, names=slopes).dropna().rename_axis("average slope", axis=1))
+    each = [panel for name in names if len(names) > 1 for panel in effect_of(fit, name).plot_data()]
+    yield _pictures((draw_panels([one], _figure()), f"{one.y_label} against {one.x_label}") for one in each)
 
 
 def _panels(fit: FittedModel) -> Iterator[str]:
@@ -99,7 +122,7 @@ def _checks(fit: FittedModel) -> Iterator[str]:
 def _comparison(fit: FittedModel, given: SideBySide | bool) -> Iterator[str]:
     result = given if isinstance(given, SideBySide) else _with_other_methods(fit)
     yield from map(_paragraph, result.remarks)
-    yield _table(result.table) + _paragraph(_COLUMNS, "note")
+    yield _table(result.table.drop(columns="lam")) + _paragraph(_COLUMNS, "note")
     yield _pictures(
         (draw_views([view], list(result.fits), _figure()), f"Each method's curve, and the {view.edf_label}")
         for view in result.plot_data()

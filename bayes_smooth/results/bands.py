@@ -41,13 +41,14 @@ def steps(count: int, draws: int, most: int) -> Iterator[slice]:
 def rows_to_hold(
     schema: Schema, quantity: Quantity, grid: Callable[[Quantity], Array], observed: Callable[[], Points]
 ) -> Points:
-    """Where a simultaneous band holds: on the `grid` of a single numeric predictor, or else at the `observed` rows."""
+    """Where a simultaneous band holds: on a single predictor's `grid` or levels, or else at the `observed` rows."""
     keys = tuple(schema.predictors) if quantity.is_prediction else quantity.columns
     if not keys:
         return Points({}, 1)
-    if len(keys) != 1 or schema.predictors[keys[0]].kind.name == "factor":
+    if len(keys) != 1:
         return observed()
-    x = grid(replace(quantity, columns=keys))
+    levels = schema.predictors[keys[0]].kind.levels
+    x = np.arange(len(levels), dtype=float) if levels else grid(replace(quantity, columns=keys))
     return Points({keys[0]: x}, len(x))
 
 
@@ -68,11 +69,14 @@ def largest_deviations(standardised: Callable[[Batch], LinearRows], batches: Ite
     return np.sort(reduce(np.maximum, in_parallel(largest, batches)))
 
 
-def simultaneous(pointwise: Band, deviations: Array, level: float) -> Band:
-    """estimate ± c · se, where a share `level` of whole curves stay within c; never inside the pointwise band."""
-    reach = np.interp(level, np.linspace(0, 1, len(deviations)), deviations) * pointwise.se
-    estimate, se, lower, upper = pointwise
-    return Band(estimate, se, np.minimum(lower, estimate - reach), np.maximum(upper, estimate + reach))
+def simultaneous(pointwise: Band, deviations: Array, level: float, sides: Any = None) -> Band:
+    """estimate ± c · se, where a share `level` of whole curves stay within c; never inside the pointwise band.
+
+    Skewed draws have two `sides` in place of se: their spread below the estimate, and above it.
+    """
+    c, (estimate, se, lower, upper) = np.interp(level, np.linspace(0, 1, len(deviations)), deviations), pointwise
+    below, above = sides or (se, se)
+    return Band(estimate, se, np.minimum(lower, estimate - c * below), np.maximum(upper, estimate + c * above))
 
 
 def normal(mean: Array, sd: Array, level: float) -> Band:

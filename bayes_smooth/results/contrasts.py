@@ -59,7 +59,9 @@ class TwoLevels(NamedTuple):
 
 
 def curve_design(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> tuple[Any, Any]:
-    """The dense `Design` of any curve, or its `TwoLevels`; and its offset."""
+    """The dense `Design` of any curve, or what stands in for it; and its offset."""
+    if quantity.over is not None:
+        return quantity.over.design(quantity, columns, n)
     if quantity.exclude:
         design, offset = Part(schema, layout, quantity.exclude).design(columns, n)
         return design.dense(), offset

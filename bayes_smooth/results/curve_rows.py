@@ -45,7 +45,7 @@ def grid_between(breaks: Array) -> Array:
 
 def period_of(schema: Schema, layout: Layout, quantity: Quantity) -> float | None:
     terms = [term for term in _terms(layout, quantity) if term.source.variables]
-    if quantity.contrast is not None:
+    if quantity.contrast is not None or quantity.over is not None:
         if any(quantity.columns[0] in offset.names for offset in schema.formula.offsets):
             return None
         terms = [

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.results.scores import Scores
 from bayes_smooth.results.smoother import Smoother
 
 
@@ -25,13 +26,22 @@ SAVED = NoRows(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FittedModel:
-    """A smoother with the rows behind it. `n` rows were used, and `dropped` had a missing value or a zero weight."""
+    """A smoother with the rows behind it. `n` rows were used, and `dropped` had a missing value or a zero weight.
+
+    A saved model has `kept_scores`, which were worked out from its rows.
+    """
 
     schema: Schema
     smoother: Smoother
     n: int
     dropped: int
     rows: Frame | NoRows
+    kept_scores: Scores | None = None
+
+    @property
+    def sample(self) -> Points | None:
+        """The predictors of the rows used, or of a sample of a Dask frame's; or None for a saved model."""
+        return self.rows.sample if isinstance(self.rows, NoRows) else self.rows.used
 
     @property
     def frame(self) -> Frame:

@@ -19,6 +19,7 @@ from bayes_smooth.posterior.marginals import weighted_quantiles
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.routes import infer
 from bayes_smooth.results.remarks import doubts, remarks
+from bayes_smooth.results.series_ends import series_ends
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.results.training import Training
 
@@ -47,7 +48,7 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
     )
     for doubt in (found := doubts(smoother)):
         warn(doubt)
-    return replace(smoother, notes=remarks(smoother, rows.schema) + found)
+    return replace(smoother, notes=remarks(smoother, rows.schema) + found, ends=series_ends(rows.sample, smoother))
 
 
 def _correlation(serial: SerialFit | SharedErrors, posterior: Posterior) -> Correlation:

@@ -1,150 +1,127 @@
-"""The tables behind `Fit.plot`."""
+"""Which pictures `Fit.plot` draws, and their tables."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+import itertools
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
-from bayes_smooth.data.frame import Frame
-from bayes_smooth.data.schema import Points
+from bayes_smooth.formula.calls import SmoothCall
+from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.plots.panels import Panel
-from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.fitted_model import FittedModel, NoRows
-from bayes_smooth.results.quantity import Quantity
-from bayes_smooth.results.request import BandRequest, request
-from bayes_smooth.results.response_scale import on_response_scale
-from bayes_smooth.results.smoother import Smoother
-from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.plots.style import COLOURS
+from bayes_smooth.results.curve_panels import Sketcher
+from bayes_smooth.results.effects import curve_of, effect_of
+from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.parts import layout_of
+from bayes_smooth.results.prediction import needed_keys
+from bayes_smooth.results.quantity import prediction_quantity
 from bayes_smooth.results.tables import band_table
-
-_SURFACE_SIDE, _MOST_GROUPS = 50, 7
+from bayes_smooth.results.wording import value_label
 
 
 def panels(
-    fit: FittedModel, term: str | None = None, level: float = 0.95, band: str = "pointwise", scale: str | None = None
+    fit: FittedModel,
+    term: str | None = None,
+    level: float = 0.95,
+    band: str = "pointwise",
+    scale: str | None = None,
+    data: str | None = None,
 ) -> list[Panel]:
-    """The whole fit if it is one curve, or one for each of a few groups. Otherwise, each term."""
-    frame, smoother = fit.rows, fit.smoother
-    if isinstance(frame, NoRows):
-        nothing = Points(dict.fromkeys(fit.schema.predictors, np.zeros(0)), 0)
-        frame = Frame(fit.schema, nothing, np.zeros(0), nothing)
-    predictors, formula = frame.schema.predictors, frame.schema.formula
-    asked = request(fit.schema, Quantity(scale=scale or "response"), level, band)
-    numeric = [key for key, predictor in predictors.items() if predictor.kind.name != "factor"]
-    groups = np.prod([len(predictor.kind.levels) or 1 for predictor in predictors.values()])
-    if term is None and len(numeric) == 1 and len(predictors) <= 2 and groups <= _MOST_GROUPS and not formula.random:
-        return [_whole(frame, smoother, numeric[0], asked)]
-    labels = [*smoother.curves, *(effect.label for effect in formula.random)]
-    labels += ["coefficients"] * bool(formula.parametric or not smoother.curves)
-    chosen = labels if term is None else [one_of("term", term, labels)]
-    if not (chosen := [label for label in chosen if len(smoother.curves.get(label, ())) < 3]):
-        raise SmoothError("A term with more than two predictors cannot be drawn. Use predict() along a slice of it.")
-    # A pass over the rows, which the terms share and a surface on the link scale does not need.
-    mean = cache(lambda: np.clip(smoother.mean(frame.used), *np.add(frame.schema.family.support, [1e-12, -1e-12])))
+    """The whole fit if it is one surface, or one curve for each of a few groups. Otherwise, each term."""
+    sketcher, formula, curves = Sketcher(fit, level, band, data), fit.schema.formula, fit.smoother.curves
+    one_of("scale", scale or "link", ("response", "link"))
+    random, by_group = [effect.label for effect in formula.random], _curves_by_group(fit)
+    if term is None and (whole := _whole(sketcher, scale or "response")):
+        return whole + [_effects(fit, label, level) for label in random]
+    heads = {label: name for name, (_, labels) in by_group.items() for label in labels}
+    labels = [*dict.fromkeys(heads.get(label, label) for label in curves if label not in random), *random]
+    labels += ["coefficients"] * bool(formula.parametric or not curves)
+    chosen = labels if term is None else [one_of("term", term, dict.fromkeys([*curves, *labels]))]
+    if not (chosen := [label for label in chosen if len(curves.get(label, ())) < 3]):
+        raise SmoothError("A term with more than two predictors cannot be drawn. Use effect() along one of them.")
 
-    def panel(label: str) -> Panel:
-        if label not in smoother.curves:
-            return _effects(smoother, label, level)
-        own = request(fit.schema, Quantity(smoother.curves[label], term=label), level, band)
-        return _term(frame, smoother, own, scale == "response", mean)
+    def drawn(label: str) -> list[Panel]:
+        if label in by_group:
+            return [_groups(sketcher, *by_group[label], scale or "response")]
+        if label in random or label not in curves:
+            return [_effects(fit, label, level)]
+        curve = curve_of(fit, label, 0, scale)
+        return sketcher.panels(curve.quantity, curve.note)
 
-    return list(map(panel, chosen))
+    return [panel for label in chosen for panel in drawn(label)]
 
 
-def _whole(frame: Frame, smoother: Smoother, key: str, asked: BandRequest) -> Panel:
-    schema, grid = frame.schema, smoother.grid(Quantity((key,)))
-    columns, axes = {key: grid}, {"x": key}
-    for factor in set(schema.predictors) - {key}:
-        count, axes["group"] = len(schema.predictors[factor].kind.levels), factor
-        columns = {key: np.tile(grid, count), factor: np.repeat(np.arange(count, dtype=float), len(grid))}
-    name, points = _response(frame), _restored(frame, axes, frame.columns).assign(y=frame.response)
-    if asked.quantity.scale == "link" and not schema.family.is_least_squares:
-        name, points = f"{schema.family.link}({name})", points[:0]
-    table = band_table(smoother.band(Points(columns, len(columns[key])), asked)).join(_restored(frame, axes, columns))
-    return Panel("curve", _axis(frame, key), name, _band_label(asked), table, points)
+def _whole(sketcher: Sketcher, scale: str) -> list[Panel]:
+    """The prediction without random effects, or nothing if one picture cannot hold it."""
+    fit = sketcher.fit
+    schema, formula = fit.schema, fit.schema.formula
+    quantity = prediction_quantity(schema, layout_of(fit.smoother), scale, "random")
+    keys = keys_of(formula.fixed_variables())
+    numeric = tuple(key for key in keys if not schema.predictors[key].kind.levels)
+    levels = {key: range(len(schema.predictors[key].kind.levels)) for key in keys if key not in numeric}
+    groups = list(itertools.islice(itertools.product(*levels.values()), len(COLOURS) + 1))
+    lacks_columns = set(needed_keys(schema, fit.smoother, quantity, sketcher.band)) - set(keys)
+    if lacks_columns or formula.offsets or (formula.random and sketcher.band == "prediction"):
+        return []
+    note = "without random effects" * bool(formula.random)
+    if len(numeric) == 2 and not levels and any(len(call.variables) == 2 for call in formula.smooths):
+        return sketcher.surfaces(quantity, numeric, note) if len(formula.smooths) == 1 else []
+    if len(numeric) != 1 or len(groups) > len(COLOURS):
+        return []
+    each = {}
+    for group in (dict(zip(levels, map(float, codes), strict=True)) for codes in groups):
+        name = ", ".join(value_label(schema, key, code) for key, code in group.items())
+        each[name] = sketcher.curve(quantity, numeric[0], note, group)
+    return [_overlaid(each, ", ".join(schema.predictors[key].name for key in levels)) if levels else each[""]]
 
 
-def _term(frame: Frame, smoother: Smoother, asked: BandRequest, on_response: bool, mean: Callable[[], Array]) -> Panel:
-    """On the response scale, a term is added to the mean linear predictor and then transformed."""
-    quantity, family = asked.quantity, frame.schema.family
-    assert quantity.term is not None
-    multiplier = _multiplier(frame, smoother, quantity.term)
-    own, axes = multiplier != 0, dict(zip("xy", quantity.columns, strict=False))
-    observed = {key: frame.columns[key][own] for key in quantity.columns}
-    columns = {axes["x"]: smoother.grid(quantity)} if len(axes) == 1 else _mesh(frame, observed)
-    band, name = smoother.band(Points(columns, len(columns[axes["x"]])), asked), quantity.term
-    if on_response:
-        if not frame.n:
-            raise SmoothError("A term needs the training rows on the response scale. Leave out scale, or fit again.")
-        centre, name = family.predictor(mean()).mean(), _response(frame)
-        band = on_response_scale(
-            Band(band.estimate + centre, band.se, band.lower + centre, band.upper + centre), family
+def _curves_by_group(fit: FittedModel) -> dict[str, tuple[SmoothCall, list[str]]]:
+    """Each curve with a `by` factor, under a name such as "s(x):g", with the labels of its levels' terms."""
+    layout, curves, found = layout_of(fit.smoother), fit.smoother.curves, {}
+    for call in fit.schema.formula.smooths:
+        if layout and call.by and call.by.operation == "factor" and len(keys_of(call.variables)) == 1:
+            own = [one for one in curves if one.startswith(f"{call.label}:") and layout.term(one).by == call.by]
+            if (name := f"{call.label}:{call.by.label}") not in curves:
+                found[name] = call, own
+    return found
+
+
+def _groups(sketcher: Sketcher, call: SmoothCall, labels: list[str], scale: str) -> Panel:
+    """Each level's effect. A saved model that has other predictors to average over gives the centred terms."""
+    fit, (key,), by = sketcher.fit, keys_of(call.variables), str(call.by and call.by.key)
+    factor, each = fit.schema.predictors[by], {}
+    if fit.sample is None and {*keys_of([*fit.schema.formula.fixed_variables(), *fit.schema.formula.offsets])} - {
+        key,
+        by,
+    }:
+        return _overlaid({one: sketcher.curve(curve_of(fit, one, 0, "link").quantity, key) for one in labels}, "")
+    for code, level in enumerate(factor.kind.levels):
+        curve = effect_of(fit, key, {factor.name: level}, scale=scale, exclude="random")
+        note = curve.note.removeprefix(f"at {factor.name} = {level}").strip(", ")
+        each[str(level)] = sketcher.curve(curve.quantity, key, note, {by: float(code)})
+    return _overlaid(each, factor.name)
+
+
+def _overlaid(each: dict[str, Panel], title: str) -> Panel:
+    import pandas as pd
+
+    def together(field: str) -> Any:
+        tables = {name: table for name, one in each.items() if (table := getattr(one, field)) is not None}
+        return (
+            pd.concat([one.assign(group=name) for name, one in tables.items()], ignore_index=True) if tables else None
         )
-    labels, points = [_axis(frame, key) for key in quantity.columns], _restored(frame, axes, observed)
-    if len(axes) == 2:
-        far = _far_from(np.column_stack(list(observed.values())), np.column_stack(list(columns.values())))
-        table = band_table(Band(*np.where(far, np.nan, band))).join(_restored(frame, axes, columns))
-        return Panel("surface", labels[0], labels[1], _band_label(asked), table, points, name)
-    residuals = frame.response - mean()
-    if frame.n and not on_response and not family.is_least_squares:
-        # An unlikely outcome has a vast working residual and little weight, so each is scaled by its root weight.
-        weights = family.working_weights(eta := family.predictor(mean()), 1.0, np.zeros(len(family.shapes)))
-        residuals *= np.sqrt(weights / weights.mean()) / family.mean_slope(eta)
-    # The grid resolves the curve, so interpolating it gives the term at every row at little cost.
-    points["y"] = np.interp(observed[axes["x"]], columns[axes["x"]], band.estimate) + residuals[own] / multiplier[own]
-    table = band_table(band).join(_restored(frame, axes, columns))
-    return Panel("curve", labels[0], name, _band_label(asked), table, points)
+
+    first = next(iter(each.values()))
+    return replace(first, table=together("table"), points=together("points"), rug=together("rug"), title=title)
 
 
-def _mesh(frame: Frame, observed: dict[str, Array]) -> dict[str, Array]:
-    known = frame.schema.predictors
-    ends = [(x.min(), x.max()) if frame.n else (known[key].low, known[key].high) for key, x in observed.items()]
-    sides = np.meshgrid(*(np.linspace(low, high, _SURFACE_SIDE) for low, high in ends))
-    return {key: side.ravel() for key, side in zip(observed, sides, strict=True)}
-
-
-def _effects(smoother: Any, label: str, level: float) -> Panel:
+def _effects(fit: FittedModel, label: str, level: float) -> Panel:
+    smoother: Any = fit.smoother
     names, band = smoother.coefficients(level) if label == "coefficients" else smoother.effects(label, level)
     table = band_table(band).assign(x=[str(name) for name in names])
     if label != "coefficients":
         table = table.sort_values("estimate")
     elif len(table) > 1:
         table = table[table["x"] != "Intercept"]
-    return Panel("effects", label, "", f"{100 * level:g}% intervals", table)
-
-
-def _multiplier(frame: Frame, smoother: Smoother, label: str) -> Array:
-    value = smoother.layout.term(label).multiplier(frame.columns) if isinstance(smoother, SplineSmoother) else 1.0
-    return np.broadcast_to(value, frame.n)
-
-
-def _far_from(observed: Array, points: Array) -> Array:
-    """A surface is not drawn more than a tenth of the picture away from the data."""
-    from scipy.spatial import KDTree
-
-    if not len(observed):
-        return np.zeros(len(points), bool)
-    span = np.ptp(observed, axis=0)
-    return KDTree(observed[:: len(observed) // 50_000 + 1] / span).query(points / span)[0] > 0.1
-
-
-def _restored(frame: Frame, axes: dict[str, str], columns: Mapping[str, Array]) -> Any:
-    """A table with a column for each axis, in the user's own kind of value."""
-    import pandas as pd
-
-    return pd.DataFrame({axis: frame.schema.predictors[key].kind.restore(columns[key]) for axis, key in axes.items()})
-
-
-def _response(frame: Frame) -> str:
-    return str(frame.schema.formula.response and frame.schema.formula.response.label)
-
-
-def _axis(frame: Frame, key: str) -> str:
-    return key + " (days)" * (frame.schema.predictors[key].kind.name == "duration")
-
-
-def _band_label(asked: BandRequest) -> str:
-    return f"{100 * asked.level:g}% {asked.band} band"
+    scale = f", {smoother.family.link} scale" * (smoother.family.link != "identity")
+    return Panel("effects", label + scale, "", f"{100 * level:g}% intervals", table, reference=0.0)

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from bayes_smooth.core.errors import SmoothError, one_of, unknown
 from bayes_smooth.core.labels import codes_among
 from bayes_smooth.data.schema import Schema
-from bayes_smooth.formula.expression import keys_of
+from bayes_smooth.families import Family
+from bayes_smooth.formula.expression import Columns, keys_of
+from bayes_smooth.results.outcomes import MEAN, Outcome
 from bayes_smooth.results.parts import Part, excluded_labels
 from bayes_smooth.terms.layout import Layout
 
@@ -20,6 +22,12 @@ class Contrast(NamedTuple):
     second: int
 
 
+class OwnRows(Protocol):
+    """What makes a linear quantity's rows and offsets by itself, as an `Average` does."""
+
+    def design(self, quantity: "Quantity", columns: Columns, n: int) -> tuple[Any, Any]: ...
+
+
 @dataclass(frozen=True)
 class Quantity:
     """A function of the predictors and the coefficients, of which a smoother gives estimates, bands and draws.
@@ -28,7 +36,11 @@ class Quantity:
     Otherwise it is a curve in those columns, or its `derivative` along the first: the centred `term`; a `contrast`,
     which has every term, random effect and offset that reads its predictor; or with neither, the whole fit without
     offsets and random effects. With labels to `exclude`, it is the prediction with those terms at zero, and `columns`
-    are all that the others read. `scale` is "link" or "response".
+    are all that the others read. `scale` is "link", or "response" for the `outcome`.
+
+    An effect is the prediction along its columns, averaged `over` rows, or for a lone `lo()` with the other columns
+    `held` at coded values. Its `comparison` with a coded `reference` is a "difference", "ratio" or "odds_ratio".
+    A smoother is given only what is linear, or the inverse link of that. An `Answer` takes any quantity.
     """
 
     columns: tuple[str, ...] = ()
@@ -37,6 +49,11 @@ class Quantity:
     contrast: Contrast | None = None
     scale: str = "link"
     exclude: tuple[str, ...] = ()
+    outcome: Outcome = MEAN
+    over: OwnRows | None = None
+    held: tuple[tuple[str, float], ...] = ()
+    reference: float | None = None
+    comparison: str = "difference"
 
     @property
     def is_prediction(self) -> bool:
@@ -46,6 +63,15 @@ class Quantity:
     @property
     def is_curve(self) -> bool:
         return bool(self.columns) and not self.exclude
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.comparison != "difference"
+
+    def is_bent(self, family: Family) -> bool:
+        """Whether it is made of something other than the linear predictor itself."""
+        is_identity = self.outcome == MEAN and (family.is_least_squares or family.has_heavy_tails)
+        return self.scale == "response" and not is_identity
 
     def on_link_scale(self) -> "Quantity":
         return self if self.scale == "link" else replace(self, scale="link")
@@ -92,7 +118,7 @@ def difference_quantity(schema: Schema, factor: str, first: Any, second: Any, de
         raise SmoothError(f"The model has no factor, and so no groups to compare. Fit s(x, by=C({factor})).")
     factor = one_of("factor called", factor, keys)
     key, levels = keys[factor], predictors[keys[factor]].kind.levels
-    contrast = Contrast(key, first=_code(first, levels, factor), second=_code(second, levels, factor))
+    contrast = Contrast(key, first=level_code(first, levels, factor), second=level_code(second, levels, factor))
 
     terms = [(*call.variables, *([call.by] if call.by else [])) for call in formula.smooths]
     terms += [*formula.parametric, *((offset,) for offset in formula.offsets)]
@@ -112,7 +138,7 @@ def difference_quantity(schema: Schema, factor: str, first: Any, second: Any, de
     return Quantity(tuple(columns), derivative=derivative, contrast=contrast)
 
 
-def _code(label: Any, levels: tuple[Any, ...], factor: str) -> int:
+def level_code(label: Any, levels: tuple[Any, ...], factor: str) -> int:
     """The position of a label among the levels, which it may spell in another type, as "3" does 3."""
     if not isinstance(label, Hashable) or (code := codes_among([label], levels, factor)[0]) == len(levels):
         raise unknown(f"level of {factor} called", label, levels)

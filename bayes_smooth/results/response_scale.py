@@ -49,7 +49,13 @@ def _vagueness(estimate: Array, sd: Array, family: Family) -> Array:
 
 
 def sampled_moments(ordered: Array, family: Family) -> tuple[Array, Array]:
-    """The mean and sd on the response scale, from sorted draws of η of shape (points, draws), made safe from the tails.
+    """The mean and sd on the response scale, from sorted draws of η of shape (points, draws)."""
+    means = family.mean(ordered[:, ::-1] if family.link == "inverse" else ordered)
+    return fenced_moments(means, bool(np.isfinite(family.support[1])))
+
+
+def fenced_moments(means: Array, is_bounded: bool = True) -> tuple[Array, Array]:
+    """The mean and sd of sorted draws of shape (points, draws), made safe from the tails.
 
     Under a log or inverse link the posterior need have no moments, and far from the data a few draws rule those of
     the sample. So no draw counts as farther from the median than 20 times the 95% bound on its side. The 2.5% of draws
@@ -57,11 +63,10 @@ def sampled_moments(ordered: Array, family: Family) -> tuple[Array, Array]:
     upper limit is also kept among the middle three quarters of the draws. Both steps are continuous in the draws, and
     do nothing unless they are very skewed.
     """
-    means = family.mean(ordered[:, ::-1] if family.link == "inverse" else ordered)
     median = central(means, 0)[0]
     fences = (median + 20 * (bound - median) for bound in central(means, 0.95))
     mean, sd = Sample(means.clip(*(fence[:, None] for fence in fences))).moments()
-    return mean if np.isfinite(family.support[1]) else mean.clip(*central(means, 0.75)), sd
+    return mean if is_bounded else mean.clip(*central(means, 0.75)), sd
 
 
 def on_response_scale(band: Band, family: Family) -> Band:

@@ -25,6 +25,7 @@ from bayes_smooth.results.bands import rows_to_hold
 from bayes_smooth.results.coefficients import effect_rows, fixed_effects, terms_table
 from bayes_smooth.results.curve_rows import curve_columns, grid_for, period_of
 from bayes_smooth.results.fitted_model import NoRows
+from bayes_smooth.results.forecasts import SeriesEnds, with_forecasts
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.spline_bands import SplineBands
@@ -50,7 +51,7 @@ class Correlation(NamedTuple):
 
 @dataclass(frozen=True)
 class SplineSmoother:
-    """Only `origin` may hold rows of data. `priors` are those on each λ.
+    """Only `origin` may hold rows of data. `priors` are those on each λ, and `ends` are what forecasts start from.
 
     `deviations` caches each simultaneous band's `largest_deviations`.
     """
@@ -69,6 +70,7 @@ class SplineSmoother:
     noise: NoiseCurve | None = None
     serial: Correlation | None = None
     scatter: Scatter | None = None
+    ends: SeriesEnds | None = None
     deviations: dict[Quantity, Array] = field(default_factory=dict, compare=False)
 
     @property
@@ -128,7 +130,10 @@ class SplineSmoother:
     @one_thread
     def band(self, rows: Points, request: BandRequest) -> Band:
         deviations = self.largest_deviations(request.quantity) if request.band == "simultaneous" else None
-        return self._bands.band(rows, request, deviations)
+        band = self._bands.band(rows, request, deviations)
+        if request.band == "prediction" and self.ends is not None and request.quantity.is_prediction:
+            return with_forecasts(self._bands, self.ends, rows, band, request.level)
+        return band
 
     @one_thread
     def draws(self, rows: Points, quantity: Quantity) -> Array:
@@ -238,10 +243,12 @@ class SplineSmoother:
         def observed() -> Points:
             return (isinstance(self.origin, NoRows) and self.origin.sample) or self.training.model.frame.used
 
-        if (quantity := quantity.on_link_scale()) not in self.deviations:
-            rows = rows_to_hold(self.schema, quantity, self.grid, observed)
-            self.deviations[quantity] = self._bands.largest_deviations(rows, quantity)
-        return self.deviations[quantity]
+        if (found := self.deviations.get(quantity := quantity.on_link_scale())) is None:
+            found = self._bands.largest_deviations(rows_to_hold(self.schema, quantity, self.grid, observed), quantity)
+            # An average holds rows, and is made anew for each effect.
+            if quantity.over is None:
+                self.deviations[quantity] = found
+        return found
 
     @cached_property
     def _bands(self) -> SplineBands:

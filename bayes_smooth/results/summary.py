@@ -5,10 +5,11 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from bayes_smooth.data.schema import Schema
-from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.scores import Scores
 
 _MOST_ROWS = 30
+_TESTS = ("p: any effect", "p: not a line")
 
 
 class Summary(str):
@@ -20,31 +21,60 @@ class Summary(str):
         return str(self)
 
 
-def summary(schema: Schema, smoother: Smoother, n: int, dropped: int, findings: tuple[str, ...]) -> Summary:
-    title = schema.formula.text + ("" if smoother.converged else "    NOT CONVERGED")
-    terms = smoother.terms()
-    columns = list(dict.fromkeys(name for values in terms.values() for name in values))
+def summary(fit: FittedModel, scores: Scores | None, findings: tuple[str, ...]) -> Summary:
+    smoother = fit.smoother
+    title = fit.schema.formula.text + ("" if smoother.converged else "    NOT CONVERGED")
     names, band = smoother.coefficients(0.95)
+    notes = (*smoother.notes, *findings)
+    if scores and scores.p_values is None:
+        notes += ("With a fit of this size, the terms' p-values wait until tests() is called.",)
     sections = [
-        "\n".join([title, *heading(smoother, n, dropped)]),
-        text_table(["term", *columns], ([label, *map(values.get, columns)] for label, values in terms.items())),
+        "\n".join([title, *heading(fit, scores)]),
+        *(text_table(header, rows) for header, rows in term_tables(fit, scores)),
         text_table(["coefficient", "estimate", "se", "2.5%", "97.5%"], zip(names, *band, strict=True)),
-        "\n".join(textwrap.fill(note, 100) for note in (*smoother.notes, *findings) if note),
+        "\n".join(textwrap.fill(note, 100) for note in notes if note),
     ]
     return Summary("\n\n".join(filter(None, sections)))
 
 
-def heading(smoother: Smoother, n: int, dropped: int) -> list[str]:
-    family = smoother.family
+def term_tables(fit: FittedModel, scores: Scores | None) -> list[tuple[list[str], list[list[Any]]]]:
+    """The header and rows of the fixed terms' table, and of the random effects'. λ is left to `Fit.terms`."""
+    terms = {label: dict[str, Any](values) for label, values in fit.smoother.terms().items()}
+    for label, p_values in ((scores and scores.p_values) or {}).items():
+        each = zip(_TESTS, p_values, strict=True)
+        terms.setdefault(label, {}).update({name: _p_value(p) for name, p in each if not math.isnan(p)})
+    random = [effect.label for effect in fit.schema.formula.random]
+
+    def table(title: str, labels: list[str], wanted: tuple[str, ...]) -> tuple[list[str], list[list[Any]]]:
+        columns = [name for name in wanted if any(name in terms[label] for label in labels)]
+        return [title, *columns], [[label, *map(terms[label].get, columns)] for label in labels]
+
+    return [
+        table("term", [label for label in terms if label not in random], ("edf", "span", "bandwidth", *_TESTS)),
+        table("random effect", [label for label in terms if label in random], ("sd", "edf", _TESTS[0])),
+    ]
+
+
+def _p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else f"{p:.2f}" if p >= 0.1 else f"{p:.2g}"
+
+
+def heading(fit: FittedModel, scores: Scores | None) -> list[str]:
+    smoother, family, n, dropped = fit.smoother, fit.smoother.family, fit.n, fit.dropped
     link = "" if family.is_least_squares or family.has_heavy_tails else f" ({family.link} link)"
     rows = f"{n:,} rows" + (f" ({dropped:,} dropped for a missing value or a zero weight)" if dropped else "")
     figures = {"edf": smoother.edf, "residual df": smoother.df_residual}
     figures |= {"sigma": smoother.sigma} if family.has_dispersion else {}
     figures |= {**smoother.shapes, "deviance": smoother.deviance}
-    return [
+    lines = [
         f"{family.name}{link}, method {smoother.method}, {rows}",
         ", ".join(f"{name} {shown(value)}" for name, value in figures.items()),
     ]
+    if scores and not math.isnan(scores.explained):
+        lines.append(f"deviance explained {scores.explained:.1%}")
+        if not math.isnan(scores.held_out):
+            lines[-1] += f", and {scores.held_out:.1%} in rows held out {scores.how}"
+    return lines
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -57,7 +87,7 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join(lines + more) if body else ""
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, digits: int = 4) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    return "" if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+    return "" if math.isnan(value) else f"{value:,.0f}" if 10**digits <= abs(value) < 1e7 else f"{value:.{digits}g}"

@@ -6,7 +6,9 @@ from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.posterior.sampling.convergence import Convergence
 from bayes_smooth.results.fitted_model import SAVED, FittedModel
+from bayes_smooth.results.forecasts import SeriesEnds
 from bayes_smooth.results.quantity import Contrast, Quantity
+from bayes_smooth.results.scores import Scores
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.storage.columns import COLUMNS
 from bayes_smooth.storage.inputs import INPUTS
@@ -17,8 +19,8 @@ from bayes_smooth.storage.record import record
 VERSION = 2
 
 
-def _model(inputs: Any, fit: Any, rows: Any, **same: Any) -> FittedModel:
-    return FittedModel(schema=inputs, smoother=fit, rows=SAVED if rows is None else rows, **same)
+def _model(inputs: Any, fit: Any, rows: Any, scores: Any = None, **same: Any) -> FittedModel:
+    return FittedModel(schema=inputs, smoother=fit, rows=SAVED if rows is None else rows, kept_scores=scores, **same)
 
 
 def _spline_fit(inputs: Any, terms: Any, **same: Any) -> SplineSmoother:
@@ -38,22 +40,29 @@ _MODELS = [
         inputs="schema",
         fit="smoother",
         rows=lambda model: None if model.rows is SAVED else model.rows,
+        scores="kept_scores",
     ),
+    record("scores", Scores, "explained held_out held_out_deviance how p_values"),
     record(
         "spline_fit",
         SplineSmoother,
-        "posterior priors noise serial scatter deviations method n deviance converged sampling notes",
+        "posterior priors noise serial scatter ends deviations method n deviance converged sampling notes",
         _spline_fit,
         inputs="schema",
         terms="layout",
     ),
     record("noise_curve", NoiseCurve, "formula layout mean spread limits is_sampled converged"),
     record("correlation", Correlation, "number rho lower upper numbers rhos"),
+    record(
+        "series_ends",
+        SeriesEnds,
+        "keys codes times unit numbers correlations explained errors raw level values are_scaled",
+    ),
     record("scatter", Scatter, "correlation factor"),
     record(
         "curve",
         Quantity,
-        "columns term derivative",
+        "columns term derivative exclude",
         _curve,
         contrast=lambda curve: curve.contrast and tuple(curve.contrast),
     ),

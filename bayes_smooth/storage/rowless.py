@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 from bayes_smooth.results.fitted_model import SAVED, FittedModel
-from bayes_smooth.results.quantity import PREDICTION, Quantity, crossed_keys, difference_quantity
+from bayes_smooth.results.quantity import PREDICTION, Quantity, crossed_keys, difference_quantity, prediction_quantity
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.storage.first_mixture import FirstMixture
 
@@ -21,8 +21,11 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
         return FittedModel(schema=schema, smoother=smoother, n=fit.n, dropped=fit.dropped, rows=fit.rows)
     is_redrawn = isinstance(smoother.posterior, FirstMixture)
     wanted = [Quantity(keys, term=term) for term, keys in smoother.curves.items() if len(keys) > 1 or is_redrawn]
-    if is_redrawn or [predictor.kind.name == "factor" for predictor in schema.predictors.values()] != [False]:
+    if is_redrawn or len(schema.predictors) > 1:
         wanted.insert(0, PREDICTION)
+    population = prediction_quantity(schema, smoother.layout, "link", "random")
+    if len(population.columns) > 1 and (fit.sample is not None or population in smoother.deviations):
+        wanted.append(population)
     deviations = {quantity: smoother.largest_deviations(quantity) for quantity in wanted}
     for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):
         levels = schema.predictors[str(by.key)].kind.levels
@@ -32,4 +35,6 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
                 if len((wider := quantity.also_along(keys)).columns) > 1:
                     deviations[wider] = deviations[mirrored.also_along(keys)] = smoother.largest_deviations(wider)
     kept = replace(smoother, origin=SAVED, deviations=deviations, notes=smoother.notes + findings)
-    return FittedModel(schema=schema, smoother=kept, n=fit.n, dropped=fit.dropped, rows=SAVED)
+    return FittedModel(
+        schema=schema, smoother=kept, n=fit.n, dropped=fit.dropped, rows=SAVED, kept_scores=fit.kept_scores
+    )

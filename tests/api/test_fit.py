@@ -96,7 +96,7 @@ def test_the_response_scale_is_a_posterior_mean_or_the_transformed_estimate():
     )
     link = point.predict(at, scale="link")
     assert_allclose(point.predict(at), np.exp(link).assign(se=np.exp(link.estimate) * link.se))
-    assert_allclose(full.predict(at).estimate, np.exp(full.curve().draws(at)).mean(0))
+    assert_allclose(full.predict(at).estimate, full.curve().draws(at).mean(0))
     assert_allclose(full.predict().estimate, full.fitted)
 
 

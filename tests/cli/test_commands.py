@@ -204,3 +204,19 @@ def test_a_reader_that_stops_early_causes_no_traceback(data):
         assert child.stdout.readline() == "x,estimate,se,lower,upper\n"
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == ("", 141)
+
+
+def test_effects_and_excluded_terms_are_those_of_the_library(data, command):
+    (fit := bs.fit("y ~ s(x, k=6) + day + g + (1|id)", data, method="reml")).save("m.bsm")
+    got = table(command("effect", "m.bsm", "x", "data.csv", "--at", "g=@home", "--values", "0.2", "0.7"))
+    assert_allclose(got[BAND], fit.effect("x", {"g": "@home"}).predict([0.2, 0.7]))
+    held = ["--at", "x=0.5", "--at", "day=2024-01-20", "--exclude", "random"]
+    got = table(command("effect", "m.bsm", "g", *held, "--reference", "@home", "--plot", "g.svg"))
+    assert_allclose(got[BAND], fit.effect("g", reference="@home").predict(), atol=1e-12)
+    assert Path("g.svg").exists()
+    got = table(command("effect", "m.bsm", "day", "data.csv", "--average-slope"))
+    assert_allclose(got[BAND], fit.average_slopes().loc[["day"]], 1e-5)
+    assert "no rows in which to find day" in command("effect", "m.bsm", "x", status=2).err
+    data[["x", "g"]].to_csv("new.csv", index=False)
+    got = table(command("predict", "m.bsm", "new.csv", "--exclude", "random", "--exclude", "day"))
+    assert_allclose(got[BAND], fit.predict(data, exclude=["(1|id)", "day"]))

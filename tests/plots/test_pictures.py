@@ -31,10 +31,10 @@ def test_a_plot_draws_its_table_on_the_given_axes():
 
 def test_each_term_has_a_panel_and_too_few_axes_are_refused():
     fit = bs.fit("y ~ s(x) + te(z, id, k=4) + g + (1|id)", DATA, method="reml")
-    assert [panel.kind for panel in fit.plot_data()] == ["curve", "surface", "effects", "effects"]
-    assert len(drawn(fit.plot(ax=Figure())).axes) == 5 and not pyplot.get_fignums()
+    assert [panel.kind for panel in fit.plot_data()] == ["curve", "surface", "se", "effects", "effects"]
+    assert len(drawn(fit.plot(ax=Figure())).axes) == 7 and not pyplot.get_fignums()
     for ax in (Figure().subplots(), "left"):
-        with pytest.raises(bs.SmoothError, match="4 Matplotlib axes"):
+        with pytest.raises(bs.SmoothError, match="5 Matplotlib axes"):
             fit.plot(ax=ax)
 
 
@@ -67,3 +67,36 @@ def test_the_comparison_marks_each_optimum_under_its_path():
         assert path["edf"][path["excess"].idxmin()] == pytest.approx(result.table["edf"][name], rel=0.03)
     marks = [line.get_xdata()[0] for line in below.lines if line.get_marker() == "^"]
     assert marks == result.table["edf"].tolist()
+
+
+def test_groups_are_overlaid_in_the_responses_units():
+    data = DATA.assign(y=DATA["y"] + 10 * (DATA["g"] == "_a"))
+    panel, *_ = bs.fit("y ~ s(x, by=g, k=6) + z + (1|id)", data, method="reml").plot_data()
+    heights = panel.table.groupby("group")["estimate"].mean()
+    assert panel.y_label == "y" and heights.tolist() == pytest.approx(data.groupby("g")["y"].mean().tolist(), abs=0.3)
+
+
+def test_binary_data_are_binned_and_no_point_leaves_the_range_of_a_probability():
+    data = DATA.assign(y=DATA["y"] > 0.3)
+    (panel,) = bs.fit("y ~ s(x, k=5)", data, "binomial", "reml").plot_data()
+    assert len(panel.points) == 5 and panel.points["y"].mean() == pytest.approx(data["y"].mean())
+    fit = bs.fit("y ~ s(x, k=5) + z", data, "binomial", "reml")
+    points = fit.plot_data("s(x)", scale="response", data="points")[0].points
+    assert points[["y", "lower", "upper"]].stack().between(0, 1).all()
+    shown = [fit.plot_data("s(x)", data=choice)[0] for choice in (None, "points", "none")]
+    assert [(one.points is None, one.rug is None) for one in shown] == [(True, False), (False, True), (True, True)]
+    assert shown[0].y_label == "s(x), logit scale"
+
+    (ax,) = drawn(fit.effect("x", reference=0.5, contrast="odds_ratio").plot()).axes
+    assert (ax.get_yscale(), ax.get_ylabel()) == ("log", "odds ratio of y, against x = 0.5")
+    assert ax.lines[-1].get_xydata().tolist() == [[0.5, 1]]
+
+
+def test_the_envelope_holds_right_counts_and_not_overdispersed_ones():
+    def is_held(y):
+        table = bs.fit("y ~ x", DATA.assign(y=y), "poisson", "ml").check().residuals
+        return table["residual"].between(table["lower"], table["upper"]).all()
+
+    rng, mean = np.random.default_rng(1), np.exp(2 * DATA["x"] - 2)
+    assert sum(is_held(rng.poisson(mean)) for _ in range(20)) >= 18
+    assert not is_held(rng.poisson(10 * mean * rng.exponential(size=120)))

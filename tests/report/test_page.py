@@ -26,7 +26,7 @@ def test_the_page_has_its_sections_stands_alone_and_keeps_text_as_text(page):
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page)
-    assert re.findall("<h2>(.*)</h2>", page) == ["Summary", "Pictures", "Checks", "Comparison", "Methods"]
+    assert re.findall("<h2>(.*)</h2>", page) == ["Summary", "Effects", "Pictures", "Checks", "Comparison", "Methods"]
     assert not {"script", "link", "a", "iframe"} & {tag for tag, _ in tags}
     images = [attributes for tag, attributes in tags if tag == "img"]
     assert len(images) >= 2 and all(set(one) == {"alt", "src"} and one["src"].startswith("data:") for one in images)

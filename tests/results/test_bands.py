@@ -55,7 +55,7 @@ def test_sampled_bands_and_the_posterior_mean_within_the_data(family):
     assert_sound(fit)
     assert_sound(bs.fit("y ~ s(x, k=8)", rising(family), family, bs.Bayes(draws=1000)))
     inside = np.linspace(0.01, 0.99, 20)
-    means, found = family.mean(fit.curve().draws(inside)), fit.predict(inside)
+    means, found = fit.curve().draws(inside), fit.predict(inside)
     assert_allclose(found.estimate, means.mean(0), rtol=1e-10)
     assert_allclose(found.se, means.std(0, ddof=1), rtol=1e-10)
 

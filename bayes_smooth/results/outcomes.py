@@ -1,0 +1,39 @@
+"""What the response scale shows of the linear predictors, and the scale on which such values are nearly normal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.families import Family
+from bayes_smooth.families.links import LINKS, Link
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A smooth function of a row's linear predictors. This one is the mean of y, and a subclass may be any other.
+
+    Whatever it is, a `Quantity` can average it over rows, compare it with a reference and differentiate it.
+    """
+
+    def of(self, family: Family, eta: Array, shape: Any) -> Array:
+        """Its value for each draw and row. `shape` holds the family's shapes, as (shapes, draws, 1)."""
+        return family.mean(eta)
+
+    def support(self, family: Family) -> tuple[float, float]:
+        return family.support
+
+    def name(self, family: Family, response: str) -> str:
+        return f"probability of {response}" if family.name == "binomial" else response
+
+
+MEAN = Outcome()
+
+
+def unbounded(support: tuple[float, float]) -> Link:
+    """A map from this range onto the whole line. A value that has been rounded to an end of the range stays finite."""
+    if support[0] != 0:
+        return LINKS["identity"]
+    link, highest = (LINKS["logit"], 1 - 1e-16) if support[1] == 1 else (LINKS["log"], 1e300)
+    return Link(lambda values: link.forward(np.clip(values, 1e-120, highest)), link.inverse)

@@ -1,0 +1,40 @@
+"""Residuals that are standard normal under any family, if the model is right (Dunn and Smyth 1996)."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.frame import Frame
+from bayes_smooth.results.smoother import Smoother
+
+# The beta-binomial law is summed term by term, and hardly changes with more trials.
+_MOST_TRIALS = 500
+
+
+def quantile_residuals(frame: Frame, smoother: Smoother, place: Any) -> Array:
+    """The normal score of each response in its own fitted law.
+
+    A count has a whole step of the distribution function, and `place` says where on it, from 0 to 1.
+    """
+    from scipy.special import ndtri
+    from scipy.stats import betabinom
+
+    family, y, mean = smoother.family, frame.response, smoother.mean(frame.used)
+    weights, scatter = frame.weights, getattr(smoother, "scatter", None)
+    if family.name == "binomial" and np.isin(y, (0, 1)).all():
+        # The weights count cases, or are a survey's.
+        weights, scatter = np.ones(frame.n), None
+    elif scatter is None:
+        weights = weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
+    if scatter is not None and 0 < scatter.correlation < 1:
+        multiple, size = np.minimum(family.multiple(weights), _MOST_TRIALS), 1 / scatter.correlation - 1
+        law = betabinom(multiple.astype(int), *(size * one.clip(1e-12) for one in (mean, 1 - mean)))
+    else:
+        shape = family.unconstrained({"sigma": smoother.sigma + 1e-100, **smoother.shapes})
+        multiple, law = family.multiple(weights), family.distribution(mean, weights, shape)
+    if hasattr(law, "pmf"):
+        chances = law.cdf(counts := np.round(y * multiple)) - (1 - place) * law.pmf(counts)
+    else:
+        chances = law.cdf(y * multiple)
+    return ndtri(chances.clip(1e-15, 1 - 1e-15))

@@ -1,0 +1,34 @@
+"""Derivatives along a predictor, by differences, of whatever has no exact ones."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.schema import Predictor
+
+# Beyond this, rounding error would show in the differences.
+HIGHEST_ORDER = 3
+
+
+def steps_at(predictor: Predictor, grid: Array, x: Array, order: int) -> Array:
+    """Steps that balance truncation and rounding, for a curve that the `grid` resolves. None reaches back to zero."""
+    length = 50 * np.interp(x, grid, np.gradient(grid))
+    if predictor.low >= 0:
+        length = np.where(x > 0, np.clip(x, 1e-2 * length * (predictor.low == 0), length), length)
+    return 10 ** (-14 / (order + 2)) * length
+
+
+def differenced(predictor: Predictor, grid: Array, x: Array, order: int, at: Callable[[Array], Array]) -> Array:
+    """The derivative at each x of what `at` gives for a shift of each x, with those along its last axis.
+
+    At the ends of the data, where a spline turns straight, it is taken from within.
+    """
+    if not order:
+        return at(np.zeros(len(x)))
+    step = steps_at(predictor, grid, x, order)
+    within = np.clip(x, predictor.low + order * step / 2, predictor.high - order * step / 2)
+    centre = np.where((predictor.low <= x) & (x <= predictor.high), within - x, 0)
+    terms = ((-1) ** k * math.comb(order, k) * at(centre + (order / 2 - k) * step) for k in range(order + 1))
+    return sum(terms) / step**order

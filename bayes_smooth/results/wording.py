@@ -1,0 +1,53 @@
+"""A quantity in words, for its axis and for sentences about it."""
+
+from bayes_smooth.core.columns import in_words
+from bayes_smooth.data.schema import Schema
+from bayes_smooth.families import Family
+from bayes_smooth.results.quantity import Quantity
+
+
+def quantity_label(schema: Schema, family: Family, quantity: Quantity) -> str:
+    """Such as "probability of chd", "s(age), logit scale" or "odds ratio of chd, against age = 40"."""
+    response, is_linked = response_label(schema), family.link != "identity" and quantity.scale == "link"
+    name = quantity.term or (response if quantity.scale == "link" else quantity.outcome.name(family, response))
+    if quantity.contrast is not None:
+        first, second = (value_label(schema, quantity.contrast.key, code) for code in quantity.contrast[1:])
+        name = f"{name} at {schema.predictors[quantity.contrast.key].name} = {first}, less that at {second}"
+    elif quantity.reference is not None:
+        key, is_risk = quantity.columns[0], family.name == "binomial"
+        names = {
+            "difference": f"difference in {name}",
+            "ratio": f"risk ratio of {response}" if is_risk else f"ratio of {name}",
+            "odds_ratio": f"odds ratio of {response}",
+        }
+        against = f"{schema.predictors[key].name} = {value_label(schema, key, quantity.reference)}"
+        name = f"{names[quantity.comparison]}, against {against}"
+    if quantity.derivative:
+        name = f"{'slope' if quantity.derivative == 1 else f'derivative {quantity.derivative}'} of {name}"
+    return name + f", {family.link} scale" * is_linked
+
+
+def scale_phrase(family: Family, quantity: Quantity) -> str:
+    """What a sentence adds to say which scale it means. The identity link has only one."""
+    if family.link == "identity":
+        return ""
+    if quantity.is_ratio:
+        return f" in the {quantity.comparison.replace('_', ' ')}"
+    return " on the response scale" if quantity.scale == "response" else f" on the link ({family.link}) scale"
+
+
+def response_label(schema: Schema) -> str:
+    return str(schema.formula.response and schema.formula.response.label)
+
+
+def axis_label(schema: Schema, key: str) -> str:
+    predictor = schema.predictors[key]
+    return predictor.name + " (days)" * (predictor.kind.name == "duration")
+
+
+def value_label(schema: Schema, key: str, coded: float) -> str:
+    """A coded value of a predictor, as the user would write it."""
+    kind = schema.predictors[key].kind
+    if kind.name == "factor":
+        return str(kind.levels[int(coded)]) if coded < len(kind.levels) else "a new level"
+    return in_words(float(coded) if kind.name == "number" else kind.restore([coded])[0])
