@@ -21,7 +21,7 @@ figure, axes = grid(2, 2)
 
 fit = bs.fit("chd ~ s(sbp) + lo(tobacco) + famhist", data, family="binomial", method="gcv")
 for ax, term in zip(axes, ("s(sbp)", "lo(tobacco)"), strict=False):
-    fit.plot(term, ax=ax)
+    fit.plot(term, ax=ax, data="points")
 print(fit.tests())
 
 for ax, name in zip(axes[2:], ("sbp", "tobacco"), strict=True):

@@ -182,8 +182,8 @@ def _ask_about_codes(call: SmoothCall, smooths: tuple[SmoothCall, ...], given: d
     if 1 < len(codes) <= _FEW_CODES and not (is_shared and codes.tolist() == [0, 1]):
         raise SmoothError(
             f"{name} holds only {', '.join(f'{code:g}' for code in codes)}, so {call.label} with by={name} may mean "
-            f"two things. For a curve in each group, write by=C({name}), or give the column as text. For one curve that "
-            f"is multiplied by those numbers, write by=I({name})."
+            f"two things. For a curve in each group, write by=C({name}), or give the column as text. For one curve "
+            f"that is multiplied by those numbers, write by=I({name})."
         )
 
 

@@ -104,7 +104,7 @@ def _logarithmic(ax: Any, name: str) -> None:
     ax.set(**{f"{name}scale": "log"})
     axis = getattr(ax, f"{name}axis")
     low, high = axis.get_data_interval()
-    subs = (1.0, 2.0, 5.0) if high < 1000 * low else (1.0,)
+    subs = (1.0, 2.0, 5.0) if high < 500 * low else (1.0, 3.0) if high < 1e5 * low else (1.0,)
     axis.set_major_locator(ticker.MaxNLocator(6) if high < 5 * low else ticker.LogLocator(subs=subs))
     axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axis.set_minor_locator(ticker.NullLocator())

@@ -20,5 +20,7 @@ def draw_residuals(table: Any, x: Any, x_label: str, y_label: str, ax: Any = Non
     scores = ordered["normal score"]
     axes[2].fill_between(scores, ordered["lower"], ordered["upper"], color=COLOURS[0], alpha=0.2, linewidth=0)
     axes[2].plot(scores, scores, color=COLOURS[0], linewidth=1)
+    outside = ordered[~ordered["residual"].between(ordered["lower"], ordered["upper"])]
+    axes[2].plot(outside["normal score"], outside["residual"], "o", color=COLOURS[1], markersize=3, markeredgewidth=0)
     caption(axes[2], "95% simultaneous envelope")
     return figure

@@ -68,7 +68,11 @@ def label(ax: Any, x: object, y: object) -> None:
 
 def scatter(ax: Any, x: Any, y: Any, colour: str = "0.45") -> None:
     """Of many points that would fall on one spot of the picture, only one is drawn."""
-    look = {"markersize": 3.0 if len(x) < 500 else 1.5, "alpha": 0.55 if len(x) < 50_000 else 0.2, "markeredgewidth": 0}
+    look = {
+        "markersize": 3.0 if len(x) < 500 else 2.2 if len(x) < 3000 else 1.5,
+        "alpha": 0.55 if len(x) < 50_000 else 0.2,
+        "markeredgewidth": 0,
+    }
     if len(x) > _MOST_POINTS:
         across, up = (np.asarray((values - values.min()) / (values.max() - values.min()), float) for values in (x, y))
         shown = np.full(301 * 301, -1)

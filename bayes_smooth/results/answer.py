@@ -13,7 +13,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families.links import LINKS
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.averages import Average
+from bayes_smooth.results.averages import RowAverage
 from bayes_smooth.results.drawn import Drawn
 from bayes_smooth.results.outcomes import MEAN
 from bayes_smooth.results.quantity import Quantity
@@ -84,10 +84,10 @@ class Answer:
             return quantity.on_link_scale()
         if quantity.derivative or quantity.outcome != MEAN:
             return None
-        is_one_row = not isinstance(over, Average) or over.rows.count == 1
+        is_one_row = not isinstance(over, RowAverage) or over.rows.count == 1
         if quantity.reference is None:
             return quantity.on_link_scale() if is_one_row else None
-        assert isinstance(over, Average)
+        assert isinstance(over, RowAverage)
         is_exp = {("logit", "odds_ratio"): is_one_row, ("log", "ratio"): over.is_additive}
         if len(family.predictors) == 1 and is_exp.get((family.link, quantity.comparison)):
             return replace(quantity, scale="link", comparison="difference")

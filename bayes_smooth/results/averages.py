@@ -4,7 +4,7 @@ The terms that do not read those predictors are summed over the rows once. The o
 but only over the classes of rows that they can tell apart, of which an additive model has one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,18 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.border import down, regressed
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, chunks, sum_by
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.formula.expression import Columns, keys_of
+from bayes_smooth.results.contrasts import gain_of
 from bayes_smooth.results.curve_rows import grid_for
-from bayes_smooth.results.parts import Part, term_variables
+from bayes_smooth.results.parts import KeptTerms, term_variables
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.stencils import differenced
 from bayes_smooth.terms.layout import Layout
 
 
-class WideRows(NamedTuple):
+@dataclass(frozen=True)
+class WideRows:
     """Rows over all the coefficients, each of which may draw on many levels of a factor kept in blocks.
 
     It stands in for a dense `Design`, which has one level to a row.
@@ -52,13 +55,15 @@ class WideRows(NamedTuple):
 
     def quadratic(self, covariance: Arrow) -> Array:
         """Each row's variance at one λ, where the levels are independent given the dense coefficients."""
-        (count, each, width), sd = covariance.border.shape, np.sqrt(covariance.corner.diagonal())
-        dense, grouped = self.raw[:, :width], self.raw[:, width:]
-        slopes = np.linalg.solve(covariance.corner / sd / sd[:, None], (covariance.border / sd).reshape(-1, width).T)
-        slopes = slopes.T / sd
-        carried, grouped = dense + grouped @ slopes, grouped.reshape(self.n, count, each).swapaxes(0, 1)
-        own = covariance.blocks - slopes.reshape(count, each, width) @ covariance.border.mT
-        return np.vecdot(carried @ covariance.corner, carried) + np.vecdot(grouped @ own, grouped).sum(0)
+        gain, width = gain_of(covariance), len(covariance.corner)
+        grouped = self.raw[:, width:].reshape(self.n, *covariance.blocks.shape[:2])
+        carried, by_level = self.raw[:, :width] - down(gain, grouped), grouped.swapaxes(0, 1)
+        own = covariance.blocks - regressed(gain, covariance.corner)[1]
+        return np.vecdot(carried @ covariance.corner, carried) + np.vecdot(by_level @ own, by_level).sum(0)
+
+    def __iter__(self) -> Iterator[Design]:
+        """The designs whose own levels add skewness. There are none, since that averages out over many levels."""
+        return iter(())
 
 
 class Classes(NamedTuple):
@@ -70,7 +75,7 @@ class Classes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Average:
+class RowAverage:
     """Over `rows` whose weights sum to one, with the columns `along` set, and without the `excluded` terms.
 
     If it `is_relative`, a value is added to each row's own. The rows are in strata, which begin at `starts`. A mean
@@ -103,8 +108,16 @@ class Average:
             means = at(np.zeros(n)).T
             means = np.pad(means, [(0, 0), (0, max(self.fixed_means.shape[1] - means.shape[1], 0))])
             means[:, : self.fixed_means.shape[1]] += self.fixed_means
-        is_dense = means.shape[1] - 1 == self.layout.transform.shape[1]
-        return (Design if is_dense else WideRows)(means[:, 1:]), means[:, 0]
+        return self._as_rows(means[:, 1:]), means[:, 0]
+
+    def _as_rows(self, matrix: Array) -> Design | WideRows:
+        if (width := self.layout.transform.shape[1]) == matrix.shape[1]:
+            return Design(matrix)
+        count = self.layout.grouped[0].levels.count
+        grouped = matrix[:, width:].reshape(len(matrix), count, (matrix.shape[1] - width) // count)
+        if ((is_read := grouped.any(2)).sum(1) > 1).any():
+            return WideRows(matrix)
+        return Design(matrix[:, :width], None, is_read.argmax(1), grouped.sum(1), np.arange(count))
 
     @property
     def is_additive(self) -> bool:
@@ -116,7 +129,7 @@ class Average:
         size = max(width, 16 * self.classes.rows.count)
         return map(points.at, chunks(points.count, 1 << 16, least=max((1 << 18) // size, 2)))
 
-    def in_strata(self, strata: Array) -> "Average":
+    def in_strata(self, strata: Array) -> "RowAverage":
         """With each row in one of these, which are numbered from zero."""
         order = strata.argsort(kind="stable")
         return replace(self, rows=self.rows.at(order), starts=np.flatnonzero(np.diff(strata[order], prepend=-1)))
@@ -148,7 +161,7 @@ class Average:
     @cached_property
     def fixed(self) -> tuple[Design, Any]:
         """The design and the offset, in every row, of the terms that stay as they are."""
-        part = Part(self.schema, self.layout, (*self.excluded, *self._moving_labels))
+        part = KeptTerms(self.schema, self.layout, (*self.excluded, *self._moving_labels))
         return part.design(self.rows.columns, self.rows.count)
 
     @cached_property
@@ -180,9 +193,9 @@ class Average:
         return [label for label, variables in each if set(self.along) & set(keys_of(variables))]
 
     @cached_property
-    def _moving(self) -> Part:
+    def _moving(self) -> KeptTerms:
         others = (label for label in term_variables(self.schema, self.layout) if label not in self._moving_labels)
-        return Part(self.schema, self.layout, (*self.excluded, *others))
+        return KeptTerms(self.schema, self.layout, (*self.excluded, *others))
 
 
 def distinct_rows(columns: Iterable[Array], n: int) -> tuple[Array, Array]:

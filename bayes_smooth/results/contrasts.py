@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.border import Regression
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.results.curve_rows import curve_rows, derivative_of, term_rows
-from bayes_smooth.results.parts import Part
+from bayes_smooth.results.parts import KeptTerms
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.parametric import Parametric
@@ -47,15 +48,19 @@ class TwoLevels(NamedTuple):
         return self.first.transposed_matrix() - self.second.transposed_matrix()
 
     def quadratic(self, covariance: Arrow) -> Array:
-        """Each row's variance at one λ, where two levels are independent given the dense coefficients.
-
-        The covariance of levels i and j, which an `Arrow` does not hold, is then border_i corner⁻¹ border_jᵀ.
-        """
-        first, second = (np.einsum("nq,nqk->nk", side.values, covariance.border[side.level]) for side in self)
-        sd = np.sqrt(covariance.corner.diagonal())
-        carried = np.linalg.solve(covariance.corner / sd / sd[:, None], (first / sd).T).T / sd
-        shared = ((self.first.raw + carried) * second).sum(1)
+        """Each row's variance at one λ, where two levels are independent given the dense coefficients."""
+        gain = gain_of(covariance)
+        shared = np.vecdot(self.first.less_levels(gain) @ covariance.corner, self.second.less_levels(gain))
         return self.first.quadratic(covariance) + self.second.quadratic(covariance) - 2 * shared
+
+
+def gain_of(covariance: Arrow) -> Any:
+    """G, where the levels move by −G times the dense coefficients. An `Arrow` lacks the G C Gᵀ between two levels."""
+    if isinstance(covariance.border, Regression):
+        return covariance.border.gain
+    sd = np.sqrt(covariance.corner.diagonal())
+    solved = np.linalg.solve(covariance.corner / sd / sd[:, None], (covariance.border / sd).reshape(-1, len(sd)).T)
+    return -(solved.T / sd).reshape(covariance.border.shape)
 
 
 def curve_design(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> tuple[Any, Any]:
@@ -63,7 +68,7 @@ def curve_design(schema: Schema, layout: Layout, quantity: Quantity, columns: Co
     if quantity.over is not None:
         return quantity.over.design(quantity, columns, n)
     if quantity.exclude:
-        design, offset = Part(schema, layout, quantity.exclude).design(columns, n)
+        design, offset = KeptTerms(schema, layout, quantity.exclude).design(columns, n)
         return design.dense(), offset
     if quantity.contrast is None:
         return Design(curve_rows(schema, layout, quantity, columns, n)), 0.0
@@ -112,9 +117,11 @@ def _one_level(schema: Schema, layout: Layout, quantity: Quantity, columns: Colu
         offset += derived(lambda values: variable.evaluate(values)[:, None])[:, 0]  # noqa: B023
 
     def grouped_values(term: Term) -> Array:
-        return derived(lambda at: term.entries(at, n).values) if reads(*term.source.variables) else np.zeros((n, 1))
+        if not reads(*term.source.variables):
+            return np.zeros((n, term.levels.each))
+        return derived(lambda at: term.levels.level_and_values(at, n)[1])
 
     if not (own := [term for term in layout.grouped if reads(*term.source.variables)]):
         return Design(raw), offset
-    block, values = own[0].entries(columns, n), np.hstack([grouped_values(term) for term in layout.grouped])
-    return Design(raw, None, block.cell, values, np.arange(block.width)), offset
+    factor, values = own[0].levels, np.hstack([grouped_values(term) for term in layout.grouped])
+    return Design(raw, None, factor.level_and_values(columns, n)[0], values, np.arange(factor.count)), offset

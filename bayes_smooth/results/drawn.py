@@ -19,7 +19,7 @@ from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.posterior.marginals import Band, central
 from bayes_smooth.results import bands
-from bayes_smooth.results.averages import Average
+from bayes_smooth.results.averages import RowAverage
 from bayes_smooth.results.outcomes import unbounded
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
@@ -27,7 +27,7 @@ from bayes_smooth.results.response_scale import fenced_moments
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.stencils import differenced, steps_at
-from bayes_smooth.results.strata import Strata, stratified
+from bayes_smooth.results.strata import StratifiedMean, stratified
 
 _WHOLE_LINE = (-math.inf, math.inf)
 
@@ -81,7 +81,7 @@ class Drawn:
         if not quantity.derivative:
             compared = self._compared(outcome(np.zeros(rows.count)))
             return np.where(rows.columns[key] == quantity.reference, float(quantity.is_ratio), compared)
-        if isinstance(quantity.over, Average) and quantity.over.is_relative:
+        if isinstance(quantity.over, RowAverage) and quantity.over.is_relative:
             return (outcome(self._step / 2) - outcome(-self._step / 2)) / self._step
         predictor, x = self.schema.predictors[key], rows.columns[key]
         return differenced(predictor, self._grid, x, quantity.derivative, lambda shift: self._compared(outcome(shift)))
@@ -99,7 +99,7 @@ class Drawn:
     def _outcomes(self, rows: Points) -> Callable[[Array], Array]:
         """What gives the outcome at these rows, with a shift added to the first column of each."""
         quantity = self.quantity
-        if isinstance(quantity.over, Average):
+        if isinstance(quantity.over, RowAverage):
             key = quantity.columns[0]
             return lambda shift: self._strata.values(
                 Points({**rows.columns, key: rows.columns[key] + shift}, rows.count)
@@ -173,7 +173,7 @@ class Drawn:
     @cached_property
     def _step(self) -> Array:
         """One for all the rows of an average slope."""
-        over = cast(Average, self.quantity.over)
+        over = cast(RowAverage, self.quantity.over)
         key = self.quantity.columns[0]
         return steps_at(self.schema.predictors[key], self._grid, over.rows.columns[key], 1).min(keepdims=True)
 
@@ -189,8 +189,8 @@ class Drawn:
         return np.vstack([self.smoother.posterior.shape, self.smoother.parameter_draws.shape]).T
 
     @cached_property
-    def _strata(self) -> Strata:
-        over = cast(Average, self.quantity.over)
+    def _strata(self) -> StratifiedMean:
+        over = cast(RowAverage, self.quantity.over)
         smoother: Any = self.smoother
         if isinstance(smoother, SplineSmoother):
             estimate, draws = smoother.posterior.mean, smoother.parameter_draws.coefficients
@@ -203,7 +203,7 @@ class Drawn:
             probes = bands.rows_to_hold(self.schema, self.quantity, smoother.grid, lambda: self._middle)
             probes = probes.at(np.unique(np.linspace(0, probes.count - 1, 7).astype(int)))
         link = unbounded(self._outcome_support)
-        return Strata(stratified(over, estimate, probes), estimate, draws, self._is_plug_in, self._of, link)
+        return StratifiedMean(stratified(over, estimate, probes), estimate, draws, self._is_plug_in, self._of, link)
 
     @property
     def _middle(self) -> Points:

@@ -124,4 +124,11 @@ def _effects(fit: FittedModel, label: str, level: float) -> Panel:
     elif len(table) > 1:
         table = table[table["x"] != "Intercept"]
     scale = f", {smoother.family.link} scale" * (smoother.family.link != "identity")
-    return Panel("effects", label + scale, "", f"{100 * level:g}% intervals", table, reference=0.0)
+    return Panel(
+        "effects",
+        label + scale,
+        "" if label == "coefficients" else "groups, in order",
+        f"{100 * level:g}% intervals",
+        table,
+        reference=0.0,
+    )

@@ -51,7 +51,7 @@ def excluded_labels(schema: Schema, layout: Layout | None, exclude: Any) -> tupl
 
 
 @dataclass(frozen=True)
-class Part:
+class KeptTerms:
     """The linear predictor without the terms whose labels are `excluded`."""
 
     schema: Schema
@@ -68,14 +68,14 @@ class Part:
     def design(self, columns: Columns, n: int) -> tuple[Design, Any]:
         """Its rows over the whole model's coefficients, and its offset."""
         offsets = (one for one in self.schema.formula.offsets if _offset_label(one) not in self.excluded)
-        design, width = self._kept.design(columns, n), self.layout.transform.shape[1]
-        transform = np.zeros((len(design.transform), width))
-        transform[:, self._is_kept[:width]] = design.transform
+        design, width = self._kept.raw_design(columns, n), self.layout.transform.shape[1]
         if design.level is not None:
             values = np.zeros((n, (len(self._is_kept) - width) // len(design.levels)))
             values[:, self._is_kept[width : width + values.shape[1]]] = design.values
             design = design._replace(values=values)
-        return design._replace(transform=transform), sum((one.evaluate(columns) for one in offsets), 0.0)
+        return design._replace(transform=self._transform, crossed=0), sum(
+            (one.evaluate(columns) for one in offsets), 0.0
+        )
 
     @cached_property
     def _kept(self) -> Layout:
@@ -83,6 +83,10 @@ class Part:
             return tuple(self._trimmed(term) for term in terms if not self._drops(term))
 
         return replace(self.layout, dense=kept(self.layout.dense), grouped=kept(self.layout.grouped))
+
+    @cached_property
+    def _transform(self) -> Any:
+        return np.vstack([self.layout.transform[self.layout.raw_places[term.label]] for term in self._kept.dense])
 
     @cached_property
     def _is_kept(self) -> Any:

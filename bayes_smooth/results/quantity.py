@@ -10,7 +10,7 @@ from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Family
 from bayes_smooth.formula.expression import Columns, keys_of
 from bayes_smooth.results.outcomes import MEAN, Outcome
-from bayes_smooth.results.parts import Part, excluded_labels
+from bayes_smooth.results.parts import KeptTerms, excluded_labels
 from bayes_smooth.terms.layout import Layout
 
 
@@ -23,7 +23,7 @@ class Contrast(NamedTuple):
 
 
 class OwnRows(Protocol):
-    """What makes a linear quantity's rows and offsets by itself, as an `Average` does."""
+    """What makes a linear quantity's rows and offsets by itself, as a `RowAverage` does."""
 
     def design(self, quantity: "Quantity", columns: Columns, n: int) -> tuple[Any, Any]: ...
 
@@ -88,7 +88,7 @@ def prediction_quantity(schema: Schema, layout: Layout | None, scale: str, exclu
     if not (labels := excluded_labels(schema, layout, exclude)):
         return Quantity(scale=scale)
     assert layout is not None
-    return Quantity(Part(schema, layout, labels).keys, scale=scale, exclude=labels)
+    return Quantity(KeptTerms(schema, layout, labels).keys, scale=scale, exclude=labels)
 
 
 def curve_quantity(
@@ -124,10 +124,10 @@ def difference_quantity(schema: Schema, factor: str, first: Any, second: Any, de
     terms += [*formula.parametric, *((offset,) for offset in formula.offsets)]
     shared = [variable for term in terms if {key, factor} & {*keys_of(term)} for variable in term]
     for effect in formula.random:
-        if effect.slope and factor in effect.slope.names:
-            shared += [effect.slope, *effect.factors]
-        elif effect.slope and key in keys_of(effect.factors):
-            shared.append(effect.slope)
+        if any(factor in variable.names for variable in effect.within):
+            shared += [*effect.within, *effect.factors]
+        elif key in keys_of(effect.factors):
+            shared += effect.within
     columns = [other for other in keys_of(shared) if other not in (key, factor)]
     columns = columns or [other for other in predictors if other != factor and other not in keys.values()][:1]
     if not columns:

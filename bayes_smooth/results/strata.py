@@ -15,21 +15,21 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Points
 from bayes_smooth.families.links import Link
-from bayes_smooth.results.averages import Average
+from bayes_smooth.results.averages import RowAverage
 
 # The number of strata: where the rows move alike, where they do not, and for one slope over them all.
 _ADDITIVE, _INTERACTING, _FOR_A_SLOPE = 8, 24, 256
 
 
 @dataclass(frozen=True)
-class Strata:
+class StratifiedMean:
     """`of` takes η to the outcome, given which of the `estimate` (number 0) and the `draws` each row of η is from.
 
     The mean is exact at the estimate if it `is_plug_in`, and otherwise on average over some draws. What is put back is
     added on the scale of the `link`, so that the values keep within their range.
     """
 
-    average: Average
+    average: RowAverage
     estimate: Array
     draws: Array
     is_plug_in: bool
@@ -89,7 +89,7 @@ class Strata:
         return design.times(self._probed) + offset
 
 
-def stratified(average: Average, estimate: Array, points: Points) -> Average:
+def stratified(average: RowAverage, estimate: Array, points: Points) -> RowAverage:
     """With strata of rows whose estimated η is alike at all these points; or, for a slope, between these two."""
     most = _FOR_A_SLOPE if average.is_relative else _ADDITIVE if average.is_additive else _INTERACTING
     if average.rows.count <= 2 * most:

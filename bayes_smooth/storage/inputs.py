@@ -47,6 +47,6 @@ INPUTS = [
     ),
     record("formula", Formula, "text response smooths parametric random offsets intercept"),
     record("smooth", SmoothCall, "kind variables by", options=_plain_options),
-    record("random_effect", RandomEffect, "factors slope"),
+    record("random_effect", RandomEffect, "factors slope beside curve written gained"),
     record("expression", Expression, "label operation operands"),
 ]

@@ -23,6 +23,7 @@ MODELS = {
     "interacting": ("event ~ g + s(x, k=5, by=g) + x:z + z", bs.Binomial("probit"), "reml"),
     "mixed counts": ("count ~ s(x, k=6) + z + offset(log(w)) + (1|id)", "poisson", FEW),
     "random slopes": ("y ~ s(x, k=6) + z + g + (1|id) + (0 + x|id)", "gaussian", "reml"),
+    "departures": ("count ~ s(x, k=5) + s(x, k=5, by=g) + z + (1 + x|id)", "poisson", "reml"),
     "pooled": ("y ~ s(x, k=6) + z + (1|id)", "gaussian", FEW),
     "sampled": ("y ~ s(x, k=6) + z + (1|id)", "gaussian", bs.MCMC(draws=600)),
     "backfitted": ("event ~ lo(x, span=0.7) + z", "binomial", None),
@@ -38,12 +39,13 @@ def mean_draws(fit, **values):
     return fit.draws(DATA.assign(**values)).mean(1)
 
 
-def assert_near(draws, expected, within):
-    assert np.sqrt(np.mean((draws - expected) ** 2)) < within * expected.std()
-
-
 @pytest.mark.parametrize("kind", MODELS)
 def test_each_draw_is_the_mean_of_that_draw_over_the_rows(kind):
+    def assert_near(draws, expected, within):
+        # A criterion's draws lie about its own estimate, which the next test checks, and not about their mean.
+        shift = 0 if fit.method in ("bayes", "mcmc") else np.mean(draws - expected)
+        assert np.sqrt(np.mean((draws - expected - shift) ** 2)) < within * expected.std()
+
     fit = fitted(kind)
     level, base = mean_draws(fit, x=0.8), mean_draws(fit, x=0.3)
     assert_near(fit.effect("x").draws([0.8])[:, 0], level, 0.15)
@@ -55,7 +57,7 @@ def test_each_draw_is_the_mean_of_that_draw_over_the_rows(kind):
     assert fit.average_slopes().se["x"] == pytest.approx(slope.std(), rel=0.08)
 
 
-@pytest.mark.parametrize("kind", ["additive", "interacting", "random slopes", "backfitted"])
+@pytest.mark.parametrize("kind", ["additive", "interacting", "departures", "random slopes", "backfitted"])
 def test_a_point_estimate_is_exactly_the_mean_prediction(kind):
     fit = fitted(kind)
 

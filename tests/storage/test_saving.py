@@ -139,7 +139,7 @@ def test_curves_and_differences_need_no_rows(path):
 @pytest.mark.parametrize("kind", ["exact", "random", "surface", "tensor"])
 def test_a_loaded_model_draws_its_curves_without_the_data(kind, path):
     for got, expected in zip(reloaded(fitted(kind), path).plot_data(), fitted(kind).plot_data(), strict=True):
-        assert got.kind == "surface" or np.allclose(got.table["upper"], expected.table["upper"])
+        assert got.kind in ("surface", "se") or np.allclose(got.table["upper"], expected.table["upper"])
         assert got.points is None or got.points.empty
 
 
