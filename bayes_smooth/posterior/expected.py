@@ -7,7 +7,7 @@ and the check: a posterior that is too skewed is left to the sampler.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -30,8 +30,9 @@ from bayes_smooth.posterior.several_lam import integrated, lam_posterior, starti
 from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture
 from bayes_smooth.posterior.weighted import WeightedNodes
 
-# The rounds end when no row's η moves by this many sds, in its mean or its sd. The next would move it far less.
-_MOST_ROUNDS, _SETTLED = 8, 0.15
+# The rounds end when no row's η moves by this many sds, in its mean or its sd, or when the next round would move it by
+# only `_NEXT_MOVE`. That move is about the last one times the row's bend.
+_MOST_ROUNDS, _SETTLED, _NEXT_MOVE = 8, 0.15, 0.04
 # A row's bend is the change in the log of its curvature over one sd of its η. Where the greatest is above the first of
 # these, each node takes its own expectations. Above the second, no quadratic will do.
 _SOME_BEND, _MOST_BEND = 0.3, 0.75
@@ -50,10 +51,19 @@ class NormalGuess:
     mean: Array
     covariance: Arrow
     shape: Array
+    _known: list[tuple[Observations, tuple[Array, Array]]] = field(default_factory=list, init=False)
 
     def of_eta(self, rows: Observations) -> tuple[Array, Array]:
         """The mean and sd at each row."""
+        if (known := next((found for own, found in self._known if own is rows), None)) is not None:
+            return known
         return rows.predictor(self.mean), np.sqrt(np.maximum(rows.design.quadratic(self.covariance), 0))
+
+    def knowing(self, rows: Observations) -> "NormalGuess":
+        """The same guess, which works out `of_eta` for these rows only once."""
+        guess = replace(self)
+        guess._known.append((rows, self.of_eta(rows)))
+        return guess
 
     def expected(self, rows: Observations, order: int) -> tuple[list[Array], Array]:
         """The means of each row's loss and of its first `order` derivatives; and the sd of its η."""
@@ -126,18 +136,20 @@ def _agreed(
     """A guess that the posterior under its own quadratic bears out; that posterior; and the rows' greatest bend."""
     model, sample = mode.model, mode.likelihood.sample
     guess = NormalGuess(mode.coefficients, mode.inverse.scaled(model.family.dispersion(shape)), shape)
-    target = lam_posterior(model, priors, mode.log_lam)
+    # Partitions are sent the guess, which must not take the sample's rows along.
+    known = (lambda one: one) if mode.likelihood.partitioned else (lambda one: one.knowing(sample))
+    target, guess = lam_posterior(model, priors, mode.log_lam), known(guess)
     centre, before = mode.log_lam[target.free], guess.of_eta(sample)
     for _ in range(_MOST_ROUNDS):
         target = _expected_target(target, mode.likelihood, guess)
         if not np.isfinite(target.sums.cross).all():
             break
         conditionals = target.settled(centre)
-        improved = _guess_from(integrated(target, [conditionals], model.layout, importance=1 / 16), shape)
+        improved = known(_guess_from(integrated(target, [conditionals], model.layout, importance=1 / 16), shape))
         centre, after = conditionals.medians, improved.of_eta(sample)
-        if not (bend := _bends(sample.loss(after[0], shape, 4), after[1]).max()) < _MOST_BEND:
+        if not (bend := (bends := _bends(sample.loss(after[0], shape, 4), after[1])).max()) < _MOST_BEND:
             break
-        if (abs(np.subtract(after, before)) <= _SETTLED * after[1]).all():
+        if (abs(np.subtract(after, before)) <= np.clip(_NEXT_MOVE / (bends + 1e-9), _SETTLED, 1) * after[1]).all():
             return guess, target, conditionals, bend
         guess, before = improved, after
     return None

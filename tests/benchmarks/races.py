@@ -273,6 +273,21 @@ def commands():
     yield Race("command: predict", sides, [peer], sizes, is_cold=True)
 
 
+def subjects():
+    """Neither lme4, gamm4 nor mssm is asked for standard errors. Only lme4 correlates intercepts and slopes."""
+    smooth, curves = "s(x, k=20, bs='cr')", "s(x, subject, bs='fs', k=9, xt='cr')"
+    gamm4 = f"m <- gamm4(y_curves ~ {smooth} + {curves}, data = d); estimate <- fitted(m$mer)[rows]"
+    mssm = """import pandas as pd; from mssm.models import GAMM, Formula, Gaussian, f, fs, i, lhs
+table = pd.DataFrame(d).astype({'subject': str}).astype({'subject': object})
+m = GAMM(Formula(lhs('y_curves'), [i(), f(['x'], nk=19), fs(['x'], rf='subject', nk=8)], table), Gaussian())
+m.fit(progress_bar=False, n_cores=1); estimate = m.preds[0].ravel()[rows]"""
+    peers = [*mgcv(f"y_curves ~ {smooth} + {curves}")[:1], Side("gamm4", "gamm4", gamm4), Side("mssm", "mssm", mssm)]
+    yield Race("random curves of 100 subjects", both("y_curves ~ s(x, k=20) + (s(x)|subject)"), peers, (2000,), (10, 5))
+    quickest = "control = lmerControl(calc.derivs = FALSE)"
+    lme4 = Side("lme4", "lme4", f"estimate <- fitted(lmer(y_lines ~ x + (x|patient), d, {quickest}))[rows]")
+    yield Race("correlated slopes of 10,000 subjects", both("y_lines ~ x + (x|patient)"), [lme4], (80_000,), (5, 5))
+
+
 def targets():
     def with_k(formula, **options):
         return [ours("REML", formula, method="reml", **options), ours("default", formula, **options)]
@@ -285,6 +300,14 @@ def targets():
         yield Race(name, with_k(formula, family=family), additive(formula, family)[:1], (1_000_000,), large)
     groups = with_k("y_groups ~ s(x, k=20) + (1|id)")
     yield Race("a smooth and 10,000 intercepts", groups, mixed("y_groups", "(1|id)"), (200_000,), (5, 5))
+    yield Race("one smooth", both(ONE)[1:], additive(ONE), (1000, 10_000), (2,))
+    yield Race("one smooth, fitted values", both(ONE, FITTED)[:1], additive(ONE, then=PEERS_FITTED), (200,), (2,))
+    three = f"{TWO} + s(x0, k=20)"
+    yield Race("three smooths", both(f"y_three ~ {three}")[1:], additive(f"y_three ~ {three}"), (1000, 10_000), (2,))
+    for name, formula, rows in (("two", f"event ~ {TWO}", 1000), ("three", f"event_three ~ {three}", 10_000)):
+        sides = both(formula, family="binomial")[1:]
+        yield Race(f"logistic, {name} smooths", sides, additive(formula, "binomial"), (rows,), (2,))
+    yield from subjects()
     # Each curve is the same wave under new noise. The peer's loop is timed on 200 of them.
     curves = "Y = np.sin(2 * np.pi * d['x']) + np.random.default_rng(0).normal(0, 0.5, (10_000, 100)); Y[0] = d['y']"
     many = "estimate = bs.smooth_many(d['x'], Y, method={!r}).predict(d['x'])['estimate'][0]"

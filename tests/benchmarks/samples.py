@@ -16,7 +16,7 @@ def gu_wahba(a, b, c):
 
 @cache
 def sample(n):
-    """All the columns, as floats, and the truth by response. `g` and `id` are the codes of factors."""
+    """All the columns, as floats, and the truth by response. `g`, `id`, `subject` and `patient` code factors."""
     rng = np.random.default_rng(n)
     x, z, *others = rng.uniform(size=(22, n))
     groups = min(n // 5, 10_000)
@@ -39,6 +39,12 @@ def sample(n):
         "y_slopes": wave + effects * z,
         "y_twenty": sum(np.sin((2 + at / 4) * one) for at, one in enumerate(others)) / 2,
     }
+    # Subjects have twenty rows each for their curves, and eight for their slopes.
+    subject, patient = np.arange(n) // 20, np.arange(n) // 8
+    own = np.random.default_rng([n, 1]).normal(0, 0.5, (3, n))
+    with_noise["y_curves"] = wave + own[0, subject] + own[1, subject] * x + own[2, subject] * np.sin(5 * x)
+    with_noise["y_lines"] = x + own[0, patient] + (own[0] + own[1])[patient] * x
+    with_noise["y_three"] = two + np.cos(4 * others[0])
     responses = {name: (mean, mean + noise) for name, mean in with_noise.items()} | {
         "y_uneven": (wave, wave + noise * (0.2 + 1.8 * x**2)),
         "y_serial": (wave, wave + lfilter([0.8], [1, -0.6], noise)),
@@ -52,8 +58,10 @@ def sample(n):
         "clumped": (rate, rng.poisson(rate * rng.gamma(4, 0.25, n))),
         "amount": (rate, rate * rng.gamma(4, 0.25, n)),
     }
+    three = expit(with_noise["y_three"])
+    responses["event_three"] = three, rng.binomial(1, three)
     columns = {"x": x, "z": z, "x_sorted": np.sort(x), "x_tied": tied, "x_skewed": np.exp(8 * x), "g": g, "id": ids}
-    columns |= {"day": np.arange(n), **dict(zip(TWENTY, others, strict=True))}
+    columns |= {"day": np.arange(n), "subject": subject, "patient": patient, **dict(zip(TWENTY, others, strict=True))}
     columns |= {name: values for name, (_, values) in responses.items()}
     truth = {name: mean for name, (mean, _) in responses.items()}
     return {name: np.asarray(values, float) for name, values in columns.items()}, truth

@@ -24,7 +24,7 @@ from harness import INTERPRETERS, Clock, Failed, Worker, process_seconds, r_fram
 from races import SECTIONS
 from samples import sample
 
-OURS, PYTHON = "bayes_smooth", ("bayes_smooth", "mgcv_rust", "fastlowess")
+OURS, PYTHON = "bayes_smooth", ("bayes_smooth", "mgcv_rust", "fastlowess", "mssm")
 # In seconds: the longest that one of our calls may take, and the least that a peer is given.
 LONGEST, LEAST_PATIENCE = 30, 4
 ONLY_FOR_GROWTH = 100_000
@@ -65,7 +65,9 @@ class Entrant:
         """Code that loads the library and the data."""
         if self.language == "r":
             libraries = "".join(f"suppressMessages(library({name})); " for name in self.side.library.split())
-            factors = "".join(f"d${name} <- factor(d${name}); " for name in {"g", "id"} & set(self.names))
+            factors = "".join(
+                f"d${name} <- factor(d${name}); " for name in {"g", "id", "subject", "patient"} & set(self.names)
+            )
             data = "d <- read.csv('data.csv')" if from_csv else r_frame(self.folder, self.names)
             rows = "rows <- seq(1, nrow(d), max(nrow(d) %/% 200, 1)); new <- d[rows, ]"
             return f"setwd('{self.folder}'); m <- estimate <- NULL; {libraries}{data}; {factors}{rows}"

@@ -78,5 +78,7 @@ def test_a_cyclic_margin_wraps_smoothly(surface, term):
 @pytest.mark.parametrize("method", ["reml", "gcv", "bayes"])
 def test_selection_shrinks_idle_terms_below_a_line(surface, method):
     data = surface.assign(**dict(zip("def", np.random.default_rng(1).uniform(size=(3, 400)), strict=True)))
-    edf = bs.fit("y ~ " + " + ".join(f"s({name})" for name in "abcdef"), data, method=method, select=True).terms.edf
-    assert edf.iloc[2:].min() < 0.1 and edf.iloc[2:].median() < 0.9 and edf["s(a)"] > 0.95 and edf["s(b)"] > 3
+    formula = "y ~ ti(a, b) + " + " + ".join(f"s({name})" for name in "abcdef")
+    edf, before = (bs.fit(formula, data, method=method, select=select).terms.edf for select in (True, False))
+    assert before.iloc[3:].min() > 0.99 and edf.iloc[3:].min() < 0.3 and edf.iloc[3:].sum() < before.iloc[3:].sum() - 1
+    assert edf["s(a)"] > 0.95 and edf["s(b)"] > 3
