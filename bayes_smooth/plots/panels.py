@@ -41,9 +41,14 @@ def draw_panels(panels: list[Panel], ax: Any = None) -> Any:
     is_short = ax is not None and not hasattr(ax, "savefig") and np.size(np.array(ax, object)) == len(others)
     figure, axes = axes_for(len(panels := others if is_short else panels), ax)
     for panel, own in zip(panels, axes, strict=True):
+        width, height = own.bbox.size / own.figure.dpi
         {"curve": _curve, "surface": _surface, "se": _surface, "effects": _effects}[panel.kind](own, panel)
-        label(own, textwrap.fill(panel.x_label, 48), textwrap.fill(panel.y_label, 52 if len(panels) == 1 else 36))
-        caption(own, textwrap.fill(panel.band_label, 80 if len(panels) == 1 else 50))
+        label(
+            own,
+            textwrap.fill(panel.x_label, max(int(14 * width), 24)),
+            textwrap.fill(panel.y_label, max(int(13.5 * height), 20)),
+        )
+        caption(own, textwrap.fill(panel.band_label, max(int(15 * width), 24)))
     return figure
 
 
@@ -105,7 +110,9 @@ def _logarithmic(ax: Any, name: str) -> None:
     axis = getattr(ax, f"{name}axis")
     low, high = axis.get_data_interval()
     subs = (1.0, 2.0, 5.0) if high < 500 * low else (1.0, 3.0) if high < 1e5 * low else (1.0,)
-    axis.set_major_locator(ticker.MaxNLocator(6) if high < 5 * low else ticker.LogLocator(subs=subs))
+    axis.set_major_locator(
+        ticker.MaxNLocator(7, steps=[1, 2, 5, 10]) if high < 5 * low else ticker.LogLocator(subs=subs)
+    )
     axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axis.set_minor_locator(ticker.NullLocator())
 

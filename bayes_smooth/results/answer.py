@@ -43,6 +43,8 @@ class Answer:
 
     def band(self, rows: Points, request: BandRequest) -> Band:
         """The level and kind of band are the request's."""
+        if not rows.count:
+            return Band(*np.zeros((4, 0)))
         if (linear := self._linear) is None:
             with one_thread:
                 return self._drawn.band(rows, request)
@@ -58,6 +60,8 @@ class Answer:
         """Shape (draws, rows), with NaN for an incomplete row. Draw i is the same curve at every call."""
         count = rows.count if rows.present is None else len(rows.present)
         check_size("The draws", self.smoother.draw_count, count, "Ask for fewer points.")
+        if not rows.count:
+            return np.full((self.smoother.draw_count, count), np.nan)
         found = (
             self._drawn.draws(rows) if self._linear is None else self._mapped(self.smoother.draws(rows, self._linear))
         )

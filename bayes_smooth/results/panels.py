@@ -112,6 +112,8 @@ def _overlaid(each: dict[str, Panel], title: str) -> Panel:
         )
 
     first = next(iter(each.values()))
+    if len(each) > len(COLOURS):
+        first = replace(first, band_label=first.band_label.partition("; ")[2])
     return replace(first, table=together("table"), points=together("points"), rug=together("rug"), title=title)
 
 

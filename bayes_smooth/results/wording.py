@@ -50,4 +50,4 @@ def value_label(schema: Schema, key: str, coded: float) -> str:
     kind = schema.predictors[key].kind
     if kind.name == "factor":
         return str(kind.levels[int(coded)]) if coded < len(kind.levels) else "a new level"
-    return in_words(float(coded) if kind.name == "number" else kind.restore([coded])[0])
+    return in_words(float(coded) if kind.name == "number" else kind.restore([coded])[0]).partition(" 00:00:00")[0]

@@ -39,11 +39,11 @@ def cohort(n, rng):
     return pd.DataFrame({"x": x, "z": z, "g": g, "y": rng.binomial(1, risk(x, z, g))})
 
 
-def bands(repeats=200):
+def bands(repeats=300):
     held = []
     for seed in range(int(repeats)):
         data = cohort(1000, np.random.default_rng(seed))
-        fit, x = bs.fit(FORMULA, data, "binomial", bs.Bayes(draws=1000)), np.linspace(data.x.min(), data.x.max(), 40)
+        fit, x = bs.fit(FORMULA, data, "binomial"), np.linspace(data.x.min(), data.x.max(), 40)
 
         def truth(at, data=data):
             return risk(np.reshape(at, (-1, 1)), data.z.to_numpy(), data.g.to_numpy()).mean(1)
@@ -59,7 +59,7 @@ def bands(repeats=200):
             print(seed + 1, pd.DataFrame(held).mean().round(3).to_dict(), flush=True)
 
 
-def forecasts(repeats=300):
+def forecasts(repeats=200):
     """Given a series, the next value's law is known, so each repeat gives the exact chance that its band holds."""
     t, found = np.arange(201.0), []
     trend = np.sin(t / 40)

@@ -107,6 +107,13 @@ def test_a_whole_curve_is_on_the_response_scale_and_says_so(term):
     assert_allclose(fit.average_slopes().estimate, fit.curve(derivative=1).predict(DATA.x).estimate.mean(), 0.02)
 
 
+@pytest.mark.parametrize("scale", ["response", "link"])
+def test_a_missing_value_keeps_its_place(scale):
+    curve = fitted("additive").effect("x", scale=scale)
+    assert curve.predict([np.nan]).isna().all(axis=None) and np.isnan(curve.draws([np.nan])).all()
+    assert curve.predict([np.nan, 0.5]).estimate.isna().tolist() == [True, False]
+
+
 def test_trials_count_as_their_rows():
     rows = DATA.assign(x=DATA.x.round(1))
     table = rows.groupby(["x", "g"], as_index=False).agg(event=("event", "mean"), trials=("event", "size"))
