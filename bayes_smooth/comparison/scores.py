@@ -18,8 +18,9 @@ from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.scores import Scores
 
-# Beyond either, the tests and the rows' own held-out predictions would keep a summary waiting for seconds.
-_MOST_ROWS_TIMES_TERMS, _MOST_EDF = 100_000, 500
+# In rows times penalized terms: beyond these, the rows' own held-out predictions, and then the tests, would take much
+# longer than the fit. So would either with more than this edf.
+_MOST_HELD_OUT, _MOST_TESTED, _MOST_EDF = 30_000, 1_000_000, 500
 
 
 @one_thread
@@ -36,12 +37,14 @@ def scores_of(fit: FittedModel, is_patient: bool = False) -> Scores | None:
 
     null, own = deviances(_constant(frame, family, shape)), deviances(_predictor(family, smoother.mean(frame.used)))
     left_out, how, p_values = own / max(1 - smoother.edf / fit.n, 0) ** 2, "by generalized cross-validation", None
-    if is_patient or (fit.n * max(len(smoother.terms()), 1) <= _MOST_ROWS_TIMES_TERMS and smoother.edf <= _MOST_EDF):
-        # The fit has given its own warnings, and a summary does without whatever this model cannot have.
-        with warnings.catch_warnings(action="ignore", category=SmoothWarning):
+    size = 0 if is_patient else fit.n * max(len(smoother.terms()), 1) if smoother.edf <= _MOST_EDF else math.inf
+    # The fit has given its own warnings, and a summary does without whatever this model cannot have.
+    with warnings.catch_warnings(action="ignore", category=SmoothWarning):
+        if size <= _MOST_TESTED:
             p_values = {}
             with suppress(SmoothError, np.linalg.LinAlgError):
                 p_values = term_tests(reml_twin(frame, smoother))
+        if size <= _MOST_HELD_OUT:
             with suppress(SmoothError, np.linalg.LinAlgError):
                 left_out = deviances(held_out(fit, smoother.band(frame.used, BandRequest())))
                 how = "one at a time" + ", given the errors before them" * (smoother.serial is not None)
