@@ -1,7 +1,7 @@
 """Coverage of effects' simultaneous bands and of one-step forecasts; and an adjusted risk's time beside R's.
 
 python tests/benchmarks/effects.py bands|forecasts [REPEATS]
-python tests/benchmarks/effects.py speed [RSCRIPT]
+python tests/benchmarks/effects.py speed [RSCRIPT [POINTS]]
 """
 
 import subprocess
@@ -24,8 +24,9 @@ FORMULA = "y ~ s(x) + s(z) + g"
 IN_R = """suppressMessages({library(mgcv); library(marginaleffects)})
 d <- read.csv(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
 m <- gam(y ~ s(x) + s(z) + g, binomial, d, method = "REML")
-used <- system.time(a <- avg_predictions(m, variables = list(x = seq(0.01, 0.99, length.out = 100))))
-cat(sum(used[1:2]), a$estimate[50], a$std.error[50])"""
+x <- seq(0.01, 0.99, length.out = 100)[order(abs(1:100 - 50))[seq_len(as.integer(commandArgs(TRUE)[2]))]]
+used <- system.time(a <- avg_predictions(m, variables = list(x = x)))
+cat(sum(used[1:2]), a$estimate[a$x == x[1]], a$std.error[a$x == x[1]])"""
 
 
 def risk(x, z, g):
@@ -86,7 +87,8 @@ def forecasts(repeats=200):
     print(pd.DataFrame(found).agg(["mean", "sem"]).T.round(3))
 
 
-def speed(rscript=None):
+def speed(rscript=None, points="10"):
+    """R is given only the middle `points` of the hundred, since its time grows in step with them."""
     data, x = cohort(10_000, np.random.default_rng(0)), np.linspace(0.01, 0.99, 100)
     for method in ("reml", "bayes"):
         fit, times = bs.fit(FORMULA, data, "binomial", method), []
@@ -103,8 +105,8 @@ def speed(rscript=None):
         with tempfile.TemporaryDirectory() as folder:
             data.to_csv(path := Path(folder, "cohort.csv"), index=False)
             (script := Path(folder, "effect.R")).write_text(IN_R)
-            done = subprocess.run([rscript, script, path], capture_output=True, text=True, check=True)
-        print("marginaleffects (seconds, estimate, se):", done.stdout)
+            done = subprocess.run([rscript, script, path, points], capture_output=True, text=True, check=True)
+        print(f"marginaleffects at {points} points (seconds, estimate, se):", done.stdout)
 
 
 if __name__ == "__main__":
