@@ -16,6 +16,7 @@ from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.level_curves import LevelCurves
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.spline import Spline
 
@@ -111,18 +112,27 @@ def _sums(orderings: list[Ordering], frame: Frame, residuals: Array) -> tuple[An
 def _own_curves(model: Model, ordering: Ordering) -> list[Term]:
     """The curves along the ordering's column that one series has to itself."""
     along = [term for term in model.layout.dense if isinstance(term.source, Spline) and term.names == (ordering.key,)]
-    return [term for term in along if keys_of([term.by] if term.by else []) == ordering.groups]
+    own = [term for term in along if keys_of([term.by] if term.by else []) == ordering.groups]
+    return own + [
+        term
+        for term in model.layout.terms
+        if isinstance(term.source, LevelCurves)
+        and term.source.curve
+        and keys_of(term.source.factors) == ordering.groups
+        if keys_of(term.source.curve.variables) == (ordering.key,)
+    ]
 
 
 def _has_own_slope(model: Model, ordering: Ordering) -> bool:
-    slopes = [term.source for term in model.layout.terms if isinstance(term.source, Levels) and term.source.slope]
+    slopes = [term.source for term in model.layout.terms if isinstance(term.source, Levels) and term.source.within]
     return not ordering.groups or any(keys_of(source.factors) == ordering.groups for source in slopes)
 
 
 def _fitted(mode: Mode, cells: Cells, terms: list[Term]) -> Array:
     """These terms at each cell, in the units of its residual."""
     model, columns = mode.model, {cells.ordering.key: cells.times}
-    for group in cells.ordering.groups:
+    others = keys_of(variable for term in terms for variable in term.source.variables)
+    for group in {*cells.ordering.groups, *others} - {cells.ordering.key}:
         columns[group] = np.zeros(len(cells.times))
         columns[group][cells.of_rows(model.frame)] = model.frame.columns[group]
     curve = sum(

@@ -16,15 +16,18 @@ from bayes_smooth.choose.steps.overdispersion import Overdispersion
 from bayes_smooth.choose.steps.sharp import SharpFeatures
 from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.skew import SkewedPredictor, without_symptoms
+from bayes_smooth.choose.steps.subjects import OwnCurves
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.data.rows import Rows
 
 # Dispersion comes first, or every large count would look like a peak. A spline is placed next, since correlated or
-# uneven noise would absorb what it misses. A basis that is sized under the wrong noise grows until it follows that.
+# uneven noise would absorb what it misses. Subjects' own curves would pass for correlated noise. A basis that is sized
+# under the wrong noise grows until it follows that.
 STEPS: tuple[Step, ...] = (
     Overdispersion(),
     SkewedPredictor(),
     NarrowFeatures(),
+    OwnCurves(),
     Autocorrelation(),
     BasisSize(),
     Concurvity(),

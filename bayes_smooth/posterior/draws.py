@@ -118,5 +118,13 @@ class Draws:
         return total / len(self._typical_log_lam)
 
     @one_thread
-    def edf_draws(self) -> Array:
-        return np.array([1 - factor.inverse().diagonal_with(p) for factor, p in self._factors(self.draws.log_lam)])
+    def edf_draws(self, membership: Array) -> Array:
+        each = self._factors(self.draws.log_lam)
+        return np.array([(1 - factor.inverse().diagonal_with(precision)) @ membership for factor, precision in each])
+
+    def narrowed(self, rows: Any) -> "tuple[Draws, Any]":
+        return self, rows
+
+    @property
+    def without_levels(self) -> "Draws":
+        return self

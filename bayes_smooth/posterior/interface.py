@@ -61,8 +61,15 @@ class Posterior(Protocol):
     def solve(self, vectors: Array) -> Array:
         """(XᵀWX + P)⁻¹ v, averaged as `influence` is."""
 
-    def edf_draws(self) -> Array:
-        """Each coefficient's share of the edf, with a row for each draw."""
+    def edf_draws(self, membership: Array) -> Array:
+        """For each draw, the edf of the coefficients that each column of `membership` marks."""
+
+    def narrowed(self, rows: Any) -> "tuple[Posterior, Any]":
+        """A posterior that has the same draws at these rows, and the rows for it. It may lack levels that they do."""
+
+    @property
+    def without_levels(self) -> "Posterior":
+        """One with the same draws of the dense coefficients, of λ and of the shapes. It may lack a factor's levels."""
 
 
 def mean_influence(parts: Iterable[Influence], shares: Iterable[float]) -> Influence:

@@ -11,12 +11,13 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design
-from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.core.arrays import Array, chunks, namespace
 from bayes_smooth.modes.factored import Influence
 from bayes_smooth.posterior.interface import DrawTable, mean_influence
 from bayes_smooth.posterior.marginals import StudentMixture, weighted_quantiles
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
 from bayes_smooth.posterior.pooled import PooledNodes
+from bayes_smooth.posterior.some_levels import MOST_LEVEL_DRAWS, NormalsByLevel, of_levels
 
 MixturePart: TypeAlias = DiagonalNodes | FactoredNode | PooledNodes
 
@@ -27,7 +28,8 @@ class Mixture:
 
     A fit by a criterion is a mixture of one node, and is a `plug_in` estimate. Its family may have a `known_shape`,
     which holds the logs of all the shapes, with σ first if there is one. With AR(1) errors, `serial[j]` sets the
-    correlation in part j. `count` draws follow from the `seed`.
+    correlation in part j. `count` draws follow from the `seed`. If it has only some of a vast factor's levels, their
+    numbers are the `levels`.
     """
 
     parts: tuple[MixturePart, ...]
@@ -38,6 +40,7 @@ class Mixture:
     seed: int
     known_shape: Array = field(default_factory=lambda: np.zeros(1))
     serial: Array | None = None
+    levels: Array | None = None
 
     @cached_property
     def weights(self) -> Array:
@@ -109,11 +112,34 @@ class Mixture:
     def solve(self, vectors: Array) -> Array:
         return sum(share * part.solve(vectors) for share, part in zip(self.shares, self.parts, strict=True))  # type: ignore[return-value]
 
-    def edf_draws(self) -> Array:
-        edf = np.empty((self.count, len(self.mean)))
+    def edf_draws(self, membership: Array) -> Array:
+        edf = np.empty((self.count, membership.shape[1]))
         for part, places, probabilities in self._strata():
-            edf[places] = part.edf_at(probabilities)
+            for some in chunks(len(places), len(membership), least=64):
+                edf[places[some]] = part.edf_at(probabilities[some]) @ membership
         return edf
+
+    def narrowed(self, rows: Any) -> "tuple[Mixture, Any]":
+        if self._all_levels is None or not isinstance(rows, Design):
+            return self, rows
+        if rows.level is None:
+            return self.without_levels, rows
+        levels, level = np.unique(rows.level, return_inverse=True)
+        return self._of_levels(levels), rows._replace(level=level, levels=np.arange(len(levels)))
+
+    @cached_property
+    def without_levels(self) -> "Mixture":
+        return self if self._all_levels is None else self._of_levels(np.zeros(0, int))
+
+    def _of_levels(self, levels: Array) -> "Mixture":
+        return replace(self, parts=tuple(of_levels(part, levels) for part in self.parts), levels=levels)
+
+    @cached_property
+    def _all_levels(self) -> Array | None:
+        """Their numbers, if they are so many that each draws its own normal numbers."""
+        root = None if isinstance(self.parts[0], DiagonalNodes) else self.parts[0].factor.block_root
+        is_vast = self.levels is None and root is not None and self.count * root[..., 0].size > MOST_LEVEL_DRAWS
+        return np.arange(len(root)) if is_vast else None  # type: ignore[arg-type]
 
     @cached_property
     def draws(self) -> DrawTable:
@@ -123,6 +149,8 @@ class Mixture:
         """Independent, but with the nodes stratified, so that each has close to its own share of them."""
         rng, count = np.random.default_rng(self.seed), self.count
         sigma = scale_ratios(self.dof, count, rng)
+        if (levels := self._all_levels if self.levels is None else self.levels) is not None:
+            rng = cast(Any, NormalsByLevel(rng, levels, len(cast(PooledNodes, self.parts[0]).factor.lower)))
         if len(self.weights) == 1:
             (part,), nodes = self.parts, np.zeros(count, int)
             sigma *= self.scales[0]

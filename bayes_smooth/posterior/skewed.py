@@ -1,6 +1,6 @@
 """A mixture for a likelihood that is not quadratic, with the skewness that its third derivatives give."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.marginals import Skewed
 from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.posterior.some_levels import factor_of_levels, kept_places
 
 
 class LevelSkew(NamedTuple):
@@ -90,6 +91,14 @@ class SkewedMixture(Mixture):
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> Skewed:  # type: ignore[override]
         mixture = super().marginals(rows, offset, noise)
         return Skewed(mixture, 0.0 if self.skew is None else self.skew.third(rows))
+
+    def _of_levels(self, levels: Array) -> Mixture:
+        found = super()._of_levels(levels)
+        if self.skew is None or (own := self.skew.levels) is None:
+            return found
+        some = LevelSkew(own.cumulants[levels], factor_of_levels(own.factor, levels)) if len(levels) else None
+        skew = self.skew._replace(loadings=self.skew.loadings[:, kept_places(own.factor, levels)], levels=some)
+        return replace(found, skew=skew)  # type: ignore[call-arg]
 
     @cached_property
     def draws(self) -> DrawTable:

@@ -10,6 +10,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
 from bayes_smooth.posterior.interface import CHAINS
 from bayes_smooth.results.coefficients import effect_rows
+from bayes_smooth.results.components import correlated_draws
 from bayes_smooth.results.draws import shape_draws
 from bayes_smooth.results.quantity import PREDICTION
 from bayes_smooth.results.replicates import FittedNoise
@@ -40,7 +41,8 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
         points = Points(columns, len(labels))
         matrix = layout.part(layout.term(label), points.columns, points.count)
         posterior[label] = Variable(draws.coefficients[:, : matrix.shape[1]] @ matrix.T, f"{label} at", labels)
-    if free := [at for at, term in enumerate(layout.owners) if term.is_free]:
+    posterior |= {" ".join(name): Variable(values) for name, values in correlated_draws(smoother).items()}
+    if free := [at for at, term in enumerate(layout.owners) if term.is_free and not layout.penalty.is_tilt[at]]:
         posterior["log_lam"] = Variable(draws.log_lam[:, free], "term", [layout.penalty_labels[at] for at in free])
 
     eta, shape = smoother.draws(frame.used, PREDICTION), draws.shape.T[..., None]

@@ -1,7 +1,7 @@
 """A fit's coefficients and each term's share of the edf, by name and in the user's units."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
 from bayes_smooth.terms.level_curves import LevelCurves
 
@@ -20,6 +21,24 @@ def terms_table(layout: Layout, edf: Array, lam: Array, sigma: float) -> dict[st
     for term, own in zip(layout.owners, lam.tolist(), strict=True):
         if len(term.penalties) == 1 or (getattr(term.source, "is_gained", False) and "lam" not in table[term.label]):
             table[term.label] |= {"lam": own, "sd": sigma / math.sqrt(own) if own else math.inf}
+    for term in layout.dense:
+        if term.siblings[1:] == (term.label,):
+            # The second of two departures is minus the first, so they share its figures.
+            first = table[term.siblings[0]]
+            first["edf"] /= 2
+            table[term.label] = dict(first)
+    return {term.label: table[term.label] for term in layout.terms if term.label in table}
+
+
+def selection_table(layout: Layout, priors: Sequence[Prior], log_lam: Array) -> dict[str, dict[str, float]]:
+    """For each selected term, the shares of these draws in which it is nothing, a line and a curve."""
+    table = {}
+    for term in (term for term in layout.dense if term.is_selected and len(term.penalties)):
+        own = [at for at, owner in enumerate(layout.owners) if owner is term]
+        acts = log_lam[:, own] < [getattr(priors[at], "edge", np.inf) for at in own]
+        is_curve = acts[:, : len(term.source.penalty_names)].any(1)
+        nothing, curve = float(1 - acts.any(1).mean()), float(is_curve.mean())
+        table[term.label] = {"p_nothing": nothing, "p_line": float((acts.any(1) & ~is_curve).mean()), "p_curve": curve}
     return table
 
 

@@ -8,6 +8,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import whole_number
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.posterior.priors import draw_log_lam
+from bayes_smooth.results.components import correlated_draws
 from bayes_smooth.results.curve import Curve, given_count
 from bayes_smooth.results.curve_rows import curve_rows
 from bayes_smooth.results.spline_smoother import SplineSmoother
@@ -17,12 +18,19 @@ def smoothness(smoother: SplineSmoother) -> Any:
     """A row for each draw: the total edf, the shapes, and each term's edf and λ."""
     import pandas as pd
 
-    layout, draws, edf = smoother.layout, smoother.parameter_draws, smoother.posterior.edf_draws()
-    table = {"edf": edf.sum(1), **shape_draws(smoother)}
-    table |= {f"edf {term.label}": edf[:, layout.places[term.label]].sum(1) for term in layout.owners}
-    table |= {
-        f"lam {label}": np.exp(values) for label, values in zip(layout.penalty_labels, draws.log_lam.T, strict=True)
+    layout, log_lam = smoother.layout, smoother.posterior.without_levels.draws.log_lam
+    labels = list(dict.fromkeys(term.label for term in layout.owners))
+    membership = np.zeros((layout.penalty.size, 1 + len(labels)))
+    for at, place in enumerate([slice(None), *map(layout.places.get, labels)]):
+        membership[place, at] = 1
+    total, *each = smoother.posterior.edf_draws(membership).T
+    table = {"edf": total, **shape_draws(smoother)} | {
+        f"edf {label}": edf for label, edf in zip(labels, each, strict=True)
     }
+    table |= {
+        f"lam {layout.penalty_labels[at]}": np.exp(log_lam[:, at]) for at in np.flatnonzero(~layout.penalty.is_tilt)
+    }
+    table |= {" ".join(name): values for name, values in correlated_draws(smoother).items()}
     return pd.DataFrame(table)
 
 
@@ -46,7 +54,7 @@ def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, see
 
 def shape_draws(smoother: SplineSmoother) -> dict[str, Array]:
     """The draws of σ or the family's other shapes, and of an AR(1) correlation, by name."""
-    draws = smoother.posterior.draws
+    draws = smoother.posterior.without_levels.draws
     rows = zip(smoother.schema.family.shapes, draws.shape.T, strict=True)
     found = {shape.name: shape.transform.constrain(row) for shape, row in rows}
     if draws.serial is None or (serial := smoother.serial) is None:

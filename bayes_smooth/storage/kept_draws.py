@@ -31,11 +31,11 @@ class KeptDraws(Draws):
         return self.kept
 
     @one_thread
-    def edf_draws(self) -> Array:
+    def edf_draws(self, membership: Array) -> Array:
         """What a penalty takes is shared evenly among the coefficients that it acts on."""
         acts = self._acts
         taken = np.array([self._taken_by(at) for at in range(len(acts))]).reshape(len(acts), self.count)
-        return 1 - taken.T @ (acts / np.maximum(acts.sum(1, keepdims=True), 1))
+        return membership.sum(0) - taken.T @ (acts / np.maximum(acts.sum(1, keepdims=True), 1) @ membership)
 
     @cached_property
     def _acts(self) -> Array:

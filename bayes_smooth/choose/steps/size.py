@@ -28,7 +28,7 @@ class BasisSize(Step):
     """Each smooth that has neither `k` nor `knots` is free to grow."""
 
     def is_open(self, schema: Schema, settings: Settings) -> bool:
-        return bool(schema.formula.smooths)
+        return bool(schema.formula.smooths) or any(effect.curve for effect in schema.formula.random)
 
     def detect(self, choice: Choice) -> bool:
         """Whether any basis can still grow. `grown` then judges each doubling by the residuals of the last."""
@@ -73,7 +73,24 @@ def grown(best: Choice) -> Choice:
         gain = best.mode.misfit() - latest.mode.misfit()
         if gain > WORTH_GROWING or (gain > -WORTH_GROWING and _shows_a_sharp_feature(latest, growing)):
             best = latest
+    while growing := _crowded_random_curves(best):
+        larger = best.resized(best.sizes | growing)
+        if not larger.mode.misfit() < best.mode.misfit() - WORTH_GROWING:
+            break
+        best = larger
     return replace(best, is_sized=True)
+
+
+def _crowded_random_curves(choice: Choice) -> dict[int, int]:
+    """A larger size for each random curve whose levels use most of their basis."""
+    model, found = choice.model, {}
+    formula = model.rows.schema.formula
+    for position, effect in enumerate(formula.random, len(formula.smooths)):
+        if (size := model.sizes.get(position)) and size.now < size.most:
+            term = model.layout.term(effect.label)
+            if choice.mode.term_edf(term) > size.crowded * term.source.width:
+                found[position] = size.larger
+    return found
 
 
 def _shows_a_sharp_feature(choice: Choice, positions: Collection[int]) -> bool:

@@ -1,0 +1,71 @@
+"""The sds and correlations of the random effects, in the user's units."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.terms.layout import Layout
+from bayes_smooth.terms.level_curves import LevelCurves
+from bayes_smooth.terms.levels import Levels
+
+Components = dict[tuple[str, str], Array]
+
+
+def components(layout: Layout, log_lam: Array, sigma: Array) -> Components:
+    """By term and name, the value at each row of `log_lam` and each σ.
+
+    An intercept is the effect where the slopes' variables are zero. That of a term that has gained slopes is a level's
+    mean height. A curve's sd is the root mean square of a level's departure from its own line.
+    """
+    found: Components = {}
+    correlated, owners = {int(one.lams[0]): one for one in layout.penalty.correlated}, layout.owners
+    for term in (term for term in layout.terms if isinstance(term.source, Levels) and term.source.random):
+        first, source = [owner is term for owner in owners].index(True), term.source
+        sds = sigma[:, None] * np.exp(-log_lam[:, first:] / 2)
+        if not isinstance(source, LevelCurves):
+            found[term.label, "sd"] = sds[:, 0]
+            continue
+        names, mixing = source.lines.names, source.lines.mixing
+        mixing = np.vstack([np.eye(1, len(names)), mixing[1:]]) if source.is_gained else mixing
+        own = (
+            correlated[first].covariance(log_lam) * sigma[:, None, None] ** 2
+            if first in correlated
+            else sds[:, :1, None] ** 2
+        )
+        covariance = mixing @ own @ mixing.T
+        spreads = np.sqrt(covariance.diagonal(0, 1, 2))
+        found |= {(term.label, f"sd of {name}"): spreads[:, at] for at, name in enumerate(names)}
+        if source.curve is not None:
+            found[term.label, "sd of curve"] = sds[:, len(names)]
+        for row, column in np.transpose(np.tril_indices(len(names), -1)):
+            correlation = covariance[:, row, column] / (spreads[:, row] * spreads[:, column] + 1e-300)
+            found[term.label, f"correlation of {names[column]} and {names[row]}"] = correlation.clip(-1, 1)
+    return found
+
+
+def component_table(smoother: Any, level: float) -> tuple[list[tuple[str, str]], Band]:
+    """Posterior medians, or a criterion's own estimates. The intervals are the posterior's for every method."""
+    if not smoother.schema.formula.random:
+        return [], Band(*np.zeros((4, 0)))
+    drawn = _drawn(smoother, smoother.lam_spread or smoother.posterior)
+    values = np.array(list(drawn.values()))
+    estimate, lower, upper = np.quantile(values, [0.5, (1 - level) / 2, (1 + level) / 2], axis=1)
+    if smoother.lam_spread is not None:
+        own = components(smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.sigma]))
+        estimate = np.concatenate(list(own.values()))
+    return list(drawn), Band(estimate, values.std(1), lower, upper).holding_estimate()
+
+
+def correlated_draws(smoother: Any) -> Components:
+    """A Bayesian fit's draws of the components that are not simply σ / √λ."""
+    if not any(isinstance(term.source, LevelCurves) for term in smoother.layout.terms):
+        return {}
+    return {key: values for key, values in _drawn(smoother, smoother.posterior).items() if key[1] != "sd"}
+
+
+def _drawn(smoother: Any, posterior: Any) -> Components:
+    draws = posterior.without_levels.draws
+    sigma = np.sqrt(smoother.family.dispersion(draws.shape.T)) * np.ones(len(draws.log_lam))
+    return components(smoother.layout, draws.log_lam, sigma)
