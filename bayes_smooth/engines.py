@@ -27,6 +27,9 @@ def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = (
     with refusing_singular():
         if not any(call.kind == "lo" for call in frame.schema.formula.smooths):
             return fit_splines(frame, settings, earlier)
+        for effect in frame.schema.formula.random:
+            if effect.beside or effect.curve or (effect.slope and effect.slope.operation == "factor"):
+                raise SmoothError(f"{effect.label} cannot stand beside lo(). Use s() in place of lo().")
         from bayes_smooth.local.fitting import fit_local
 
         smoother: Any = fit_local(frame, settings)

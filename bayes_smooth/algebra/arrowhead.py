@@ -5,6 +5,7 @@ one small block for each level, and a border between the two. Coefficients are o
 then q for each of the L levels. Vectors lie along the last axis, and leading axes are batches.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -299,4 +300,6 @@ def _split(vectors: Array, corner: Array, blocks: Any) -> tuple[Array, Any]:
 
 
 def _join(dense: Array, grouped: Array) -> Array:
-    return namespace(dense).concatenate([dense, grouped.reshape(*grouped.shape[:-2], -1)], axis=-1)
+    return namespace(dense).concatenate(
+        [dense, grouped.reshape(*grouped.shape[:-2], math.prod(grouped.shape[-2:]))], axis=-1
+    )

@@ -27,9 +27,9 @@ class Sums(NamedTuple):
         total = self.total + (pull * self.centre).sum(-1)
         return Sums(self.gram.plus_penalty(precision), self.cross - pull, total, self.centre)
 
-    def penalized(self, precision: Precision | Array) -> tuple[Factor, Array, Array]:
+    def penalized(self, precision: Precision) -> tuple[Factor, Array, Array]:
         """With βᵀPβ added: the factor K of the Hessian, Kᵀδ at the minimum, and the minimum."""
-        gram, cross, total, _ = self.plus_penalty(precision if isinstance(precision, tuple) else Precision(precision))
+        gram, cross, total, _ = self.plus_penalty(precision)
         factor = gram.factor()
         whitened = factor.whiten(cross)
         return factor, whitened, total - (whitened**2).sum(-1)

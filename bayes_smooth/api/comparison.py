@@ -12,6 +12,7 @@ from bayes_smooth.comparison.methods import METHODS, TimedFits, fit_beside, fit_
 from bayes_smooth.comparison.side_by_side import SideBySide
 from bayes_smooth.comparison.table import table_of
 from bayes_smooth.core.errors import SmoothError, checks_keywords
+from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.families import Family
 from bayes_smooth.inference.anova import Anova, check_same_rows, nested_test
@@ -19,6 +20,7 @@ from bayes_smooth.plots.comparison import draw_views
 from bayes_smooth.results.summary import Summary, text_table
 
 
+@shows_progress
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(SideBySide):
     """Fits to the same rows, by name. The first is the one that the others are measured against.
@@ -70,6 +72,7 @@ class Comparison(SideBySide):
         return self.summary()
 
 
+@shows_progress
 @one_thread
 @checks_keywords
 def compare(
@@ -106,6 +109,7 @@ def compare(
     return Comparison({name: as_fit(one) for name, one in found.fits.items()}, table_of(found), found.notes)
 
 
+@shows_progress
 @one_thread
 def anova(smaller: Fit, larger: Fit) -> Anova:
     """Test whether `larger` adds anything to `smaller`: more terms, a curve for a line, or more flexible curves."""

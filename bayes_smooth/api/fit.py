@@ -12,6 +12,7 @@ from bayes_smooth.comparison.scores import scores_of
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
+from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.writing import check_writable
@@ -25,6 +26,7 @@ from bayes_smooth.results import draws, effects, panels
 from bayes_smooth.results.accuracy import Accuracy, accuracy
 from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.arviz_draws import for_arviz
+from bayes_smooth.results.components import component_table
 from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.mixed_form import MixedForm, mixed_form
@@ -39,6 +41,7 @@ from bayes_smooth.results.summary import Summary, summary
 from bayes_smooth.results.tables import band_table, coefficient_table, term_table
 
 
+@shows_progress
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(FittedModel):
     """A fitted model. `n` rows were used, and `dropped` had a missing value or a zero weight."""
@@ -193,7 +196,10 @@ class Fit(FittedModel):
 
     @property
     def terms(self) -> Any:
-        """Each smooth or random term's `edf`, and its `lam`, `sd` (σ_b), `span` and `bandwidth` as they apply."""
+        """Each smooth or random term's `edf`, and its `lam`, `sd` (σ_b), `span` and `bandwidth` as they apply.
+
+        Under `select`, a Bayesian fit also has each term's probabilities: `p_nothing`, `p_line` and `p_curve`.
+        """
         return term_table(self.smoother)
 
     @property
@@ -203,9 +209,15 @@ class Fit(FittedModel):
 
     @checks_keywords
     def random_effects(self, term: str, level: float = 0.95) -> Any:
-        """Each group's effect in a term such as "(1|id)", indexed by group."""
+        """Each group's effect in a term such as "(1|id)", indexed by group, and by effect if it has several."""
         one_of("random effect", term, [effect.label for effect in self.schema.formula.random])
         names, band = self._splines("random_effects()").effects(term, number("level", level, 0, 1))
+        return band_table(band, names=names)
+
+    @checks_keywords
+    def variance_components(self, level: float = 0.95) -> Any:
+        """The sds and correlations of the random effects, with their intervals, indexed by term and name."""
+        names, band = component_table(self._splines("variance_components()"), number("level", level, 0, 1))
         return band_table(band, names=names)
 
     @checks_keywords

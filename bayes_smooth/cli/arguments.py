@@ -71,6 +71,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--report", metavar="PAGE.html", help="write a self-contained page")
     compare.add_argument("--methods", metavar="A,B", help="(default: bayes,reml,gcv,cv,loess)")
     fit.add_argument("--method", help="bayes (default), mcmc, nuts, reml, ml, gcv, cv, cp, aic, aicc, bic or plugin")
+    fit.add_argument("--select", action="store_true", help="let each smooth shrink to nothing")
     fit.add_argument("--draws", type=int, help="posterior draws, for bayes, mcmc and nuts (default: 4000)")
     fit.add_argument("--chains", type=int, help="for nuts (default: 4)")
     fit.add_argument("--tests", action="store_true", help="also test each term")

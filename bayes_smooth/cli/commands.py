@@ -45,7 +45,8 @@ def fit(options: Namespace) -> int:
     if is_streamed := data_sets.is_streamed(options.data):
         inputs.refuse_in_parts(options, "tests", "check", "report")
     with refusing_damage() if is_streamed else nullcontext():
-        result = bs.fit(options.formula, inputs.training_data(options), method=method, **_model_keywords(options))
+        data = inputs.training_data(options)
+        result = bs.fit(options.formula, data, method=method, select=options.select, **_model_keywords(options))
     if options.save:
         result.save(options.save)
         tell(f"Wrote {options.save}")

@@ -60,9 +60,12 @@ def by_draws(model: Model, mean: Array, draws: DrawTable) -> Array:
     fitted, most_room, moments = np.zeros(model.n), np.zeros(model.n), np.zeros((2, model.n))
     log_total = np.full(model.n, -np.inf)
     for log_lam, shape in zip(draws.log_lam[nodes], draws.shape[nodes], strict=True):
-        precision = model.layout.penalty.precision(log_lam)
-        factor = gram.plus_diagonal(precision).factor()
-        shift, variances = -design.times(factor.solve(gradient + precision * mean)), design.quadratic(factor.inverse())
+        precision = model.layout.penalty.at(log_lam)
+        factor = gram.plus_penalty(precision).factor()
+        shift, variances = (
+            -design.times(factor.solve(gradient + precision.times(mean))),
+            design.quadratic(factor.inverse()),
+        )
         room, pull = np.maximum(1 - weights * variances, 1e-12), slopes + weights * shift
         misfit = shift * (slopes + pull) + variances * pull**2 / room
         log_share = (misfit / family.dispersion(shape) - np.log(room)) / 2

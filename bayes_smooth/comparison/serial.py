@@ -52,7 +52,7 @@ def _deletions(model: Model, log_lam: Array) -> Deletions:
     from scipy.sparse import diags_array, eye_array
 
     whitener, weights, design = model.frame.whitener, model.sample.weights, model.sample.design
-    factor, whitened, rss = model.sums.penalized(model.layout.penalty.precision(log_lam))
+    factor, whitened, rss = model.sums.penalized(model.layout.penalty.at(log_lam))
     residuals = model.frame.response - model.sample.predictor(model.sums.centre + factor.colour(whitened))
     inverse, diagonal, rss = factor.inverse(), whitener.diagonal(), np.maximum(rss, model.smallest_rss)
 

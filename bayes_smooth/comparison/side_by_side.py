@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from bayes_smooth.comparison.views import departures, views, where
+from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.plots.comparison import View
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
+@shows_progress
 @dataclass(frozen=True, repr=False, eq=False)
 class SideBySide:
     """Fits by name, each measured against the first. `table` has a row for each, and `notes` say what was left out."""

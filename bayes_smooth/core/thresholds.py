@@ -53,8 +53,6 @@ THOROUGH_SEARCH_ROWS = 2000
 # With more distinct x than this, a fit in one predictor is interpolated from a table, to a hundredth of a standard
 # error. The uniform kernel takes running sums instead, in the windows that hold at least `RUNNING_SUM_ROWS`.
 TABULATED_LOCAL_ROWS, RUNNING_SUM_ROWS = 600, 64
-# With several predictors and more rows than this, it pays to rule out the rows that are far from a tile of targets.
-PRUNED_LOCAL_ROWS = 1000
 # Beyond this, a curve is computed without its sd until that is wanted, and windows are sought only near the targets.
 LONG_LOCAL_FIT = 20_000
 # The most rows for a fit that weighs every row in every window, which takes time in proportion to n².

@@ -161,6 +161,11 @@ def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
         is_factor = variable and variable.operation == "column" and given[variable.label].is_labels(variable.label)
         return Expression(variable.label, "factor", variable.operands) if is_factor else variable
 
+    random = tuple(
+        replace(effect, slope=marked(effect.slope), beside=tuple(tuple(map(marked, term)) for term in effect.beside))
+        for effect in formula.random
+    )
+    formula = replace(formula, random=random) if random else formula
     if not formula.parametric and not any(call.by for call in formula.smooths):
         return formula
     smooths = tuple(replace(call, by=marked(call.by)) for call in formula.smooths)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothWarning, whole_number
+from bayes_smooth.core.progress import working
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import settings_of, smoother_for
 from bayes_smooth.posterior.marginals import Band
@@ -64,26 +65,24 @@ def trials(
     seed: int,
 ) -> Iterator[Refit]:
     """New responses about `truth`, with the noise that `smoother` found, at the level `sigma`."""
-    from tqdm import trange
-
     rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
     weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
     shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
     noise = FittedNoise.of(frame, smoother)
     shape = noise.family.unconstrained(shapes)
-    for _ in trange(
-        whole_number("repeats", repeats, 2, 1_000_000), desc="Refitting", delay=2, disable=None, leave=False
-    ):
-        response = noise.new_response(truth, weights, shape, serial and serial.number, rng)
-        with warnings.catch_warnings(action="ignore", category=SmoothWarning):
-            refits = refit(replace(frame, response=response))
-        for name, again in refits.items():
-            each, whole = (
-                again.band(frame.used, BandRequest(Quantity(scale="response"), level=level, band=band))
-                for band in ("pointwise", "simultaneous")
-            )
-            held, held_whole = ((band.lower <= truth) & (truth <= band.upper) for band in (each, whole))
-            yield Refit(name, again, each, held, bool(held_whole.all()))
+    with working("Refitting", "fits", whole_number("repeats", repeats, 2, 1_000_000)) as progress:
+        while progress.done < progress.total:
+            response = noise.new_response(truth, weights, shape, serial and serial.number, rng)
+            with warnings.catch_warnings(action="ignore", category=SmoothWarning):
+                refits = refit(replace(frame, response=response))
+            for name, again in refits.items():
+                each, whole = (
+                    again.band(frame.used, BandRequest(Quantity(scale="response"), level=level, band=band))
+                    for band in ("pointwise", "simultaneous")
+                )
+                held, held_whole = ((band.lower <= truth) & (truth <= band.upper) for band in (each, whole))
+                yield Refit(name, again, each, held, bool(held_whole.all()))
+            progress.done += 1
 
 
 def coverage(frame: Frame, smoother: Smoother, repeats: int, level: float, seed: int) -> Coverage:

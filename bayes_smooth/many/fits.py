@@ -11,6 +11,7 @@ from bayes_smooth.api.fit import Fit
 from bayes_smooth.api.fitting import FIT_KEYWORDS, smooth
 from bayes_smooth.core.arrays import BACKENDS, Array, using_backend
 from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unknown, warn, whole_number
+from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.many.bands import fill_bands
@@ -26,6 +27,7 @@ from bayes_smooth.terms.options import SPLINE_KEYWORDS
 _KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
 
 
+@shows_progress
 @one_thread
 def smooth_many(x: Any, y: Any, groups: Any = None, data: Any = None, **keywords: Any) -> "Fits":
     """Fit each of many curves as `smooth` would, with the same keywords.
@@ -60,6 +62,7 @@ def smooth_many(x: Any, y: Any, groups: Any = None, data: Any = None, **keywords
     return fits
 
 
+@shows_progress
 @dataclass(frozen=True, repr=False, eq=False)
 class Fits:
     """Many fitted curves. Arrays have a row for each, in the order of `names`, and `fits[i]` is an ordinary `Fit`."""

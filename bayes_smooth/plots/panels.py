@@ -20,6 +20,7 @@ class Panel:
     "surface" and its "se" have `y` too, and "effects" have one row for each name in `x`. `points` are the data or
     partial residuals, as `x` and `y`; the means of bins also have `lower` and `upper`. `rug` has the data's `x`.
     `reference` is the value that means no effect, and `reference_x` is where a comparison has it by definition.
+    `subjects` has the curves of some groups of a random effect, as `x`, `y` and `group`.
     """
 
     kind: str
@@ -33,6 +34,7 @@ class Panel:
     reference: float | None = None
     reference_x: Any = None
     is_log: bool = False
+    subjects: Any = None
 
 
 def draw_panels(panels: list[Panel], ax: Any = None) -> Any:
@@ -68,6 +70,8 @@ def draw_data(ax: Any, points: Any, rug: Any, colour: str = "0.4", tier: int = 0
 def _curve(ax: Any, panel: Panel) -> None:
     """More groups than there are colours are drawn without bands, which would hide one another."""
     groups = list(panel.table.groupby("group", sort=False)) if "group" in panel.table else [(None, panel.table)]
+    for _, own in () if panel.subjects is None else panel.subjects.groupby("group", sort=False):
+        ax.plot(on_axis(own["x"]), own["y"], color="0.35", linewidth=0.6, alpha=0.6)
     for at, (group, table) in enumerate(groups):
         colour, line = COLOURS[at % len(COLOURS)], {"linestyle": _DASHES[(at + at // len(COLOURS)) % len(_DASHES)]}
         marks = (
@@ -94,6 +98,7 @@ def _keep_curve_in_view(ax: Any, panel: Panel) -> None:
     """A band that flares where the data run out leaves the picture, so that it does not flatten the curve."""
     forward, back = (np.log, np.exp) if panel.is_log else (np.positive, np.positive)
     table, points = panel.table, () if panel.points is None else panel.points["y"]
+    points = points if panel.subjects is None else panel.subjects["y"]
     core = [*table["estimate"], *points, table["lower"].quantile(0.2), table["upper"].quantile(0.8)]
     low, high = forward(np.array([min(core), max(core)]))
     bottom, top = forward(np.array(ax.get_ylim()))

@@ -10,6 +10,7 @@ from bayes_smooth.posterior.priors import HalfStudent
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.noise_remarks import noise_remarks
 from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.terms.level_curves import LevelCurves
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.plate import Plate
 from bayes_smooth.terms.spline import Spline
@@ -82,6 +83,8 @@ def _terms(smoother: Any) -> tuple[list[str], bool]:
     for term in (term for term in terms if len(term.penalties)):
         fixed = f", with df fixed at {term.df:g}" if term.df is not None else ", with λ fixed" * bool(term.lam)
         varied = ", whose strength varied along the curve" * (term.profile is not None)
+        varied += ", as a departure from the shared curve" * bool(term.siblings)
+        varied += ", which could shrink to nothing" * term.is_selected
         found[_described(term.source) + varied + fixed].append(term.label)
         is_open |= not fixed
     for request in requests:
@@ -96,6 +99,10 @@ def _terms(smoother: Any) -> tuple[list[str], bool]:
 
 
 def _described(source: Any) -> str:
+    if isinstance(source, LevelCurves):
+        curve = " and a penalized curve" * (source.curve is not None)
+        names = ", ".join(source.lines.names)
+        return f"a set of correlated normal effects ({names}){curve} for each of {len(source.seen):,} groups"
     if isinstance(source, Levels):
         return f"a normal random effect with {len(source.seen):,} groups"
     if not isinstance(source, Spline):

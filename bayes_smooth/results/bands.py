@@ -53,7 +53,12 @@ def rows_to_hold(
 
 
 def largest_deviations(standardised: Callable[[Batch], LinearRows], batches: Iterable[Batch], errors: Array) -> Array:
-    """For each draw of a curve, its greatest distance from the estimate, in standard errors; sorted.
+    """Those of `each_largest`, sorted."""
+    return np.sort(each_largest(standardised, batches, errors))
+
+
+def each_largest(standardised: Callable[[Batch], LinearRows], batches: Iterable[Batch], errors: Array) -> Array:
+    """For each draw of a curve, its greatest distance from the estimate, in standard errors.
 
     `errors` has a row for each draw of the coefficients' error. `standardised` gives the curve's rows for one of the
     `batches` of points, each divided by its standard error. Batches run in parallel, and their rows are made only then.
@@ -66,7 +71,7 @@ def largest_deviations(standardised: Callable[[Batch], LinearRows], batches: Ite
             found = np.maximum(found, np.abs(drawn, out=drawn).max(1))
         return found
 
-    return np.sort(reduce(np.maximum, in_parallel(largest, batches)))
+    return reduce(np.maximum, in_parallel(largest, batches))
 
 
 def simultaneous(pointwise: Band, deviations: Array, level: float, sides: Any = None) -> Band:

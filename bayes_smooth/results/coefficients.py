@@ -54,32 +54,38 @@ def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], 
 
     A level with correlated effects has a row for each of them, named by the level and the effect.
     """
-    term, width = layout.term(label), layout.transform.shape[1]
+    term = layout.term(label)
     source: Any = term.source
     if label == PARAMETRIC:
-        names, own = list(source.names), source.mixing
-    else:
-        names, values = _level_names(schema, term), np.ones((1, 1))
-        level = np.arange(len(names))
-        if isinstance(source, LevelCurves) and source.is_gained:
-            values = np.eye(1, source.each)
-        elif isinstance(source, LevelCurves):
-            values = np.pad(source.lines.mixing, ((0, 0), (0, len(source.roughness))))
-            names = [
-                (*(name if len(source.factors) > 1 else [name]), one) for name in names for one in source.lines.names
-            ]
-        level, values = level.repeat(len(values)), np.tile(values, (len(level), 1))
-        if term.transform is None:
-            each = [values if other is term else np.zeros((len(names), other.levels.each)) for other in layout.grouped]
-            return names, Design(np.zeros((len(names), width)), None, level, np.hstack(each), np.arange(source.count))
-        own = np.zeros((len(names), source.count, source.each))
-        own[np.arange(len(names)), level] = values
-    rows = np.zeros((len(names), width))
-    rows[:, layout.places[label]] = own.reshape(len(names), source.width) @ term.transform
-    return names, Design(rows)
+        return list(source.names), _dense_rows(layout, term, source.mixing)
+    names, values = level_names(schema, term), np.ones((1, 1))
+    level = np.arange(len(names))
+    if isinstance(source, LevelCurves) and source.is_gained:
+        values = np.eye(1, source.each)
+    elif isinstance(source, LevelCurves):
+        values = np.pad(source.lines.mixing, ((0, 0), (0, len(source.roughness))))
+        names = [(*(name if len(source.factors) > 1 else [name]), one) for name in names for one in source.lines.names]
+    return names, level_rows(layout, term, level.repeat(len(values)), np.tile(values, (len(level), 1)))
 
 
-def _level_names(schema: Schema, term: Term) -> list[Any]:
+def level_rows(layout: Layout, term: Term, level: Array, values: Array) -> Design:
+    """Rows that have these `values` in the columns of a `level` of a factor's term, and zeros elsewhere."""
+    n, source = len(level), term.levels
+    if term.transform is None:
+        each = [values if other is term else np.zeros((n, other.levels.each)) for other in layout.grouped]
+        return Design(np.zeros((n, layout.transform.shape[1])), None, level, np.hstack(each), np.arange(source.count))
+    own = np.zeros((n, source.count, source.each))
+    own[np.arange(n), level] = values
+    return _dense_rows(layout, term, own.reshape(n, source.width))
+
+
+def _dense_rows(layout: Layout, term: Term, raw: Array) -> Design:
+    rows = np.zeros((len(raw), layout.transform.shape[1]))
+    rows[:, layout.places[term.label]] = raw @ term.transform
+    return Design(rows)
+
+
+def level_names(schema: Schema, term: Term) -> list[Any]:
     """Of the levels that the rows had. Those of crossed factors are tuples, and a fixed factor's first has none."""
     source = term.levels
     levels = [schema.predictors[str(factor.key)].kind.levels for factor in source.factors]

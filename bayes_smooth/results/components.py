@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.terms.layout import Layout
@@ -49,13 +50,14 @@ def component_table(smoother: Any, level: float) -> tuple[list[tuple[str, str]],
     """Posterior medians, or a criterion's own estimates. The intervals are the posterior's for every method."""
     if not smoother.schema.formula.random:
         return [], Band(*np.zeros((4, 0)))
-    drawn = _drawn(smoother, smoother.lam_spread or smoother.posterior)
-    values = np.array(list(drawn.values()))
-    estimate, lower, upper = np.quantile(values, [0.5, (1 - level) / 2, (1 + level) / 2], axis=1)
-    if smoother.lam_spread is not None:
-        own = components(smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.sigma]))
-        estimate = np.concatenate(list(own.values()))
-    return list(drawn), Band(estimate, values.std(1), lower, upper).holding_estimate()
+    own = components(smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.sigma]))
+    estimate = np.concatenate(list(own.values()))
+    if smoother.lam_spread is None:
+        return list(own), Band(estimate, *np.full((3, len(own)), np.nan))
+    values = np.array(list(_drawn(smoother, smoother.lam_spread).values()))
+    median, lower, upper = np.quantile(values, [0.5, (1 - level) / 2, (1 + level) / 2], axis=1)
+    estimate = median if smoother.method in BAYESIAN else estimate
+    return list(own), Band(estimate, values.std(1), lower, upper).holding_estimate()
 
 
 def correlated_draws(smoother: Any) -> Components:

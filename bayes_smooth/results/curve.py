@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Kind, in_words
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, warn
+from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.plots.panels import Panel, draw_panels
@@ -26,6 +27,7 @@ from bayes_smooth.results.tables import band_table
 from bayes_smooth.results.wording import quantity_label, scale_phrase
 
 
+@shows_progress
 @dataclass(frozen=True, repr=False)
 class Curve:
     """A curve of a fit. Its argument is the predictor's own column, so `s(log(x))` is a curve in x.

@@ -186,14 +186,16 @@ class Drawn:
         """Of the estimate and then of each draw. A local fit holds its shapes fixed."""
         if not isinstance(self.smoother, SplineSmoother):
             return None
-        return np.vstack([self.smoother.posterior.shape, self.smoother.parameter_draws.shape]).T
+        return np.vstack([self.smoother.posterior.shape, self.smoother.posterior.without_levels.draws.shape]).T
 
     @cached_property
     def _strata(self) -> StratifiedMean:
         over = cast(RowAverage, self.quantity.over)
         smoother: Any = self.smoother
         if isinstance(smoother, SplineSmoother):
-            estimate, draws = smoother.posterior.mean, smoother.parameter_draws.coefficients
+            has_levels = any(term.label not in over.excluded for term in smoother.layout.grouped)
+            table = smoother.parameter_draws if has_levels else smoother.posterior.without_levels.draws
+            estimate, draws = smoother.posterior.mean[: table.coefficients.shape[1]], table.coefficients
         else:
             size = len(estimate := smoother.fit.coefficients)
             draws = smoother.draws(Points({"": np.arange(size)}, size), Quantity(("",), over=_EachCoefficient(size)))

@@ -21,7 +21,8 @@ class MixedForm:
     `b` holds the BLUPs (for a Bayesian fit, the posterior means), and `blocks` says which belong to each term. Under
     the ridge penalty Z holds the truncated powers (x − κ_k)₊ᵖ. Under the others its columns run from smooth to rough,
     scaled so that the penalty is Σ b_k². `lam` = σ² / σ_b² and `sigma_b` are numbers if the model has one λ, and
-    otherwise dictionaries by label.
+    otherwise dictionaries by label. Of a group's correlated effects, each b is the part that those before it do not
+    explain.
     """
 
     X: Array
@@ -39,7 +40,13 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
     model, layout, mean, sigma = smoother.training.model, smoother.layout, smoother.posterior.mean, smoother.sigma
     check_size("The mixed model's columns", len(model.frame.response), len(mean), "Inspect a fit to fewer rows.")
     matrix = layout.design(model.frame.columns, model.n).transposed_matrix().T
-    precision = layout.penalty.precision(smoother.posterior.log_lam)
+    penalty, log_lam = layout.penalty, smoother.posterior.log_lam
+    precision, mean = penalty.at(log_lam).diagonal, mean.copy()
+    for effects in penalty.correlated:
+        # In the sheared coordinates a level's effects are independent.
+        shear = effects.shear(log_lam)
+        matrix[:, effects.places] = matrix[:, effects.places] @ np.linalg.inv(shear)
+        mean[effects.places] = mean[effects.places] @ shear.T
     parametric: Any = layout.dense[0].source
     fixed, random, blocks, done = [parametric.plain(model.frame.columns, model.n).T], [], {}, 0
     for term in layout.terms[1:]:
@@ -61,7 +68,8 @@ def mixed_form(smoother: SplineSmoother) -> MixedForm:
     Z, b, variances = (np.concatenate(part, -1) for part in zip(*random or [(matrix[:, :0], [], [])], strict=True))
     sizes = np.linalg.norm(X, axis=0)
     beta = np.linalg.lstsq(X / sizes, matrix @ mean - Z @ b)[0] / sizes
-    lam = dict(zip(layout.penalty_labels, smoother.lam.tolist(), strict=True))
+    each = zip(layout.penalty_labels, smoother.lam.tolist(), penalty.is_tilt, strict=True)
+    lam = {label: value for label, value, is_tilt in each if not is_tilt}
     sigma_b = {label: sigma / math.sqrt(value) if value else math.inf for label, value in lam.items()}
     return MixedForm(
         X=X,

@@ -20,7 +20,7 @@ def noise_band(smoother: SplineSmoother, rows: Points, level: float) -> Band:
         log_ratio, se = joined(noise.log_ratio(some.columns, some.count) for some in rows.batches(16))
     # A fitted curve's intercept already carries the doubt about σ.
     if noise is None or noise.is_sampled:
-        se = np.hypot(se, smoother.parameter_draws.shape[:, 0].std())
+        se = np.hypot(se, smoother.posterior.without_levels.draws.shape[:, 0].std())
     estimate = smoother.sigma * np.exp(log_ratio)
     reach = np.exp(np.minimum(student_quantile(np.inf, (1 + level) / 2) * se, 50))
     return Band(estimate, estimate * se, estimate / reach, estimate * reach)

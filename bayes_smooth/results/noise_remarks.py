@@ -69,7 +69,7 @@ def _stated_series(smoother: SplineSmoother, errors: SerialFit) -> str:
 def _shared_errors(smoother: SplineSmoother, errors: SharedErrors) -> str:
     """The widening is that of the mean variance of the fit, against a fit with independent errors at the same λ."""
     plain, posterior = errors.plain, smoother.posterior
-    independent = plain.sums.gram.plus_diagonal(plain.layout.penalty.precision(posterior.log_lam)).factor().inverse()
+    independent = plain.sums.gram.plus_penalty(plain.layout.penalty.at(posterior.log_lam)).factor().inverse()
     ratio = plain.sums.gram.trace_with(posterior.influence.inverse) / plain.sums.gram.trace_with(independent)
     return correlation_remark(smoother.schema, errors, ratio)
 

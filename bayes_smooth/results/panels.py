@@ -15,8 +15,10 @@ from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.prediction import needed_keys
 from bayes_smooth.results.quantity import prediction_quantity
+from bayes_smooth.results.subject_panel import subject_panel
 from bayes_smooth.results.tables import band_table
 from bayes_smooth.results.wording import value_label
+from bayes_smooth.terms.level_curves import LevelCurves
 
 
 def panels(
@@ -32,7 +34,7 @@ def panels(
     one_of("scale", scale or "link", ("response", "link"))
     random, by_group = [effect.label for effect in formula.random], _curves_by_group(fit)
     if term is None and (whole := _whole(sketcher, scale or "response")):
-        return whole + [_effects(fit, label, level) for label in random]
+        return whole + [_random(fit, label, level) for label in random]
     heads = {label: name for name, (_, labels) in by_group.items() for label in labels}
     labels = [*dict.fromkeys(heads.get(label, label) for label in curves if label not in random), *random]
     labels += ["coefficients"] * bool(formula.parametric or not curves)
@@ -44,7 +46,7 @@ def panels(
         if label in by_group:
             return [_groups(sketcher, *by_group[label], scale or "response")]
         if label in random or label not in curves:
-            return [_effects(fit, label, level)]
+            return [(_random if label in random else _effects)(fit, label, level)]
         curve = curve_of(fit, label, 0, scale)
         return sketcher.panels(curve.quantity, curve.note)
 
@@ -115,6 +117,13 @@ def _overlaid(each: dict[str, Panel], title: str) -> Panel:
     if len(each) > len(COLOURS):
         first = replace(first, band_label=first.band_label.partition("; ")[2])
     return replace(first, table=together("table"), points=together("points"), rug=together("rug"), title=title)
+
+
+def _random(fit: FittedModel, label: str, level: float) -> Panel:
+    layout = layout_of(fit.smoother)
+    source = layout.term(label).source if layout else None
+    has_curves = isinstance(source, LevelCurves) and source.within[0].operation != "factor"
+    return subject_panel(fit, label, level) if has_curves else _effects(fit, label, level)
 
 
 def _effects(fit: FittedModel, label: str, level: float) -> Panel:

@@ -1,6 +1,6 @@
 """A spline fit's estimates, bands and draws at any rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -35,6 +35,8 @@ from bayes_smooth.results.response_scale import (
 )
 from bayes_smooth.terms.layout import Layout
 
+_LEVELS = 128
+
 
 @dataclass(frozen=True)
 class SplineBands:
@@ -49,16 +51,20 @@ class SplineBands:
 
     @property
     def draws(self) -> DrawTable:
-        if not isinstance(self.posterior, Draws):
-            check_draws(self.posterior.count, len(self.posterior.mean))
-        return self.posterior.draws
+        return _checked_draws(self.posterior)
+
+    def drawn(self, design: Design) -> Array:
+        """The draws of design @ coefficients."""
+        posterior, design = self.posterior.narrowed(design)
+        return design.times(_checked_draws(posterior).coefficients)
 
     def steps(self, count: int, most: int) -> Iterator[slice]:
         return bands.steps(count, self.posterior.count, most)
 
     def draw_batches(self, rows: Points, quantity: Quantity) -> Iterator[Array]:
-        coefficients = self.draws.coefficients
         design, offset = one_thread(self._design)(rows, quantity)
+        posterior, design = self.posterior.narrowed(design)
+        coefficients = one_thread(_checked_draws)(posterior).coefficients
         for some in chunks(len(coefficients), bands.STEP_ENTRIES, least=max(bands.STEP_ENTRIES // rows.count, 2)):
             yield one_thread(design.times)(coefficients[some]) + offset
 
@@ -127,8 +133,20 @@ class SplineBands:
         return 1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count)
 
     def largest_deviations(self, rows: Points, quantity: Quantity) -> Array:
+        if self.posterior.without_levels is self.posterior:
+            return np.sort(self._largest(self.posterior, rows.batches(32), quantity))
+        # The levels of a vast factor are drawn a few at a time.
+        level, found = getattr(self._design(rows, quantity)[0], "level", None), np.zeros(self.posterior.count)
+        order = np.arange(rows.count) if level is None else level.argsort(kind="stable")
+        for some in np.split(order, [] if level is None else np.flatnonzero(np.diff(level[order] // _LEVELS)) + 1):
+            posterior = self.posterior.narrowed(self._design(own := rows.at(some), quantity)[0])[0]
+            batches = own.batches(32) if level is None else [own]
+            found = np.maximum(found, self._largest(posterior, batches, quantity))
+        return np.sort(found)
+
+    def _largest(self, posterior: Posterior, batches: Iterable[Points], quantity: Quantity) -> Array:
         # Single precision is ample for a ratio, and halves the cost, if the coefficients are of like size.
-        errors = self.draws.coefficients - self.posterior.mean
+        errors = _checked_draws(posterior).coefficients - posterior.mean
         size = abs(errors).max() + 1e-300
         is_even = abs(errors[0]).min() > 1e-12 * size and abs(self.layout.transform).max() < 1e12
         errors = (errors / size).astype(np.float32 if is_even else float, order="F")
@@ -136,9 +154,9 @@ class SplineBands:
         def standardised(points: Points) -> bands.LinearRows:
             design = self._design(points, quantity)[0].dense()
             se = self._sd(design, points.count)
-            return design.scaled(size / np.where(se > 0, se, np.inf), errors.dtype)
+            return self.posterior.narrowed(design)[1].scaled(size / np.where(se > 0, se, np.inf), errors.dtype)
 
-        return bands.largest_deviations(standardised, rows.batches(32), errors)
+        return bands.each_largest(standardised, batches, errors)
 
     def _design(self, rows: Points, quantity: Quantity) -> tuple[Design, Any]:
         if not quantity.is_prediction:
@@ -164,9 +182,9 @@ class SplineBands:
         return band.holding_estimate()
 
     def _new_observations(self, rows: Points, design: Design, offset: Any, mean: Band, level: float) -> Band:
-        draws, weights = self.draws, self.schema.weights_at(rows) / np.atleast_2d(self.noise_variances(rows)).mean(0)
-        eta = design.times(draws.coefficients) + offset
-        return new_observation(self.schema.family, mean, eta.T, draws.shape.T, weights, level)
+        weights = self.schema.weights_at(rows) / np.atleast_2d(self.noise_variances(rows)).mean(0)
+        eta, shape = self.drawn(design) + offset, self.posterior.without_levels.draws.shape
+        return new_observation(self.schema.family, mean, eta.T, shape.T, weights, level)
 
     def _either(
         self, rows: Points, request: BandRequest, quick: Callable[[Band], Any], exact: Callable[..., Any]
@@ -219,6 +237,12 @@ class SplineBands:
     @cached_property
     def _normal_below(self) -> float:
         return shortcuts.normal_below(self.schema, self.layout, self.posterior)
+
+
+def _checked_draws(posterior: Posterior) -> DrawTable:
+    if not isinstance(posterior, Draws):
+        check_draws(posterior.count, len(posterior.mean))
+    return posterior.draws
 
 
 def _ordered(posterior: Draws, design: Design, offset: Any) -> Array:

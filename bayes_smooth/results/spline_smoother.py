@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.design import Design
+from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.core.arrays import Array, joined
@@ -18,11 +19,12 @@ from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families import Family
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
+from bayes_smooth.posterior.lam_spread import lam_spread
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.convergence import Convergence
 from bayes_smooth.results.bands import rows_to_hold
-from bayes_smooth.results.coefficients import effect_rows, fixed_effects, terms_table
+from bayes_smooth.results.coefficients import effect_rows, fixed_effects, selection_table, terms_table
 from bayes_smooth.results.curve_rows import curve_columns, grid_for, period_of
 from bayes_smooth.results.fitted_model import NoRows
 from bayes_smooth.results.forecasts import SeriesEnds, with_forecasts
@@ -53,7 +55,7 @@ class Correlation(NamedTuple):
 class SplineSmoother:
     """Only `origin` may hold rows of data. `priors` are those on each λ, and `ends` are what forecasts start from.
 
-    `deviations` caches each simultaneous band's `largest_deviations`.
+    `deviations` caches each simultaneous band's `largest_deviations`. A saved `lam_spread` is the `kept_spread`.
     """
 
     schema: Schema
@@ -71,6 +73,7 @@ class SplineSmoother:
     serial: Correlation | None = None
     scatter: Scatter | None = None
     ends: SeriesEnds | None = None
+    kept_spread: Posterior | None = None
     deviations: dict[Quantity, Array] = field(default_factory=dict, compare=False)
 
     @property
@@ -111,7 +114,21 @@ class SplineSmoother:
         return self.layout.with_given(np.exp(self.posterior.log_lam))
 
     def terms(self) -> dict[str, dict[str, float]]:
-        return terms_table(self.layout, self.posterior.influence.edf, self.lam, self.sigma)
+        table = terms_table(self.layout, self.posterior.influence.edf, self.lam, self.sigma)
+        if self.method in BAYESIAN and any(term.is_selected for term in self.layout.dense):
+            chances = selection_table(self.layout, self.priors, self.posterior.without_levels.draws.log_lam)
+            table = {label: figures | chances.get(label, {}) for label, figures in table.items()}
+        return table
+
+    @cached_property
+    def lam_spread(self) -> Posterior | None:
+        """A posterior for λ and σ, if there are random effects. A file of version 1 has none for a criterion's fit."""
+        if self.method in BAYESIAN:
+            return self.posterior
+        if isinstance(self.origin, NoRows) or not self.schema.formula.random:
+            return self.kept_spread
+        with one_thread:
+            return lam_spread(self.origin.inferred.mode, self.priors, self.posterior.seed)
 
     def coefficients(self, level: float) -> tuple[list[str], Band]:
         return fixed_effects(self.layout, lambda label: self.effects(label, level))
@@ -137,10 +154,7 @@ class SplineSmoother:
 
     @one_thread
     def draws(self, rows: Points, quantity: Quantity) -> Array:
-        coefficients = self.parameter_draws.coefficients
-        return np.hstack(
-            self._bands.each(rows, quantity, lambda _, design, offset: design.times(coefficients) + offset)
-        )
+        return np.hstack(self._bands.each(rows, quantity, lambda _, design, offset: self._bands.drawn(design) + offset))
 
     @property
     def draw_count(self) -> int:

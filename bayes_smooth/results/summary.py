@@ -5,10 +5,15 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from bayes_smooth.results.components import component_table
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.scores import Scores
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 _MOST_ROWS = 30
+_CHANCES = ("p_nothing", "p_line", "p_curve")
 _TESTS = ("p: any effect", "p: not a line")
 
 
@@ -38,20 +43,25 @@ def summary(fit: FittedModel, scores: Scores | None, findings: tuple[str, ...]) 
 
 
 def term_tables(fit: FittedModel, scores: Scores | None) -> list[tuple[list[str], list[list[Any]]]]:
-    """The header and rows of the fixed terms' table, and of the random effects'. λ is left to `Fit.terms`."""
+    """The header and rows for the fixed terms, the random effects, and their sds. λ is left to `Fit.terms`."""
     terms = {label: dict[str, Any](values) for label, values in fit.smoother.terms().items()}
     for label, p_values in ((scores and scores.p_values) or {}).items():
         each = zip(_TESTS, p_values, strict=True)
         terms.setdefault(label, {}).update({name: _p_value(p) for name, p in each if not math.isnan(p)})
     random = [effect.label for effect in fit.schema.formula.random]
 
+    is_local, fixed = not isinstance(fit.smoother, SplineSmoother), ("edf", "span", "bandwidth", *_TESTS, *_CHANCES)
+    names, band = ([], np.zeros((4, 0))) if is_local else component_table(fit.smoother, 0.95)
+    spreads = [[" ".join(name), estimate, *ends] for name, estimate, _, *ends in zip(names, *band, strict=True)]
+
     def table(title: str, labels: list[str], wanted: tuple[str, ...]) -> tuple[list[str], list[list[Any]]]:
         columns = [name for name in wanted if any(name in terms[label] for label in labels)]
         return [title, *columns], [[label, *map(terms[label].get, columns)] for label in labels]
 
     return [
-        table("term", [label for label in terms if label not in random], ("edf", "span", "bandwidth", *_TESTS)),
-        table("random effect", [label for label in terms if label in random], ("sd", "edf", _TESTS[0])),
+        table("term", [label for label in terms if label not in random], fixed),
+        table("random effect", [label for label in terms if label in random], ("sd",) * is_local + ("edf", _TESTS[0])),
+        (["spread between groups", "estimate", "2.5%", "97.5%"], spreads),
     ]
 
 

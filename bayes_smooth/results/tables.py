@@ -17,6 +17,8 @@ def band_table(band: Band, rows: Points | None = None, names: Any = None) -> Any
     values = np.array(band).T
     if rows is not None:
         values, names = rows.spread(values), rows.index
+    elif names and isinstance(names[0], tuple):
+        names = pd.MultiIndex.from_tuples(names)
     return pd.DataFrame(values, index=names, columns=_band_columns().copy(), copy=False)
 
 

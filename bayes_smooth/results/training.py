@@ -1,6 +1,7 @@
 """What a spline fit keeps of its training data, and the paths along λ that need it."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -61,9 +62,10 @@ class Training:
         return {"lam": np.exp(log_lam) if lam is None else lam, **table, "posterior": posterior}
 
     def _penalty(self, term: str | None) -> int:
-        labels = self.model.layout.penalty_labels
+        every = self.model.layout.penalty_labels
+        labels = list(compress(every, ~self.model.layout.penalty.is_tilt))
         if term in labels or (term is None and len(labels) == 1):
-            return labels.index(term) if term else 0
+            return every.index(term) if term else 0
         if term is not None:
             raise unknown("λ for", term, labels)
         raise SmoothError(f"This fit has {len(labels)} values of λ. Name the term to follow: {labels}.")

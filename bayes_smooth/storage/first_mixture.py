@@ -33,13 +33,13 @@ class FirstMixture(Mixture):
     def draws(self) -> DrawTable:
         return self._table(*self._columns)
 
-    def edf_draws(self) -> Array:
+    def edf_draws(self, membership: Array) -> Array:
         """Only one term is penalized, so its columns share what it loses evenly."""
         (_, log_lam, _, owners), lost = self._columns, np.empty(self.count)
         for at, (spectrum, _) in enumerate(self.sources):
             lost[owners == at] = len(self.mean) - spectrum.edf(spectrum.shrinkage(log_lam[owners == at, 0]))
         is_penalized = cast(DiagonalNodes, self.parts[0]).is_penalized
-        return 1 - np.outer(lost, is_penalized / is_penalized.sum())
+        return (1 - np.outer(lost, is_penalized / is_penalized.sum())) @ membership
 
     @cached_property
     def _columns(self) -> tuple[Array, ...]:

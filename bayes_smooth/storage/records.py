@@ -46,7 +46,7 @@ _MODELS = [
     record(
         "spline_fit",
         SplineSmoother,
-        "posterior priors noise serial scatter ends deviations method n deviance converged sampling notes",
+        "posterior priors noise serial scatter ends kept_spread deviations method n deviance converged sampling notes",
         _spline_fit,
         inputs="schema",
         terms="layout",

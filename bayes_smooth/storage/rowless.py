@@ -9,6 +9,8 @@ from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.storage.first_mixture import FirstMixture
 
 MOST_CONTRASTED = 10
+# With more draws of the coefficients than this, the band that holds for every group at once is kept only if known.
+MOST_DRAWN = 100_000_000
 
 
 def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
@@ -21,7 +23,8 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
         return FittedModel(schema=schema, smoother=smoother, n=fit.n, dropped=fit.dropped, rows=fit.rows)
     is_redrawn = isinstance(smoother.posterior, FirstMixture)
     wanted = [Quantity(keys, term=term) for term, keys in smoother.curves.items() if len(keys) > 1 or is_redrawn]
-    if is_redrawn or len(schema.predictors) > 1:
+    is_vast = smoother.posterior.count * len(smoother.posterior.mean) > MOST_DRAWN
+    if is_redrawn or PREDICTION in smoother.deviations or (len(schema.predictors) > 1 and not is_vast):
         wanted.insert(0, PREDICTION)
     population = prediction_quantity(schema, smoother.layout, "link", "random")
     if len(population.columns) > 1 and (fit.sample is not None or population in smoother.deviations):
@@ -34,7 +37,8 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
             for keys in ([], crossed_keys(schema, quantity)):
                 if len((wider := quantity.also_along(keys)).columns) > 1:
                     deviations[wider] = deviations[mirrored.also_along(keys)] = smoother.largest_deviations(wider)
-    kept = replace(smoother, origin=SAVED, deviations=deviations, notes=smoother.notes + findings)
+    spread = None if smoother.lam_spread is smoother.posterior else smoother.lam_spread
+    kept = replace(smoother, origin=SAVED, kept_spread=spread, deviations=deviations, notes=smoother.notes + findings)
     return FittedModel(
         schema=schema, smoother=kept, n=fit.n, dropped=fit.dropped, rows=SAVED, kept_scores=fit.kept_scores
     )

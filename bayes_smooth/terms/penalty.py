@@ -98,9 +98,6 @@ class Penalty(NamedTuple):
             found[effects.tilts] = len(effects.places)
         return found
 
-    def precision(self, log_lam: Array) -> Array:
-        return namespace(log_lam).exp(log_lam) @ self.diagonals
-
     def at(self, log_lam: Array) -> Precision:
         """P."""
         diagonal = namespace(log_lam).exp(log_lam) @ self.diagonals

@@ -65,7 +65,7 @@ def ranks(case, repeats, draws):
     found, warned = [], 0
     for seed in range(repeats):
         log_lam, shape, rho, tilt = rng.normal(centres), _shape(family, rng), rng.uniform(-1, 1), rng.normal(0, 1.5)
-        variances = family.dispersion(shape) / np.where(free, 1, layout.penalty.precision(log_lam))
+        variances = family.dispersion(shape) / np.where(free, 1, layout.penalty.at(log_lam).diagonal)
         eta = X @ rng.normal(0, np.where(free, spreads, np.sqrt(variances))) + (
             case.family in ("poisson", "negative_binomial")
         )

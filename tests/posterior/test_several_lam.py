@@ -29,7 +29,7 @@ def on_a_grid(fit):
     axes = [np.linspace(low + 15, high + 8, 70) for low, high in zip(*model.log_lam_range, strict=True)]
     grid, found = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2), []
     for log_lam in grid:
-        precision = model.layout.penalty.precision(log_lam)
+        precision = model.layout.penalty.at(log_lam).diagonal
         inverse = np.linalg.inv(X.T @ X + np.diag(precision))
         beta, leverage = inverse @ X.T @ y, np.vecdot(X @ inverse, X)
         rss = ((y - X @ beta) ** 2).sum() + precision @ beta**2

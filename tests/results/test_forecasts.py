@@ -59,7 +59,7 @@ def test_each_subject_goes_on_from_its_own_end_and_a_saved_model_does_too(tmp_pa
     data = pd.DataFrame(
         {"id": np.arange(30).repeat(41), "day": np.tile(np.arange(41), 30), "y": (noise + heights).ravel()}
     )
-    fit, ahead = bs.fit("y ~ (1|id)", data[data.day < 40], ar="day|id", method="reml"), data[data.day == 40]
+    fit, ahead = bs.fit("y ~ (1|id)", data[data.day < 40], ar="day|id"), data[data.day == 40]
     got, timeless = (fit.predict(new, band="prediction") for new in (ahead, ahead[["id"]]))
     assert np.std(got.estimate - heights[:, 0] - 0.8 * noise[:, 39]) < 0.25
     assert_allclose(got.se, 1, 0.1)

@@ -39,6 +39,13 @@ KINDS = {
     "groups": ("y ~ s(x, k=5) + (1|id)", SAMPLED | {"sigma": "constant"}),
     "adaptive": ("y ~ s(x, k=8, adaptive=True)", {"method": FEW, "sigma": "constant"}),
     "warped": ("y ~ s(I(x**8))", {"method": FEW, "sigma": "constant"}),
+    "subjects": ("y ~ s(x, k=5) + (s(x)|g) + (z|id)", REML),
+    "departures": (
+        "y ~ s(x, k=5) + s(x, by=g, k=5) + ti(x, z, k=4)",
+        {"method": FEW, "select": True, "noise": "plain"},
+    ),
+    "levels": ("I(2 * count) ~ x + (1|id)", {"method": FEW, "family": "poisson", "noise": "plain"}),
+    "crossed": ("y ~ x + (1|t) + (1|id)", {"crossed": True}),
     "local": ("y ~ lo(x, robust=True)", {}),
     "local-shared": ("I(sin(id**2) + z / 9) ~ lo(id)", {}),
     "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),
@@ -64,8 +71,11 @@ def fitted(kind):
         from numpyro.distributions import LogNormal
 
         keywords = {"method": bs.Bayes(draws=40, priors={"s(x)": LogNormal(-8, 2)}), "sigma": "constant"}
+    data = table()
+    if "crossed" in keywords:
+        data, keywords = table(4000).assign(t=np.arange(4000) % 1333, id=np.arange(4000) // 20), REML
     with warnings.catch_warnings(action="ignore", category=bs.SmoothWarning):
-        return bs.fit(formula, table(), **keywords)
+        return bs.fit(formula, data, **keywords)
 
 
 def results(fit):

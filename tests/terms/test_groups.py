@@ -30,7 +30,7 @@ def test_correlated_effects_are_the_optimum_of_the_dense_mixed_model(count):
     beta = np.linalg.solve(X.T @ inverse @ X, X.T @ inverse @ data.y)
     assert_allclose(fit.coefficients.estimate, beta, atol=1e-4)
     assert_allclose(fit.fitted, X @ beta + shared @ inverse @ (data.y - X @ beta), atol=1e-4)
-    own = fit.random_effects("(1 + t|who)").estimate.to_numpy().reshape(count, 2)[data.who]
+    own = fit.random_effects("(1 + t|who)").estimate.unstack().loc[data.who, ["Intercept", "t"]].to_numpy()
     assert_allclose(((own + beta) * X).sum(1), fit.fitted, atol=1e-4)
 
 
