@@ -62,7 +62,7 @@ class Profile:
 
 def is_pinned(model: Model, term: Term, priors: Collection[str]) -> bool:
     """Whether the user has settled the term's penalty. That of any other spline is open to doubt."""
-    if not isinstance(term.source, Spline) or term.siblings:
+    if not isinstance(term.source, Spline):
         return True
     call = model.call_of(term)
     return term.label in priors or call.label in priors or any(call.options.get(name) is not None for name in _PINNING)
@@ -96,8 +96,7 @@ def _places(model: Model, term: Term) -> Array:
 
 def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
     """The posterior of a spline's profile, with the other λ held as in `fit`; or None if it cannot be computed."""
-    model, own = fit.model, _places(fit.model, term)
-    if len(own) < 4:
+    if term.siblings or len(own := _places(model := fit.model, term)) < 4:
         return None
     log_lam, (penalty, sizes, rows) = fit.log_lam, _penalty_rows(model, term)
     # The eigenvectors of position are the most local orthonormal coordinates there are.
@@ -149,7 +148,7 @@ def local_rows(penalty: Roughness, transform: Array, sizes: Array) -> Array:
 
 def may_be_sharp(fit: Mode, term: Term) -> bool:
     """Whether a spline's profile is worth fitting."""
-    if fit.term_edf(term) < LEAST_EDF or np.count_nonzero(term.penalties) < 4:
+    if term.siblings or fit.term_edf(term) < LEAST_EDF or np.count_nonzero(term.penalties) < 4:
         return False
     own, (penalty, sizes, rows) = _places(fit.model, term), _penalty_rows(fit.model, term)
     units = sizes * math.exp(fit.log_lam[penalty] / 2)

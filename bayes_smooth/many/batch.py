@@ -1,6 +1,6 @@
 """The posteriors of curves that were fitted together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,7 @@ class CurveBatch:
     noise: NoiseCurves | None
     count: int
     seed: int
+    is_correlated: bool = False
 
     @property
     def is_penalized(self) -> Array:
@@ -53,7 +54,9 @@ class CurveBatch:
         ends = np.append(self.starts, len(self.average.shares))
         space, noise = take((self.space, self.noise), chosen)
         average, starts = take(self.average, slice(ends[chosen[0]], ends[chosen[-1] + 1])), ends[chosen]
-        return CurveBatch(self.curves[chosen], space, average, starts - starts[0], noise, self.count, self.seed)
+        return replace(
+            self, curves=self.curves[chosen], space=space, average=average, starts=starts - starts[0], noise=noise
+        )
 
     def edf(self) -> Array:
         return self._mean_of([one.spectrum.edf(one.spectrum.shrinkage(one.log_lam)) for one in self.average.integrals])

@@ -93,7 +93,15 @@ class Fits:
 
         with using_backend(self._backend):
             fill_bands(found, self._batches, self._curves, points.columns["x"], asked)
+        for curve in self._forecast_at(points.columns["x"]) if band == "prediction" else ():
+            found[:, curve] = self[curve].smoother.band(points, asked)
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
+
+    def _forecast_at(self, x: Array) -> list[int]:
+        """The curves with correlated errors that end before the last x. A forecast needs a curve's own fit."""
+        correlated = (curve for batch in self._batches if batch.is_correlated for curve in batch.curves.tolist())
+        starts, last = self._curves.starts, x.max(initial=-np.inf)
+        return [curve for curve in correlated if self._curves.x[starts[curve] : starts[curve + 1]].max() < last]
 
     @property
     def names(self) -> list[Any]:

@@ -48,8 +48,9 @@ def finished(stack: Stack, noise: NoiseCurves | None, plan: Plan) -> Iterator[Cu
 def _batch(
     stack: Stack, noise: NoiseCurves | None, average: Average, plan: Plan, starts: Array | None = None
 ) -> CurveBatch:
-    starts = np.arange(stack.size) if starts is None else starts
-    return CurveBatch(stack.rows.curves, stack.space, average, starts, noise, plan.bayes.draws, plan.settings.seed)
+    is_correlated, starts = starts is not None, np.arange(stack.size) if starts is None else starts
+    draws, seed = plan.bayes.draws, plan.settings.seed
+    return CurveBatch(stack.rows.curves, stack.space, average, starts, noise, draws, seed, is_correlated)
 
 
 def _integrated(stack: Stack, plan: Plan) -> Average:

@@ -24,7 +24,7 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
     is_redrawn = isinstance(smoother.posterior, FirstMixture)
     wanted = [Quantity(keys, term=term) for term, keys in smoother.curves.items() if len(keys) > 1 or is_redrawn]
     is_vast = smoother.posterior.count * len(smoother.posterior.mean) > MOST_DRAWN
-    if is_redrawn or PREDICTION in smoother.deviations or (len(schema.predictors) > 1 and not is_vast):
+    if is_redrawn or (len(schema.predictors) > 1 and (not is_vast or PREDICTION in smoother.deviations)):
         wanted.insert(0, PREDICTION)
     population = prediction_quantity(schema, smoother.layout, "link", "random")
     if len(population.columns) > 1 and (fit.sample is not None or population in smoother.deviations):

@@ -1,5 +1,6 @@
 """Several columns for each level of a factor: `(1 + x|g)`, and the random curves of `(s(t)|g)`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,11 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import RandomEffect, SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.splines.placement import Placement
+from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms import options
 from bayes_smooth.terms.levels import Levels, random_levels
+from bayes_smooth.terms.overlap import with_lines_penalized
 from bayes_smooth.terms.parametric import Parametric, parametric
 from bayes_smooth.terms.source import Size, rotate
 from bayes_smooth.terms.spline import Spline, spline_basis
@@ -72,8 +76,13 @@ class LevelCurves(Levels):
         return np.tile(own, self.count)
 
 
-def level_effects(rows: Rows, effect: RandomEffect, size: int | None) -> tuple[Levels, Size | None]:
-    """The source of any random effect, with the `Size` of a curve whose number of knots is left to the data."""
+def level_effects(
+    rows: Rows, effect: RandomEffect, size: int | None, warps: Mapping[Any, Warp]
+) -> tuple[Levels, Size | None]:
+    """The source of any random effect, with the `Size` of a curve whose number of knots is left to the data.
+
+    A curve with no options takes the warp that the `warps` have for its variables.
+    """
     levels = random_levels(rows, effect)
     is_factor = effect.slope is not None and effect.slope.operation == "factor"
     if not (effect.beside or effect.curve or is_factor):
@@ -81,7 +90,8 @@ def level_effects(rows: Rows, effect: RandomEffect, size: int | None) -> tuple[L
     products, curve, found = [(effect.slope,)] * bool(effect.slope) + list(effect.beside), {}, None
     if effect.curve is not None:
         spline, found = _spline(rows, effect.curve, rows.n / len(levels.seen), size)
-        curve = _bends(rows, spline)
+        warp = None if effect.curve.options else warps.get(spline.variables)
+        curve = _bends(rows, spline if warp is None else spline.placed(Placement(warp)))
         if not spline.basis.splines.wraps and spline.variables not in products:
             products.insert(0, spline.variables)
     lines = parametric(rows.sample, products, intercept=effect.slope is None)  # type: ignore[arg-type]
@@ -126,5 +136,8 @@ def _bends(rows: Rows, spline: Spline) -> dict[str, Any]:
     frame = rows.sample
     gram = Banded((spline.entries(frame.columns, frame.n),)).gram(np.ones(frame.n)) / frame.n
     transform, _, roughness = rotate(spline.basis.penalty(), gram)
+    if spline.warp is not None:
+        # A line on the warped scale is not among the level's lines.
+        roughness = np.append(0, with_lines_penalized(roughness[None, 1:]))
     rough = roughness > 0
     return {"curve": spline, "bends": transform[:, rough], "roughness": roughness[rough] * (1 / roughness[rough]).sum()}

@@ -71,9 +71,9 @@ def plan(
         positions |= {term.label: position for term in terms}
     if formula.is_lone_smooth:
         return Layout((Term(PARAMETRIC, INTERCEPT), smooths[0])), open_sizes, positions
-    random = []
+    random, warps = [], {term.source.variables: term.warp for term in smooths if term.warp}
     for position, effect in enumerate(formula.random, len(formula.smooths)):
-        source, size = level_effects(rows, effect, sizes.get(position))
+        source, size = level_effects(rows, effect, sizes.get(position), warps)
         random.append(Term(effect.label, source))
         if size is not None:
             open_sizes[position] = size

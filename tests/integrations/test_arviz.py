@@ -58,7 +58,7 @@ def test_every_kind_of_axis(kind, summarised_and_stored):
 @pytest.mark.parametrize("kind", LEVELS)
 def test_every_kind_of_level(kind, summarised_and_stored):
     data = {"x": X, "y": Y, "g": pd.Index(LEVELS[kind])[np.arange(120) % 4]}
-    summarised_and_stored(bs.fit("y ~ s(x, by=g, k=6) + (1|g)", data, method=SHORT, sigma="constant"))
+    summarised_and_stored(bs.fit("y ~ s(x, by=C(g), k=6) + (1|g)", data, method=SHORT, sigma="constant"))
 
 
 @pytest.mark.parametrize("response", ["km/h", "term", "coefficient", "sigma", "row", "s(x) at"])

@@ -25,7 +25,8 @@ def test_the_constant_of_a_rate_has_the_offset():
 
 def test_terms_have_their_evidence_and_random_effects_their_own_table_and_no_lam():
     fit = bs.fit("y ~ s(x) + s(z) + (1|id)", DATA, method="reml")
-    _, fixed, random, *_ = (part.splitlines() for part in fit.summary().split("\n\n"))
+    _, fixed, random, spreads, *_ = (part.splitlines() for part in fit.summary().split("\n\n"))
     assert fixed[1].split()[2:] == ["<0.0001"] * 2 and fixed[2].split()[2] == f"{fit.tests().p_effect['s(z)']:.2g}"
-    assert random[0].split()[:3] == ["random", "effect", "sd"] and f"{fit.terms.sd['(1|id)']:.4g}" in random[1]
+    assert random[0].split()[:3] == ["random", "effect", "edf"] and random[1].startswith("(1|id)")
+    assert spreads[1].split()[:3] == ["(1|id)", "sd", f"{fit.terms.sd['(1|id)']:.4g}"]
     assert "lam" not in fit.summary() and "e+" not in fit.summary()

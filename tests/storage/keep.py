@@ -73,7 +73,7 @@ def fitted(kind):
         keywords = {"method": bs.Bayes(draws=40, priors={"s(x)": LogNormal(-8, 2)}), "sigma": "constant"}
     data = table()
     if "crossed" in keywords:
-        data, keywords = table(4000).assign(t=np.arange(4000) % 1333, id=np.arange(4000) // 20), REML
+        data, keywords = table(6000).assign(t=np.arange(6000) % 2999, id=np.arange(6000) // 46), REML
     with warnings.catch_warnings(action="ignore", category=bs.SmoothWarning):
         return bs.fit(formula, data, **keywords)
 
