@@ -17,6 +17,7 @@ from .families import Gamma as Gamma
 from .families import Gaussian as Gaussian
 from .families import NegativeBinomial as NegativeBinomial
 from .families import Poisson as Poisson
+from .families import Quantile as Quantile
 from .families import Student as Student
 from .integrations.numpyro import Component as Component
 from .many.fits import Fits as Fits

@@ -10,6 +10,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.families import Quantile
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.fitted_splines import fit_splines
 from bayes_smooth.results.smoother import Smoother
@@ -27,13 +28,22 @@ def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = (
     with refusing_singular():
         if not any(call.kind == "lo" for call in frame.schema.formula.smooths):
             return fit_splines(frame, settings, earlier)
-        for effect in frame.schema.formula.random:
-            if effect.beside or effect.curve or (effect.slope and effect.slope.operation == "factor"):
-                raise SmoothError(f"{effect.label} cannot stand beside lo(). Use s() in place of lo().")
+        _refuse_beside_local(frame)
         from bayes_smooth.local.fitting import fit_local
 
         smoother: Any = fit_local(frame, settings)
     return smoother
+
+
+def _refuse_beside_local(frame: Frame) -> None:
+    if isinstance(frame.schema.family, Quantile):
+        raise SmoothError("A quantile curve needs splines. Use s() in place of lo().")
+    for call in frame.schema.formula.smooths:
+        if call.kind != "lo" and (asked := [name for name in ("shape", "select") if call.options.get(name)]):
+            raise SmoothError(f"{call.label} cannot have {asked[0]} beside lo(). Use s() in place of lo().")
+    for effect in frame.schema.formula.random:
+        if effect.beside or effect.curve or (effect.slope and effect.slope.operation == "factor"):
+            raise SmoothError(f"{effect.label} cannot stand beside lo(). Use s() in place of lo().")
 
 
 @contextmanager

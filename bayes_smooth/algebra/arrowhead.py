@@ -27,6 +27,18 @@ class Arrow(NamedTuple):
     border: Any = None
     blocks: Any = None
 
+    @classmethod
+    def of_shape(cls, size: int, blocks: tuple[int, int] | None) -> "Arrow":
+        """One that has a shape and no entries, for `size` coefficients, with so many `blocks` of so many each."""
+        levels, each = blocks or (0, 0)
+        dense = size - levels * each
+        shapes = [(dense, dense)] + [(levels, each, dense), (levels, each, each)] * bool(blocks)
+        return cls(*(np.broadcast_to(np.nan, shape) for shape in shapes))
+
+    @property
+    def block_counts(self) -> tuple[int, int] | None:
+        return None if self.blocks is None else self.blocks.shape[:2]
+
     def diagonal(self) -> Array:
         dense = self.corner.diagonal(0, -2, -1)
         return dense if self.blocks is None else _join(dense, self.blocks.diagonal(0, -2, -1))

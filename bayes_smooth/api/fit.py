@@ -29,6 +29,7 @@ from bayes_smooth.results.arviz_draws import for_arviz
 from bayes_smooth.results.components import component_table
 from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
+from bayes_smooth.results.inverse import inverse_table
 from bayes_smooth.results.mixed_form import MixedForm, mixed_form
 from bayes_smooth.results.noise_band import noise_band
 from bayes_smooth.results.parts import layout_of
@@ -115,6 +116,24 @@ class Fit(FittedModel):
         """
         names, band = effects.average_slopes(self, at, exclude, level)
         return band_table(band, names=names)
+
+    @checks_keywords
+    def inverse(
+        self,
+        y: Any,
+        name: str | None = None,
+        at: Any = None,
+        level: float = 0.95,
+        replicates: int = 1,
+        within: Any = None,
+    ) -> Any:
+        """For each newly observed y, the value of a predictor that gave it: its `estimate`, `lower` and `upper`.
+
+        Each y is the mean of so many `replicates`. With several predictors, `name` is the unknown one, and `at` gives
+        the others. The interval has every value, `within` (start, end), whose prediction band holds y. It is infinite
+        on a side where it reaches the end of that range.
+        """
+        return inverse_table(self, y, name, at, number("level", level, 0, 1), replicates, within)
 
     @checks_keywords
     def noise(self, new: Any = None, level: float = 0.95) -> Any:

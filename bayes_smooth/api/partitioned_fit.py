@@ -51,7 +51,7 @@ def _check_supported(formula: Formula, family: Family, weights: Any, settings: S
         "lo()": any(call.kind == "lo" for call in formula.smooths),
         "ar": settings.ar is not None,
         "A formula for sigma": noise is not None,
-        "The student family": family.has_heavy_tails,
+        f"The {family.name} family": family.has_heavy_tails,
         f"df with the {family.name} family": has_df and not family.is_least_squares,
     }
     if not unsupported["lo()"]:

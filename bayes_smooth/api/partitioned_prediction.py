@@ -24,7 +24,7 @@ def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: BandReq
     if isinstance(smoother, SplineSmoother):
         quantity = asked.quantity.on_link_scale()
         kept = {quantity: smoother.largest_deviations(quantity)} if asked.band == "simultaneous" else {}
-        smoother = replace(smoother, origin=SAVED, deviations=kept)
+        smoother = replace(smoother, origin=SAVED, deviations=kept, kept_law=smoother.residual_law)
     known = [*schema.predictors.values(), *schema.extras.values()]
     names = {schema.weights_name, *(predictor.name for predictor in known)}
     meta = pd.DataFrame(columns=list(Band._fields), index=data._meta.index, dtype=float)

@@ -23,12 +23,14 @@ from bayes_smooth.terms.layout import Layout
 class Linearised:
     """The `rows` under their own family, and the logs of that family's shapes at the fitted mean.
 
-    The fit has `converged` once that of the working rows is the mean about which they were made.
+    The fit has `converged` once that of the working rows is the mean about which they were made. Its posterior is
+    stretched by the factor `widening`.
     """
 
     rows: Rows
     shape: Array
     converged: bool = False
+    widening: float = 1.0
 
     def about(self, model: Model, coefficients: Array) -> tuple["Linearised", Model]:
         """With the shapes estimated again at these coefficients; and the model's columns on the working rows."""

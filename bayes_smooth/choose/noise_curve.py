@@ -18,6 +18,7 @@ from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.nearby import mode_near
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.planning import plan
@@ -85,7 +86,8 @@ def fit_noise_curve(mode: Mode, formula: Formula, tolerance: float) -> tuple[Mod
                 'Add rows, lower k, or use sigma="constant".'
             )
         state = noise_sweep(sweep, state, _squares(mode), room, model.sample.design, choose, rules)
-        mode = best_mode(even.on(even.frame.weighted(weights * np.exp(-2 * state.log_sd))))
+        reweighted = even.on(even.frame.weighted(weights * np.exp(-2 * state.log_sd)))
+        mode = mode_near(mode, reweighted) if sweep else best_mode(reweighted)
         # Each search for a Student mean that fails is slow, and after a few the sweeps will not settle.
         failures += even.family.has_heavy_tails and not mode.converged
         if (converged := bool(state.moved < tolerance)) or failures > 4:
@@ -135,9 +137,11 @@ def noise_model(frame: Frame, formula: Formula, mean: Layout) -> Model:
     if (
         not formula.intercept
         or formula.offsets
-        or any(call.kind == "lo" or call.options.get("df") for call in formula.smooths)
+        or any(call.kind == "lo" or call.options.get("df") or call.options.get("shape") for call in formula.smooths)
     ):
-        raise SmoothError("A formula for sigma keeps its intercept, and takes no offset, lo() or df. Remove that.")
+        raise SmoothError(
+            "A formula for sigma keeps its intercept, and takes no offset, lo(), df or shape. Remove that."
+        )
     schema = replace(
         frame.schema, formula=formula, family=Gaussian(), predictors=frame.schema.extras | frame.schema.predictors
     )

@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("data", help=data)
         command.add_argument("formula", help='such as "y ~ s(x) + g + (1|id)"')
         command.add_argument("--family", default="gaussian", help=f"{', '.join(FAMILIES)} (default: gaussian)")
+        command.add_argument("--quantile", type=float, metavar="SHARE", help="fit this quantile, in place of a family")
         command.add_argument("--link", help="a link other than the family's usual one, such as probit")
         command.add_argument("--weights", metavar="COLUMN", help="precision weights, or a proportion's trials")
         command.add_argument("--noise", help="auto allows for correlated, extra and uneven noise; plain does not")

@@ -150,7 +150,10 @@ def _method(options: Namespace) -> Any:
 
 
 def _model_keywords(options: Namespace) -> dict[str, Any]:
-    family = replace(as_family(options.family), link=options.link or "")
+    if options.quantile is not None and options.family != "gaussian":
+        raise SmoothError("A quantile curve assumes no family. Leave out --family or --quantile.")
+    named = as_family(options.family) if options.quantile is None else bs.Quantile(options.quantile)
+    family = replace(named, link=options.link or "")
     return {"family": family} | {
         name: getattr(options, name) for name in ("weights", "noise", "sigma", "ar", "seed", "backend")
     }

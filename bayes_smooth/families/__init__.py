@@ -9,6 +9,7 @@ from bayes_smooth.families.gamma import Gamma
 from bayes_smooth.families.gaussian import Gaussian
 from bayes_smooth.families.negative_binomial import NegativeBinomial
 from bayes_smooth.families.poisson import Poisson
+from bayes_smooth.families.quantile import Quantile as Quantile
 from bayes_smooth.families.student import Student
 
 FAMILIES = {family.name: family() for family in (Gaussian, Student, Binomial, Poisson, NegativeBinomial, Gamma)}
@@ -22,6 +23,8 @@ _FROM_R = {
     "nb": 'family="negative_binomial"',
     "negbin": 'family="negative_binomial"',
     "negative.binomial": 'family="negative_binomial"',
+    "quantile": "family=bs.Quantile(0.9), with the share that lies below the curve",
+    "elf": "family=bs.Quantile(0.9), with the share that lies below the curve",
     "scat": 'family="student"',
     "gaulss": 'family="gaussian" with sigma="~ s(x)"',
     "tw": 'family="tweedie"',

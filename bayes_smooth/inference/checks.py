@@ -13,7 +13,9 @@ from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.families import Quantile
 from bayes_smooth.local.smoother import LocalSmoother
+from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results.quantile_residuals import quantile_residuals
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.spline_smoother import SplineSmoother
@@ -58,6 +60,9 @@ class Checks:
         frame, smoother = self.frame, self.smoother
         if smoother.family.is_least_squares:
             residuals = standardised(frame, smoother)
+        elif isinstance(smoother.family, Quantile):
+            residuals = frame.response - smoother.mean(frame.used)
+            residuals /= residuals.std() + 1e-300
         else:
             places = np.empty(frame.n)
             places[np.lexsort([frame.response, *frame.columns.values()])] = np.random.default_rng(_SEED).random(frame.n)
@@ -74,7 +79,11 @@ class Checks:
 
         frame, keys = self.frame, next(iter(self.smoother.curves.values()), ())
         x = frame.schema.predictors[keys[0]].kind.restore(frame.columns[keys[0]]) if keys else np.arange(frame.n)
-        name = "standardised residual" if self.smoother.family.is_least_squares else "quantile residual"
+        name = (
+            "standardised residual"
+            if self.smoother.family.name in ("gaussian", "quantile") and self.smoother.family.link == "identity"
+            else "quantile residual"
+        )
         return draw_residuals(self.residuals, x, keys[0] if keys else "row", name, ax)
 
 
@@ -116,7 +125,7 @@ def standardised(frame: Frame, smoother: Smoother) -> Array:
 
 @one_thread
 def findings(frame: Frame, smoother: Smoother) -> tuple[Finding, ...]:
-    found = list(_sampler_health(smoother))
+    found = [*_sampler_health(smoother), *_contradicted_shapes(smoother)]
     is_exact = (
         frame.schema.family.is_least_squares
         and smoother.sigma**2 < 1e-22 * np.mean(frame.weights * frame.response**2) + 1e-240
@@ -124,9 +133,23 @@ def findings(frame: Frame, smoother: Smoother) -> tuple[Finding, ...]:
     # Outcomes that are predicted almost perfectly leave no residuals to judge.
     is_exact |= not frame.schema.family.shapes and smoother.deviance < 0.1 * frame.n
     if smoother.df_residual >= thresholds.FEWEST_ROWS_FOR_CHECKS and not is_exact:
-        found += policy.findings(_residuals(frame, smoother))
+        # A quantile's working residuals have two clumps, and no law to depart from.
+        is_quantile = isinstance(smoother.family, Quantile)
+        each = policy.findings(_residuals(frame, smoother))
+        found += [one for one in each if not is_quantile or one.name in ("basis size", "concurvity")]
     found = [finding._replace(serious=bool(finding.serious)) for finding in found]
     return tuple(sorted(found, key=lambda finding: not finding.serious))
+
+
+def _contradicted_shapes(smoother: Smoother) -> Iterator[Finding]:
+    if isinstance(posterior := getattr(smoother, "posterior", None), Shaped):
+        for one, p in zip(posterior.constraints, posterior.p_values().values(), strict=True):
+            if p < 0.01:
+                statement = (
+                    f"The data contradict the shape of {one.label}: it is not {' and '.join(one.cone.shapes)} "
+                    f"(p = {p:.1g} or less). Its band then misses the true curve."
+                )
+                yield Finding("shape", p < 0.002, statement, f"leave shape out of {one.label}, and compare")
 
 
 def _sampler_health(smoother: Smoother) -> Iterator[Finding]:

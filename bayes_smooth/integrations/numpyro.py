@@ -29,7 +29,7 @@ class Component:
     scales: Any
 
     def __init__(self, x: Any, **keywords: Any) -> None:
-        if fixed := {"by", "lam", "df", "adaptive"} & set(keywords):
+        if fixed := {"by", "lam", "df", "adaptive", "select", "shape"} & set(keywords):
             raise SmoothError(f"A component does not take {fixed.pop()}. Say that in the model, or in the prior `sd`.")
         formula = Formula("x ~ s(x)", column("x"), (SmoothCall("s", (column("x"),), keywords),))
         model = build_model(read_frame(formula, {"x": x}, Gaussian()), {})

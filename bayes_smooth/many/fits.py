@@ -14,6 +14,7 @@ from bayes_smooth.core.errors import SmoothError, checks_keywords, one_of, unkno
 from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
+from bayes_smooth.engines import settings_of
 from bayes_smooth.many.bands import fill_bands
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves, read_curves
@@ -22,6 +23,7 @@ from bayes_smooth.many.together import batches
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import request
+from bayes_smooth.results.residual_law import CLEARLY_NOT_NORMAL, departure
 from bayes_smooth.terms.options import SPLINE_KEYWORDS
 
 _KEYWORDS = tuple(name for name in (*SPLINE_KEYWORDS, *FIT_KEYWORDS, "groups", "data") if name != "by")
@@ -93,9 +95,29 @@ class Fits:
 
         with using_backend(self._backend):
             fill_bands(found, self._batches, self._curves, points.columns["x"], asked)
-        for curve in self._forecast_at(points.columns["x"]) if band == "prediction" else ():
+        for curve in {*self._forecast_at(points.columns["x"]), *self._maybe_skewed()} if band == "prediction" else ():
             found[:, curve] = self[curve].smoother.band(points, asked)
         return {name: points.spread(values.T).T for name, values in zip(Band._fields, found, strict=True)}
+
+    def _maybe_skewed(self) -> list[int]:
+        """The curves whose prediction bands may follow their residuals, which needs a curve's own fit."""
+        found: list[int] = []
+        for batch in self._batches if self._is_noise_open else ():
+            positions = self._curves.positions(batch.curves)
+            x, is_own = self._curves.x[positions], np.diff(positions, prepend=-1) > 0
+            residuals, n = self._curves.y[positions] - batch.mean(x[: len(batch.space.breaks)]), is_own.sum(1)
+            residuals = (residuals - residuals.mean(1, keepdims=True, where=is_own)) * is_own
+            residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
+            is_suspect = (
+                departure(n, *((residuals**power).sum(1) / n for power in (2, 3, 4))) > 0.9 * CLEARLY_NOT_NORMAL
+            )
+            is_weighted = batch.noise is not None or self._curves.weights is not None
+            found += batch.curves[is_suspect | is_weighted].tolist()
+        return found
+
+    @property
+    def _is_noise_open(self) -> bool:
+        return settings_of(next(iter(self._alone.values())).smoother).is_noise_open
 
     def _forecast_at(self, x: Array) -> list[int]:
         """The curves with correlated errors that end before the last x. A forecast needs a curve's own fit."""

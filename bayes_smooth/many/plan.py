@@ -55,7 +55,13 @@ def plan_from(example: Fit) -> Plan | None:
     assert isinstance(smoother, SplineSmoother)
     given = {name: value for name, value in call.options.items() if value is not None}
     is_plain = schema.family.is_least_squares and not (schema.noise or schema.serial)
-    if not is_plain or isinstance(given.get("knots"), str) or example.method in ("mcmc", "nuts") or given.get("select"):
+    if (
+        not is_plain
+        or isinstance(given.get("knots"), str)
+        or example.method in ("mcmc", "nuts")
+        or given.get("select")
+        or given.get("shape")
+    ):
         return None
     choice, (term,) = smoother.training.choice, smoother.layout.owners
     settings = choice.settings

@@ -110,8 +110,11 @@ class Draws:
         mean = mean_influence(map(noted, log_lam, self._factors(log_lam)), [1 / len(log_lam)] * len(log_lam))
         return Shrinkage(influence=mean, log_lam=log_lam, taken=np.array(taken))
 
-    def with_shape(self, shape: Array) -> "Draws":
-        return replace(self, draws=self.draws._replace(shape=np.tile(shape, (self.count, 1))))
+    def with_shape(self, shape: Array, widening: float) -> "Draws":
+        coefficients = self.mean + widening * (self.draws.coefficients - self.mean)
+        return replace(
+            self, draws=self.draws._replace(coefficients=coefficients, shape=np.tile(shape, (self.count, 1)))
+        )
 
     def solve(self, vectors: Array) -> Array:
         total = sum((factor.solve(vectors) for factor, _ in self._factors(self._typical_log_lam)), 0 * vectors)

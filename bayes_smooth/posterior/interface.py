@@ -52,8 +52,8 @@ class Posterior(Protocol):
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> StudentMixture | Skewed | Sample:
         """The distribution of rows @ coefficients + offset, plus Gaussian noise of variance σ² · `noise`."""
 
-    def with_shape(self, shape: Array) -> "Posterior":
-        """The same coefficients, for a family whose shapes are known to be these."""
+    def with_shape(self, shape: Array, widening: float) -> "Posterior":
+        """The same coefficients, so many times as uncertain, for a family whose shapes are known to be these."""
 
     def sd(self, rows: Design) -> Array:
         """The sd of rows @ coefficients."""

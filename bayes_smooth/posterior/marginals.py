@@ -116,14 +116,16 @@ def bent(normal: Array, skewness: Any) -> Array:
 
 
 class Sample(NamedTuple):
-    """Draws of shape (points, draws)."""
+    """Draws of shape (points, draws). The estimate is their mean, unless it is given."""
 
     values: Array
+    estimate: Array | None = None
 
     def moments(self) -> tuple[Array, Array]:
         mean = self.values.mean(1)
         deviations = self.values - mean[:, None]
-        return mean, np.sqrt(np.einsum("nd,nd->n", deviations, deviations) / (self.values.shape[1] - 1))
+        sd = np.sqrt(np.einsum("nd,nd->n", deviations, deviations) / (self.values.shape[1] - 1))
+        return mean if self.estimate is None else self.estimate, sd
 
     def band(self, level: float) -> Band:
         return Band(*self.moments(), *central(np.sort(self.values, axis=1), level)).holding_estimate()

@@ -90,8 +90,14 @@ class Mixture:
         centres = centres if isinstance(offset, float) and not offset else centres + offset
         return StudentMixture(self.weights, centres.mT, scales.mT, self.dof, self.plug_in)
 
-    def with_shape(self, shape: Array) -> "Mixture":
-        return replace(self, dof=math.inf, known_shape=shape)
+    def with_shape(self, shape: Array, widening: float) -> "Mixture":
+        def widened(part: MixturePart) -> MixturePart:
+            if isinstance(part, FactoredNode):
+                return part._replace(scale=part.scale * widening)
+            scales = part.scales * widening
+            return part._replace(scales=scales) if isinstance(part, DiagonalNodes) else replace(part, scales=scales)
+
+        return replace(self, parts=tuple(map(widened, self.parts)), dof=math.inf, known_shape=shape)
 
     @property
     def is_pooled(self) -> bool:

@@ -64,7 +64,7 @@ def infer(choice: Choice) -> Inferred:
     inferred = _routed(choice)
     if (linearised := choice.linearised) is None:
         return inferred
-    posterior = inferred.posterior.with_shape(linearised.shape)
+    posterior = inferred.posterior.with_shape(linearised.shape, linearised.widening)
     return replace(inferred, posterior=posterior, deviance=linearised.deviance(choice.model.layout, posterior.mean))
 
 

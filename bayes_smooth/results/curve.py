@@ -17,6 +17,7 @@ from bayes_smooth.plots.panels import Panel, draw_panels
 from bayes_smooth.results import landmarks
 from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.curve_panels import Sketcher
+from bayes_smooth.results.curve_rows import grid_within
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.landmarks import Landmark
 from bayes_smooth.results.prediction import band_at, read_rows
@@ -188,11 +189,7 @@ class Curve:
     def _on_grid(self, within: Any) -> tuple[Array, Array, Iterator[Array]]:
         """A fine grid, the estimate on it, and the draws in batches."""
         (grid,) = self._grid().columns.values()
-        if within is not None:
-            (ends,) = self.schema.read(within, self.quantity.columns).columns.values()
-            if len(ends) != 2 or ends[0] >= ends[1]:
-                raise SmoothError(f"within must be (start, end), with start before end, not {within!r}.")
-            grid = np.union1d(grid[(grid > ends[0]) & (grid < ends[1])], np.linspace(ends[0], ends[1], 101))
+        grid = grid_within(self.schema, self.quantity.columns[0], grid, within)
         # A large sample pins a peak down more finely than the grid that resolves the curve.
         grid = np.union1d(grid, (grid[1:] + grid[:-1]) / 2)
         rows = Points({self.quantity.columns[0]: grid}, len(grid))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.results.quantity import Quantity
@@ -35,6 +36,16 @@ def grid_for(schema: Schema, layout: Layout, quantity: Quantity) -> Array:
         values = np.geomspace(predictor.low, predictor.high, 100) if predictor.low > 0 else breaks
         breaks = np.unique(np.clip([*values, *np.linspace(breaks[0], breaks[1], 100)], *breaks))
     return grid_between(breaks)
+
+
+def grid_within(schema: Schema, key: str, grid: Array, within: object) -> Array:
+    """The part of a predictor's `grid` from a user's start to their end, with at least a hundred steps."""
+    if within is None:
+        return grid
+    (ends,) = schema.read(within, (key,)).columns.values()
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise SmoothError(f"within must be (start, end), with start before end, not {within!r}.")
+    return np.union1d(grid[(grid > ends[0]) & (grid < ends[1])], np.linspace(ends[0], ends[1], 101))
 
 
 def grid_between(breaks: Array) -> Array:

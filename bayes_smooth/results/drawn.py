@@ -18,6 +18,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.posterior.marginals import Band, central
+from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results import bands
 from bayes_smooth.results.averages import RowAverage
 from bayes_smooth.results.outcomes import unbounded
@@ -150,7 +151,7 @@ class Drawn:
 
     @property
     def _is_plug_in(self) -> bool:
-        return self.smoother.method not in BAYESIAN
+        return self.smoother.method not in BAYESIAN or isinstance(getattr(self.smoother, "posterior", None), Shaped)
 
     @property
     def _outcome_support(self) -> tuple[float, float]:

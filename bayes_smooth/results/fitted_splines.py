@@ -7,17 +7,21 @@ import numpy as np
 
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
+from bayes_smooth.choose.methods import check_draws
 from bayes_smooth.choose.policy import choose
+from bayes_smooth.choose.quantiles import quantile_choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import using_backend
 from bayes_smooth.core.errors import warn
 from bayes_smooth.data.rows import Rows
+from bayes_smooth.families import Quantile
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import Posterior
 from bayes_smooth.posterior.marginals import weighted_quantiles
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.routes import infer
+from bayes_smooth.posterior.shaped import constraints_of, shaped
 from bayes_smooth.results.remarks import doubts, remarks
 from bayes_smooth.results.series_ends import series_ends
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
@@ -28,13 +32,18 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
     """`earlier` are choices for the same rows by other methods, as in `choose`."""
     settings = settings.for_splines(rows.schema.family)
     with using_backend(settings.backend):
-        choice = choose(rows, settings, earlier)
+        is_quantile = isinstance(rows.schema.family, Quantile)
+        choice = quantile_choice(rows, settings) if is_quantile else choose(rows, settings, earlier)
+        constraints = constraints_of(choice.model)
         inferred = infer(choice)
+    free = inferred.posterior
+    if constraints:
+        check_draws(free.count, len(free.mean))
     noise = inferred.noise or (None if choice.noise is None else choice.noise.curve)
     smoother = SplineSmoother(
         schema=rows.schema if choice.family is rows.schema.family else replace(rows.schema, family=choice.family),
         layout=choice.model.layout,
-        posterior=inferred.posterior,
+        posterior=shaped(free, constraints, choice.model.sums.gram.block_counts) if constraints else free,
         method=getattr(settings.method, "name", settings.method),
         n=rows.n,
         deviance=inferred.deviance,
@@ -44,11 +53,21 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
         sampling=inferred.sampling,
         noise=noise,
         scatter=choice.scatter,
-        serial=None if choice.serial is None else _correlation(choice.serial, inferred.posterior),
+        serial=None if choice.serial is None else _correlation(choice.serial, free),
     )
+    if constraints:
+        smoother = replace(smoother, deviance=_deviance(choice, smoother.posterior))
     for doubt in (found := doubts(smoother)):
         warn(doubt)
-    return replace(smoother, notes=remarks(smoother, rows.schema) + found, ends=series_ends(rows.sample, smoother))
+    ends = None if is_quantile else series_ends(rows.sample, smoother)
+    return replace(smoother, notes=remarks(smoother, rows.schema) + found, ends=ends)
+
+
+def _deviance(choice: Choice, posterior: Posterior) -> float:
+    mean, shape = posterior.mean, posterior.shape
+    if choice.linearised is not None:
+        return choice.linearised.deviance(choice.model.layout, mean)
+    return choice.model.summed(lambda batch: batch.deviance(mean, shape))
 
 
 def _correlation(serial: SerialFit | SharedErrors, posterior: Posterior) -> Correlation:

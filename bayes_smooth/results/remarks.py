@@ -10,7 +10,9 @@ from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.choose.policy import step_remarks
 from bayes_smooth.choose.profiles import is_pinned
 from bayes_smooth.data.schema import Schema
+from bayes_smooth.families import Quantile
 from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results.noise_remarks import noise_remarks
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
@@ -31,6 +33,8 @@ def remarks(smoother: SplineSmoother, stated: Schema) -> tuple[str, ...]:
         said.append("The bands take λ as known, so they are somewhat too narrow.")
     said += _left_to_the_data(choice)
     said += step_remarks(choice)
+    for one in smoother.posterior.constraints if isinstance(smoother.posterior, Shaped) else ():
+        said.append(f"{one.label} is {' and '.join(one.cone.shapes)}, in the estimate and in every draw.")
     if noise is not None:
         low, high = (smoother.sigma * math.exp(end) for end in (choice.noise.curve if choice.noise else noise).limits)
         lead = "The noise is modelled" if was_noise_asked else "The noise is uneven, so it is modelled"
@@ -72,7 +76,10 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
     elif smoother.noise is not None and not smoother.noise.converged:
         found.append('The model for the noise did not converge. Give it a smaller k, or use sigma="constant".')
     elif (linearised := smoother.training.choice.linearised) is not None and not linearised.converged:
-        found.append("The fit under correlated errors did not converge. Leave ar out, or transform the response.")
+        if isinstance(smoother.family, Quantile):
+            found.append("The quantile curve did not converge. Use a less extreme share, or fewer terms.")
+        else:
+            found.append("The fit under correlated errors did not converge. Leave ar out, or transform the response.")
     elif not smoother.converged:
         found.append(f'The search for λ by {smoother.method} did not converge. Use fewer terms, or method="bayes".')
     if isinstance(mode, LaplaceMode) and (separated := mode.separated):

@@ -20,6 +20,7 @@ from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band, Sample, central
 from bayes_smooth.posterior.mixture import Mixture
+from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.posterior.skewed import SkewedMixture
 from bayes_smooth.results import bands, shortcuts
 from bayes_smooth.results.contrasts import TwoLevels, curve_design
@@ -70,14 +71,15 @@ class SplineBands:
 
     def mean(self, rows: Points) -> Array:
         family, posterior = self.schema.family, self.posterior
-        if family.is_least_squares or family.has_heavy_tails or not isinstance(posterior, Draws | SkewedMixture):
+        is_at_estimate = isinstance(posterior, Shaped) or not isinstance(posterior, Draws | SkewedMixture)
+        if family.is_least_squares or family.has_heavy_tails or is_at_estimate:
             eta = self.layout.times(rows.columns, rows.count, posterior.mean)
             return family.mean(eta + self.schema.offset(rows.columns))
 
         def exact(_: Points, design: Design, offset: Any) -> list[Array]:
             if isinstance(posterior, SkewedMixture):
                 return [skewed_moments(posterior.marginals(design, offset), family)[0]]
-            return [sampled_moments(_ordered(posterior, design, offset), family)[0]]
+            return [sampled_moments(_ordered(cast(Draws, posterior), design, offset), family)[0]]
 
         return self._either(rows, BandRequest(), lambda band: normal_moments(band, family)[:1], exact)[0]
 
@@ -95,6 +97,7 @@ class SplineBands:
             if not isinstance(self.posterior, Draws | SkewedMixture):
                 return found
             estimate, se = moments or normal_moments(band, family)
+            estimate = found.estimate if isinstance(self.posterior, Shaped) else estimate
             return found._replace(estimate=estimate, se=se).holding_estimate()
 
         def of_mean(design: Design, offset: Any) -> Band:
@@ -104,7 +107,8 @@ class SplineBands:
             if not (is_bent and isinstance(self.posterior, Draws)):
                 return finished(self.posterior.marginals(design, offset).band(request.level))
             ordered = _ordered(self.posterior, design, offset)
-            band = Band(*Sample(ordered).moments(), *central(ordered, request.level)).holding_estimate()
+            estimate = design.times(self.posterior.mean) + offset
+            band = Band(*Sample(ordered, estimate).moments(), *central(ordered, request.level)).holding_estimate()
             return finished(band, sampled_moments(ordered, family))
 
         def exact(batch: Points, design: Design, offset: Any) -> Band:
@@ -204,6 +208,7 @@ class SplineBands:
         if (
             self.n <= thresholds.ROWS_FOR_QUICK_BANDS
             or request.quantity.is_curve
+            or isinstance(self.posterior, Shaped)
             or (is_new and not self.schema.family.is_least_squares)
         ):
             return None

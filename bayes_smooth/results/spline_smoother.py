@@ -23,6 +23,7 @@ from bayes_smooth.posterior.lam_spread import lam_spread
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.convergence import Convergence
+from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results.bands import rows_to_hold
 from bayes_smooth.results.coefficients import effect_rows, fixed_effects, selection_table, terms_table
 from bayes_smooth.results.curve_rows import curve_columns, grid_for, period_of
@@ -30,6 +31,7 @@ from bayes_smooth.results.fitted_model import NoRows
 from bayes_smooth.results.forecasts import SeriesEnds, with_forecasts
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.residual_law import ResidualLaw, residual_law
 from bayes_smooth.results.spline_bands import SplineBands
 from bayes_smooth.results.training import Training
 from bayes_smooth.terms.layout import Layout
@@ -55,7 +57,8 @@ class Correlation(NamedTuple):
 class SplineSmoother:
     """Only `origin` may hold rows of data. `priors` are those on each λ, and `ends` are what forecasts start from.
 
-    `deviations` caches each simultaneous band's `largest_deviations`. A saved `lam_spread` is the `kept_spread`.
+    `deviations` caches each simultaneous band's `largest_deviations`. Without the rows, `lam_spread` and
+    `residual_law` are the `kept_spread` and the `kept_law`.
     """
 
     schema: Schema
@@ -74,6 +77,7 @@ class SplineSmoother:
     scatter: Scatter | None = None
     ends: SeriesEnds | None = None
     kept_spread: Posterior | None = None
+    kept_law: ResidualLaw | None = None
     deviations: dict[Quantity, Array] = field(default_factory=dict, compare=False)
 
     @property
@@ -92,7 +96,8 @@ class SplineSmoother:
 
     @property
     def sigma(self) -> float:
-        shapes = self.posterior.draws.shape.T if isinstance(self.posterior, Draws) else self.posterior.shape
+        free = self.posterior.free if isinstance(self.posterior, Shaped) else self.posterior
+        shapes = free.draws.shape.T if isinstance(free, Draws) else free.shape
         return float(np.mean(np.sqrt(self.schema.family.dispersion(shapes))))
 
     @property
@@ -130,6 +135,18 @@ class SplineSmoother:
         with one_thread:
             return lam_spread(self.origin.inferred.mode, self.priors, self.posterior.seed)
 
+    @cached_property
+    def residual_law(self) -> ResidualLaw | None:
+        """That of Gaussian noise which is open to the data, if it is clearly not normal."""
+        if isinstance(self.origin, NoRows):
+            return self.kept_law
+        choice = self.origin.choice
+        if not (self.family.is_least_squares and choice.settings.is_noise_open):
+            return None
+        used, y = choice.rows.sample.used, choice.rows.sample.response
+        precisions = choice.rows.sample.weights / np.atleast_2d(self.noise_variances(used)).mean(0)
+        return residual_law((y - self.mean(used)) * np.sqrt(precisions))
+
     def coefficients(self, level: float) -> tuple[list[str], Band]:
         return fixed_effects(self.layout, lambda label: self.effects(label, level))
 
@@ -148,6 +165,9 @@ class SplineSmoother:
     def band(self, rows: Points, request: BandRequest) -> Band:
         deviations = self.largest_deviations(request.quantity) if request.band == "simultaneous" else None
         band = self._bands.band(rows, request, deviations)
+        if request.band == "prediction" and self.residual_law is not None:
+            noise = self.sigma**2 * np.atleast_2d(self.noise_variances(rows)).mean(0) / self.schema.weights_at(rows)
+            band = self.residual_law.reshaped(band, noise, request.level)
         if request.band == "prediction" and self.ends is not None and request.quantity.is_prediction:
             return with_forecasts(self._bands, self.ends, rows, band, request.level)
         return band

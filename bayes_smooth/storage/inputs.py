@@ -7,14 +7,16 @@ import numpy as np
 
 from bayes_smooth.core.columns import Kind, read_column
 from bayes_smooth.data.schema import Predictor, Schema
-from bayes_smooth.families import FAMILIES, Family
+from bayes_smooth.families import FAMILIES, Family, Quantile
 from bayes_smooth.formula.calls import Formula, RandomEffect, SmoothCall
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.storage.record import record
 
+_FAMILIES = {family.name: type(family) for family in (*FAMILIES.values(), Quantile())}
+
 
 def _family(name: str, keywords: dict[str, Any]) -> Family:
-    return type(FAMILIES[name])(**keywords)
+    return _FAMILIES[name](**keywords)
 
 
 def _predictor(kind: str, levels: tuple[Any, ...], zone: str | None, **same: Any) -> Predictor:
@@ -35,7 +37,7 @@ def _plain_options(call: SmoothCall) -> dict[str, Any]:
 
 INPUTS = [
     record("inputs", Schema, "formula family predictors weights_name mean_weight noise serial extras"),
-    record("family", tuple(map(type, FAMILIES.values())), "name", _family, keywords=asdict),
+    record("family", tuple(_FAMILIES.values()), "name", _family, keywords=asdict),
     record(
         "predictor",
         Predictor,

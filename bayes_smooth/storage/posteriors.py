@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.border import Regression, SparseBorder
 from bayes_smooth.core.arrays import Array
@@ -14,7 +12,9 @@ from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
 from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.priors import HalfStudent, Selective, Tabulated, Tilt
+from bayes_smooth.posterior.shaped import Constraint, Shaped, shaped
 from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture
+from bayes_smooth.splines.cone import Cone
 from bayes_smooth.storage.first_mixture import FirstMixture
 from bayes_smooth.storage.kept_draws import KeptDraws, edf_alone
 from bayes_smooth.storage.record import record
@@ -52,12 +52,9 @@ def _draws(
     taken: Array,
     **table: Any,
 ) -> KeptDraws:
-    levels, each = blocks or (0, 0)
-    dense = len(edf) - levels * each
-    shapes = [(dense, dense)] + [(levels, each, dense), (levels, each, each)] * bool(blocks)
     return KeptDraws(
         draws=DrawTable(**table),
-        gram=Arrow(*(np.broadcast_to(np.nan, shape) for shape in shapes)),
+        gram=Arrow.of_shape(len(edf), blocks),
         penalty=Penalty(penalties),
         seed=seed,
         kept=Shrinkage(influence=edf_alone(edf, trace_of_square), log_lam=typical_log_lam, taken=taken),
@@ -111,12 +108,15 @@ POSTERIORS = [
         "seed",
         _draws,
         **_TABLE,
-        blocks=lambda draws: None if draws.gram.blocks is None else draws.gram.blocks.shape[:2],
+        blocks="gram.block_counts",
         penalties="penalty.diagonals",
         **_EDF,
         typical_log_lam="shrinkage.log_lam",
         taken="shrinkage.taken",
     ),
+    record("shaped", Shaped, "free constraints", shaped, blocks="gram.block_counts"),
+    record("constraint", Constraint, "label start transform cone"),
+    record("cone", Cone, "shapes places masses"),
     record("half_student_prior", HalfStudent, "centre dof rise"),
     record("selective_prior", Selective, "slab edge"),
     record("tilt_prior", Tilt),

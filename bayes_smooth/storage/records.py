@@ -8,6 +8,7 @@ from bayes_smooth.posterior.sampling.convergence import Convergence
 from bayes_smooth.results.fitted_model import SAVED, FittedModel
 from bayes_smooth.results.forecasts import SeriesEnds
 from bayes_smooth.results.quantity import Contrast, Quantity
+from bayes_smooth.results.residual_law import ResidualLaw
 from bayes_smooth.results.scores import Scores
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.storage.columns import COLUMNS
@@ -46,7 +47,8 @@ _MODELS = [
     record(
         "spline_fit",
         SplineSmoother,
-        "posterior priors noise serial scatter ends kept_spread deviations method n deviance converged sampling notes",
+        "posterior priors noise serial scatter ends kept_spread kept_law deviations "
+        "method n deviance converged sampling notes",
         _spline_fit,
         inputs="schema",
         terms="layout",
@@ -58,6 +60,7 @@ _MODELS = [
         SeriesEnds,
         "keys codes times unit numbers correlations explained errors raw level values are_scaled",
     ),
+    record("residual_law", ResidualLaw, "scores values"),
     record("scatter", Scatter, "correlation factor"),
     record(
         "curve",

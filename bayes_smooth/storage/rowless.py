@@ -38,7 +38,14 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
                 if len((wider := quantity.also_along(keys)).columns) > 1:
                     deviations[wider] = deviations[mirrored.also_along(keys)] = smoother.largest_deviations(wider)
     spread = None if smoother.lam_spread is smoother.posterior else smoother.lam_spread
-    kept = replace(smoother, origin=SAVED, kept_spread=spread, deviations=deviations, notes=smoother.notes + findings)
+    kept = replace(
+        smoother,
+        origin=SAVED,
+        kept_spread=spread,
+        kept_law=smoother.residual_law,
+        deviations=deviations,
+        notes=smoother.notes + findings,
+    )
     return FittedModel(
         schema=schema, smoother=kept, n=fit.n, dropped=fit.dropped, rows=SAVED, kept_scores=fit.kept_scores
     )

@@ -11,11 +11,12 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Kind, read_column
 from bayes_smooth.core.errors import SmoothError, number, one_of, unknown, whole_number
 from bayes_smooth.splines.basis import BASES, PENALTIES, Style
+from bayes_smooth.splines.cone import SHAPES
 
 LARGEST_BASIS, HIGHEST_DEGREE = 2000, 9
 SURFACE_KEYWORDS = ("k", "by", "lam", "df", "select")
-SPLINE_KEYWORDS = ("knots", "basis", "degree", "penalty", "order", "period", "adaptive", *SURFACE_KEYWORDS)
-# What to write in place of each of mgcv's `bs`.
+SPLINE_KEYWORDS = ("knots", "basis", "degree", "penalty", "order", "period", "adaptive", "shape", *SURFACE_KEYWORDS)
+# What to write in place of each `bs` of mgcv and scam.
 _FOR_BS = {
     "re": "(1|g), or (1 + x|g) for slopes too",
     "fs": "(s(t)|g) for a random curve in each group",
@@ -26,6 +27,10 @@ _FOR_BS = {
     "cs": "s(x, select=True)",
     "ts": "s(x, select=True)",
     "ps": "s(x, penalty='difference')",
+    "mpi": "s(x, shape='increasing')",
+    "mpd": "s(x, shape='decreasing')",
+    "cx": "s(x, shape='convex')",
+    "cv": "s(x, shape='concave')",
     "ad": "s(x, adaptive=True)",
 }
 
@@ -44,7 +49,7 @@ def given_options(label: str, options: Mapping[str, Any], keywords: tuple[str, .
     if "bs" in options:
         written = [options["bs"]] if isinstance(options["bs"], str) else np.ravel(options["bs"]).tolist()
         ours = next((_FOR_BS[one] for one in written if one in _FOR_BS), f"{label} with no bs")
-        raise SmoothError(f"{label} has bs={options['bs']!r}, which is mgcv's spelling. Write {ours}.")
+        raise SmoothError(f"{label} has bs={options['bs']!r}, which is R's spelling. Write {ours}.")
     for name in options:
         if name not in keywords:
             raise unknown(f"argument of {label} called", name, keywords)
@@ -58,6 +63,9 @@ def given_options(label: str, options: Mapping[str, Any], keywords: tuple[str, .
 def spline_options(label: str, given: Mapping[str, Any], kind: Kind) -> SplineOptions:
     style = _style(label, given)
     truth(f"adaptive in {label}", given.get("adaptive", False))
+    orders = {SHAPES[shape][0] for shape in shapes_of(label, given)}
+    if orders and (style.basis not in ("bspline", "truncated") or style.degree < max(orders) - 1):
+        raise SmoothError(f"A shape needs the bspline or truncated basis, and a bend needs degree 1. Change {label}.")
     knots = given.get("knots")
     most = LARGEST_BASIS - style.extra_functions
     if "k" in given:
@@ -87,6 +95,16 @@ def fixed_smoothness(label: str, given: Mapping[str, Any], count: int) -> tuple[
             raise SmoothError(f"lam in {label} must be zero or more, not {given['lam']!r}.")
         lam = tuple(float(min(value, np.inf if value > 1e308 else value)) for value in lam)
     return lam, number(f"df in {label}", given["df"], above=-1e-9) if "df" in given else None
+
+
+def shapes_of(label: str, options: Mapping[str, Any]) -> tuple[str, ...]:
+    """The `shape` of a spline, as none, one or two names."""
+    given = options.get("shape")
+    names = () if given is None else given if isinstance(given, list | tuple) else (given,)
+    shapes = tuple(dict.fromkeys(one_of("shape", name, SHAPES) for name in names))
+    if len({SHAPES[shape][0] for shape in shapes}) < len(shapes):
+        raise SmoothError(f"{label} cannot be {' and '.join(shapes)}. Give one direction and one bend at most.")
+    return shapes
 
 
 def truth(name: str, given: Any) -> bool:

@@ -27,7 +27,7 @@ def subjects(rng, count, rows, own):
     return pd.DataFrame({"who": who, "t": t, "truth": truth, "y": truth + rng.normal(0, 0.15, len(t))})
 
 
-def coverage(repeats=200):
+def coverage(repeats=100):
     rows = []
     for count, each, own in ((12, 25, 1), (30, 10, 1), (100, 4, 1), (30, 10, 0.25), (30, 10, 0)):
         for formula in ("y ~ s(t) + (1|who)", "y ~ s(t) + (s(t)|who)"):
@@ -54,9 +54,10 @@ def arms(repeats=400):
         for noise in (None, "plain"):
             fit = bs.fit("weight ~ arm + s(Time, by=arm) + (1|Chick)", data, noise=noise)
             band = fit.difference("arm", "a", "b").predict(np.arange(22), band="simultaneous")
-            row += [((band.lower > 0) | (band.upper < 0)).any(), fit.tests().p_effect["arm"] < 0.05]
+            _, _, lower, upper = fit.coefficients.loc["arm[T.b]"]
+            row += [((band.lower > 0) | (band.upper < 0)).any(), not lower < 0 < upper]
         found.append(row)
-    names = ("default: band", "default: test of arm", "plain: band", "plain: test of arm")
+    names = ("default: band", "default: coefficient", "plain: band", "plain: coefficient")
     show([{name: f"{share:.3f}" for name, share in zip(names, np.mean(found, 0), strict=True)}])
 
 

@@ -46,6 +46,7 @@ KINDS = {
     ),
     "levels": ("I(2 * count) ~ x + (1|id)", {"method": FEW, "family": "poisson", "noise": "plain"}),
     "crossed": ("y ~ x + (1|t) + (1|id)", {"crossed": True}),
+    "shaped": ("I(size**3) ~ s(x, k=6, shape='decreasing')", {"method": FEW, "sigma": "constant", "noise": "auto"}),
     "local": ("y ~ lo(x, robust=True)", {}),
     "local-shared": ("I(sin(id**2) + z / 9) ~ lo(id)", {}),
     "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),

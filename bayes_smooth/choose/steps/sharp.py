@@ -21,6 +21,8 @@ from bayes_smooth.terms.layout import Term
 
 # Unless it was asked for, a profile needs this log Bayes factor. On weaker evidence it costs time and gains nothing.
 _WORTH_USING = 2.0
+# A curve with a greater edf is clearly not a line.
+_BENT = 3.0
 
 
 class SharpFeatures(Step):
@@ -66,7 +68,11 @@ def _is_worthy(choice: Choice, profile: Profile) -> bool:
 
 
 def _is_asked(choice: Choice, term: Term) -> bool:
-    return bool(choice.model.call_of(term).options.get("adaptive"))
+    """A curve that may not turn back is apt to be flat in places and steep in others, so its shape asks for one too."""
+    options = choice.model.call_of(term).options
+    if options.get("shape") and may_be_refined(choice.model, term, choice.settings):
+        return bool(options.get("adaptive") or choice.mode.term_edf(term) > _BENT)
+    return bool(options.get("adaptive"))
 
 
 def _is_promising(choice: Choice, term: Term) -> bool:

@@ -18,6 +18,7 @@ from bayes_smooth.modes.model import Model
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.options import shapes_of
 from bayes_smooth.terms.spline import Spline
 
 # x is skewed if its median lies within this share of its range from an end.
@@ -101,7 +102,10 @@ def _could_be_warped(term: Term) -> bool:
 def _skewed_variables(model: Model, is_open: Callable[[Term], bool]) -> dict[Expression, list[int]]:
     found = dict[Expression, list[int]]()
     for position, label in {position: label for label, position in model.positions.items()}.items():
-        if is_open(term := model.layout.term(label)) and is_skewed(term.basis.splines.breaks):
+        term = model.layout.term(label)
+        # A curve that bends one way on a warped scale need not do so in x.
+        bends = {"convex", "concave"} & {*shapes_of(label, model.call_of(term).options)}
+        if is_open(term) and not bends and is_skewed(term.basis.splines.breaks):
             found.setdefault(term.source.variables[0], []).append(position)
     return found
 

@@ -1,0 +1,59 @@
+"""The splines that rise, fall or bend one way, and the nearest of them to any other spline.
+
+A spline has the shape of its control polygon, which joins its B-spline coefficients at their Greville points. So does
+the tangent that continues it beyond each end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_smooth.core.arrays import Array
+
+# For each shape, the derivative whose sign it fixes, and that sign.
+SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
+
+
+class Cone(NamedTuple):
+    """The coefficients whose polygon over these `places` has the `shapes`. Distance is a sum of squares by `masses`."""
+
+    shapes: tuple[str, ...]
+    places: Array
+    masses: Array
+
+    def nearest(self, rows: Array) -> Array:
+        """The projection of each row of coefficients."""
+        signs = dict(SHAPES[shape] for shape in self.shapes)
+        slopes = np.diff(np.eye(len(self.places)), axis=0) / np.diff(self.places)[:, None]
+        if 2 not in signs:
+            conditions = signs[1] * slopes
+        else:
+            # Where the slopes are in order, they all have the sign if the one at the right end has it.
+            end = [signs[1] * slopes[0 if signs[1] == signs[2] else -1]] if 1 in signs else []
+            conditions = np.vstack([signs[2] * np.diff(slopes, axis=0), *end])
+        found, is_outside = rows.copy(), (rows @ conditions.T < 0).any(1)
+        if is_outside.any():
+            outside = rows[is_outside]
+            found[is_outside] = (
+                self._under(conditions, outside) if 2 in signs else signs[1] * self._rising(signs[1] * outside)
+            )
+        return found
+
+    def _rising(self, rows: Array) -> Array:
+        """Pools adjacent violators. Each row is lifted above the last, so that one call serves them all."""
+        from scipy.optimize import isotonic_regression
+
+        lowest, size = rows.min(1, keepdims=True), np.ptp(rows, axis=1, keepdims=True)
+        lift = 2.0 * np.arange(len(rows))[:, None]
+        pooled = isotonic_regression(((rows - lowest) / size + lift).ravel(), weights=np.tile(self.masses, len(rows))).x
+        return (pooled.reshape(rows.shape) - lift) * size + lowest
+
+    def _under(self, conditions: Array, rows: Array) -> Array:
+        """By the dual problem, which is least squares in one multiplier for each condition, none of them negative."""
+        from scipy.optimize import nnls
+
+        roots = np.sqrt(self.masses)
+        normals = (conditions / roots).T
+        normals = np.ascontiguousarray(normals / np.linalg.norm(normals, axis=0))
+        multipliers = np.array([nnls(normals, -roots * row, maxiter=50 * len(roots))[0] for row in rows])
+        return rows + multipliers @ normals.T / roots
