@@ -1,10 +1,12 @@
 """The design of a model with several linear predictors."""
 
-from typing import NamedTuple
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.banded import Banded, Block
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, namespace
 
@@ -23,6 +25,23 @@ class Predictors(NamedTuple):
     def n(self) -> int:
         return self.first.n
 
+    @property
+    def blocks(self) -> tuple[Design, ...]:
+        return self.first, *self.others
+
+    @property
+    def places(self) -> list[slice]:
+        """Where each block's dense coefficients stand."""
+        ends = np.cumsum([0, *(block.width for block in self.blocks)]).tolist()
+        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+
+    def alone(self, at: int) -> Design:
+        """One predictor's rows, over all the coefficients."""
+        block, places = self.blocks[at], self.places
+        transform = np.zeros((block.raw.shape[1], places[-1].stop))
+        transform[:, places[at]] = _transform(block)
+        return block._replace(transform=transform)
+
     def dense(self) -> "Predictors":
         return Predictors(self.first.dense(), tuple(block.dense() for block in self.others))
 
@@ -31,7 +50,7 @@ class Predictors(NamedTuple):
 
     def times(self, coefficients: Array) -> Array:
         """Each linear predictor, for coefficients along the last axis."""
-        xp, ends = namespace(coefficients), np.cumsum([block.width for block in (self.first, *self.others)])
+        xp, ends = namespace(coefficients), np.cumsum([block.width for block in self.blocks])
         dense, *others, grouped = xp.split(coefficients, ends, axis=-1)
         first = self.first.times(xp.concatenate([dense, grouped], axis=-1))
         return xp.stack([first, *(block.times(own) for block, own in zip(self.others, others, strict=True))], axis=-2)
@@ -43,12 +62,64 @@ class Predictors(NamedTuple):
         return namespace(first).concatenate([first[..., :width], *others, first[..., width:]], axis=-1)
 
     def gram(self, weights: Array) -> Arrow:
-        """Xₖᵀ diag(weightsₖ) Xₖ for each predictor k, with zeros between the predictors."""
-        from scipy.linalg import block_diag
+        """Xₖᵀ diag(weightsₖⱼ) Xⱼ for each pair of predictors. Weights of shape (K, rows) are zero between them."""
+        blocks, places, is_diagonal = self.blocks, self.places, weights.ndim == 2
+        grams = [block.gram(weights[at] if is_diagonal else weights[at, at]) for at, block in enumerate(blocks)]
+        corner, (_, border, levels) = np.zeros((places[-1].stop,) * 2), grams[0]
+        if levels is not None:
+            border = np.pad(border, ((0, 0), (0, 0), (0, len(corner) - self.first.width)))
+        for place, gram in zip(places, grams, strict=True):
+            corner[place, place] = gram.corner
+        for k, j in () if is_diagonal else combinations(range(len(blocks)), 2):
+            corner[places[k], places[j]] = cross = _cross(blocks[k], blocks[j], weights[k, j])
+            corner[places[j], places[k]] = cross.T
+            for at, column in enumerate(_level_columns(blocks[k])):
+                border[:, at, places[j]] = _banded(blocks[j]).cross(column, weights[k, j]) @ _transform(blocks[j])
+        return Arrow(corner, border, levels)
 
-        first, *others = (block.gram(own) for block, own in zip((self.first, *self.others), weights, strict=True))
-        corner = block_diag(first.corner, *(gram.corner for gram in others))
-        if first.blocks is None:
-            return Arrow(corner)
-        border = np.pad(first.border, ((0, 0), (0, 0), (0, len(corner) - self.first.width)))
-        return Arrow(corner, border, first.blocks)
+    def quadratic(self, matrix: Arrow) -> Array:
+        """xₖᵀ A xⱼ for each row and each pair of predictors, in the shape (K, K, rows)."""
+        blocks, places = self.blocks, self.places
+        found = np.empty((len(blocks), len(blocks), self.n))
+        for at, (block, place) in enumerate(zip(blocks, places, strict=True)):
+            border = None if block.level is None else matrix.border[..., place]
+            found[at, at] = block.quadratic(Arrow(matrix.corner[place, place], border, matrix.blocks))
+        for k, j in combinations(range(len(blocks)), 2):
+            own = _bilinear(blocks[k], blocks[j], matrix.corner[places[k], places[j]])
+            for at, column in enumerate(_level_columns(blocks[k])):
+                own += _banded(blocks[j]).against(column, matrix.border[:, at, places[j]] @ _transform(blocks[j]).T)
+            found[k, j] = found[j, k] = own
+        return found
+
+
+def _transform(design: Design) -> Array:
+    return np.eye(design.width) if design.transform is None else design.transform
+
+
+def _banded(design: Design) -> Banded:
+    raw: Any = design.raw
+    return raw if isinstance(raw, Banded) else Banded((Block(raw, raw.shape[1]),))
+
+
+def _level_columns(design: Design) -> list[Block]:
+    columns = () if design.level is None else design.values.T
+    return [Block(column[:, None].copy(), len(design.levels), design.level, np.arange(1)) for column in columns]
+
+
+def _cross(first: Design, second: Design, weights: Array) -> Array:
+    """firstᵀ diag(weights) second, for the dense columns."""
+    if isinstance(first.raw, Banded) or isinstance(second.raw, Banded):
+        raw = np.vstack([_banded(first).cross(block, weights) for block in _banded(second).blocks]).T
+    else:
+        raw = first.raw.T @ (second.raw * weights[:, None])
+    return _transform(first).T @ raw @ _transform(second)
+
+
+def _bilinear(first: Design, second: Design, matrix: Array) -> Array:
+    """xᵀ A m for each row x of `first` and m of `second`, for the dense columns."""
+    matrix = _transform(first) @ matrix @ _transform(second).T
+    if isinstance(first.raw, Banded) and isinstance(second.raw, Banded):
+        return np.sum([first.raw.against(block, matrix[:, block.place].T) for block in second.raw.blocks], 0)
+    if isinstance(second.raw, Banded):
+        return np.vecdot(first.raw, second.raw @ matrix.T)
+    return np.vecdot(first.raw @ matrix, second.raw)

@@ -21,6 +21,10 @@ class Family(ABC):
     With one predictor, η and each derivative in it have shape (..., rows). With several, η and the first derivative
     have shape (..., K, rows), the second has (..., K, K, rows), and no higher one is needed.
 
+    A family `is_simple` if each row's likelihood is set by that row's one predictor and the shapes. Cox's is not, and
+    neither is one that `is_joint`, whose parameters are all predictors. Where a row can curve the wrong way, `bend` is
+    about the most that the log of its information changes over one unit of η.
+
     A subclass is written in the predictor t of its first link. With one predictor, other links follow by the chain
     rule. `shape` arguments hold the parameters' unconstrained values along their first axis. If the first is `SIGMA`,
     the family has a dispersion.
@@ -30,9 +34,10 @@ class Family(ABC):
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
-    predictors: ClassVar[tuple[str, ...]] = ("mean",)
-    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     canonical_link: ClassVar[str | None] = None
+    is_simple: ClassVar[bool] = True
+    is_joint: ClassVar[bool] = False
+    bend: ClassVar[float | None] = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of(f"{self.name} link", self.link or self.links[0], self.links))
@@ -56,6 +61,14 @@ class Family(ABC):
         """The SciPy distribution of y times `multiple(w)`, where `fitted` is `inverse_link(η)`."""
 
     # What a subclass may change.
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return ("mean",)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -np.inf, np.inf
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -83,6 +96,10 @@ class Family(ABC):
         """What turns y into the count of which it is a mean or a share. It is one for measurements."""
         return 1.0
 
+    def for_response(self, column: Column, name: str) -> "Family":
+        """With what it takes from the whole of a response before it can `read` any of it, such as its categories."""
+        return self
+
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         """The response as numbers, or a refusal if it lies outside the family."""
         return column.numbers(name)
@@ -96,6 +113,28 @@ class Family(ABC):
         if not self.shapes:
             return np.zeros(0)
         return np.array([np.log(np.mean(self.pearson(y, eta, w, np.zeros(1)) ** 2) + 1e-200) / 2])
+
+    def typical_shape(self, y: Array, eta: Array, w: Array) -> Array:
+        """The shapes at which the rows' information is gauged before any fit, where η is a constant."""
+        return np.zeros(len(self.shapes))
+
+    def fitting_loss(self, y: Array, eta: Array, w: Array, shape: Any, order: int = 0) -> list[Array]:
+        """The `loss` of the rows that are fitted, which are the data's own unless others stand for them."""
+        return self.loss(y, eta, w, shape, order)
+
+    def tally(self, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """The distinct responses, their weight and their counts; or if the weights differ, every row once.
+
+        A normaliser's log-gamma functions are slow, and most data repeat their arguments.
+        """
+        if (weights != weights[0]).any():
+            return y, weights, np.ones(len(y))
+        distinct, counts = np.unique(y, return_counts=True)
+        return distinct, weights[:1], counts
+
+    def constrained(self, shape: Any) -> dict[str, Any]:
+        """Every shape by name, from its unconstrained value or its draws."""
+        return {one.name: one.transform.constrain(value) for one, value in zip(self.shapes, shape, strict=True)}
 
     # What follows.
 
@@ -121,8 +160,7 @@ class Family(ABC):
 
     def named(self, shape: Array) -> dict[str, float]:
         """The parameters other than σ, from their unconstrained values."""
-        pairs = zip(self.shapes, shape, strict=True)
-        return {one.name: float(one.transform.constrain(value)) for one, value in pairs if one != SIGMA}
+        return {name: float(value) for name, value in self.constrained(shape).items() if name != SIGMA.name}
 
     def unconstrained(self, named: Mapping[str, Any]) -> Array:
         """The `shape` argument that stands for these parameters."""
@@ -175,20 +213,9 @@ class Family(ABC):
 
     def simulate(self, fitted: Array, w: Any, shape: Any, rng: np.random.Generator) -> Array:
         """A draw of y for each row, where `fitted` is `inverse_link(η)`."""
-        size = np.shape(fitted if len(self.predictors) == 1 else fitted[..., 0, :])
+        size = np.shape(fitted[..., 0, :] if self.is_joint or len(self.predictors) > 1 else fitted)
         return self.distribution(fitted, w, shape).rvs(size=size, random_state=rng) / self.multiple(w)
 
     def _require(self, holds: Array, y: Array, name: str, needs: str, remedy: str) -> None:
         if not holds.all():
             raise SmoothError(f"The {self.name} family needs {needs}, but {name} holds {y[~holds][0]:g}. {remedy}")
-
-
-def tally(y: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The distinct responses, their weight and their counts; or if the weights differ, every row once.
-
-    A normaliser's log-gamma functions are slow, and most data repeat their arguments.
-    """
-    if (weights != weights[0]).any():
-        return y, weights, np.ones(len(y))
-    distinct, counts = np.unique(y, return_counts=True)
-    return distinct, weights[:1], counts

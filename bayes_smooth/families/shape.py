@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     """A named parameter. Its unconstrained value stays between `low` and `high`, and has the density `log_prior`.
 
     The likelihood `levels_off` if the family tends to a simpler one as that value grows, as Student's does with log ν.
+    It `is_coupled` if the rows' expected information ties it to the coefficients.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Shape(NamedTuple):
     log_prior: Callable[[Array], Array]
     transform: Transform = LOG
     levels_off: bool = False
+    is_coupled: bool = False
 
 
 # The root of the dispersion, with a prior that is flat in its log.

@@ -8,7 +8,6 @@ import numpy as np
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.families import FAMILIES, Family
-from bayes_smooth.families.family import tally
 from bayes_smooth.local.solve import coefficients, least_squares
 
 ITERATIONS = 80
@@ -49,7 +48,7 @@ class LocalLikelihood:
         from scipy.optimize import minimize_scalar
 
         family, (shape,), held = self.family, self.family.shapes, eta.clip(*self.limits)
-        distinct, their_weights, repeats = tally(y, weights)
+        distinct, their_weights, repeats = family.tally(y, weights)
 
         def misfit(value: float) -> float:
             own = np.array([value])
