@@ -8,10 +8,17 @@ from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import BACKENDS
 from bayes_smooth.core.errors import SmoothError, one_of, whole_number
 from bayes_smooth.data.frame import Frame, read_frame
-from bayes_smooth.families import as_family
+from bayes_smooth.families import Binomial, Family, Gamma, NegativeBinomial, Poisson, as_family
+from bayes_smooth.families.cox import Cox
+from bayes_smooth.families.gamma_scale import GammaScale
+from bayes_smooth.families.ordinal import Ordinal
+from bayes_smooth.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Expression, column
+from bayes_smooth.formula.parameters import along_the_same, with_others
 from bayes_smooth.terms.parser import parse
+
+_WITH_ZEROS: dict[type, type[Family]] = {Poisson: ZeroInflatedPoisson, NegativeBinomial: ZeroInflatedNegativeBinomial}
 
 
 def read_call(
@@ -25,10 +32,67 @@ def read_call(
     seed: Any,
     backend: Any,
     noise: Any,
+    **others: Any,
 ) -> tuple[Frame, Settings]:
-    """The rows to fit, from data in memory, and the settings to fit them with."""
+    """The rows to fit, from data in memory, and the settings to fit them with. `others` are as in `read_model`."""
     formula, settings = read_settings(formula, method, sigma, ar, seed, backend, noise)
-    return read_frame(formula, data, as_family(family), weights, noise_formula(sigma), _serial_columns(ar)), settings
+    formula, family, settings = read_model(formula, family, settings, **others)
+    return read_frame(formula, data, family, weights, noise_formula(settings.sigma), _serial_columns(ar)), settings
+
+
+def read_model(formula: Formula, family: Any, settings: Settings, **others: Any) -> tuple[Formula, Family, Settings]:
+    """The family that the call asks for, and the formula with those of the `others`: "zero", "skew" and "tails".
+
+    Where σ is a linear predictor of the family, its formula moves there from the settings.
+    """
+    family, sigma = as_family(family), settings.sigma
+    given = {name: text for name, text in others.items() if text is not None}
+    for name, text in given.items():
+        if not isinstance(text, str) or "~" not in text:
+            raise SmoothError(f'{name} must be a formula, such as "~ 1" or "~ s(x)", not {text!r}.')
+    formulas, of_sigma = {name: parse(text) for name, text in given.items()}, noise_formula(sigma)
+    if "zero" in given and (inflated := _WITH_ZEROS.get(type(family))):
+        family = _with_log_link(inflated, family, "zero")
+    if type(family) is Gamma and (of_sigma or sigma == "auto"):
+        family = _with_log_link(GammaScale, family, "sigma")
+    if odd := [name for name in given if name not in family.predictors]:
+        suited = "poisson or negative_binomial" if odd[0] == "zero" else "sinh_arcsinh"
+        raise SmoothError(f"{odd[0]} is for the {suited} family, not for {family.name}. Leave it out, or change that.")
+    if "sigma" in family.predictors:
+        is_open = sigma == "auto" or (sigma is None and settings.for_splines(family).is_noise_open)
+        formulas |= {"sigma": of_sigma or along_the_same(formula)} if of_sigma or is_open else {}
+        settings = settings._replace(sigma=None if is_open or of_sigma else sigma)
+    _check_form(formula, family, settings)
+    ordered = {name: formulas[name] for name in family.predictors if name in formulas}
+    return with_others(formula, ordered) if ordered else formula, family, settings
+
+
+def _with_log_link(joint: type[Family], family: Family, keyword: str) -> Family:
+    if family.link != "log":
+        raise SmoothError(f"{keyword} needs the log link, not {family.link}. Leave out one or the other.")
+    return joint()
+
+
+def _check_form(formula: Formula, family: Family, settings: Settings) -> None:
+    """Refuse a response, a term or a method that the family does not take."""
+    kind, is_cox = formula.response and formula.response.operation, isinstance(family, Cox)
+    if (kind == "Surv" or formula.strata) and not is_cox:
+        raise SmoothError(f'Surv() and strata() are for times to an event. Use family="cox", not {family.name}.')
+    if is_cox and kind != "Surv":
+        raise SmoothError('The cox family needs a time and an event. Write "Surv(time, event) ~ ...".')
+    if kind == "cbind" and not isinstance(family, Binomial):
+        raise SmoothError(f'cbind() counts successes and failures. Use family="binomial", not {family.name}.')
+    if family.is_simple:
+        return
+    model = f"the {family.name} family" + f" with {family.predictors[1]}" * isinstance(family, GammaScale | ZeroInflatedPoisson)
+    if any(call.kind == "lo" for call in formula.smooths):
+        raise SmoothError(f"lo() is not for {model}. Use s() in its place.")
+    if settings.ar is not None:
+        raise SmoothError(f"ar is not for {model}. Leave it out, and allow for groups with (1|g).")
+    if not formula.intercept and (is_cox or isinstance(family, Ordinal)):
+        raise SmoothError(f"The {family.name} family has a baseline of its own. Leave 0 or -1 out of the formula.")
+    if not (own := settings.for_splines(family)).is_bayes and own.method not in ("reml", "ml"):
+        raise SmoothError(f'{own.method} is not for {model}. Use method="bayes", "reml" or "ml".')
 
 
 def read_settings(
@@ -50,10 +114,10 @@ def selected(formula: Any) -> Formula:
     return replace(formula, smooths=smooths)
 
 
-def variables_of(formula: str, sigma: Any, ar: Any) -> list[Expression]:
-    """All that a call will read from its data, but for the weights."""
-    formulas = filter(None, (parse(formula), noise_formula(sigma)))
-    found = [variable for one in formulas for variable in (one.response, *one.variables()) if variable]
+def variables_of(formula: str, sigma: Any, ar: Any, *others: Any) -> list[Expression]:
+    """All that a call will read from its data, but for the weights. `others` are further formulas, or None."""
+    formulas = filter(None, (parse(formula), noise_formula(sigma), *map(parse, filter(None, others))))
+    found = [variable for one in formulas for variable in (one.response, *one.variables(), *one.strata) if variable]
     return [*found, *_serial_columns(ar)]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.arguments import noise_formula, read_call, read_settings, selected
+from bayes_smooth.api.arguments import noise_formula, read_call, read_model, read_settings, selected
 from bayes_smooth.api.fit import Fit, as_fit
 from bayes_smooth.choose.methods import Bayes
 from bayes_smooth.core.columns import read_column
@@ -12,7 +12,7 @@ from bayes_smooth.core.errors import SmoothError, checks_keywords, unknown
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.engines import fit_frame
-from bayes_smooth.families import Family, as_family
+from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import column
 from bayes_smooth.local.request import LOCAL_KEYWORDS
@@ -20,7 +20,7 @@ from bayes_smooth.splines.basis import Basis
 from bayes_smooth.terms.options import SPLINE_KEYWORDS, given_options, spline_options, truth
 from bayes_smooth.terms.spline import spline_basis
 
-FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend", "noise")
+FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend", "noise", "zero", "skew", "tails")
 _X, _Y, _BY = column("x"), column("y"), column("by")
 
 
@@ -38,6 +38,9 @@ def fit(
     backend: str = "auto",
     noise: str | None = None,
     select: bool = False,
+    zero: str | None = None,
+    skew: str | None = None,
+    tails: str | None = None,
 ) -> Fit:
     """Fit a formula such as "y ~ s(x) + g + (1|id)" to a table or a mapping of columns.
 
@@ -52,16 +55,22 @@ def fit(
 
     With `select`, each smooth may also shrink to nothing.
 
+    For counts, `zero` is a formula for the log odds of an extra zero, such as "~ 1" or "~ s(x)". `skew` and `tails` are
+    formulas for those parameters of the sinh_arcsinh family.
+
     A Dask frame stays in its partitions, and only sums over them are brought together.
     """
     if truth("select", select):
         formula = selected(formula)
+    others = {"zero": zero, "skew": skew, "tails": tails}
     if is_partitioned(data):
         from bayes_smooth.api.partitioned_fit import fit_partitions
 
         formula, settings = read_settings(formula, method, sigma, ar, seed, backend, noise)
-        return fit_partitions(formula, data, as_family(family), weights, settings, noise_formula(sigma))
-    return as_fit(fit_frame(*read_call(formula, data, family, method, weights, sigma, ar, seed, backend, noise)))
+        formula, family, settings = read_model(formula, family, settings, **others)
+        return fit_partitions(formula, data, family, weights, settings, noise_formula(settings.sigma))
+    call = read_call(formula, data, family, method, weights, sigma, ar, seed, backend, noise, **others)
+    return as_fit(fit_frame(*call))
 
 
 def smooth(x: Any, y: Any, **keywords: Any) -> Fit:

@@ -51,7 +51,11 @@ class RandomEffect:
 
 @dataclass(frozen=True)
 class Formula:
-    """Each of `parametric` is a product of variables. `response` is None in a one-sided formula."""
+    """Each of `parametric` is a product of variables. `response` is None in a one-sided formula.
+
+    Each combination of the `strata` has its own baseline hazard. `others` are the formulas of a family's further
+    linear predictors, each with the name of its parameter.
+    """
 
     text: str
     response: Expression | None
@@ -60,11 +64,19 @@ class Formula:
     random: tuple[RandomEffect, ...] = ()
     offsets: tuple[Expression, ...] = ()
     intercept: bool = True
+    strata: tuple[Expression, ...] = ()
+    others: tuple[tuple[str, "Formula"], ...] = ()
+
+    @property
+    def random_labels(self) -> list[str]:
+        """Those of the random effects in every linear predictor."""
+        others = (f"{name}: {effect.label}" for name, formula in self.others for effect in formula.random)
+        return [*(effect.label for effect in self.random), *others]
 
     @property
     def is_lone_smooth(self) -> bool:
         """Whether it is an intercept and one curve, with one penalty."""
-        if len(self.smooths) != 1 or self.parametric or self.random or not self.intercept:
+        if len(self.smooths) != 1 or self.parametric or self.random or not self.intercept or self.others:
             return False
         (call,) = self.smooths
         return len(call.variables) == 1 and call.by is None and not call.options.get("select")
@@ -72,9 +84,11 @@ class Formula:
     def fixed_variables(self) -> list[Expression]:
         """The variables outside random effects and offsets."""
         found = [variable for call in self.smooths for variable in (*call.variables, call.by) if variable]
-        return found + [variable for product in self.parametric for variable in product]
+        found += [variable for product in self.parametric for variable in product]
+        return found + [variable for _, formula in self.others for variable in formula.fixed_variables()]
 
     def variables(self) -> list[Expression]:
         """All that a prediction needs."""
-        random = [variable for effect in self.random for variable in (*effect.factors, *effect.within)]
+        effects = [*self.random, *(effect for _, formula in self.others for effect in formula.random)]
+        random = [variable for effect in effects for variable in (*effect.factors, *effect.within)]
         return [*self.fixed_variables(), *random, *self.offsets]

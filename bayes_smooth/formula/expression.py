@@ -42,7 +42,10 @@ def factor_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Expression:
-    """`operation` is "column" or "factor" (of a name), "number", or a key of FUNCTIONS or OPERATORS."""
+    """`operation` is "column" or "factor" (of a name), "number", or a key of FUNCTIONS or OPERATORS.
+
+    That of a response may also be "cbind" or "Surv", whose operands are read one by one.
+    """
 
     label: str
     operation: str

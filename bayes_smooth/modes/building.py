@@ -14,12 +14,16 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
+from bayes_smooth.families.joint import Joint
+from bayes_smooth.modes.least_squares import restricted_mode
 from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.modes.risk_rows import checked_risks
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.overlap import with_lines_penalized
 from bayes_smooth.terms.parametric import INTERCEPT
 from bayes_smooth.terms.planning import plan
+from bayes_smooth.terms.predictors import plan_predictors, predictor_rows
 from bayes_smooth.terms.source import rotate
 from bayes_smooth.terms.spline import Spline
 
@@ -28,13 +32,16 @@ def build_model(
     rows: Rows, sizes: Mapping[int, int], share: float = 1.0, placements: Mapping[int, Placement] | None = None
 ) -> Model:
     """The model that the formula asks for. `sizes`, `share` and `placements` are as in `plan`."""
-    layout, open_sizes, positions = plan(rows, sizes, share, placements=placements)
+    planner = plan if rows.schema.family.is_simple else plan_predictors
+    layout, open_sizes, positions = planner(rows, sizes, share, placements=placements)
     return replace(model_from(rows, layout), sizes=open_sizes, positions=positions)
 
 
 def model_from(rows: Rows, layout: Layout) -> Model:
     """The model with these terms, each of which is given its change of basis here."""
     frame, has_intercept = rows.sample, rows.schema.formula.intercept
+    if not rows.schema.family.is_simple:
+        return _side_by_side(frame, layout)
     if frame.whitener is not None:
         return model_from(replace(frame, whitener=None, response=0 * frame.response), layout).on(frame)
     # Taken about the mean, the sums stay small however far y is from zero.
@@ -54,6 +61,34 @@ def model_from(rows: Rows, layout: Layout) -> Model:
     cross = np.append(raw_cross[: len(transform)] @ transform, raw_cross[len(transform) :])
     sample = Batch(frame, layout, design and design._replace(transform=transform))
     return Model(rows, sample, Sums(gram, cross, total, mean * (np.arange(len(cross)) == 0)))
+
+
+def _side_by_side(frame: Frame, layout: Layout) -> Model:
+    """For a family that is not simple, each linear predictor is built as a model of least squares, and they are joined."""
+    from scipy.linalg import block_diag
+
+    family, nothing = frame.schema.family, np.zeros(frame.n)
+    rough = family.rough(frame.response) if isinstance(family, Joint) else nothing
+    first, *others = (
+        model_from(replace(predictor_rows(frame, at), response=nothing if at else rough), own)
+        for at, own in enumerate(layout.predictors)
+    )
+    width, (_, border, blocks) = len(first.sums.gram.corner), first.sums.gram
+    corner = block_diag(*(one.sums.gram.corner for one in (first, *others)))
+    border = None if blocks is None else np.pad(border, ((0, 0), (0, 0), (0, len(corner) - width)))
+    dense, start = [term for one in (first, *others) for term in one.layout.dense], 0 * first.sums.centre
+    if isinstance(family, Joint):
+        start = restricted_mode(first).coefficients if np.ptp(rough) else first.sums.centre
+        constants = family.starts(frame.response, first.sample.predictor(start), frame.weights)
+        own = (value * np.eye(1, len(one.sums.cross))[0] for value, one in zip(constants, others, strict=True))
+        start = np.concatenate([start[:width], *own, start[width:]])
+    else:
+        # A baseline hazard takes the place of the intercept. The other columns are centred, so the average η is zero.
+        dense[0] = replace(dense[0], transform=dense[0].transform * (np.arange(dense[0].transform.shape[1]) > 0))
+    layout = Layout(tuple(dense), first.layout.grouped)
+    sample = Batch(frame, layout, first.sample.design._replace(transform=layout.transform_of(0)))
+    model = Model(frame, sample, Sums(Arrow(corner, border, blocks), 0 * start, 0.0, 0 * start), start=start)
+    return model if isinstance(family, Joint) else checked_risks(model)
 
 
 def _less_offsets(frame: Frame) -> Array:

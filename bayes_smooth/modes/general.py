@@ -10,10 +10,12 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.modes import separation
 from bayes_smooth.modes.factored import FactoredMode, finite_deviance
+from bayes_smooth.modes.joint_rows import JointRows
 from bayes_smooth.modes.laplace import Laplace
 from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.model import Batch, Model, log_determinant
-from bayes_smooth.modes.scoring import scored
+from bayes_smooth.modes.pseudo_rows import likelihood_of, without_separation
+from bayes_smooth.modes.scoring import Scored, alternated, scored
 from bayes_smooth.modes.search import search_range, with_fixed_df, with_shapes
 
 
@@ -40,11 +42,19 @@ class LaplaceMode(FactoredMode[Laplace]):
 
     @cached_property
     def eta(self) -> Array:
-        return self.point.mode.sample.eta
+        return self.point.mode.sample.eta if self.model.family.is_simple else self.model.sample.fitted(self.coefficients)
 
     @property
     def working_weights(self) -> Array:
-        return self.point.mode.sample.working_weights
+        if self.model.family.is_simple:
+            return self.point.mode.sample.working_weights
+        return self.model.family.working_weights(self.eta, self.model.sample.weights, self.shape)
+
+    def descended(self, low: Array, high: Array) -> "LaplaceMode":
+        if not isinstance(self.likelihood.sample, JointRows):
+            return super().descended(low, high)
+        point, converged = alternated(self.point, low, high, 1e-3)
+        return replace(self, point=point, converged=converged)
 
     @cached_property
     def factor(self) -> Factor:
@@ -66,9 +76,9 @@ class LaplaceMode(FactoredMode[Laplace]):
         )
 
     def dispersion(self, criterion: str = "reml") -> float:
-        """Pearson's estimate, unless outliers are expected."""
+        """Pearson's estimate, unless another shape depends on it."""
         family = self.model.family
-        if not family.has_dispersion or family.has_heavy_tails:
+        if not family.has_dispersion or family.has_heavy_tails or len(family.shapes) > 1:
             return float(family.dispersion(self.shape))
         return self._pearson_statistic / max(self.model.n - self.edf, 1e-8)
 
@@ -94,6 +104,10 @@ class LaplaceMode(FactoredMode[Laplace]):
 
 def laplace_mode(model: Model) -> LaplaceMode:
     """The best optimum of Laplace's REML."""
+    if not model.family.is_simple:
+        start = scored(model, likelihood_of(model), *search_range(model))
+        likelihood, separated = without_separation(model, start.fit, start.working.precision)
+        return replace(_best(model, likelihood, None if separated else start), separated=separated)
     observations, separated = separation.observations_of(model)
     if not model.is_in_memory:
         mode = _best(model, Likelihood(observations, model))
@@ -105,10 +119,10 @@ def laplace_mode(model: Model) -> LaplaceMode:
     return replace(mode, separated=separated, is_softened=weaker is not None)
 
 
-def _best(model: Model, likelihood: Likelihood) -> LaplaceMode:
+def _best(model: Model, likelihood: Likelihood, start: Scored | None = None) -> LaplaceMode:
     """The last working problem shows where the optima lie. Newton's method on the exact criterion does the rest."""
     family, penalty, (low, high, middle) = model.family, model.layout.penalty, search_range(model)
-    start = scored(model, likelihood, low, high, middle)
+    start = start or scored(model, likelihood, low, high, middle)
     working, shape = start.working, start.fit.shape
     near = working.sums.gram.plus_penalty(working.precision).scaled(1 / family.dispersion(shape)).factor()
 
@@ -122,6 +136,11 @@ def _best(model: Model, likelihood: Likelihood) -> LaplaceMode:
     found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
     if not any(mode.converged for mode in found):
         found += polished([middle, high])
+    if not found and not family.is_simple:
+        raise SmoothError(
+            f"No {family.name} fit was found. Some rows can be fitted exactly, being tied or few, or the predictors "
+            "sort the outcomes perfectly. Use fewer terms, a smaller k, or a simpler family."
+        )
     if not found and not family.has_heavy_tails:
         raise SmoothError(
             f"No fit was found with the {family.link} link, which must keep the mean inside its range. "

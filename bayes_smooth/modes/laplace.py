@@ -9,8 +9,10 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.newton import STEP, Differenced
 from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.joint_rows import JointRows
 from bayes_smooth.modes.likelihood import Expansion, RowLosses
 from bayes_smooth.modes.restricted import log_det_ratio
+from bayes_smooth.modes.risk_rows import RiskRows
 from bayes_smooth.terms.penalty import Penalty, log_determinant_derivatives
 
 
@@ -24,6 +26,7 @@ class Laplace:
 
     `factor` is that of H, and `volume` that of the matrix in the determinant. They differ for Student's noise, whose
     observed information can be singular at the mode and send V to −∞, so that its expectation takes its place.
+    So it does with several predictors to a row, where V has no derivatives here, and λ is left to `alternated`.
     """
 
     mode: Expansion
@@ -46,7 +49,8 @@ class Laplace:
         except np.linalg.LinAlgError:
             return None
         mode, factor = found
-        volume = mode.expected_factor(precision) if likelihood.family.has_heavy_tails else factor
+        is_expected = likelihood.family.has_heavy_tails or isinstance(likelihood.sample, JointRows)
+        volume = mode.expected_factor(precision) if is_expected else factor
         value = mode.penalized(precision) + log_det_ratio(volume, precision)
         if len(shape):
             value += likelihood.summed(lambda some: some.normaliser(shape))
@@ -75,7 +79,7 @@ class Laplace:
         pulls = parts.times(coefficients)
         for at, slopes in enumerate(() if by_shape is None else by_shape[:, 0], count):
             pulls[at] = rows.observations.design.transpose_times(slopes)
-        moves = -self.factor.solve(pulls)
+        moves = -self._solved(pulls)
         mixed = -parts.times(self._skew) @ moves.T
         own = self.penalty.trace_hessian(self.position, parts, self._spread) - log_determinant_derivatives(parts)[1]
         hessian = pulls @ moves.T + (own + mixed + mixed.T) / 2
@@ -128,7 +132,10 @@ class Laplace:
     @cached_property
     def _skew(self) -> Array:
         """H⁻¹ ∂ log |H| / ∂β."""
-        return self.factor.solve(self.mode.summed(partial(_log_det_gradient, self._inverse)))
+        return self._solved(self.mode.summed(partial(_log_det_gradient, self._inverse)))
+
+    def _solved(self, vectors: Array) -> Array:
+        return self.mode.solve(self.factor, self.penalty.at(self.position[: self.penalty.lam_count]), vectors)
 
     @cached_property
     def _by_shape(self) -> tuple[Array, Array]:
@@ -140,6 +147,8 @@ class Laplace:
 
 def _log_det_gradient(inverse: Arrow, rows: RowLosses) -> Array:
     variances, observations = rows.variances(inverse), rows.observations
+    if isinstance(observations, RiskRows):
+        return observations.design.transpose_times(observations.trace_slopes(rows.eta, variances, inverse))
     (pulls,) = observations.rowwise(lambda some: [variances[some] * _losses(rows, rows.shape, 3, some)[3]], 1)
     return observations.design.transpose_times(pulls)
 

@@ -12,7 +12,7 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core import thresholds
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, added
 from bayes_smooth.data.rows import Total
 from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Batch, Model
@@ -24,12 +24,13 @@ class Likelihood:
     """Sums of a family's loss over all the rows. `sample` has those in memory.
 
     They are all the rows, unless there is a `partitioned` model. If the likelihood `is_precise`, a mode is found to
-    within rounding however many rows there are.
+    within rounding however many rows there are. `pseudo` rows are a prior on some coefficients.
     """
 
     sample: Observations
     partitioned: Model | None = None
     is_precise: bool = False
+    pseudo: Observations | None = None
 
     @property
     def family(self) -> Family:
@@ -47,12 +48,15 @@ class Likelihood:
     def has_plenty(self, coefficients: Array) -> bool:
         """Whether there are so many rows for each coefficient that the weights barely move with λ."""
         enough = max(thresholds.PLENTY, thresholds.PLENTY_PER_COEFFICIENT * len(coefficients))
-        # The terms in which they do move would fill a sparse border.
-        return self.n > enough or self.partitioned is not None or bool(getattr(self.sample.design, "crossed", 0))
+        # The terms in which they do move would fill a sparse border, and are known only for one kind of row.
+        is_mixed = self.partitioned is not None or self.pseudo is not None
+        return self.n > enough or is_mixed or bool(getattr(self.sample.design, "crossed", 0))
 
     def summed(self, work: Callable[[Observations], Total]) -> Total:
         """The total over all the rows of `work`, which gives sums over some of them."""
-        return work(self.sample) if self.partitioned is None else self.partitioned.summed(partial(_observed, work))
+        if self.partitioned is not None:
+            return self.partitioned.summed(partial(_observed, work))
+        return work(self.sample) if self.pseudo is None else added(work(self.sample), work(self.pseudo))
 
     def at(self, coefficients: Array, shape: Array) -> "Expansion":
         return Expansion(self, coefficients, shape)
@@ -83,7 +87,7 @@ class Likelihood:
             whitened = factor.whiten(gradient)
             gain = float(whitened @ whitened)
             is_done = gain < enough or (not is_kept and gain < 1e-13 * abs(value))
-            moved = None if is_done else self.improve(here, -factor.colour(whitened), value, precision)
+            moved = None if is_done else self.improve(here, -here.solve(factor, precision, gradient), value, precision)
             # A step that lowers nothing has met the rounding error of the loss.
             if moved is not None and moved.penalized(precision) < value:
                 here = moved
@@ -119,7 +123,7 @@ class RowLosses:
     @cached_property
     def working_weights(self) -> Array:
         """Each row's expected information, times the dispersion."""
-        return self.observations.family.working_weights(self.eta, self.observations.weights, self.shape)
+        return self.observations.working_weights(self.eta, self.shape)
 
     @property
     def gradient(self) -> Array:
@@ -127,7 +131,7 @@ class RowLosses:
 
     @property
     def hessian(self) -> Arrow:
-        return self.observations.design.gram(self.derivatives[1])
+        return self.observations.hessian(self.eta, self.derivatives[1])
 
     @property
     def gram(self) -> Arrow:
@@ -171,27 +175,32 @@ class Expansion:
     def summed(self, work: Callable[[RowLosses], Total]) -> Total:
         """The total of `work` over all the rows."""
         if self.likelihood.partitioned is None:
-            return work(self.sample)
+            return work(self.sample) if self._pseudo is None else added(work(self.sample), work(self._pseudo))
         return self.likelihood.summed(partial(_expanded, work, self.coefficients, self.shape))
 
     @cached_property
-    def _sums(self) -> Any:
-        if self.likelihood.partitioned is None:
-            return self.sample
+    def _pseudo(self) -> RowLosses | None:
+        return self.likelihood.pseudo and RowLosses(self.likelihood.pseudo, self.coefficients, self.shape)
+
+    @cached_property
+    def _in_one_pass(self) -> "_Totals":
         return _Totals(*self.summed(attrgetter("loss", "gradient", "hessian")))
+
+    def _total(self, name: str) -> Any:
+        return self.summed(attrgetter(name)) if self.likelihood.partitioned is None else getattr(self._in_one_pass, name)
 
     def penalized(self, precision: Precision) -> float:
         """The loss plus ½ βᵀPβ."""
-        return self._sums.loss + float(precision.form(self.coefficients)) / 2
+        return self._total("loss") + float(precision.form(self.coefficients)) / 2
 
     @cached_property
     def gradient(self) -> Array:
-        return self._sums.gradient
+        return self._total("gradient")
 
     @cached_property
     def hessian(self) -> Arrow:
         """The observed information."""
-        return self._sums.hessian
+        return self._total("hessian")
 
     @cached_property
     def gram(self) -> Arrow:
@@ -201,6 +210,26 @@ class Expansion:
     def quadratic(self) -> Sums:
         """Twice the loss to second order, less its value here, as a least-squares problem."""
         return Sums(self.hessian, -self.gradient, 0.0, self.coefficients)
+
+    def working(self) -> Sums:
+        """Fisher scoring's least-squares problem here, in the units of the deviance."""
+        if self.likelihood.family.is_simple:
+            return self.summed(lambda some: some.observations.least_squares(some.eta, some.shape))
+        return Sums(self.gram, -self.gradient, 0.0, self.coefficients)
+
+    def solve(self, factor: Factor, precision: Precision, vectors: Array) -> Array:
+        """H⁻¹ v, from the factor of H. If that leaves part of the Hessian out, it leads conjugate gradients."""
+        rows = self.likelihood.sample
+        if rows.is_exact:
+            return factor.solve(vectors)
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        def whitened(z: Array) -> Array:
+            return z + factor.whiten(rows.left_out(self.sample.eta, factor.colour(z)))
+
+        operator = LinearOperator((vectors.shape[-1],) * 2, whitened, dtype=float)
+        solved = [cg(operator, one, rtol=1e-5, maxiter=50)[0] for one in np.atleast_2d(factor.whiten(vectors))]
+        return factor.colour(np.reshape(solved, vectors.shape))
 
     def factor(self, precision: Precision) -> Factor:
         """The factor of the penalized Hessian, or where that is indefinite, of a matrix that gives a step downhill."""

@@ -9,11 +9,16 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.algebra.predictors import Predictors
+from bayes_smooth.algebra.risk_sets import RiskSets
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.responses import risk_sets
 from bayes_smooth.data.rows import Rows, Total
 from bayes_smooth.families import Family
+from bayes_smooth.families.cox import Cox
+from bayes_smooth.families.joint import Joint
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.penalty import MOST_TILT
@@ -22,7 +27,10 @@ from bayes_smooth.terms.source import Size
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows in memory, under a model's columns. The design is built when it is first needed."""
+    """Some rows in memory, under a model's columns. The design is built when it is first needed.
+
+    Where there are several linear predictors, the `design`, the `offset` and the `predictor` are those of the first.
+    """
 
     frame: Frame
     layout: Layout
@@ -43,6 +51,36 @@ class Batch:
     def offset(self) -> Any:
         return self.frame.schema.offset(self.frame.columns) if self.frame.whitener is None else 0.0
 
+    @cached_property
+    def predictors(self) -> Predictors:
+        first, *others = self.layout.predictors
+        own = self.design._replace(transform=first.transform)
+        return Predictors(own, tuple(layout.design(self.frame.columns, self.frame.n) for layout in others))
+
+    @cached_property
+    def offsets(self) -> Array:
+        """A row for each of the `predictors`."""
+        offsets = np.zeros((len(self.layout.predictors), self.frame.n))
+        offsets[0] = self.offset
+        return offsets
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        return risk_sets(self.frame.schema.formula, self.frame.columns, self.frame.response, self.weights)
+
+    def rows(self, chosen: slice) -> "Batch":
+        used = self.frame.used.at(chosen)
+        frame = replace(self.frame, used=used, response=self.frame.response[chosen], input=used)
+        return Batch(frame, self.layout, self.design.rows(chosen))
+
+    def fitted(self, coefficients: Array) -> Array:
+        """η as the family takes it: every linear predictor, or in Cox's model the log of the cumulative hazard."""
+        if (family := self.frame.schema.family).is_joint:
+            return self.predictors.times(coefficients) + self.offsets
+        if not isinstance(family, Cox):
+            return self.predictor(coefficients)
+        return np.log(np.maximum(self.risk_sets.at(self.predictor(coefficients)).hazards / self.weights, 1e-300))
+
     def predictor(self, coefficients: Array) -> Array:
         """η at each row."""
         if self.built_design is None and self.frame.schema.family.is_least_squares:
@@ -58,11 +96,11 @@ class Batch:
         """Pearson's residuals, whose variance is the dispersion."""
         frame, family = self.frame, self.frame.schema.family
         if not family.is_least_squares:
-            return family.pearson(frame.response, self.predictor(coefficients), self.weights, shape)
+            return family.pearson(frame.response, self.fitted(coefficients), self.weights, shape)
         return self.residuals(coefficients) * (1 if frame.used.weights is None else np.sqrt(self.weights))
 
     def deviance(self, coefficients: Array, shape: Array) -> float:
-        family, eta = self.frame.schema.family, self.predictor(coefficients)
+        family, eta = self.frame.schema.family, self.fitted(coefficients)
         return float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
 
     def gram_and_deviance(self, coefficients: Array, shape: Array) -> tuple[Arrow, float]:
@@ -80,6 +118,9 @@ class Model:
     the Gram matrix `is_diagonal`. `sizes` are those of the smooths whose size is left to the data, by their place in
     the formula, and `positions` gives that place for each smooth term's label. If its errors are correlated between
     bins of rows, it still `has_correlated_residuals` within those, so a pattern in them shows nothing.
+
+    If the family is not simple, a search sets out from the coefficients `start`, and each linear predictor has the
+    sums that it would have alone.
     """
 
     rows: Rows
@@ -89,6 +130,7 @@ class Model:
     positions: dict[str, int] = field(default_factory=dict)
     is_diagonal: bool = False
     has_correlated_residuals: bool = False
+    start: Any = None
 
     @property
     def layout(self) -> Layout:
@@ -150,8 +192,20 @@ class Model:
         """What the data say about each coefficient alone, in the units of λ, when the mean is constant."""
         if self.family.is_least_squares:
             return self.sums.gram.diagonal()
-        eta = self.family.predictor(np.array([self.typical_response]))
-        return self.sums.gram.diagonal() * self.family.working_weights(eta, 1.0, np.zeros(len(self.family.shapes)))
+        if not self.family.is_simple:
+            return self.sums.gram.diagonal() * self._information_at_start()
+        eta, weight = self.family.predictor(np.array([self.typical_response])), self.rows.schema.mean_weight
+        shape = self.family.typical_shape(self.frame.response, eta, self.sample.weights)
+        return self.sums.gram.diagonal() * (self.family.working_weights(eta, weight, shape) / weight)
+
+    def _information_at_start(self) -> Any:
+        """For each coefficient, what a unit of weight says about its predictor."""
+        family, weights = self.family, self.sample.weights
+        if not isinstance(family, Joint):
+            return np.average(self.frame.response, weights=weights)
+        some = self.sample.rows(slice(0, None, 1 + self.n // 2000))
+        each = family.information(some.fitted(self.start), some.weights).sum(-1).diagonal() / some.weights.sum()
+        return each.take(self.layout.predictor_of_each, mode="clip")
 
     def half_points(self, penalty: int) -> Array:
         """For each coefficient that the data inform, the λ at which this penalty alone would halve it."""

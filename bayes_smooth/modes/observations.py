@@ -14,7 +14,6 @@ from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.families import Family
-from bayes_smooth.families.family import tally
 from bayes_smooth.modes.model import Batch
 
 Matrix = TypeVar("Matrix", Design, Predictors)
@@ -44,7 +43,7 @@ class Observations(Generic[Matrix]):
 
     def rows(self, chosen: slice) -> "Observations":
         offset = np.asarray(self.offset)[..., chosen] if np.ndim(self.offset) else self.offset
-        return Observations(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
+        return type(self)(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
 
     def predictor(self, coefficients: Array) -> Array:
         return self.design.times(coefficients) + self.offset
@@ -73,14 +72,14 @@ class Observations(Generic[Matrix]):
         return self.rowwise(lambda rows: self.loss_at(rows, eta, shape, order), order + 1)
 
     def loss_at(self, rows: slice, eta: Array, shape: Array, order: int = 0) -> list[Array]:
-        return self.family.loss(self.y[rows], eta[..., rows], self.weights[rows], shape, order)
+        return self.family.fitting_loss(self.y[rows], eta[..., rows], self.weights[rows], shape, order)
 
     def total_loss(self, eta: Array, shape: Array) -> float:
         return self.total(lambda rows: self.loss_at(rows, eta, shape)[0].sum())
 
     def normaliser(self, shape: Array) -> Any:
         """The part of −log-likelihood that does not depend on η. Each shape may be a column of draws."""
-        y, weights, counts = self._tally
+        y, weights, counts = self.tally
         each = (
             self.family.normaliser(y[rows], weights[rows] if len(weights) > 1 else weights, shape) * counts[rows]
             for rows in chunks(len(y), np.size(shape))
@@ -98,8 +97,25 @@ class Observations(Generic[Matrix]):
         return loss + self.normaliser(shape) + edf / 2 * np.log(max(curvature, 1e-300))
 
     @cached_property
-    def _tally(self) -> tuple[Array, Array, Array]:
-        return tally(self.y, self.weights)
+    def tally(self) -> tuple[Array, Array, Array]:
+        return self.family.tally(self.y, self.weights)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `hessian` leaves nothing out."""
+        return True
+
+    def hessian(self, eta: Array, second: Array) -> Arrow:
+        """That of the loss in the coefficients, from the rows' `second` derivatives at η."""
+        return self.design.gram(second)
+
+    def left_out(self, eta: Array, vector: Array) -> Array:
+        """The true Hessian less `hessian`, times a vector."""
+        return 0 * vector
+
+    def working_weights(self, eta: Array, shape: Array) -> Array:
+        """Each row's expected information, times the dispersion."""
+        return self.family.working_weights(eta, self.weights, shape)
 
     def gram(self, weights: Array) -> Arrow:
         """XᵀWX. Under some families W is always a multiple of the prior weights, and one pass serves every step."""

@@ -1,6 +1,7 @@
 """Fisher scoring, with λ chosen anew for each working problem. It is cheap, and ends close to the REML optimum."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,9 +10,11 @@ import numpy as np
 from bayes_smooth.algebra.newton import Differenced, minimise
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.modes.laplace import Laplace
 from bayes_smooth.modes.likelihood import Expansion, Likelihood
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.observations import Observations
+from bayes_smooth.modes.pseudo_rows import observations_for
 from bayes_smooth.modes.restricted import Restricted
 
 # The rows that take the first steps of a large fit.
@@ -29,6 +32,8 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
     """Each log λ starts at `middle`, and stays from `low` to `high`."""
     if likelihood.partitioned is not None:
         return _from_sample(model, likelihood, low, high, middle)
+    if not model.family.is_simple:
+        return _from_start(model, likelihood, low, high, middle)
     rows, family, penalty, typical = likelihood.sample, model.family, model.layout.penalty, model.typical_response
     y, dof = rows.y, model.residual_dof - model.n + rows.n if family.has_dispersion else None
 
@@ -69,6 +74,53 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
         misfit = Differenced(partial(rows.shape_misfit, fit.sample.eta, edf=edf), fit.shape)
         fit = fit.with_shape(minimise(Differenced.moved, misfit, *family.shape_limits, 1e-5)[0].position)
     return Scored(working, fit)
+
+
+@np.errstate(all="ignore")
+def _from_start(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:
+    """From the model's own start, or from the fit to some of its rows where that is better."""
+    penalty, no_shapes = model.layout.penalty, np.zeros(0)
+
+    def stepped(fit: Expansion, log_lam: Array, enough: float) -> Scored:
+        for attempt in range(25):
+            working = Restricted.at(fit.working(), penalty, None, log_lam)
+            working = (working.leap(low, high) if attempt < 2 else working).descend(low, high, 1e-2)[0]
+            log_lam, value = working.position, fit.penalized(working.precision)
+            step = working.coefficients - fit.coefficients
+            fit = fit.likelihood.improve(fit, step, value, working.precision) or fit
+            if not value - fit.penalized(working.precision) > enough:
+                break
+        return Scored(working, fit)
+
+    fit = likelihood.at(model.start, no_shapes)
+    if model.n > thresholds.SAMPLED_START_PER_COEFFICIENT * penalty.size:
+        with suppress(np.linalg.LinAlgError, ValueError):
+            some = replace(likelihood, sample=observations_for(model.sample.rows(_SOME)))
+            working, own = stepped(some.at(model.start, no_shapes), middle, 1)
+            if (near := likelihood.at(own.coefficients, no_shapes)).sample.loss < fit.sample.loss:
+                return stepped(near, working.position, 1e-2 * model.n)
+    return stepped(fit, middle, 1)
+
+
+def alternated(point: Laplace, low: Array, high: Array, precision: float) -> tuple[Laplace, bool]:
+    """The mode at which λ is the best for the working problem there, and whether that was reached.
+
+    It is the fixed point of Fellner and Schall's update (Wood and Fasiolo 2017), and needs only two derivatives.
+    """
+    shares, before = np.ones(len(low)), np.zeros(len(low))
+    for _ in range(60):
+        working = Restricted.at(point.mode.working(), point.penalty, None, point.position)
+        best = working.descend(low, high, precision / 10)[0]
+        step = best.position - point.position
+        # A λ that swings back takes shorter steps, and ends at the edge between two optima if it must.
+        shares, before = np.where(step * before < 0, shares / 2, np.minimum(1.2 * shares, 1)), step
+        if working.value - best.value < precision or abs(shares * step).max() < 0.01:
+            return point, True
+        moves = (point.moved(point.position + shares * step / 2**halvings) for halvings in range(6))
+        if (moved := next(filter(None, moves), None)) is None:
+            break
+        point = moved
+    return point, False
 
 
 def _from_sample(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:

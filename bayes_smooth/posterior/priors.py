@@ -142,17 +142,19 @@ def default_prior(model: Model, penalty: int, size: SizePrior | None = None) -> 
         return Tilt()
     layout, halves, term = model.layout, model.half_points(penalty), model.layout.owners[penalty]
     is_curve = term.label in model.positions
-    if size is not None:
+    size = LOG_SIGMA if term.predictor else size
+    if size is not None and not term.predictor:
         return sized_prior(halves, model.n, size)
-    if model.family.has_dispersion:
+    if model.family.has_dispersion or (model.family.link == "identity" and model.family.is_joint and size is None):
         rows_each = (model.n - layout.unpenalized.sum()) / max(sum(one.is_free for one in layout.owners), 1)
         share = 1.0 if term.level is None else term.multiplier(model.frame.columns).mean()
         count, size = float(model.n), size_against_noise(rows_each, is_curve, share)
     else:
         # Without a noise level of its own, the size is measured on the scale of the link.
-        count, size = model.n * model.frame.schema.mean_weight, _LINKED_CURVE if is_curve else _LINKED_GROUPS
-        if model.family.link not in ("identity", "sqrt"):
-            count *= model.information.sum() / model.sums.gram.diagonal().sum()
+        count, own = model.n * model.frame.schema.mean_weight, layout.places[term.label]
+        size = size or (_LINKED_CURVE if is_curve else _LINKED_GROUPS)
+        if term.predictor or model.family.link not in ("identity", "sqrt"):
+            count *= model.information[own].sum() / model.sums.gram.diagonal()[own].sum()
     if not term.is_selected:
         return sized_prior(halves, count, size)
     slab = sized_prior(halves, count, size._replace(scale=np.minimum(size.scale, _SLAB)))

@@ -23,6 +23,9 @@ _TOKEN = re.compile(
 )
 # `a:b` is written `a ** ~b`, which binds more tightly than `*`, as it does in R. Python has no `||` either.
 _RESPELT = {":": " ** ~", "||": " | ... | ", "^": "**", "~": "?", "#": "?", "\\": "?"}
+# Calls that stand alone on the right side, and those on the left with the forms that they take.
+_APART = ("offset", "strata")
+_RESPONSES = {"cbind": ((2,), "cbind(yes, no)"), "Surv": ((2, 3), "Surv(time, event) or Surv(start, stop, event)")}
 
 Product = tuple[Any, ...]
 
@@ -42,7 +45,7 @@ def _parse(text: str) -> Formula:
         raise SmoothError(f'A formula has one "~", as in "y ~ s(x)". {text[:200]!r} has {len(tildes)}.')
     reader, left, right = _Reader(), text[: tildes[0].start()], text[tildes[0].end() :]
     try:
-        response = reader.variable(reader.tree(left)) if left.strip() else None
+        response = reader.response(reader.tree(left)) if left.strip() else None
         products = reader.terms(reader.tree(right))
     except (SyntaxError, RecursionError, MemoryError, OverflowError, UnicodeError) as error:
         raise SmoothError(
@@ -55,9 +58,10 @@ def _parse(text: str) -> Formula:
 
     plain = [product for product in products if isinstance(product[0], Expression)]
     offsets = tuple(product[0].operands[0] for product in plain if product[0].operation == "offset")
-    parametric = tuple(sorted((product for product in plain if product[0].operation != "offset"), key=len))
+    strata = tuple(dict.fromkeys(one for (first, *_) in plain if first.operation == "strata" for one in first.operands))
+    parametric = tuple(sorted((product for product in plain if product[0].operation not in _APART), key=len))
     random = without_repeats(alone(RandomEffect))
-    formula = Formula(text, response, alone(SmoothCall), parametric, random, offsets, reader.intercept)
+    formula = Formula(text, response, alone(SmoothCall), parametric, random, offsets, reader.intercept, strata)
     calls = [(call.label, call.by) for call in formula.smooths]
     if repeated := [label for label, by in calls if calls.count((label, by)) > 1]:
         raise SmoothError(f"{repeated[0]} appears twice, with different options. Keep one.")
@@ -132,6 +136,12 @@ class _Reader:
                 return [(self.smooth(name, node),)]
             case ast.Call(ast.Name("offset"), [argument], []):
                 return [(Expression(self.text(node), "offset", (self.variable(argument),)),)]
+            case ast.Call(ast.Name("strata"), arguments, keywords):
+                names = [self.variable(argument, factors=True) for argument in arguments]
+                if keywords or not names or not all(name.key for name in names):
+                    raise SmoothError(f"{self.text(node)} needs columns of groups, as in strata(g) or strata(g, h).")
+                factors = tuple(Expression(name.names[0], "factor", name.names) for name in names)
+                return [(Expression(self.text(node), "strata", factors),)]
             case ast.Name() | ast.Call():
                 return [(self.variable(node, factors=True),)]
         raise SmoothError(f"{self.text(node)} is not a term. For arithmetic, write I({self.text(node)}).")
@@ -174,6 +184,14 @@ class _Reader:
                 f"{name}={self.text(node)} is not a literal. Write a number, a list of numbers, or text in quotes."
             ) from error
 
+    def response(self, node: ast.expr) -> Expression:
+        match node:
+            case ast.Call(ast.Name(name), arguments, keywords) if name in _RESPONSES:
+                if keywords or len(arguments) not in _RESPONSES[name][0]:
+                    raise SmoothError(f"{self.text(node)} cannot be read. Write {_RESPONSES[name][1]}.")
+                return Expression(self.text(node), name, tuple(map(self.variable, arguments)))
+        return self.variable(node)
+
     def variable(self, node: ast.expr, factors: bool = False) -> Expression:
         match node:
             case ast.Call(ast.Name("C" | "factor"), [ast.Name() as name], []) if factors:
@@ -194,8 +212,8 @@ class _Reader:
                 return Expression(label, "number", (float(value),))
             case ast.Call(ast.Name(name), [argument], []) if name in FUNCTIONS:
                 return Expression(label, name, (self.arithmetic(argument),))
-            case ast.Call(ast.Name(name)) if name not in (*FUNCTIONS, *SMOOTHS, "C", "offset"):
-                raise unknown("function", name, (*SMOOTHS, "C", "offset", *FUNCTIONS))
+            case ast.Call(ast.Name(name)) if name not in (*FUNCTIONS, *SMOOTHS, "C", *_APART, *_RESPONSES):
+                raise unknown("function", name, (*SMOOTHS, "C", *_APART, *_RESPONSES, *FUNCTIONS))
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
                 if type(operator).__name__ in OPERATORS:
                     return Expression(label, type(operator).__name__, (self.arithmetic(left), self.arithmetic(right)))
@@ -224,7 +242,7 @@ def _distinct(products: Iterable[Product]) -> list[Product]:
 
 def _crossed(first: list[Product], second: list[Product]) -> list[Product]:
     for part in (part for product in first + second for part in product):
-        if not isinstance(part, Expression) or part.operation == "offset":
+        if not isinstance(part, Expression) or part.operation in _APART:
             raise SmoothError(f"{part.label} cannot be in an interaction. For a curve in each group, use s(x, by=g).")
     if not first or not second:
         raise SmoothError("An interaction needs a column on each side. For arithmetic, use I(), as in I(2 * x).")

@@ -14,8 +14,9 @@ import numpy as np
 from bayes_smooth.algebra.arrowhead import Factor
 from bayes_smooth.algebra.design import Design, Sums
 from bayes_smooth.algebra.predictors import Predictors
-from bayes_smooth.core.arrays import Array, namespace, repeat, scan
-from bayes_smooth.families import Family
+from bayes_smooth.algebra.risk_sets import RiskSets
+from bayes_smooth.core.arrays import Array, added, namespace, repeat, scan
+from bayes_smooth.families import Binomial, Family
 from bayes_smooth.modes.restricted import log_det_ratio, misfit
 from bayes_smooth.posterior.sampling.shapes import StandIn
 from bayes_smooth.posterior.sampling.transport import Transport
@@ -23,13 +24,20 @@ from bayes_smooth.terms.penalty import Penalty
 
 
 class PaddedRows(NamedTuple):
-    """The data. Rows with `counted` zero are padding, which lets JAX reuse its compiled code."""
+    """The data. Rows with `counted` zero are padding, which lets JAX reuse its compiled code.
+
+    `tally` is that of the family's normaliser, if it has shapes. Cox's model has its `risk` sets, and a prior on some
+    coefficients its binary `pseudo` rows.
+    """
 
     design: Design | Predictors
     y: Array
     weights: Array
     offset: Array
     counted: Array
+    tally: Any = None
+    risk: RiskSets | None = None
+    pseudo: Any = None
 
 
 class SerialSums(NamedTuple):
@@ -131,8 +139,8 @@ def condition(target: Target, family: Family, position: Array) -> tuple[Factor, 
         rss = xp.maximum(rss, 1e-14 * target.sums.total + 1e-250)
     log_likelihood = log_jacobian - misfit(rss, target.dof) - log_det_ratio(factor, precision)
     if target.rows is not None and family.shapes:
-        rows = target.rows
-        log_likelihood -= family.normaliser(rows.y, rows.weights, _shape(target, position)) @ rows.counted
+        y, weights, counts = target.rows.tally
+        log_likelihood -= family.normaliser(y, weights, _shape(target, position)) @ counts
     if target.stand_in is not None:
         log_likelihood -= target.stand_in.misfit(position[..., count:])
     return factor, whitened, rss, log_likelihood
@@ -142,12 +150,23 @@ def remainder(target: Target, family: Family, position: Array, coefficients: Arr
     """log r, which is the log-likelihood less its quadratic, and its gradient in the coefficients."""
     rows, sums = target.rows, target.sums
     assert rows is not None
-    eta = rows.design.times(coefficients) + rows.offset
-    loss, slope = family.loss(rows.y, eta, rows.weights, _shape(target, position), 1)
+    loss, gradient = _loss(rows, family, _shape(target, position), coefficients)
     step = coefficients - sums.centre
     pull = sums.gram.times(step) - sums.cross
-    value = ((pull - sums.cross) * step).sum(-1) / 2 - loss @ rows.counted
-    return value, pull - rows.design.transpose_times(slope * rows.counted)
+    return ((pull - sums.cross) * step).sum(-1) / 2 - loss, pull - gradient
+
+
+def _loss(rows: PaddedRows, family: Family, shape: Array, coefficients: Array) -> tuple[Array, Array]:
+    """The total loss, and its gradient in the coefficients."""
+    eta = rows.design.times(coefficients) + rows.offset
+    if rows.risk is None:
+        losses, slope = family.fitting_loss(rows.y, eta, rows.weights, shape, 1)
+        loss, slope = losses @ rows.counted, slope * rows.counted
+    else:
+        risks = rows.risk.at(eta)
+        loss, slope = risks.losses.sum(-1), risks.hazards - rows.risk.died
+    own = loss, rows.design.transpose_times(slope)
+    return own if rows.pseudo is None else added(own, _loss(rows.pseudo, Binomial(), shape, coefficients))
 
 
 def _state_at(target: Target, family: Family, normal: Array, z: Array) -> State:

@@ -8,6 +8,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.model import Model
 from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.sampling.diagnostics import health
+from bayes_smooth.terms.parametric import Parametric
 
 MOST_R_HAT, CURVE_ESS, LAM_ESS = 1.01, 1000, 400
 
@@ -73,8 +74,8 @@ def monitor_for(model: Model) -> Monitor:
     """Watches the parametric coefficients, seven points on each smooth, and eight levels of a large factor."""
     layout, frame = model.layout, model.frame
     width = layout.transform.shape[1]
-    first, *smooths = layout.dense
-    rows = [np.eye(width)[layout.places[first.label]]]
+    smooths = [term for term in layout.dense if not isinstance(term.source, Parametric)]
+    rows = [np.vstack([np.eye(width)[layout.places[term.label]] for term in layout.parametric])]
     names = ["a parametric coefficient"] * len(rows[0])
     for term in smooths:
         own = np.flatnonzero(np.broadcast_to(term.multiplier(frame.columns), frame.used.count))

@@ -12,6 +12,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.modes.risk_rows import RiskRows
 from bayes_smooth.posterior.sampling.chain import PaddedRows, Target
 from bayes_smooth.posterior.sampling.quadratic import linearise, over_rows
 from bayes_smooth.posterior.sampling.start import Start
@@ -61,9 +62,11 @@ class Problem:
         assert likelihood is not None
 
         def loss(some: Observations, eta: Array) -> Array:
-            return some.family.loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
+            return some.family.fitting_loss(some.y, eta, some.weights, shapes[..., None])[0].sum(1)
 
         def total(rows: Observations) -> Any:
+            if isinstance(rows, RiskRows):
+                return np.array([rows.total_loss(rows.predictor(one), shapes) for one in coefficients])
             return sum(over_rows(rows, coefficients, loss)) + (rows.normaliser(shapes[..., None]) if len(shapes) else 0)
 
         with np.errstate(all="ignore"):
@@ -106,15 +109,25 @@ def _limits(start: Start) -> Array:
 
 
 def _padded(likelihood: Likelihood) -> PaddedRows:
-    """The rows, repeated from the first until their count is one of four sizes in each doubling."""
     if likelihood.partitioned is not None:
         raise SmoothError(
             "The posterior is too far from normal to be sampled from sums, as when groups have few rows or events. "
             'Use method="reml", or fit a part that fits in memory.'
         )
-    sample, n = likelihood.sample, likelihood.n
-    step = max(32, 2 ** (n.bit_length() - 3))
-    rows = np.arange(-(-n // step) * step)
+    sample, found = likelihood.sample, _padded_rows(likelihood.sample)
+    if isinstance(sample, RiskRows):
+        found = found._replace(risk=sample.sets.padded(len(found.y), _padded_size(len(sample.sets.rows), 1)))
+    if sample.family.shapes:
+        y, weights, counts = sample.tally
+        extra = 0, min(_padded_size(len(y), 1), max(len(found.y), len(y))) - len(y)
+        weights = weights if len(weights) == 1 else np.pad(weights, extra, "edge")
+        found = found._replace(tally=(np.pad(y, extra, "edge"), weights, np.pad(counts.astype(float), extra)))
+    return found._replace(pseudo=likelihood.pseudo and _padded_rows(likelihood.pseudo))
+
+
+def _padded_rows(sample: Observations) -> PaddedRows:
+    """The rows, repeated from the first."""
+    rows = np.arange(_padded_size(n := sample.n, 3))
     chosen = rows % n
     return PaddedRows(
         design=sample.design.dense().rows(chosen),
@@ -123,3 +136,9 @@ def _padded(likelihood: Likelihood) -> PaddedRows:
         offset=(sample.offset + np.zeros(n))[..., chosen],
         counted=(rows < n).astype(float),
     )
+
+
+def _padded_size(count: int, digits: int) -> int:
+    """The least number from `count` on that has only so many leading binary digits, and is a multiple of 32."""
+    step = max(32, 2 ** (count.bit_length() - digits))
+    return -(-count // step) * step

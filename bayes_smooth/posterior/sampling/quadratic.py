@@ -10,23 +10,48 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.modes.joint_rows import JointRows
 from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.observations import Observations
+from bayes_smooth.modes.risk_rows import RiskRows
 
 
 def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float = 1) -> Sums:
     """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's.
 
-    The Hessian's is a power mean. Second derivatives between linear predictors are left out.
+    For rows with one predictor, the Hessian's is a power mean.
     """
     return likelihood.summed(partial(_linearised, coefficients=coefficients, shapes=shapes, power=power))
 
 
+@np.errstate(all="ignore")
+def _of_whole_rows(rows: JointRows | RiskRows, coefficients: Array, centre: Array) -> Sums:
+    """For rows whose second derivatives tie one η to another. Cox's Hessian is that at the mean of the draws."""
+    mean, slope, second = coefficients.mean(0), 0.0, 0.0
+    for one in coefficients:
+        _, own_slope, own_second = rows.loss(rows.predictor(one), np.zeros(0), 2)
+        slope, second = slope + own_slope / len(coefficients), second + own_second / len(coefficients)
+    if not np.isfinite(second).all():
+        raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
+    eta = rows.predictor(mean)
+    if isinstance(rows, JointRows):
+        gram = rows.floored(eta, second)
+    else:
+        gram = rows.hessian(eta, rows.loss(eta, np.zeros(0), 2)[2])
+    return Sums(gram, gram.times(mean - centre) - rows.design.transpose_times(slope), np.float64(0), centre)
+
+
 def _linearised(observations: Observations, coefficients: Array, shapes: Array, power: float) -> Sums:
+    # Taken about the intercept, the sums stay small however far y is from zero.
+    centre = np.zeros(coefficients.shape[1])
+    centre[0] = coefficients[:, 0].mean()
+    if isinstance(observations, JointRows | RiskRows):
+        return _of_whole_rows(observations, coefficients, centre)
+
     def expansion(some: Observations, eta: Array) -> Array:
         with np.errstate(all="ignore"):
-            _, slope, second = some.family.loss(some.y, eta, some.weights, shapes.T[..., None], 2)
-        curvature = some.family.own_curvatures(second)
+            _, slope, second = some.family.fitting_loss(some.y, eta, some.weights, shapes.T[..., None], 2)
+        curvature = some.family.own_curvatures(second) if some.family.is_simple else second
         if np.isinf(curvature).any():
             raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
         slope, observed = slope.mean(0), curvature.mean(0)
@@ -46,9 +71,6 @@ def _linearised(observations: Observations, coefficients: Array, shapes: Array, 
     # Among many rows, those that curve the wrong way are outweighed, and belong in the Hessian as they are.
     is_outweighed = eta.size > 50 * coefficients.shape[1] and (observed < safe).any()
     weights = observed if is_outweighed and _is_definite(design.gram(observed - safe / 4)) else safe
-    # Taken about the intercept, the sums stay small however far y is from zero.
-    centre = np.zeros(coefficients.shape[1])
-    centre[0] = coefficients[:, 0].mean()
     cross = design.transpose_times(weights * (eta - design.times(centre)) - slope)
     return Sums(design.gram(weights), cross, np.float64(0), centre)
 
