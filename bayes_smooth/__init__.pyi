@@ -12,13 +12,16 @@ from .choose.methods import NUTS as NUTS
 from .choose.methods import Bayes as Bayes
 from .core.errors import SmoothError as SmoothError
 from .core.errors import SmoothWarning as SmoothWarning
+from .families import Beta as Beta
 from .families import Binomial as Binomial
 from .families import Gamma as Gamma
 from .families import Gaussian as Gaussian
 from .families import NegativeBinomial as NegativeBinomial
+from .families import Ordinal as Ordinal
 from .families import Poisson as Poisson
 from .families import Quantile as Quantile
 from .families import Student as Student
+from .families import Tweedie as Tweedie
 from .integrations.numpyro import Component as Component
 from .many.fits import Fits as Fits
 from .many.fits import smooth_many as smooth_many

@@ -10,7 +10,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.families import Quantile
+from bayes_smooth.families import Beta, Quantile, Tweedie
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.fitted_splines import fit_splines
 from bayes_smooth.results.smoother import Smoother
@@ -36,7 +36,9 @@ def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = (
 
 
 def _refuse_beside_local(frame: Frame) -> None:
-    if isinstance(frame.schema.family, Quantile):
+    if isinstance(family := frame.schema.family, Tweedie | Beta) or not family.is_simple:
+        raise SmoothError(f"lo() has no {family.title} family. Use s() in its place.")
+    if isinstance(family, Quantile):
         raise SmoothError("A quantile curve needs splines. Use s() in place of lo().")
     for call in frame.schema.formula.smooths:
         if call.kind != "lo" and (asked := [name for name in ("shape", "select") if call.options.get(name)]):

@@ -1,6 +1,6 @@
 """The design of a model with several linear predictors."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Predictors(NamedTuple):
     def places(self) -> list[slice]:
         """Where each block's dense coefficients stand."""
         ends = np.cumsum([0, *(block.width for block in self.blocks)]).tolist()
-        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        return [slice(start, end) for start, end in pairwise(ends)]
 
     def alone(self, at: int) -> Design:
         """One predictor's rows, over all the coefficients."""

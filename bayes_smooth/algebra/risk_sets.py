@@ -56,7 +56,9 @@ class RiskSets(NamedTuple):
     def padded(self, rows: int, events: int) -> "RiskSets":
         """With more rows and events, which count for nothing."""
         sizes = [rows] * 5 + [events] * 4
-        found = RiskSets(*(one if one is None else np.pad(one, (0, size - len(one))) for one, size in zip(self, sizes, strict=True)))
+        found = RiskSets._make(
+            (one if one is None else np.pad(one, (0, size - len(one))) for one, size in zip(self, sizes, strict=True))
+        )
         return found._replace(rows=np.pad(self.rows, (0, events - len(self.rows)), "edge"))
 
     def to_events(self, values: Array) -> Array:

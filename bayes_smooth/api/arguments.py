@@ -74,7 +74,7 @@ def _with_log_link(joint: type[Family], family: Family, keyword: str) -> Family:
 
 
 def _check_form(formula: Formula, family: Family, settings: Settings) -> None:
-    """Refuse a response, a term or a method that the family does not take."""
+    """Refuse a response or a term that the family does not take."""
     kind, is_cox = formula.response and formula.response.operation, isinstance(family, Cox)
     if (kind == "Surv" or formula.strata) and not is_cox:
         raise SmoothError(f'Surv() and strata() are for times to an event. Use family="cox", not {family.name}.')
@@ -84,15 +84,11 @@ def _check_form(formula: Formula, family: Family, settings: Settings) -> None:
         raise SmoothError(f'cbind() counts successes and failures. Use family="binomial", not {family.name}.')
     if family.is_simple:
         return
-    model = f"the {family.name} family" + f" with {family.predictors[1]}" * isinstance(family, GammaScale | ZeroInflatedPoisson)
-    if any(call.kind == "lo" for call in formula.smooths):
-        raise SmoothError(f"lo() is not for {model}. Use s() in its place.")
+    model = f"the {family.title} family"
     if settings.ar is not None:
         raise SmoothError(f"ar is not for {model}. Leave it out, and allow for groups with (1|g).")
     if not formula.intercept and (is_cox or isinstance(family, Ordinal)):
         raise SmoothError(f"The {family.name} family has a baseline of its own. Leave 0 or -1 out of the formula.")
-    if not (own := settings.for_splines(family)).is_bayes and own.method not in ("reml", "ml"):
-        raise SmoothError(f'{own.method} is not for {model}. Use method="bayes", "reml" or "ml".')
 
 
 def read_settings(

@@ -86,6 +86,9 @@ def compare(
     backend: str = "auto",
     methods: Any = METHODS,
     noise: str | None = None,
+    zero: str | None = None,
+    skew: str | None = None,
+    tails: str | None = None,
 ) -> Comparison:
     """Fit a formula by Bayes, REML, GCV, CV and loess, or by other `methods`. The other arguments are those of `fit`.
 
@@ -105,7 +108,9 @@ def compare(
     if isinstance(formula, Fit):
         found = fit_beside(formula, seed, methods)
     else:
-        found = fit_methods(*read_call(formula, data, family, None, weights, sigma, ar, seed, backend, noise), methods)
+        others = {"zero": zero, "skew": skew, "tails": tails}
+        call = read_call(formula, data, family, None, weights, sigma, ar, seed, backend, noise, **others)
+        found = fit_methods(*call, methods)
     return Comparison({name: as_fit(one) for name, one in found.fits.items()}, table_of(found), found.notes)
 
 

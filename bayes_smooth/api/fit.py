@@ -17,12 +17,13 @@ from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.writing import check_writable
 from bayes_smooth.data.schema import Points
+from bayes_smooth.families import Cox
 from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.inference.checks import Checks, check
 from bayes_smooth.inference.coverage import Coverage, coverage
 from bayes_smooth.inference.terms import p_value_table
 from bayes_smooth.inference.twin import reml_twin
-from bayes_smooth.results import draws, effects, panels
+from bayes_smooth.results import draws, effects, family_tables, panels
 from bayes_smooth.results.accuracy import Accuracy, accuracy
 from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.arviz_draws import for_arviz
@@ -35,7 +36,7 @@ from bayes_smooth.results.noise_band import noise_band
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.prediction import band_at, read_rows
 from bayes_smooth.results.quantity import difference_quantity, prediction_quantity
-from bayes_smooth.results.request import request
+from bayes_smooth.results.request import BandRequest, request
 from bayes_smooth.results.scores import Scores
 from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.summary import Summary, summary
@@ -136,9 +137,42 @@ class Fit(FittedModel):
         return inverse_table(self, y, name, at, number("level", level, 0, 1), replicates, within)
 
     @checks_keywords
+    def probabilities(self, new: Any = None, level: float = 0.95, band: str = "pointwise", exclude: Any = None) -> Any:
+        """For an ordinal fit, each category's probability with its band, indexed by row and category."""
+        asked = self._request("response", level, band, exclude)
+        return family_tables.probability_table(self, self._input if new is None else new, asked)
+
+    @checks_keywords
+    def survival(self, new: Any = None, times: Any = None, level: float = 0.95, exclude: Any = None) -> Any:
+        """For a Cox fit, the chance of no event by each of the `times`, with its pointwise band.
+
+        It is indexed by the row of `new` and the time, and is NaN past the end of the follow-up.
+        """
+        asked = self._request("link", level, "pointwise", exclude)
+        return family_tables.survival_table(self, self.frame.used if new is None else new, times, asked)
+
+    @checks_keywords
+    def parameter(
+        self, name: str, new: Any = None, level: float = 0.95, band: str = "pointwise", exclude: Any = None
+    ) -> Any:
+        """One of a family's several parameters at each row of `new`, with its band.
+
+        "zero" is the probability of an extra zero, and "count" the mean without those. The sinh_arcsinh family has
+        "median", "sigma", "skew" and "tails".
+        """
+        asked = self._request("link", level, band, exclude)
+        return family_tables.parameter_table(self, name, self._input if new is None else new, asked)
+
+    def _request(self, scale: str, level: float, band: str, exclude: Any) -> BandRequest:
+        quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
+        return request(self.schema, quantity, level, band)
+
+    @checks_keywords
     def noise(self, new: Any = None, level: float = 0.95) -> Any:
         """The noise's sd at unit weight, with its band at each row of `new`. Only `sigma` makes it vary."""
         smoother = self._splines("noise()")
+        if "sigma" in smoother.family.predictors:
+            return self.parameter("sigma", new, level)
         keys = None if smoother.noise is None else keys_of(smoother.noise.formula.variables())
         table = self._input if new is None else new
         rows = table if isinstance(table, Points) else self.schema.read(table, keys)
@@ -203,7 +237,9 @@ class Fit(FittedModel):
 
     @cached_property
     def residuals(self) -> Array:
-        """The response less `fitted`."""
+        """The response less `fitted`. In a Cox fit it is the event less the row's cumulative hazard."""
+        if isinstance(self.schema.family, Cox):
+            return self._by_row(self.frame.response - np.exp(self._splines("residuals").at_rows))
         return self._by_row(self.frame.response - self.fitted[~np.isnan(self.fitted)])
 
     @cached_property
@@ -229,7 +265,7 @@ class Fit(FittedModel):
     @checks_keywords
     def random_effects(self, term: str, level: float = 0.95) -> Any:
         """Each group's effect in a term such as "(1|id)", indexed by group, and by effect if it has several."""
-        one_of("random effect", term, [effect.label for effect in self.schema.formula.random])
+        one_of("random effect", term, self.schema.formula.random_labels)
         names, band = self._splines("random_effects()").effects(term, number("level", level, 0, 1))
         return band_table(band, names=names)
 
@@ -298,6 +334,10 @@ class Fit(FittedModel):
 
     def mixed_model(self) -> MixedForm:
         """The fixed columns X, the random columns Z, the BLUPs b, σ, σ_b and λ."""
+        if not self.schema.family.is_simple:
+            raise SmoothError(
+                f"The {self.schema.family.title} family has no X and Z of its own. Use terms, or draws()."
+            )
         return mixed_form(self._splines("mixed_model()"))
 
     # For people and other programs

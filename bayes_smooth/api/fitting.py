@@ -9,6 +9,7 @@ from bayes_smooth.api.fit import Fit, as_fit
 from bayes_smooth.choose.methods import Bayes
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, checks_keywords, unknown
+from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.tables import is_partitioned
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.engines import fit_frame
@@ -24,6 +25,7 @@ FIT_KEYWORDS = ("family", "method", "weights", "sigma", "ar", "seed", "backend",
 _X, _Y, _BY = column("x"), column("y"), column("by")
 
 
+@shows_progress
 @one_thread
 @checks_keywords
 def fit(

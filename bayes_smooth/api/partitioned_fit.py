@@ -51,7 +51,9 @@ def _check_supported(formula: Formula, family: Family, weights: Any, settings: S
         "lo()": any(call.kind == "lo" for call in formula.smooths),
         "ar": settings.ar is not None,
         "A formula for sigma": noise is not None,
-        f"The {family.name} family": family.has_heavy_tails,
+        f"The {family.title} family": family.has_heavy_tails or not family.is_simple,
+        "cbind(), in place of a proportion and its weights,": formula.response is not None
+        and formula.response.operation == "cbind",
         f"df with the {family.name} family": has_df and not family.is_least_squares,
     }
     if not unsupported["lo()"]:

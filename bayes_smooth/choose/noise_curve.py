@@ -19,12 +19,11 @@ from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.nearby import mode_near
-from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms.layout import Layout
-from bayes_smooth.terms.planning import plan
+from bayes_smooth.terms.predictors import NOISE_SHARE as NOISE_SHARE
+from bayes_smooth.terms.predictors import noise_knots as noise_knots
+from bayes_smooth.terms.predictors import plan_beside
 
-# The most of the rows' degrees of freedom that a smooth for log σ may take.
-NOISE_SHARE = 0.5
 # The root mean square change in log σ at which its fit stops: for a posterior or a test, and for a reported estimate.
 ROUGH_TOLERANCE, FINE_TOLERANCE = 0.03, 0.001
 # The greatest σ(x) that the data can support, as a multiple of their largest residual.
@@ -121,17 +120,6 @@ def _squares(mode: Mode) -> Array:
     return sample.weights * sample.residuals(mode.coefficients) ** 2 / mode.dispersion()
 
 
-def noise_knots(n: int) -> int:
-    return min(int(n**0.4), 40)
-
-
-def noise_placements(formula: Formula, mean: Layout) -> dict[int, Placement]:
-    """A spline for log σ that has no options takes the warp that the `mean` has for the same variable."""
-    warps = {term.source.variables: term.warp for term in mean.dense if term.warp}
-    calls = enumerate(formula.smooths)
-    return {at: Placement(warps[call.variables]) for at, call in calls if call.variables in warps and not call.options}
-
-
 def noise_model(frame: Frame, formula: Formula, mean: Layout) -> Model:
     """The columns and penalties of log σ at these rows, beside those of the `mean`."""
     if (
@@ -147,6 +135,5 @@ def noise_model(frame: Frame, formula: Formula, mean: Layout) -> Model:
     )
     rows = Points(frame.columns, frame.n)
     own = Frame(schema, rows, np.zeros(frame.n), rows)
-    sizes = {at: noise_knots(frame.n) for at, call in enumerate(formula.smooths) if len(call.variables) == 1}
-    layout, _, positions = plan(own, sizes, NOISE_SHARE, blocks=False, placements=noise_placements(formula, mean))
+    layout, positions = plan_beside(own, mean)
     return replace(model_from(own, layout), positions=positions)

@@ -7,12 +7,9 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.choose.noise_curve import (
-    NOISE_SHARE,
     NoiseFit,
     fit_noise_curve,
     noise_fit,
-    noise_knots,
-    noise_placements,
 )
 from bayes_smooth.choose.noise_scoring import Rules, Scoring, chooser_for, trust_in
 from bayes_smooth.formula.calls import Formula
@@ -20,7 +17,7 @@ from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import model_from, rotated
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
-from bayes_smooth.terms.planning import plan
+from bayes_smooth.terms.predictors import plan_beside
 
 
 def fit_noise_curve_by_sums(even: Mode, formula: Formula, tolerance: float) -> NoiseFit:
@@ -29,9 +26,7 @@ def fit_noise_curve_by_sums(even: Mode, formula: Formula, tolerance: float) -> N
     rules = Rules(tolerance, is_cautious=True)
     curve, fitted, inverse, dispersion = start.curve, even.coefficients, even.inverse, even.dispersion()
     frame: Any = replace(even.model.rows, schema=start.model.frame.schema)  # type: ignore[type-var]
-    sizes = dict.fromkeys(range(len(curve.formula.smooths)), noise_knots(frame.n))
-    placements = noise_placements(curve.formula, even.model.layout)
-    raw, _, positions = plan(frame, sizes, NOISE_SHARE, blocks=False, placements=placements)
+    raw, positions = plan_beside(frame, even.model.layout)
 
     def sums(rows: Batch) -> tuple[Any, ...]:
         design, variances = (

@@ -10,6 +10,7 @@ from bayes_smooth.choose.stated import with_stated_noise
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.choose.steps.autocorrelation import Autocorrelation
 from bayes_smooth.choose.steps.concurvity import Concurvity
+from bayes_smooth.choose.steps.hazards import ProportionalHazards
 from bayes_smooth.choose.steps.narrow import NarrowFeatures
 from bayes_smooth.choose.steps.outliers import Outliers
 from bayes_smooth.choose.steps.overdispersion import Overdispersion
@@ -18,6 +19,7 @@ from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.skew import SkewedPredictor, without_symptoms
 from bayes_smooth.choose.steps.subjects import OwnCurves
 from bayes_smooth.choose.steps.uneven import UnevenNoise
+from bayes_smooth.choose.steps.zeros import ExcessZeros
 from bayes_smooth.data.rows import Rows
 
 # Dispersion comes first, or every large count would look like a peak. A spline is placed next, since correlated or
@@ -25,11 +27,13 @@ from bayes_smooth.data.rows import Rows
 # under the wrong noise grows until it follows that.
 STEPS: tuple[Step, ...] = (
     Overdispersion(),
+    ExcessZeros(),
     SkewedPredictor(),
     NarrowFeatures(),
     OwnCurves(),
     Autocorrelation(),
     BasisSize(),
+    ProportionalHazards(),
     Concurvity(),
     Outliers(),
     UnevenNoise(),

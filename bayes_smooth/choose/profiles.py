@@ -103,7 +103,7 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
     turn = np.linalg.eigh(rows.T * np.arange(len(rows)) @ rows)[1]
     sums = model.sums
     if isinstance(fit, LaplaceMode):
-        sums = fit.point.mode.summed(lambda some: some.observations.least_squares(some.eta, some.shape))
+        sums = fit.point.mode.working()
     others = model.layout.penalty.at(log_lam)
     others.diagonal[own] = 0
     sums = _turned(sums.plus_penalty(others), own, turn / sizes[:, None])
@@ -227,6 +227,9 @@ def _reshaped(model: Model, term: Term, profile: Profile) -> tuple[Layout, Array
 
 
 def _relaid(model: Model, layout: Layout, own: Array, rotation: Array) -> Model:
-    design = model.sample.built_design and model.sample.built_design._replace(transform=layout.transform)
+    design = model.sample.built_design and model.sample.built_design._replace(transform=layout.transform_of(0))
     sample, sums = Batch(model.frame, layout, design), _turned(model.sums, own, rotation)
-    return replace(model, sample=sample, sums=sums, is_diagonal=False)
+    start = model.start if model.start is None else model.start.copy()
+    if start is not None:
+        start[own] = np.linalg.solve(rotation, start[own])
+    return replace(model, sample=sample, sums=sums, is_diagonal=False, start=start)

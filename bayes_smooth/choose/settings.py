@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from bayes_smooth.choose.methods import BAYESIAN, Bayes
 from bayes_smooth.choose.noise_curve import FINE_TOLERANCE, ROUGH_TOLERANCE
-from bayes_smooth.core.errors import one_of
+from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.families import Family
 from bayes_smooth.modes.by_criterion import METHODS
 
@@ -24,6 +24,8 @@ class Settings(NamedTuple):
         method = self.method or "bayes"
         if not isinstance(method, Bayes):
             method = BAYESIAN.get(one_of("method for splines", method, (*BAYESIAN, *METHODS)), method)
+        if not (family.is_simple or isinstance(method, Bayes) or method in ("reml", "ml")):
+            raise SmoothError(f'{method} is not for the {family.title} family. Use method="bayes", "reml" or "ml".')
         return self._replace(method="gcv" if method == "gcv_squared" and family.is_least_squares else method)
 
     @property

@@ -19,7 +19,8 @@ def with_stated_noise(rows: Rows, settings: Settings) -> Choice:
     schema, family = rows.schema, rows.schema.family
     if (settings.sigma == "auto" or schema.noise) and not (family.is_least_squares or family.has_heavy_tails):
         raise SmoothError(
-            f"sigma is for Gaussian or Student noise, not {family.name} with the {family.link} link. Leave it out."
+            f"sigma is for Gaussian or Student noise and for the gamma and sinh_arcsinh families, not "
+            f"{family.name} with the {family.link} link. Leave it out."
         )
     if schema.serial and family.has_heavy_tails:
         raise SmoothError(f"ar is not for the {family.name} family. Leave it out, or use the gaussian family.")

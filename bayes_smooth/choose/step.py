@@ -32,7 +32,8 @@ class Residuals:
     """What `check()` judges: a finished fit's Pearson residuals over σ, after all that it knows of the noise.
 
     A spline fit has its `model` and `coefficients`, and a local fit has neither. `term_edf` is by label. `eta`
-    is the fitted predictor, outside least squares. A local fit says whether the data could amend its noise model.
+    is the fitted predictor and `shape` the family's shapes, outside least squares.
+    A local fit says whether the data could amend its noise model.
     """
 
     frame: Frame
@@ -47,6 +48,7 @@ class Residuals:
     eta: Array | None = None
     model: Model | None = None
     coefficients: Array | None = None
+    shape: Array | None = None
 
     @cached_property
     def clipped(self) -> Array:

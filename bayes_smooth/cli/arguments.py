@@ -63,6 +63,10 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--weights", metavar="COLUMN", help="precision weights, or a proportion's trials")
         command.add_argument("--noise", help="auto allows for correlated, extra and uneven noise; plain does not")
         command.add_argument("--sigma", help='the noise: constant, auto, or a formula for log σ such as "~ s(x)"')
+        command.add_argument("--zero", metavar="FORMULA", help='the log odds of an extra zero count, such as "~ 1"')
+        for name in ("skew", "tails"):
+            command.add_argument(f"--{name}", metavar="FORMULA", help=f"the {name} of the sinh_arcsinh family")
+        command.add_argument("--categories", metavar="A,B", help="those of an ordinal response, from the lowest")
         command.add_argument("--ar", metavar="TIME", help='AR(1) errors along a column; within groups, "day|id"')
         command.add_argument("--seed", type=int, default=0, help="for the draws (default: 0)")
         command.add_argument("--backend", choices=BACKENDS, default="auto", help="the array library")

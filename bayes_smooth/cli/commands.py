@@ -154,9 +154,12 @@ def _model_keywords(options: Namespace) -> dict[str, Any]:
         raise SmoothError("A quantile curve assumes no family. Leave out --family or --quantile.")
     named = as_family(options.family) if options.quantile is None else bs.Quantile(options.quantile)
     family = replace(named, link=options.link or "")
-    return {"family": family} | {
-        name: getattr(options, name) for name in ("weights", "noise", "sigma", "ar", "seed", "backend")
-    }
+    if options.categories is not None:
+        if not isinstance(family, bs.Ordinal):
+            raise SmoothError("--categories is for --family ordinal. Add that, or leave it out.")
+        family = replace(family, categories=tuple(one.strip() for one in options.categories.split(",")))
+    names = ("weights", "noise", "sigma", "zero", "skew", "tails", "ar", "seed", "backend")
+    return {"family": family} | {name: getattr(options, name) for name in names}
 
 
 def _check_outputs(options: Namespace, save: str | None = None) -> None:

@@ -62,7 +62,7 @@ def refuse_in_parts(options: Namespace, *names: str) -> None:
 
 def _wanted(options: Namespace) -> dict[str, Kind | None]:
     """How the formulas use each column. One that is both a group and a predictor is read as the predictor."""
-    variables = variables_of(options.formula, options.sigma, options.ar)
+    variables = variables_of(options.formula, options.sigma, options.ar, options.zero, options.skew, options.tails)
     labels = {variable.names[0]: LABELS for variable in variables if variable.operation == "factor"}
     uses = Counter(name for variable in variables if variable.operation != "factor" for name in variable.names)
     uses.update(filter(None, [options.weights]))

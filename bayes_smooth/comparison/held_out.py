@@ -14,6 +14,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.methods import BAYESIAN
+from bayes_smooth.comparison import joint_scores
 from bayes_smooth.comparison.reweighting import by_draws, by_quadrature
 from bayes_smooth.comparison.serial import serial_errors
 from bayes_smooth.core.arrays import Array
@@ -64,6 +65,8 @@ def held_out(fit: FittedModel, band: Band) -> Array:
     With AR(1) errors the prediction draws on the error before the row.
     """
     smoother: Any = fit.smoother
+    if not smoother.family.is_simple:
+        return joint_scores.left_out(smoother)
     model = smoother.training.model if isinstance(smoother, SplineSmoother) else None
     is_serial = model is not None and model.frame.whitener is not None
     if model is None and smoother.serial is not None:

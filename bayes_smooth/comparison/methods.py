@@ -30,6 +30,9 @@ class TimedFits(NamedTuple):
 def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = METHODS) -> TimedFits:
     """Each fit is the one that `fit` gives for that method. Only loess may be left out, if it has no such model."""
     fits, seconds, notes, choices = {}, dict[str, float](), [], list[Choice]()
+    if not frame.schema.family.is_simple and (unfit := [name for name in methods if name in METHODS[2:4]]):
+        methods = tuple(name for name in methods if name not in unfit)
+        notes.append(f"{' and '.join(unfit)} cannot judge the {frame.schema.family.title} family, and are left out.")
     splines = with_smooths(frame, [_spline(frame, call) for call in frame.schema.formula.smooths])
     # Every spline method starts from the REML fit.
     for name in dict.fromkeys(["reml"] * bool(set(methods) - {"loess"}) + list(methods)):

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from bayes_smooth.comparison.held_out import held_out
+from bayes_smooth.comparison.joint_scores import null_predictors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.core.threads import one_thread
@@ -17,6 +18,7 @@ from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.scores import Scores
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # In rows times penalized terms: beyond these, the rows' own held-out predictions, and then the tests, would take much
 # longer than the fit. So would either with more than this edf.
@@ -35,7 +37,10 @@ def scores_of(fit: FittedModel, is_patient: bool = False) -> Scores | None:
     def deviances(eta: Array) -> Array:
         return family.deviance(frame.response, eta, frame.weights, shape)
 
-    null, own = deviances(_constant(frame, family, shape)), deviances(_predictor(family, smoother.mean(frame.used)))
+    if isinstance(smoother, SplineSmoother) and not family.is_simple:
+        null, own = deviances(null_predictors(smoother)), deviances(smoother.at_rows)
+    else:
+        null, own = deviances(_constant(frame, family, shape)), deviances(_predictor(family, smoother.mean(frame.used)))
     left_out, how, p_values = own / max(1 - smoother.edf / fit.n, 0) ** 2, "by generalized cross-validation", None
     size = 0 if is_patient else fit.n * max(len(smoother.terms()), 1) if smoother.edf <= _MOST_EDF else math.inf
     # The fit has given its own warnings, and a summary does without whatever this model cannot have.

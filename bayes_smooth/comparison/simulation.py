@@ -9,7 +9,7 @@ import numpy as np
 from bayes_smooth.core.errors import SmoothError, number
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import settings_of, smoother_for
-from bayes_smooth.inference.coverage import trials
+from bayes_smooth.inference.coverage import own_truth, trials
 from bayes_smooth.results.accuracy import truth_at
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.smoother import Smoother
@@ -21,7 +21,9 @@ def simulate(fits: Mapping[str, FittedModel], truth: Any, sigma: float | None, r
 
     first = next(iter(fits.values()))
     frame, family = first.frame, first.schema.family
-    mean = first.smoother.mean(frame.used) if truth is None else truth_at(frame.schema, truth, frame.used)
+    if family.is_joint and truth is not None:
+        raise SmoothError(f"A mean alone does not settle a {family.title} response. Leave truth out, to use the fit's.")
+    mean = own_truth(frame, first.smoother) if truth is None else truth_at(frame.schema, truth, frame.used)
     if ((mean < family.support[0]) | (mean > family.support[1])).any():
         raise SmoothError(f"The truth is the mean of a {family.name} response, and must lie within {family.support}.")
     if sigma is not None and not family.has_dispersion:

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_smooth.comparison.held_out import held_out, shape_of
 from bayes_smooth.comparison.methods import TimedFits
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import on_response_scale
@@ -23,10 +24,17 @@ def table_of(found: TimedFits) -> Any:
     bands, losses = [], []
     for fit in found.fits.values():
         band, own = fit.smoother.band(fit.frame.used, BandRequest()), fit.schema.family
-        bands.append(on_response_scale(band, own))
+        of_mean = BandRequest(Quantity(scale="response"))
+        bands.append(fit.smoother.band(fit.frame.used, of_mean) if own.is_joint else on_response_scale(band, own))
         # Every method is scored by the first one's family and the user's weights, whatever its own noise model.
         with np.errstate(all="ignore"):
             eta = held_out(fit, band)
+            if not all(one.schema.family.is_simple for one in found.fits.values()):
+                # Such a family is more than its mean, so each fit is scored by its own density.
+                shape = fit.smoother.family.unconstrained({"sigma": fit.smoother.sigma + 1e-100, **fit.smoother.shapes})
+                weights = frame.weights / np.atleast_2d(fit.smoother.noise_variances(fit.frame.used)).mean(0)
+                losses.append(-2 * fit.smoother.family.log_density(frame.response, eta, weights, shape))
+                continue
             eta = eta if own == family else family.predictor(own.mean(eta).clip(*family.support))
             losses.append(family.deviance(frame.response, eta, frame.weights, shape))
     scored = np.array(losses)[:, ~np.isnan(losses).any(0)]
@@ -57,6 +65,6 @@ def _noise(fit: FittedModel) -> str:
     smoother = fit.smoother
     family = FittedNoise.of(fit.frame, smoother).family
     words = ["uneven"] * (smoother.noise is not None) + ["overdispersed"] * bool(getattr(smoother, "scatter", None))
-    words += [family.name] * (not family.is_least_squares)
+    words += [family.title] * (not family.is_least_squares)
     words += ["AR(1)" if fit.schema.serial else "correlated"] * (smoother.serial is not None)
     return " ".join(words) or "constant"

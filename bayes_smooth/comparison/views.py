@@ -112,7 +112,7 @@ def _paths(fits: Mapping[str, FittedModel], labels: Mapping[str, Any], is_whole:
         if key not in known:
             known[key] = pd.DataFrame(smoother.path(label, None, None)).replace(np.inf, np.nan)
         path = known[key]
-        score = path.get(fit.smoother.method, path["gcv"])
+        score = path.get(fit.smoother.method, path.get("gcv"))
         if fit.smoother.method in ("gcv", "gcv_squared", "cv", "cp"):
             score = (
                 score / (fit.smoother.sigma**2 + 1e-300)

@@ -46,10 +46,11 @@ TRUTH = Kind("factor", (False, True))
 
 @dataclass(frozen=True)
 class Column:
-    """Floats, with NaN for a missing value, and what they stand for."""
+    """Floats, with NaN for a missing value, and what they stand for. Labels `are_ordered` if the user has said so."""
 
     values: Array
     kind: Kind = NUMBER
+    are_ordered: bool = False
 
     def numbers(self, name: str) -> Array:
         """The values, unless they are labels."""
@@ -178,7 +179,7 @@ def _read_with_pandas(given: Any, name: str) -> Column:
     if held in ("string", "categorical"):
         factor = pd.Categorical(series)
         codes = np.where(factor.codes < 0, np.nan, factor.codes)
-        return Column(codes, Kind("factor", tuple(map(_label, factor.categories))))
+        return Column(codes, Kind("factor", tuple(map(_label, factor.categories))), bool(factor.ordered))
     if held in ("datetime64", "datetime", "date", "timedelta64", "timedelta"):
         return _times(series, present, held.startswith("date"), name)
     if held not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):

@@ -1,7 +1,7 @@
 """The rows that a model is fitted to."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -14,6 +14,7 @@ from bayes_smooth.core.columns import NUMBER, TRUTH, Column, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
 from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.data.responses import evaluated, times_at_risk, trials
 from bayes_smooth.data.schema import LARGEST_VALUE, Points, Predictor, Schema, coded, complete_rows, read_weights
 from bayes_smooth.families import Family, Gaussian, Student
 from bayes_smooth.formula.calls import Formula, SmoothCall
@@ -95,7 +96,7 @@ def read_frame(
     if response is None:
         raise SmoothError(f'{formula.text!r} has no response. Name it before the "~", as in "y ~ s(x)".')
     weights_name = weights if isinstance(weights, str) else None
-    others = [*(noise.variables() if noise else ()), *serial]
+    others = [*(noise.variables() if noise else ()), *serial, *formula.strata]
     names = [name for variable in (response, *formula.variables(), *others) for name in variable.names]
     given, index = read_table(data, tuple(dict.fromkeys([*names, weights_name] if weights_name else names)))
     count = len(given[names[0]].values)
@@ -108,6 +109,8 @@ def read_frame(
         raise SmoothError(f"There are {len(w):,} weights for {count:,} rows. Give one for each row.")
     if index is not None and index_of(weights) is not None and not index.equals(weights.index):
         raise SmoothError("The weights' index differs from the data's. Align them, or pass weights.to_numpy().")
+    if response.operation == "cbind":
+        w = trials(response, given) * (1 if w is None else w)
     kept = _usable_rows(given, w, count)
     used = (
         given if kept is None else {name: replace(column, values=column.values[kept]) for name, column in given.items()}
@@ -120,10 +123,13 @@ def read_frame(
     if others:
         noise = noise and _with_factors(noise, given)
         variables, fixed = (noise.variables(), noise.fixed_variables()) if noise else ([], [])
-        extras, more = _predictors([*variables, *serial], fixed, used)
+        extras, more = _predictors([*variables, *serial, *formula.strata], [*fixed, *formula.strata], used)
         columns |= more
     _ask_about_categories(response, target := evaluated(response, used), family)
-    y = family.read(target, response.label, used_weights)
+    name = (response.operands[-1] if response.operation == "Surv" else response).label
+    family = family.for_response(target, name)
+    y = family.read(target, name, used_weights)
+    columns |= times_at_risk(response, used) if response.operation == "Surv" else {}
     _extent(y, response.label)
     mean_weight = 1.0 if used_weights is None else used_weights.mean()
     schema = Schema(formula, family, predictors, weights_name, mean_weight, noise, keys_of(serial), extras)
@@ -133,12 +139,6 @@ def read_frame(
     needed = {key: extras[key] for key in schema.noise_keys} | predictors
     every = {key: coded(given[predictor.name], predictor, refuse=False) for key, predictor in needed.items()}
     return Frame(schema, rows, y, complete_rows(every, count, index, w))
-
-
-def evaluated(variable: Expression, given: Mapping[str, Column]) -> Column:
-    if variable.key:
-        return given[variable.names[0]]
-    return Column(variable.evaluate({name: given[name].numbers(name) for name in variable.names}))
 
 
 def _usable_rows(given: dict[str, Column], weights: Array | None, count: int) -> Array | None:
@@ -165,7 +165,8 @@ def _with_factors(formula: Formula, given: dict[str, Column]) -> Formula:
         replace(effect, slope=marked(effect.slope), beside=tuple(tuple(map(marked, term)) for term in effect.beside))
         for effect in formula.random
     )
-    formula = replace(formula, random=random) if random else formula
+    others = tuple((name, _with_factors(other, given)) for name, other in formula.others)
+    formula = replace(formula, random=random, others=others) if random or others else formula
     if not formula.parametric and not any(call.by for call in formula.smooths):
         return formula
     smooths = tuple(replace(call, by=marked(call.by)) for call in formula.smooths)
@@ -212,6 +213,7 @@ def _with_levels_of_curves(formula: Formula, given: dict[str, Column]) -> Formul
     present |= {
         one.key for term in formula.parametric if all(one.operation == "factor" for one in term) for one in term
     }
+    present |= {factor.key for factor in formula.strata}
     factors = {by.key: by for call in formula.smooths if (by := call.by) and by.operation == "factor"}
     absent = (by for key, by in factors.items() if key not in present)
     added = tuple((by,) for by in absent if np.nanmin(codes := given[by.names[0]].values) < np.nanmax(codes))

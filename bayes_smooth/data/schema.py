@@ -10,6 +10,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import column_names, index_of, is_table, read_table
+from bayes_smooth.data.responses import trials
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Columns, keys_of, some_rows
@@ -61,7 +62,8 @@ class Schema:
     """All that is needed to read new rows. It holds no training data.
 
     In its `formula`, every variable that turned out to be a factor is marked as one. `noise` is the formula for log σ,
-    and `serial` has the keys of the time and the groups of AR(1) errors. `extras` are the columns that those two use.
+    and `serial` has the keys of the time and the groups of AR(1) errors. `extras` are the columns that those two use,
+    and those of any strata.
     """
 
     formula: Formula
@@ -83,6 +85,14 @@ class Schema:
             weighted = (keys is None or with_weights) and self.weights_name in column_names(new)
             given, index = read_table(new, (*names, str(self.weights_name)) if weighted else names)
             weights = read_weights(given[str(self.weights_name)]) if weighted else None
+            response = self.formula.response
+            if (
+                with_weights
+                and response
+                and response.operation == "cbind"
+                and {*response.names} <= {*column_names(new)}
+            ):
+                weights = trials(response, read_table(new, response.names)[0]) * (1 if weights is None else weights)
             unused = next(iter(new.values()), ()) if isinstance(new, Mapping) else new
             count = len(next(iter(given.values())).values if given else unused)
         elif len(names) == 1:

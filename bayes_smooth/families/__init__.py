@@ -3,16 +3,22 @@
 from typing import Any
 
 from bayes_smooth.core.errors import SmoothError, one_of
+from bayes_smooth.families.beta import Beta
 from bayes_smooth.families.binomial import Binomial
+from bayes_smooth.families.cox import Cox
 from bayes_smooth.families.family import Family
 from bayes_smooth.families.gamma import Gamma
 from bayes_smooth.families.gaussian import Gaussian
 from bayes_smooth.families.negative_binomial import NegativeBinomial
+from bayes_smooth.families.ordinal import Ordinal
 from bayes_smooth.families.poisson import Poisson
 from bayes_smooth.families.quantile import Quantile as Quantile
+from bayes_smooth.families.sinh_arcsinh import SinhArcsinh
 from bayes_smooth.families.student import Student
+from bayes_smooth.families.tweedie import Tweedie
 
-FAMILIES = {family.name: family() for family in (Gaussian, Student, Binomial, Poisson, NegativeBinomial, Gamma)}
+_NAMED = Gaussian, Student, Binomial, Poisson, NegativeBinomial, Gamma, Tweedie, Beta, Ordinal, Cox, SinhArcsinh
+FAMILIES: dict[str, Family] = {family.name: family() for family in _NAMED}
 
 
 # What to write for a family that R or mgcv spells otherwise.

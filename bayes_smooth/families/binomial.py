@@ -11,7 +11,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families.family import Family
 
 
-def logistic_loss(successes: Array, trials: Array, t: Array, order: int) -> list[Array]:
+def logistic_loss(successes: Array | float, trials: Array | float, t: Array, order: int) -> list[Array]:
     """trials · log(1 + eᵗ) − successes · t and its derivatives, with one exponential and no overflow."""
     xp = namespace(t)
     small = xp.exp(-abs(t))

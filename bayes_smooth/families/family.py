@@ -63,6 +63,11 @@ class Family(ABC):
     # What a subclass may change.
 
     @property
+    def title(self) -> str:
+        """Its name in a sentence."""
+        return self.name
+
+    @property
     def predictors(self) -> tuple[str, ...]:
         return ("mean",)
 

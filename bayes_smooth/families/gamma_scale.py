@@ -17,6 +17,7 @@ class GammaScale(Joint):
     """Positive y with variance σ² μ² / w. The predictors are log μ and log σ."""
 
     name = "gamma"
+    title = "location-scale gamma"
     links = ("log",)
     parameters = (Parameter("mean", "log", bend=1.0), Parameter("sigma", "log", bend=2.0))
     support = (0, np.inf)

@@ -21,6 +21,7 @@ class NegativeBinomial(Poisson):
     """A count with variance μ + μ² / θ, or the mean of w such counts. Links: "log", "sqrt", "identity"."""
 
     name = "negative_binomial"
+    canonical_link = None
     shapes = (Shape("theta", low=-9.0, high=16.0, log_prior=_log_prior, levels_off=True),)
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:

@@ -62,10 +62,15 @@ class Ordinal(Joint):
             listed = self.categories
         else:
             listed = column.kind.levels or found
-            if len(found) > 2 and isinstance(found[0], str) and list(listed) == sorted(listed):
-                warn(
-                    f"The categories of {name} are taken in alphabetical order: {' < '.join(found)}. To state their "
-                    "order, pass bs.Ordinal(categories=[...]), or a pandas Categorical."
+            if (
+                len(found) > 2
+                and isinstance(found[0], str)
+                and not column.are_ordered
+                and list(listed) == sorted(listed)
+            ):
+                raise SmoothError(
+                    f"The categories of {name} have no stated order: {', '.join(found[:8])}. List them, lowest first, "
+                    "as in bs.Ordinal(categories=[...]) or --categories, or pass an ordered pandas Categorical."
                 )
         if empty := [one for one in listed if one not in found]:
             warn(f"No row has {name} = {', '.join(map(repr, empty[:5]))}, so the fit has only the other categories.")
@@ -86,7 +91,7 @@ class Ordinal(Joint):
         return self.values.searchsorted(y)
 
     def fitting_loss(self, y: Array, eta: Array, w: Array, shape: Any, order: int = 0) -> list[Array]:
-        """The loss of the rows of `modes.ordinal_rows`: log(1 + e^−η) where y is 1, and −log(1 − e^−η) where it is −1."""
+        """For the rows of `modes.ordinal_rows`: log(1 + e^−η) where y is 1, and −log(1 − e^−η) where it is −1."""
         xp = namespace(eta)
         fall = xp.exp(-xp.minimum(eta, 600))
         terms = [w * y * xp.log1p(y * fall)]
@@ -140,12 +145,17 @@ class OrdinalLaw(Law):
     def _above(self) -> Array:
         return LINKS["logit"].inverse(self.log_odds)
 
+    def chance(self, code: int) -> Array:
+        """Of one of the values. Written as a product, a small one keeps its digits."""
+        logistic, odds = LINKS["logit"].inverse, self.log_odds
+        if code in (0, len(odds)):
+            return logistic(odds[-1] if code else -odds[0])
+        return logistic(odds[code - 1]) * logistic(-odds[code]) * -np.expm1(odds[code] - odds[code - 1])
+
     @cached_property
     def chances(self) -> Array:
-        """Of each value, along the first axis. Written as a product, a small one keeps its digits."""
-        below, ones = LINKS["logit"].inverse(-self.log_odds), np.ones((1, *self.log_odds.shape[1:]))
-        between = -np.expm1(np.diff(self.log_odds, axis=0))
-        return np.concatenate([ones, self._above]) * np.concatenate([below, ones]) * np.concatenate([ones, between, ones])
+        """Of each value, along the first axis."""
+        return np.array([self.chance(code) for code in range(len(self.values))])
 
     def pmf(self, y: Any) -> Array:
         return self._sum((y == value) * chance for value, chance in zip(self.values, self.chances, strict=True))

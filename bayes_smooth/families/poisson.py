@@ -1,7 +1,7 @@
 """Counts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,9 +16,9 @@ class Poisson(Family):
     """A count with variance μ, or the mean of w such counts. Links: "log", "sqrt", "identity"."""
 
     name = "poisson"
-    links = ("log", "sqrt", "identity")
+    links: ClassVar[tuple[str, ...]] = ("log", "sqrt", "identity")
     support = (0, np.inf)
-    canonical_link = "log"
+    canonical_link: ClassVar[str | None] = "log"
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         y = column.numbers(name)

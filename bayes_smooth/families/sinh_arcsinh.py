@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.quadrature import gauss_hermite
 from bayes_smooth.core.arrays import Array, namespace, special
 from bayes_smooth.families.joint import Joint, Parameter, on_a_grid, symmetric, vector
 from bayes_smooth.families.law import Law
@@ -70,10 +69,10 @@ class SinhArcsinh(Joint):
 
     def _standard_information(self, skew: Array, log_tails: Array) -> Array:
         """The covariance of the scores, where μ = 0 and σ = 1."""
-        (nodes, weights), eta = gauss_hermite(48), vector(0 * skew, 0 * skew, skew, log_tails)
+        nodes, eta = np.linspace(-6, 6, 61), vector(0 * skew, 0 * skew, skew, log_tails)
         y = self.distribution(eta, 1.0, None).at_scores(nodes[:, None])
         scores = self._loss(y, eta[None], np.ones(1), None, 1)[1]
-        return np.einsum("q,qkn,qjn->kjn", weights, scores, scores)
+        return np.einsum("q,qkn,qjn->kjn", np.exp(-nodes * nodes / 2) / (5 * np.sqrt(2 * np.pi)), scores, scores)
 
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
         return namespace(w).log(2 * np.pi / w) / 2 + 0 * y
@@ -144,4 +143,6 @@ def _table_of_rises() -> tuple[Array, Array]:
     from scipy.special import kv
 
     tails = np.exp(logs := np.linspace(-5, 3.7, 8000))
-    return logs, (np.exp(0.25) / np.sqrt(8 * np.pi) * (kv((tails + 1) / 2, 0.25) + kv((tails - 1) / 2, 0.25)) - 1) / tails**2
+    return logs, (
+        np.exp(0.25) / np.sqrt(8 * np.pi) * (kv((tails + 1) / 2, 0.25) + kv((tails - 1) / 2, 0.25)) - 1
+    ) / tails**2

@@ -33,6 +33,10 @@ class ZeroInflatedPoisson(Joint):
         return Parameter("count", "log", bend=1.0), Parameter("zero", "logit", bend=1.0, strength=1.0, reach=4.0)
 
     @property
+    def title(self) -> str:
+        return f"zero-inflated {self.name}"
+
+    @property
     def counts(self) -> Poisson:
         """The family without its extra zeros."""
         return Poisson()

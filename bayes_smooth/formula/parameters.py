@@ -27,6 +27,8 @@ def along_the_same(formula: Formula) -> Formula:
     plain = tuple(dict.fromkeys([*(term for term in formula.parametric if len(term) == 1), *factors]))
     plain = tuple(term for term in plain if term[0] not in variables)
     periods = {call.variables: call.options["period"] for call in formula.smooths if call.options.get("period")}
-    smooths = tuple(SmoothCall("s", (one,), {"period": periods[one,]} if (one,) in periods else {}) for one in variables)
+    smooths = tuple(
+        SmoothCall("s", (one,), {"period": periods[one,]} if (one,) in periods else {}) for one in variables
+    )
     text = " + ".join([*(f"s({one.code})" for one in variables), *(term[0].code for term in plain)])
     return Formula(f"~ {text or 1}", None, smooths, plain)

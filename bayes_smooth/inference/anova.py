@@ -13,7 +13,6 @@ from bayes_smooth.inference.nested import Nested
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.request import BandRequest
-from bayes_smooth.terms.layout import PARAMETRIC
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +38,13 @@ def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
     changed = [call for call in large.smooths if repr(call) not in map(repr, small.smooths)]
     before, after = smaller.smoother.terms(), larger.smoother.terms()
     held = {call.label: before[call.label]["edf"] for call in changed if call.label in set(before) & set(after)}
-    lost = _missing(small, large) + [label for label, edf in held.items() if after[label]["edf"] < edf - 1]
+    lost = [
+        f"{name}: {label}"
+        for name, one in small.others
+        for label in _missing(one, dict(large.others).get(name, Formula("", None)))
+    ]
+    lost += ["the same strata"] * ({*small.strata} != {*large.strata})
+    lost += _missing(small, large) + [label for label, edf in held.items() if after[label]["edf"] < edf - 1]
     if lost:
         raise SmoothError(
             f"{large.text!r} does not contain {lost[0]} as it stands in {small.text!r}, so the fits are not nested. "
@@ -48,7 +53,10 @@ def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
     twin = reml_twin(larger.frame, larger.smoother)
     null, full = reml_twin(smaller.frame, smaller.smoother, held).model, twin.model
     redone = {label for label, position in full.positions.items() if any(large.smooths[position] is c for c in changed)}
-    added = [term for term in full.layout.terms if term.label not in set(null.layout.places) - redone - {PARAMETRIC}]
+    plain = {term.label for term in full.layout.parametric}
+    if null.family.predictors != full.family.predictors:
+        raise SmoothError('Only one fit has found extra dispersion. Fit both with family="negative_binomial".')
+    added = [term for term in full.layout.terms if term.label not in set(null.layout.places) - redone - plain]
     used = replace(full.frame.used, columns={**null.frame.columns, **full.frame.columns})
     schema = replace(full.frame.schema, formula=replace(full.frame.schema.formula, intercept=small.intercept))
     p_value = Nested(twin).adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added)
@@ -64,7 +72,11 @@ def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
 def _stated_deviance(fit: FittedModel) -> float:
     """Under the call's family and weights, since two fits may each have found their own dispersion."""
     frame, family = fit.frame, fit.schema.family
-    if family.shapes or (fit.smoother.family == family and getattr(fit.smoother, "scatter", None) is None):
+    if (
+        family.shapes
+        or not family.is_simple
+        or (fit.smoother.family == family and getattr(fit.smoother, "scatter", None) is None)
+    ):
         return fit.smoother.deviance
     eta = fit.smoother.band(frame.used, BandRequest()).estimate
     return float(family.deviance(frame.response, eta, frame.weights, np.zeros(0)).sum())

@@ -13,7 +13,7 @@ from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.families import Quantile
+from bayes_smooth.families import Cox, Quantile
 from bayes_smooth.local.smoother import LocalSmoother
 from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results.quantile_residuals import quantile_residuals
@@ -110,7 +110,10 @@ def standardised(frame: Frame, smoother: Smoother) -> Array:
         choice, model = smoother.training.choice, smoother.training.model
         if choice.linearised is not None:
             return model.sample.pearson(smoother.posterior.mean, np.zeros(1)) / np.sqrt(choice.mode.dispersion())
-        frame, family, eta = model.frame, model.family, model.sample.predictor(smoother.posterior.mean)
+        frame, family, eta = model.frame, model.family, smoother.at_rows
+        if not family.is_simple or len(family.shapes) > family.has_dispersion + family.has_heavy_tails:
+            shape = smoother.posterior.shape
+            return family.pearson(frame.response, eta, frame.weights, shape) / np.sqrt(family.dispersion(shape))
     else:
         assert isinstance(smoother, LocalSmoother)
         frame, family, errors = smoother.frame, smoother.frame.schema.family, smoother.fit.likelihood.errors
@@ -131,12 +134,20 @@ def findings(frame: Frame, smoother: Smoother) -> tuple[Finding, ...]:
         and smoother.sigma**2 < 1e-22 * np.mean(frame.weights * frame.response**2) + 1e-240
     )
     # Outcomes that are predicted almost perfectly leave no residuals to judge.
-    is_exact |= not frame.schema.family.shapes and smoother.deviance < 0.1 * frame.n
+    is_exact |= (
+        not frame.schema.family.shapes and not isinstance(smoother.family, Cox) and smoother.deviance < 0.1 * frame.n
+    )
     if smoother.df_residual >= thresholds.FEWEST_ROWS_FOR_CHECKS and not is_exact:
         # A quantile's working residuals have two clumps, and no law to depart from.
         is_quantile = isinstance(smoother.family, Quantile)
         each = policy.findings(_residuals(frame, smoother))
         found += [one for one in each if not is_quantile or one.name in ("basis size", "concurvity")]
+    if not smoother.family.is_simple:
+        # These families take no ar. Rows in order of their times have residuals that are alike whatever the model.
+        grouped = {"remedy": "a random effect, as in (1|g), for the rows that share their errors"}
+        is_timed = isinstance(smoother.family, Cox)
+        found = [one for one in found if not (is_timed and one.name == "autocorrelation")]
+        found = [one._replace(**grouped) if one.name == "autocorrelation" else one for one in found]  # type: ignore[arg-type]
     found = [finding._replace(serious=bool(finding.serious)) for finding in found]
     return tuple(sorted(found, key=lambda finding: not finding.serious))
 
@@ -185,7 +196,8 @@ def _residuals(frame: Frame, smoother: Smoother) -> Residuals:
         follows_uneven_noise=smoother.noise is not None,
         resists_outliers=False,
         follows_correlation=choice.serial is not None,
-        eta=None if choice.model.family.is_least_squares else choice.model.sample.predictor(mean),
+        eta=None if choice.model.family.is_least_squares else smoother.at_rows,
+        shape=smoother.posterior.shape,
         model=choice.model,
         coefficients=mean,
     )

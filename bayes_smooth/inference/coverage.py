@@ -3,20 +3,22 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.errors import SmoothWarning, whole_number
+from bayes_smooth.core.errors import SmoothError, SmoothWarning, whole_number
 from bayes_smooth.core.progress import working
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import settings_of, smoother_for
+from bayes_smooth.families import Cox
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +66,13 @@ def trials(
     level: float,
     seed: int,
 ) -> Iterator[Refit]:
-    """New responses about `truth`, with the noise that `smoother` found, at the level `sigma`."""
+    """New responses about `truth`, with the noise that `smoother` found, at the level `sigma`.
+
+    A joint family's are drawn from the fit's own predictors, whose mean is the truth.
+    """
+    if isinstance(smoother.family, Cox):
+        raise SmoothError("Cox's model has no law for the times or their censoring, so none can be simulated.")
+    fitted = cast(SplineSmoother, smoother).at_rows if smoother.family.is_joint else truth
     rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
     weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
     shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
@@ -72,7 +80,7 @@ def trials(
     shape = noise.family.unconstrained(shapes)
     with working("Refitting", "fits", whole_number("repeats", repeats, 2, 1_000_000)) as progress:
         while progress.done < progress.total:
-            response = noise.new_response(truth, weights, shape, serial and serial.number, rng)
+            response = noise.new_response(fitted, weights, shape, serial and serial.number, rng)
             with warnings.catch_warnings(action="ignore", category=SmoothWarning):
                 refits = refit(replace(frame, response=response))
             for name, again in refits.items():
@@ -85,13 +93,19 @@ def trials(
             progress.done += 1
 
 
+def own_truth(frame: Frame, smoother: Smoother) -> Array:
+    """The mean of the responses that `trials` draws from a fit."""
+    family = smoother.family
+    return family.mean(cast(SplineSmoother, smoother).at_rows) if family.is_joint else smoother.mean(frame.used)
+
+
 def coverage(frame: Frame, smoother: Smoother, repeats: int, level: float, seed: int) -> Coverage:
     settings, held, whole, unconverged = settings_of(smoother), np.zeros(frame.n), 0, 0
 
     def refit(rows: Frame) -> dict[str, Smoother]:
         return {"": smoother_for(rows, settings)}
 
-    for trial in trials(frame, smoother, refit, smoother.mean(frame.used), smoother.sigma, repeats, level, seed):
+    for trial in trials(frame, smoother, refit, own_truth(frame, smoother), smoother.sigma, repeats, level, seed):
         held += trial.held
         whole += trial.held_whole
         unconverged += not trial.smoother.converged

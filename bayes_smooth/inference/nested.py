@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.noise_curve import ROUGH_TOLERANCE, fit_noise_curve
 from bayes_smooth.choose.shared_errors import SharedErrors
@@ -20,8 +22,10 @@ from bayes_smooth.inference.submodels import Dropped, Submodels, has_plenty
 from bayes_smooth.modes.best import best_mode, factored_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.modes.likelihood import RowLosses
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.pseudo_rows import likelihood_of
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.parametric import INTERCEPT
 
@@ -111,9 +115,10 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
     """It is exact for Gaussian noise when the `null` terms have no λ."""
     mode, joint = factored_mode(_model(frame, null)), _model(frame, [*null, *added])
     family, layout = joint.family, joint.layout
+    design: Any = joint.sample.design
     if isinstance(mode, LaplaceMode):
-        slopes = mode.point.mode.sample.derivatives[0]
-        gram, scores = joint.sample.design.gram(mode.working_weights), -slopes * family.dispersion(mode.shape)
+        design, gram = _information(joint, mode)
+        scores = -mode.point.mode.sample.derivatives[0] * family.dispersion(mode.shape)
     else:
         gram, scores = joint.sums.gram, joint.sample.weights * (frame.response - mode.eta)
     total = mode.residuals @ mode.residuals + mode.prior.form(mode.coefficients)
@@ -124,13 +129,25 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
     for term in added:
         tested[layout.places[term.label]] = True
     precision = tested_precision(joint, dict(zip(mode.model.layout.penalty_labels, mode.log_lam, strict=True)))
-    scores = joint.sample.design.transpose_times(scores) * tested
+    scores = design.transpose_times(scores) * tested
     half, energy = directions(gram, scores, precision, tested)
     if isinstance(mode, LaplaceMode) and energy.any():
         step, eased = eased_step(gram, scores, precision, tested)
-        energy *= _realised(mode, joint.sample.design.times(step), scores @ step, float(eased.form(step)))
+        energy *= _realised(mode, design.times(step), scores @ step, float(eased.form(step)))
     dof = joint.n - int(mode.model.layout.unpenalized.sum()) if family.has_dispersion else None
     return p_value(Projections(half, energy, total, dof))
+
+
+def _information(joint: Model, null: LaplaceMode) -> tuple[Any, Arrow]:
+    """The larger model's design, as its family is fitted, and its expected information at the null's η."""
+    if joint.family.is_simple:
+        return joint.sample.design, joint.sample.design.gram(null.working_weights)
+    likelihood, own = likelihood_of(joint), null.point.mode.sample
+    rows = likelihood.sample
+    gram = rows.hessian(own.eta, own.derivatives[1]) if joint.family.is_canonical else rows.gram(own.working_weights)
+    if likelihood.pseudo is not None:
+        gram = gram.plus(RowLosses(likelihood.pseudo, 0 * joint.start, null.shape).hessian)
+    return rows.design, gram
 
 
 def _realised(null: LaplaceMode, shift: Array, promised: float, penalty: float) -> float:
@@ -141,11 +158,11 @@ def _realised(null: LaplaceMode, shift: Array, promised: float, penalty: float) 
     """
     from scipy.optimize import minimize_scalar
 
-    likelihood, eta, shape = null.likelihood.sample, null.eta, null.shape
+    likelihood, eta, shape = null.likelihood.sample, null.point.mode.sample.eta, null.shape
     (before, slopes), unit = likelihood.loss(eta, shape, 1), 2 * likelihood.family.dispersion(shape)
 
     def rise(length: float) -> float:
-        bend = (likelihood.loss(eta + length * shift, shape)[0] - before - length * slopes * shift).sum()
+        bend = (likelihood.loss(eta + length * shift, shape)[0] - before).sum() - length * np.vdot(slopes, shift)
         return min(np.nan_to_num((unit * bend + length**2 * penalty) / promised, nan=1e9), 1e9) - 2 * length
 
     return float(np.clip(-minimize_scalar(rise, bounds=(0, 2), options={"xatol": 1e-3}).fun / 0.8, 0, 1))

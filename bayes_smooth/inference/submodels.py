@@ -81,7 +81,7 @@ class Submodels:
     def _sums(self) -> Sums:
         if not isinstance(mode := self.mode, LaplaceMode):
             return mode.model.sums
-        return mode.likelihood.sample.least_squares(mode.eta, mode.shape)
+        return mode.point.mode.working()
 
     @cached_property
     def _fitted(self) -> Restricted:

@@ -19,7 +19,7 @@ from bayes_smooth.inference.ratio import Projections, p_value
 from bayes_smooth.inference.submodels import Dropped
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
-from bayes_smooth.terms.layout import Term
+from bayes_smooth.terms.layout import PARAMETRIC, Term
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.parametric import Parametric
 from bayes_smooth.terms.spline import Spline
@@ -94,7 +94,7 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
         return {terms[0].label: (effect, nonlinear)}
 
     found, adds, is_whole = {}, Nested(choice).adds, _is_whole(model)
-    for term in terms:
+    for term in (term for term in terms if not isinstance(term.source, Parametric)):
         others, is_within = [plain, *_all_but(term, terms)], is_whole and not term.siblings
         effect = adds(frame, others, [term], _all_of(model, term) if is_within else None)
         if isinstance(term.source, Levels):
@@ -108,16 +108,18 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
             # A curve that is not a line is an effect. A null that lacks even the line can be too wrong to show that.
             is_clearer = not model.family.is_least_squares and _FOR_TWO_TESTS * nonlinear < effect
             found[term.label] = _FOR_TWO_TESTS * nonlinear if is_clearer else effect, nonlinear
-    source: Any = plain.source
-    owners = [tuple(variable for variable, _ in product) for product in source.products]
-    for owner in dict.fromkeys(owners):
-        # The test of a term that an interaction contains would depend on where the other predictor has its zero.
-        if owner and not any(set(owner) < set(other) for other in owners):
-            rest = [_beside(owner, term) for term in terms]
-            kept = [other != owner for other in owners]
-            others = [replace(plain, source=_only(source, kept)), *rest]
-            effect = adds(frame, others, [plain], _beyond(model, source, kept) if is_whole else None)
-            found[":".join(variable.label for variable in owner)] = effect, math.nan
+    for own in model.layout.parametric:
+        source: Any = own.source
+        owners = [tuple(variable for variable, _ in product) for product in source.products]
+        for owner in dict.fromkeys(owners):
+            # The test of a term that an interaction contains would depend on where the other predictor has its zero.
+            if owner and not any(set(owner) < set(other) for other in owners):
+                kept = [other != owner for other in owners]
+                null = replace(own, source=_only(source, kept))
+                others = [null if term is own else _beside(owner, term) for term in (plain, *terms)]
+                effect = adds(frame, others, [own], _beyond(model, source, kept) if is_whole and own is plain else None)
+                label = own.label.removesuffix(PARAMETRIC) + ":".join(variable.label for variable in owner)
+                found[label] = effect, math.nan
     return found
 
 

@@ -20,7 +20,7 @@ def to_arviz(
     rows: Array,
     y: Array,
     log_likelihood: Array,
-    replicates: Array,
+    replicates: Array | None,
     chains: int,
 ) -> Any:
     with warnings.catch_warnings():
@@ -42,9 +42,9 @@ def to_arviz(
     groups: dict[str, Any] = {
         "posterior": {name: by_chain(variable.values) for name, variable in posterior.items()},
         "log_likelihood": {response: by_chain(log_likelihood)},
-        "posterior_predictive": {response: by_chain(replicates)},
         "observed_data": {response: y},
     }
+    groups |= {} if replicates is None else {"posterior_predictive": {response: by_chain(replicates)}}
     dims = {name: [variable.dimension] for name, variable in posterior.items() if variable.dimension} | {
         response: ["row"]
     }

@@ -99,6 +99,9 @@ class LocalSmoother:
     def deviance(self) -> float:
         return self.fit.deviance
 
+    def predictors(self, rows: Points, quantity: Quantity) -> np.ndarray:
+        return np.vstack([self.band(rows, BandRequest(quantity, bias="ignore")).estimate, self.draws(rows, quantity)])
+
     @property
     def family(self) -> Family:
         return self.fit.likelihood.family

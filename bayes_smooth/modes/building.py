@@ -64,7 +64,7 @@ def model_from(rows: Rows, layout: Layout) -> Model:
 
 
 def _side_by_side(frame: Frame, layout: Layout) -> Model:
-    """For a family that is not simple, each linear predictor is built as a model of least squares, and they are joined."""
+    """For a family that is not simple: each linear predictor is built as for least squares, and they are joined."""
     from scipy.linalg import block_diag
 
     family, nothing = frame.schema.family, np.zeros(frame.n)
@@ -76,7 +76,10 @@ def _side_by_side(frame: Frame, layout: Layout) -> Model:
     width, (_, border, blocks) = len(first.sums.gram.corner), first.sums.gram
     corner = block_diag(*(one.sums.gram.corner for one in (first, *others)))
     border = None if blocks is None else np.pad(border, ((0, 0), (0, 0), (0, len(corner) - width)))
-    dense, start = [term for one in (first, *others) for term in one.layout.dense], 0 * first.sums.centre
+    dense, start = (
+        [replace(term, predictor=at) for at, one in enumerate((first, *others)) for term in one.layout.dense],
+        0 * first.sums.centre,
+    )
     if isinstance(family, Joint):
         start = restricted_mode(first).coefficients if np.ptp(rough) else first.sums.centre
         constants = family.starts(frame.response, first.sample.predictor(start), frame.weights)

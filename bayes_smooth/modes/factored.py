@@ -75,10 +75,6 @@ class FactoredMode(Mode, Generic[Criterion]):
     def coefficients(self) -> Array:
         return self.point.coefficients
 
-    @property
-    def precision(self) -> Array:
-        return self.prior.diagonal
-
     @cached_property
     def prior(self) -> Precision:
         """P."""

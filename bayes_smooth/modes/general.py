@@ -42,7 +42,9 @@ class LaplaceMode(FactoredMode[Laplace]):
 
     @cached_property
     def eta(self) -> Array:
-        return self.point.mode.sample.eta if self.model.family.is_simple else self.model.sample.fitted(self.coefficients)
+        return (
+            self.point.mode.sample.eta if self.model.family.is_simple else self.model.sample.fitted(self.coefficients)
+        )
 
     @property
     def working_weights(self) -> Array:

@@ -180,14 +180,17 @@ class Expansion:
 
     @cached_property
     def _pseudo(self) -> RowLosses | None:
-        return self.likelihood.pseudo and RowLosses(self.likelihood.pseudo, self.coefficients, self.shape)
+        rows = self.likelihood.pseudo
+        return None if rows is None else RowLosses(rows, self.coefficients, self.shape)
 
     @cached_property
     def _in_one_pass(self) -> "_Totals":
         return _Totals(*self.summed(attrgetter("loss", "gradient", "hessian")))
 
     def _total(self, name: str) -> Any:
-        return self.summed(attrgetter(name)) if self.likelihood.partitioned is None else getattr(self._in_one_pass, name)
+        return (
+            self.summed(attrgetter(name)) if self.likelihood.partitioned is None else getattr(self._in_one_pass, name)
+        )
 
     def penalized(self, precision: Precision) -> float:
         """The loss plus ½ βᵀPβ."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_smooth.algebra.banded import Banded, Block
 from bayes_smooth.algebra.design import Design
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.families.ordinal import Ordinal
 from bayes_smooth.modes.model import Batch
 from bayes_smooth.modes.observations import Observations
@@ -31,7 +32,7 @@ def ordinal_rows(batch: Batch, family: Ordinal) -> Observations[Design]:
     own = np.zeros((count + 1, design.width))
     own[2:-1] = np.eye(design.width)[design.width - count + 2 :]
     if isinstance(design.raw, Banded):
-        raw = Banded((*(block.rows(rows).weighted(sign) for block in design.raw.blocks), cuts))
+        raw: Banded | Array = Banded((*(block.rows(rows).weighted(sign) for block in design.raw.blocks), cuts))
     else:
         raw = np.hstack([design.raw[rows] * sign[:, None], cuts.matrix().toarray()])
     design = design._replace(raw=raw, transform=np.vstack([design.transform, own]))

@@ -46,6 +46,7 @@ def factored_path(reml: FactoredMode, modes: list[FactoredMode | None]) -> dict[
     is_least_squares, dispersion = reml.model.family.is_least_squares, reml.dispersion("cp")
     sizes = ("edf", "df_residual", "rss") + (() if is_least_squares else ("deviance",))
     table = {name: [getattr(one, name, np.nan) for one in modes] for name in sizes}
-    for name in _SCORES + (() if is_least_squares else ("gcv_squared",)):
+    scores = _SCORES + (() if is_least_squares else ("gcv_squared",))
+    for name in scores if reml.model.family.is_simple else ("reml", "ml"):
         table[name] = [one.score(name, dispersion) if one else np.nan for one in modes]
     return {name: np.array(values) for name, values in table.items()}

@@ -43,7 +43,9 @@ def likelihood_of(model: Model) -> Likelihood:
         return _with_walls(model, likelihood, np.eye(1, width), np.zeros(1), np.zeros(1), np.full(1, 100.0))
     strengths, reaches = np.array([one[3:] for one in family.parameters]).T[:, model.layout.predictor_of_each[:width]]
     own = model.layout.unpenalized[:width] & (strengths > 0)
-    return _with_walls(model, likelihood, np.diag(_sizes(model))[own], np.zeros(own.sum()), reaches[own], strengths[own])
+    return _with_walls(
+        model, likelihood, np.diag(_sizes(model))[own], np.zeros(own.sum()), reaches[own], strengths[own]
+    )
 
 
 @np.errstate(all="ignore")
@@ -80,14 +82,18 @@ def _sizes(model: Model) -> Array:
     return np.sqrt(model.sums.gram.corner.diagonal() / model.sample.weights.sum())
 
 
-def _with_walls(model: Model, likelihood: Likelihood, rows: Array, centres: Array, reaches: Array, strengths: Array) -> Likelihood:
+def _with_walls(
+    model: Model, likelihood: Likelihood, rows: Array, centres: Array, reaches: Array, strengths: Array
+) -> Likelihood:
     """With a failure at `reaches` above each of the `centres` of rows @ coefficients, and a success as far below."""
     if not len(rows):
         return likelihood
     parts = [rows.repeat(2, 0), np.tile([0.0, 1.0], len(rows)), strengths.repeat(2)]
     parts.append((np.outer(reaches, [-1, 1]) - centres[:, None]).ravel())
     if (old := likelihood.pseudo) is not None:
-        parts = [np.concatenate(pair) for pair in zip((old.design.raw, old.y, old.weights, old.offset), parts, strict=True)]
+        parts = [
+            np.concatenate(pair) for pair in zip((old.design.raw, old.y, old.weights, old.offset), parts, strict=True)
+        ]
     design, own = Design(parts[0]), model.sample.design
     if own.level is not None:
         values = np.zeros((design.n, own.values.shape[1]))

@@ -7,7 +7,7 @@ leaves it out. Steps and slopes still allow for it, through `left_out`.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.observations import Observations
+from bayes_smooth.terms.parametric import Parametric
 
 _MOST_ENTRIES = 300_000_000
 
@@ -61,12 +62,17 @@ class RiskRows(Observations[Design]):
 
     def left_out(self, eta: Array, vector: Array) -> Array:
         risks, is_level = self.sets.at(eta), np.arange(len(vector)) >= self.design.width
-        return -(is_level * self.design.transpose_times(risks.shared_out(risks.means(self.design.times(vector * is_level)))))
+        pulls = risks.shared_out(risks.means(self.design.times(vector * is_level)))
+        return np.where(is_level, -self.design.transpose_times(pulls), 0)
 
     def trace_slopes(self, eta: Array, variances: Array, inverse: Arrow) -> Array:
         """The slope of tr(A · `hessian`) in each row's η, where A is `inverse`, and gives η these `variances`."""
         risks = self.sets.at(eta)
-        return risks.hazards * variances - risks.shared_out(risks.means(variances)) - self.correction_slopes(risks, inverse)
+        return (
+            risks.hazards * variances
+            - risks.shared_out(risks.means(variances))
+            - self.correction_slopes(risks, inverse)
+        )
 
     def correction_slopes(self, risks: Risks, inverse: Arrow) -> Array:
         """The slope of Σ mᵀ A m in each row's η, where A is `inverse` without its part between the levels."""
@@ -76,10 +82,15 @@ class RiskRows(Observations[Design]):
         if inverse.blocks is not None:
             own = np.einsum("nq,nqk->kn", self.design.values, inverse.border[self.design.level])
             through = risks.means(own)
-            slopes = np.vecdot(own, risks.shared_out(means), axis=0) - risks.shared_out(np.vecdot(through, means, axis=0))
+            slopes = _dots(own, risks.shared_out(means)) - risks.shared_out(_dots(through, means))
             pulled += through
-        slopes += np.vecdot(self.columns, risks.shared_out(pulled), axis=0)
-        return 2 * (slopes - risks.shared_out(np.vecdot(pulled, means, axis=0)))
+        slopes += _dots(self.columns, risks.shared_out(pulled))
+        return 2 * (slopes - risks.shared_out(_dots(pulled, means)))
+
+
+def _dots(first: Array, second: Array) -> Array:
+    """Of each column with the same one of the other."""
+    return np.vecdot(first.T, second.T)
 
 
 def checked_risks(model: Model) -> Model:
@@ -96,7 +107,7 @@ def checked_risks(model: Model) -> Model:
     is_told = independent_columns(gram - means * risks.sets.shares @ means.T, 10 * gram.diagonal())
     for column in free[~is_told][:1]:
         term = next(term for term in layout.dense if column < layout.places[term.label].stop)
-        name = getattr(term.source, "names", None) and term.source.names[column] or term.label  # type: ignore[attr-defined]
+        name = cast(Parametric, term.source).names[column] if term is layout.dense[0] else term.label
         raise SmoothError(
             f"{name} does not vary among the rows at risk of any event, given the terms before it, so the baseline "
             "hazard already holds its effect. That is so of time itself and of a stratum's own column. Remove it."

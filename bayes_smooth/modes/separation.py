@@ -49,7 +49,11 @@ def observations_of(model: Model) -> tuple[Observations, int]:
     held = weights * np.where(separated, 1, 1e6)
     gram = plain.design.gram(held)
     inverse = gram.plus_diagonal(1e-13 * gram.diagonal()).factor().inverse()
-    half = np.where(separated, weights * plain.design.quadratic(inverse), 0) / 2 * (typical if family.has_dispersion else 1)
+    half = (
+        np.where(separated, weights * plain.design.quadratic(inverse), 0)
+        / 2
+        * (typical if family.has_dispersion else 1)
+    )
     trials = weights + 2 * half if family.support[1] == 1 else weights
     return replace(observations, y=(weights * y + half) / trials, weights=trials), int(separated.sum())
 

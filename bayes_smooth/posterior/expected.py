@@ -116,6 +116,9 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
             return None
         added = nodes.within.products(moves[None]).scaled(1 / (shapes.var() * (1 - share)))
         nodes = replace(nodes, within=nodes.within.plus(added))
+        # Only the dense coefficients are always drawn.
+        factor = guess.covariance.factor_of_inverse()
+        slopes = factor.lower @ (factor.lower.T @ moves[: len(factor.lower)])
     return SkewedMixture(
         parts=(nodes.pooled(),),
         shares=np.ones(1),
@@ -251,7 +254,9 @@ def _cubes(vectors: Array, rows: RowNormals) -> Array:
             total -= (values * values * values) @ third
         else:
             by_row = values.T
-            twice = (third.reshape(-1, len(third), len(by_row)).transpose(2, 0, 1) @ by_row).reshape(len(by_row), len(third), *by_row.shape[1:])
+            twice = (third.reshape(-1, len(third), len(by_row)).transpose(2, 0, 1) @ by_row).reshape(
+                len(by_row), len(third), *by_row.shape[1:]
+            )
             total -= np.einsum("nkja,nka,nja->a", twice, by_row, by_row)
     return total
 

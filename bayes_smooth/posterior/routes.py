@@ -4,6 +4,7 @@ import math
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.methods import MCMC, NUTS, USUAL_DRAWS, Bayes, check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
-from bayes_smooth.core.arrays import preferring_jax
+from bayes_smooth.core.arrays import Array, preferring_jax
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.modes.best import as_factored, factored_mode
@@ -216,6 +217,12 @@ def _with_dense_border(mode: Mode) -> FactoredMode:
     return factored_mode(replace(model, sample=replace(model.sample, built_design=design), sums=sums))
 
 
+def _gram_and_deviance(mode: LaplaceMode, mean: Array, shape: Array) -> tuple[Arrow, float]:
+    if mode.model.family.is_simple:
+        return mode.model.summed(lambda batch: batch.gram_and_deviance(mean, shape))
+    return mode.likelihood.at(mean, shape).gram, mode.model.sample.deviance(mean, shape)
+
+
 def _from_draws(
     table: DrawTable, verdict: Convergence, mode: FactoredMode, priors: tuple[Prior, ...], seed: int
 ) -> Inferred:
@@ -223,7 +230,7 @@ def _from_draws(
     if model.family.is_least_squares:
         gram, deviance = model.sums.gram, max(float(model.sums.at(mean)), model.smallest_rss)
     else:
-        gram, deviance = model.summed(lambda batch: batch.gram_and_deviance(mean, shape))
+        gram, deviance = _gram_and_deviance(cast(LaplaceMode, mode), mean, shape)
         is_flat = not gram.diagonal().max() > 1e-30 * model.information.max()
         if is_flat or deviance > 1e9 * (mode.deviance + model.n):
             raise np.linalg.LinAlgError("The draws have run off to where the likelihood is flat, or all but zero.")

@@ -1,6 +1,6 @@
 """What rows are expected to be, when the coefficients are normal. There is a class for each kind of row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -127,8 +127,10 @@ class JointNormals(RowNormals):
         points = self._points
 
         def averaged(some: slice) -> list[Array]:
-            each = (self._loss(some, self.eta[:, some] + point * self.sd[:, some], order) for point in points[..., some])
-            return [sum(column) / len(points) for column in zip(*each, strict=True)]
+            each = (
+                self._loss(some, self.eta[:, some] + point * self.sd[:, some], order) for point in points[..., some]
+            )
+            return _means(each)
 
         return self.rows.rowwise(averaged, order + 1)
 
@@ -160,9 +162,12 @@ class JointNormals(RowNormals):
         for some in chunks(self.rows.n, 2 * len(totals)):
             own, points = self.rows.rows(some), self._points[..., some]
             each = [_moments(nodes, own.design.alone(at)) for at in range(len(self.sd))]
-            centres, sd = np.stack([one[0] for one in each], 1) + own.offset, np.stack([one[1] for one in each], 1) ** 0.5
+            centres, sd = (
+                np.stack([one[0] for one in each], 1) + own.offset,
+                np.stack([one[1] for one in each], 1) ** 0.5,
+            )
             at_points = (self._loss(some, centres + point * sd, 1) for point in points)
-            losses, slopes = (sum(column) / len(points) for column in zip(*at_points, strict=True))
+            losses, slopes = _means(at_points)
             weighted = curvature[..., some] * self.variances[..., some] / self.sd[:, some] / self.sd[:, None, some]
             totals += losses.sum(1) - np.einsum("jkn,kln,jln->j", sd, weighted, sd, optimize=True) / 2
             changes += own.design.transpose_times(slopes - slope[:, some])
@@ -206,6 +211,14 @@ class RiskNormals(RowNormals):
             found.append((total, rows.design.transpose_times(slopes - slope)))
         totals, changes = zip(*found, strict=True)
         return np.array(totals), np.array(changes)
+
+
+def _means(each: Iterable[list[Array]]) -> list[Array]:
+    totals, count = next(rest := iter(each)), 1
+    for count, parts in enumerate(rest, 2):  # noqa: B007
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+    return [total / count for total in totals]
 
 
 def _moments(nodes: PooledNodes, design: Design) -> tuple[Array, Array]:

@@ -83,10 +83,14 @@ class Skew(NamedTuple):
 
 @dataclass(frozen=True)
 class SkewedMixture(Mixture):
-    """A `skew` of None is too slight to matter. `shape_quantiles` are even quantiles of a shape, such as log θ."""
+    """A `skew` of None is too slight to matter. `shape_quantiles` are even quantiles of a shape, such as log θ.
+
+    That shape moves by `shape_slopes` times the coefficients' error, if it is coupled to them.
+    """
 
     skew: Skew | None = None
     shape_quantiles: Array = field(default_factory=lambda: np.zeros(0))
+    shape_slopes: Array | None = None
 
     def marginals(self, rows: Design, offset: Any = 0.0, noise: Any = None) -> Skewed:  # type: ignore[override]
         mixture = super().marginals(rows, offset, noise)
@@ -108,4 +112,7 @@ class SkewedMixture(Mixture):
         if size := len(self.shape_quantiles):
             places = (np.random.default_rng([self.seed, 3]).permutation(self.count) + 0.5) * size / self.count
             table.shape[:, -1] = np.interp(places, np.arange(size) + 0.5, self.shape_quantiles)
+        if self.shape_slopes is not None:
+            width = len(self.shape_slopes)
+            table.shape[:, -1] += (table.coefficients[:, :width] - self.mean[:width]) @ self.shape_slopes
         return table

@@ -31,7 +31,7 @@ _BASES = {"bspline": "B-spline", "truncated": "truncated-power spline"}
 def methods_paragraph(fit: FittedModel) -> str:
     family, smoother = fit.schema.family, fit.smoother
     is_spline = isinstance(smoother, SplineSmoother)
-    name = family.name.replace("_", " ")
+    name = family.title.replace("_", " ")
     name = name.title() if name in ("gaussian", "poisson", "student") else name
     dropped = f", after dropping {fit.dropped:,} with a missing value or a zero weight" * bool(fit.dropped)
     weighted = " weighted" * (fit.frame.used.weights is not None)
@@ -39,6 +39,7 @@ def methods_paragraph(fit: FittedModel) -> str:
     sentences = [
         f"We fitted the model {fit.schema.formula.text} to {fit.n:,}{weighted} observations{dropped}, with a {name} "
         f"response and the {family.link} link.",
+        *(f"The predictor of its {one} was {other.text.lstrip('~ ')}." for one, other in fit.schema.formula.others),
         *terms,
     ]
     if (noise := smoother.noise) is not None:

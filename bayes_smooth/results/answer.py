@@ -86,14 +86,14 @@ class Answer:
             return None
         if not (quantity.is_bent(family) or quantity.is_ratio):
             return quantity.on_link_scale()
-        if quantity.derivative or quantity.outcome != MEAN:
+        if quantity.derivative or quantity.outcome != MEAN or family.is_joint:
             return None
         is_one_row = not isinstance(over, RowAverage) or over.rows.count == 1
         if quantity.reference is None:
             return quantity.on_link_scale() if is_one_row else None
         assert isinstance(over, RowAverage)
         is_exp = {("logit", "odds_ratio"): is_one_row, ("log", "ratio"): over.is_additive}
-        if len(family.predictors) == 1 and is_exp.get((family.link, quantity.comparison)):
+        if is_exp.get((family.link, quantity.comparison)):
             return replace(quantity, scale="link", comparison="difference")
         return None
 

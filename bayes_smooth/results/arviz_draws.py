@@ -8,6 +8,7 @@ from bayes_smooth.core.arrays import chunks
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
+from bayes_smooth.families import Cox
 from bayes_smooth.posterior.interface import CHAINS
 from bayes_smooth.results.coefficients import effect_rows
 from bayes_smooth.results.components import correlated_draws
@@ -26,7 +27,7 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     check_size("The log-likelihood", count, model.n, "Fit with fewer draws, as in method=Bayes(draws=1000).")
     family, draws = schema.family, smoother.parameter_draws
     posterior = {name: Variable(values) for name, values in shape_draws(smoother).items()}
-    for label in [PARAMETRIC] + [term.label for term in layout.terms[1:] if term.label not in smoother.curves]:
+    for label in [term.label for term in layout.terms if term.label not in smoother.curves]:
         names, rows = effect_rows(schema, layout, label)
         name, dimension = ("coefficients", "coefficient") if label == PARAMETRIC else (label, f"{label} level")
         if names:
@@ -45,15 +46,22 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     if free := [at for at, term in enumerate(layout.owners) if term.is_free and not layout.penalty.is_tilt[at]]:
         posterior["log_lam"] = Variable(draws.log_lam[:, free], "term", [layout.penalty_labels[at] for at in free])
 
-    eta, shape = smoother.draws(frame.used, PREDICTION), draws.shape.T[..., None]
+    eta, shape = smoother.predictors(frame.used, PREDICTION)[1:], draws.shape.T[..., None]
     used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
     rng = np.random.default_rng([smoother.posterior.seed, 1])
     response = str(schema.formula.response and schema.formula.response.label)
-    weights = np.broadcast_to(frame.weights / smoother.noise_variances(frame.used), eta.shape)
-    (densities, replicates), fitted_noise = np.empty((2, *eta.shape)), FittedNoise.of(frame, smoother)
+    weights = np.broadcast_to(frame.weights / smoother.noise_variances(frame.used), (count, model.n))
+    (densities, replicates), fitted_noise = np.empty((2, count, model.n)), FittedNoise.of(frame, smoother)
     for some in chunks(count, model.n):
         noise = weights[some], shape[:, some], None if draws.serial is None else draws.serial[some]
+        if isinstance(family, Cox):
+            # Given the baseline hazard a row is a Poisson count. No law is assumed for new times.
+            hazards = np.maximum(model.sample.risk_sets.at(eta[some]).hazards / frame.weights, 1e-300)
+            densities[some] = frame.weights * (frame.response * np.log(hazards) - hazards)
+            continue
         densities[some] = fitted_noise.log_likelihood(eta[some], *noise)
-        replicates[some] = fitted_noise.new_response(family.mean(eta[some]), *noise, rng)
+        replicates[some] = fitted_noise.new_response(family.inverse_link(eta[some]), *noise, rng)
     chains = smoother.sampling.chains if smoother.sampling else CHAINS
-    return to_arviz(posterior, response, used, frame.response, densities, replicates, chains)
+    return to_arviz(
+        posterior, response, used, frame.response, densities, None if isinstance(family, Cox) else replicates, chains
+    )

@@ -89,6 +89,7 @@ class RowAverage:
     rows: Points
     is_relative: bool = False
     starts: Array = field(default_factory=lambda: np.zeros(1, int))
+    predictor: int = 0
 
     def design(self, quantity: Quantity, columns: Columns, n: int) -> tuple[Any, Array]:
         """The rows and offsets of a linear quantity: the mean over the rows, less any reference, or a derivative."""
@@ -161,7 +162,7 @@ class RowAverage:
     @cached_property
     def fixed(self) -> tuple[Design, Any]:
         """The design and the offset, in every row, of the terms that stay as they are."""
-        part = KeptTerms(self.schema, self.layout, (*self.excluded, *self._moving_labels))
+        part = KeptTerms(self.schema, self.layout, (*self.excluded, *self._moving_labels), self.predictor)
         return part.design(self.rows.columns, self.rows.count)
 
     @cached_property
@@ -195,7 +196,7 @@ class RowAverage:
     @cached_property
     def _moving(self) -> KeptTerms:
         others = (label for label in term_variables(self.schema, self.layout) if label not in self._moving_labels)
-        return KeptTerms(self.schema, self.layout, (*self.excluded, *others))
+        return KeptTerms(self.schema, self.layout, (*self.excluded, *others), self.predictor)
 
 
 def distinct_rows(columns: Iterable[Array], n: int) -> tuple[Array, Array]:

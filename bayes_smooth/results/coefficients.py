@@ -9,10 +9,12 @@ import numpy as np
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.data.schema import Schema
+from bayes_smooth.families import Cox
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.priors import Prior
-from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
+from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.level_curves import LevelCurves
+from bayes_smooth.terms.parametric import Parametric
 
 
 def terms_table(layout: Layout, edf: Array, lam: Array, sigma: float) -> dict[str, dict[str, float]]:
@@ -44,7 +46,9 @@ def selection_table(layout: Layout, priors: Sequence[Prior], log_lam: Array) -> 
 
 def fixed_effects(layout: Layout, effects: Callable[[str], tuple[list[Any], Band]]) -> tuple[list[str], Band]:
     """The `effects` of the parametric terms and of a large fixed factor, together."""
-    labels = [PARAMETRIC] + [term.label for term in layout.grouped if not len(term.penalties)]
+    labels = [term.label for term in layout.parametric] + [
+        term.label for term in layout.grouped if not len(term.penalties)
+    ]
     names, found = zip(*map(effects, labels), strict=True)
     return [name for quantity in names for name in quantity], Band(*joined(found))
 
@@ -56,8 +60,9 @@ def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], 
     """
     term = layout.term(label)
     source: Any = term.source
-    if label == PARAMETRIC:
-        return list(source.names), _dense_rows(layout, term, source.mixing)
+    if isinstance(source, Parametric):
+        own = slice(isinstance(schema.family, Cox), None)
+        return list(source.names[own]), _dense_rows(layout, term, source.mixing[own])
     names, values = level_names(schema, term), np.ones((1, 1))
     level = np.arange(len(names))
     if isinstance(source, LevelCurves) and source.is_gained:

@@ -50,7 +50,7 @@ def component_table(smoother: Any, level: float) -> tuple[list[tuple[str, str]],
     """Posterior medians, or a criterion's own estimates. The intervals are the posterior's for every method."""
     if not smoother.schema.formula.random:
         return [], Band(*np.zeros((4, 0)))
-    own = components(smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.sigma]))
+    own = components(smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.scale]))
     estimate = np.concatenate(list(own.values()))
     if smoother.lam_spread is None:
         return list(own), Band(estimate, *np.full((3, len(own)), np.nan))

@@ -68,7 +68,7 @@ def curve_design(schema: Schema, layout: Layout, quantity: Quantity, columns: Co
     if quantity.over is not None:
         return quantity.over.design(quantity, columns, n)
     if quantity.exclude:
-        design, offset = KeptTerms(schema, layout, quantity.exclude).design(columns, n)
+        design, offset = KeptTerms(schema, layout, quantity.exclude, quantity.predictor).design(columns, n)
         return design.dense(), offset
     if quantity.contrast is None:
         return Design(curve_rows(schema, layout, quantity, columns, n)), 0.0
@@ -105,7 +105,7 @@ def _one_level(schema: Schema, layout: Layout, quantity: Quantity, columns: Colu
         return any(variable is not None and name in variable.names for variable in variables)
 
     raw, offset = np.zeros((n, layout.transform.shape[1])), np.zeros(n)
-    for term in layout.dense:
+    for term in (term for term in layout.dense if not term.predictor):
         if isinstance(term.source, Parametric):
             chosen = [at for at, product in enumerate(term.source.products) if reads(*dict(product))]
             source = replace(term.source, products=tuple(term.source.products[at] for at in chosen))

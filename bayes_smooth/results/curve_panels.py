@@ -11,11 +11,13 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
+from bayes_smooth.families import Cox
 from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.plots.panels import Panel
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.outcomes import MEAN
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import request
@@ -118,14 +120,18 @@ class Sketcher:
         is_alone = quantity.over is None or keys_of(formula.fixed_variables()) == (key,)
         is_whole = is_level and is_alone and not (quantity.term or quantity.held or formula.offsets)
         is_whole &= quantity.scale == "response" or family.link == "identity"
+        is_whole &= quantity.outcome == MEAN and not isinstance(family, Cox)
         if is_whole:
-            usual = "bins" if family.name == "binomial" and np.isin(frame.response, (0, 1)).all() else "points"
+            is_binary = family.name == "binomial" and np.isin(frame.response, (0, 1)).all()
+            usual = "bins" if is_binary or family.name == "ordinal" else "points"
+        elif not family.is_simple:
+            usual, is_level = "rug", False
         else:
             usual = "points" if is_level and family.link == "identity" and quantity.over is None else "rug"
         if (data := self.data or usual) in ("rug", "none"):
             return {"rug": self._table([key], [x])} if data == "rug" else {}
         if not is_level:
-            raise SmoothError('A slope or a comparison has no points of its own. Use data="rug" or data="none".')
+            raise SmoothError('This curve has no points of its own. Use data="rug" or data="none".')
         if is_whole:
             y, weights, restore = frame.response[own], frame.weights[own], None
         else:
@@ -193,10 +199,10 @@ class Sketcher:
     def _caption(self, note: str, what: str = "band") -> str:
         return "; ".join(filter(None, [f"{100 * self.level:g}% {self.band} {what}", note]))
 
-    @staticmethod
-    def _reference(quantity: Quantity) -> float | None:
+    def _reference(self, quantity: Quantity) -> float | None:
         """The height that means no effect, if there is one."""
-        if quantity.is_ratio and not quantity.derivative:
+        is_hazard = isinstance(self.fit.smoother.family, Cox) and quantity.scale == "response"
+        if (quantity.is_ratio or (is_hazard and quantity.reference is None)) and not quantity.derivative:
             return 1.0
         return (
             0.0 if quantity.term or quantity.derivative or quantity.contrast or quantity.reference is not None else None

@@ -12,16 +12,18 @@ from bayes_smooth.formula.expression import Columns
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.parametric import Parametric
 from bayes_smooth.terms.spline import Spline
 
 
 def curve_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
-    return {term.label: term.names for term in layout.dense[1:] if not isinstance(term.source, Levels)}
+    return {term.label: term.names for term in layout.dense[1:] if not isinstance(term.source, Levels | Parametric)}
 
 
 def curve_rows(schema: Schema, layout: Layout, quantity: Quantity, columns: Columns, n: int) -> Array:
     """The matrix that takes the dense coefficients to a curve that is not a contrast."""
-    return sum(term_rows(schema, layout, term, quantity, columns, n) for term in _terms(layout, quantity))  # type: ignore[return-value]
+    terms = (term for term in _terms(layout, quantity) if quantity.term or term.predictor == quantity.predictor)
+    return sum(term_rows(schema, layout, term, quantity, columns, n) for term in terms)  # type: ignore[return-value]
 
 
 def grid_for(schema: Schema, layout: Layout, quantity: Quantity) -> Array:

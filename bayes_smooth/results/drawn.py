@@ -5,7 +5,7 @@ It is worked out in every draw, and its band is read from those.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -21,12 +21,12 @@ from bayes_smooth.posterior.marginals import Band, central
 from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results import bands
 from bayes_smooth.results.averages import RowAverage
+from bayes_smooth.results.joint_bands import nearly_linear, new_joint_observation
 from bayes_smooth.results.outcomes import unbounded
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import fenced_moments
 from bayes_smooth.results.smoother import Smoother
-from bayes_smooth.results.spline_smoother import SplineSmoother
 from bayes_smooth.results.stencils import differenced, steps_at
 from bayes_smooth.results.strata import StratifiedMean, stratified
 
@@ -43,9 +43,18 @@ class Drawn:
     observed: Callable[[], Points]
 
     def band(self, rows: Points, request: BandRequest) -> Band:
-        if request.bias == "ignore" and not isinstance(self.smoother, SplineSmoother):
+        if request.bias == "ignore" and self._posterior is None:
             raise SmoothError('The classical interval is for a local fit\'s own curve. Leave out bias="ignore".')
-        return Band(*joined(self.band_of(self.values(some), request) for some in self._batches(rows)))
+        if request.band == "prediction":
+            mean = self.band(rows, replace(request, band="pointwise"))
+            return new_joint_observation(self.schema, self.smoother, rows, self.quantity, mean, request.level)
+        quantity, found = self.quantity, np.full((4, rows.count), np.nan)
+        is_level = not (quantity.derivative or quantity.over or quantity.reference is not None)
+        if self.smoother.family.is_joint and is_level and request.band == "pointwise":
+            found[:] = nearly_linear(self.smoother, rows, quantity, request.level)
+        if len(rest := np.flatnonzero(np.isnan(found[0]))):
+            found[:, rest] = joined(self.band_of(self.values(some), request) for some in self._batches(rows.at(rest)))
+        return Band(*found)
 
     def draws(self, rows: Points) -> Array:
         return np.hstack([self.values(some)[1:] for some in self._batches(rows)])
@@ -68,7 +77,7 @@ class Drawn:
         middle, below, above = self._sides(ordered)
         band = Band(middle, se, *link.forward(np.array(central(ordered, request.level))))
         if request.band == "simultaneous":
-            band = bands.simultaneous(band, self._deviations, request.level, (below, above))
+            band = bands.simultaneous(band, self.deviations, request.level, (below, above))
         gap = (link.forward(estimate) - middle) * self._is_plug_in
         bounds = link.inverse(np.array([band.lower + np.minimum(gap, 0), band.upper + np.maximum(gap, 0)]))
         return Band(estimate, se, *bounds.clip(*self._support)).holding_estimate()
@@ -107,26 +116,28 @@ class Drawn:
             )
         if quantity.held:
             held = {key: np.full(rows.count, value) for key, value in quantity.held}
-            eta = self._linear(Points({**held, **rows.columns}, rows.count), PREDICTION)
+            eta = self.smoother.predictors(Points({**held, **rows.columns}, rows.count), PREDICTION)
             return lambda _: self._of(eta, slice(None))
         # Taylor's series has the smoother's own derivatives, which a local fit estimates apart from its curve.
         orders = range(quantity.derivative + 1)
-        each = [self._linear(rows, Quantity(quantity.columns, derivative=k, exclude=quantity.exclude)) for k in orders]
+        each = [
+            self.smoother.predictors(rows, Quantity(quantity.columns, derivative=k, exclude=quantity.exclude))
+            for k in orders
+        ]
         each = [eta[: min(map(len, each))] / math.factorial(k) for k, eta in enumerate(each)]
         return lambda shift: self._of(sum(eta * shift**k for k, eta in enumerate(each)), slice(None))
 
     def _of(self, eta: Any, which: Any) -> Array:
         if not self.quantity.is_bent(self.smoother.family):
-            return eta
+            return eta[:, 0] if self.smoother.family.is_joint else eta
         shape = None if self._shapes is None else self._shapes[:, which, None]
         return self.quantity.outcome.of(self.smoother.family, eta, shape)
 
-    def _linear(self, rows: Points, quantity: Quantity) -> Array:
-        estimate = self.smoother.band(rows, BandRequest(quantity, bias="ignore")).estimate
-        return np.vstack([estimate, self.smoother.draws(rows, quantity)])
-
     def _batches(self, rows: Points) -> list[Points]:
-        return [rows.at(some) for some in bands.steps(rows.count, self.smoother.draw_count, 512)]
+        return [
+            rows.at(some)
+            for some in bands.steps(rows.count, self.smoother.draw_count * len(self.smoother.family.predictors), 512)
+        ]
 
     def _sides(self, ordered: Array) -> tuple[Array, Array, Array]:
         """On the unbounded scale: the median of sorted draws, and their spread below it and above it."""
@@ -136,8 +147,10 @@ class Drawn:
         return middle, middle - lower, upper - middle
 
     @cached_property
-    def _deviations(self) -> Array:
+    def deviations(self) -> Array:
         """For each draw, its greatest distance from the median, in units of the spread on that side; sorted."""
+        if (kept := getattr(self.smoother, "deviations", {}).get(self.quantity)) is not None:
+            return kept
 
         def largest(some: Points) -> Array:
             draws = self.values(some)[1:]
@@ -148,6 +161,11 @@ class Drawn:
 
         rows = bands.rows_to_hold(self.schema, self.quantity, self.smoother.grid, self.observed)
         return np.sort(np.max([largest(some) for some in self._batches(rows)], axis=0))
+
+    @property
+    def _posterior(self) -> Any:
+        """None for a local fit."""
+        return getattr(self.smoother, "posterior", None)
 
     @property
     def _is_plug_in(self) -> bool:
@@ -185,15 +203,15 @@ class Drawn:
     @cached_property
     def _shapes(self) -> Array | None:
         """Of the estimate and then of each draw. A local fit holds its shapes fixed."""
-        if not isinstance(self.smoother, SplineSmoother):
+        if self._posterior is None:
             return None
-        return np.vstack([self.smoother.posterior.shape, self.smoother.posterior.without_levels.draws.shape]).T
+        return np.vstack([self._posterior.shape, self._posterior.without_levels.draws.shape]).T
 
     @cached_property
     def _strata(self) -> StratifiedMean:
         over = cast(RowAverage, self.quantity.over)
         smoother: Any = self.smoother
-        if isinstance(smoother, SplineSmoother):
+        if self._posterior is not None:
             has_levels = any(term.label not in over.excluded for term in smoother.layout.grouped)
             table = smoother.parameter_draws if has_levels else smoother.posterior.without_levels.draws
             estimate, draws = smoother.posterior.mean[: table.coefficients.shape[1]], table.coefficients
@@ -206,7 +224,11 @@ class Drawn:
             probes = bands.rows_to_hold(self.schema, self.quantity, smoother.grid, lambda: self._middle)
             probes = probes.at(np.unique(np.linspace(0, probes.count - 1, 7).astype(int)))
         link = unbounded(self._outcome_support)
-        return StratifiedMean(stratified(over, estimate, probes), estimate, draws, self._is_plug_in, self._of, link)
+
+        def of(eta: Array, which: Any) -> Array:
+            return self._of(eta if smoother.family.is_joint else eta[:, 0], which)
+
+        return StratifiedMean(stratified(over, estimate, probes), estimate, draws, self._is_plug_in, of, link)
 
     @property
     def _middle(self) -> Points:

@@ -55,8 +55,7 @@ def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, see
 def shape_draws(smoother: SplineSmoother) -> dict[str, Array]:
     """The draws of σ or the family's other shapes, and of an AR(1) correlation, by name."""
     draws = smoother.posterior.without_levels.draws
-    rows = zip(smoother.schema.family.shapes, draws.shape.T, strict=True)
-    found = {shape.name: shape.transform.constrain(row) for shape, row in rows}
+    found = smoother.family.constrained(draws.shape.T)
     if draws.serial is None or (serial := smoother.serial) is None:
         return found
     return found | {"rho": np.interp(draws.serial, serial.numbers, serial.rhos)}

@@ -32,6 +32,8 @@ def curve_of(fit: FittedModel, term: str | None, derivative: int, scale: str | N
     """A term has no response scale by itself, so there it is the effect of its predictors, in its own group."""
     quantity = curve_quantity(fit.schema, fit.smoother.curves, term, whole_number("derivative", derivative, 0, 9))
     scale = one_of("scale", ("link" if term else "response") if scale is None else scale, ("response", "link"))
+    if term is not None and (terms := layout_of(fit.smoother)) is not None and fit.smoother.family.is_joint:
+        quantity = replace(quantity, predictor=terms.term(term).predictor * (scale == "link"))
     if term is None or scale == "link":
         return Curve(fit, replace(quantity, scale=scale))
     layout, at = layout_of(fit.smoother), {}

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.families import Family
+from bayes_smooth.families import Family, Tweedie
 from bayes_smooth.posterior.marginals import Band, central, student_quantile
 from bayes_smooth.results.response_scale import edge_lift, with_width
 
 # SciPy's laws for counts fail beyond about this mean.
 _LARGEST_COUNT = 1e12
 # The number of a mixture's components, and the few of them that are tried first.
-_RANKS = 128
+# Tweedie's distribution function is a long series, and has fewer.
+_RANKS, _DEAR_RANKS = 128, 24
 _FEW_RANKS = np.linspace(0, _RANKS - 1, 9).round().astype(int)
 
 
@@ -25,7 +26,8 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     The bounds are equal-tailed: the family's distribution function is averaged over evenly spaced ranks of η, and
     inverted. `se` is that mixture's sd, and never below that of the mean.
     """
-    places = ((np.arange(_RANKS) + 0.5) * eta.shape[1] / _RANKS).astype(int)
+    count = _DEAR_RANKS if isinstance(family, Tweedie) else _RANKS
+    places = ((np.arange(count) + 0.5) * eta.shape[1] / count).astype(int)
     if (shape == shape[:, :1]).all():
         eta, shape = np.sort(np.ascontiguousarray(eta), axis=1)[:, places], shape[:, :1, None]
     else:
@@ -47,7 +49,7 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
             guess = middle + student_quantile(np.inf, probability) * sd
             found = _least_count(partial(_reaches, law, stretch, probability), guess, sd / 8)
         else:
-            found = _quantile(lambda y: law.cdf(y[:, None]).mean(1), probability, law.ppf(probability))
+            found = mixture_quantile(lambda y: law.cdf(y[:, None]).mean(1), probability, law.ppf(probability))
         bounds.append(found / multiple + 0.0)
     noise = np.sqrt(variances.mean(1)) / multiple
     # The ranks miss the tails of a vague mean. Its own se takes over once they miss half as much as the noise adds.
@@ -94,7 +96,7 @@ def _least_count(is_enough: Callable[[Array, Array], Array], guess: Array, step:
     return high
 
 
-def _quantile(cdf: Callable[[Array], Array], probability: float, own: Array) -> Array:
+def mixture_quantile(cdf: Callable[[Array], Array], probability: float, own: Array) -> Array:
     """A mixture's quantile at each point, which lies among its components' `own`, of shape (points, components).
 
     These may span many powers of ten, so bisection first finds the two that are its neighbours.
@@ -106,6 +108,8 @@ def _quantile(cdf: Callable[[Array], Array], probability: float, own: Array) -> 
         enough = cdf(own[points, between]) >= probability
         below, above = np.where(going & ~enough, between, below), np.where(going & enough, between, above)
     low, high = own[points, below], own[points, above]
+    # A law with an atom may reach the probability there at once.
+    high = np.where(cdf(low) >= probability, low, high)
     for _ in range(24):
         middle = (low + high) / 2
         if not (going := (low < middle) & (middle < high)).any():

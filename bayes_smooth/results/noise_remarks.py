@@ -31,7 +31,7 @@ def dispersion_remarks(
 ) -> list[str]:
     """For rows that were `fitted` under another family than the `stated` one, or discounted by a `scatter`."""
     said = []
-    if fitted.schema.family != stated.family:
+    if fitted.schema.family.name != stated.family.name:
         ratio = 1 + np.average(fitted.response, weights=fitted.weights) / shapes["theta"]
         found = f"The counts vary {ratio:,.1f} times as much as Poisson's"
         said.append(f"{found}, so they are taken as negative binomial{_wider(ratio)}.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.families import Family, Quantile
+from bayes_smooth.families import Cox, Family, Ordinal, Quantile
 from bayes_smooth.families.links import LINKS, Link
 
 
@@ -25,6 +25,8 @@ class Outcome:
         return family.support
 
     def name(self, family: Family, response: str) -> str:
+        if isinstance(family, Cox | Ordinal):
+            return "relative hazard" if isinstance(family, Cox) else f"mean {response}"
         if isinstance(family, Quantile):
             return f"{family.share:g} quantile of {response}"
         return f"probability of {response}" if family.name == "binomial" else response

@@ -11,13 +11,14 @@ from bayes_smooth.plots.panels import Panel
 from bayes_smooth.plots.style import COLOURS
 from bayes_smooth.results.curve_panels import Sketcher
 from bayes_smooth.results.effects import curve_of, effect_of
+from bayes_smooth.results.family_tables import Category
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.prediction import needed_keys
 from bayes_smooth.results.quantity import prediction_quantity
 from bayes_smooth.results.subject_panel import subject_panel
 from bayes_smooth.results.tables import band_table
-from bayes_smooth.results.wording import value_label
+from bayes_smooth.results.wording import response_label, value_label
 from bayes_smooth.terms.level_curves import LevelCurves
 
 
@@ -32,12 +33,14 @@ def panels(
     """The whole fit if it is one surface, or one curve for each of a few groups. Otherwise, each term."""
     sketcher, formula, curves = Sketcher(fit, level, band, data), fit.schema.formula, fit.smoother.curves
     one_of("scale", scale or "link", ("response", "link"))
-    random, by_group = [effect.label for effect in formula.random], _curves_by_group(fit)
+    random, by_group = formula.random_labels, _curves_by_group(fit)
     if term is None and (whole := _whole(sketcher, scale or "response")):
         return whole + [_random(fit, label, level) for label in random]
     heads = {label: name for name, (_, labels) in by_group.items() for label in labels}
     labels = [*dict.fromkeys(heads.get(label, label) for label in curves if label not in random), *random]
-    labels += ["coefficients"] * bool(formula.parametric or not curves)
+    labels += ["coefficients"] * bool(
+        formula.parametric or not curves or any(other.parametric for _, other in formula.others)
+    )
     chosen = labels if term is None else [one_of("term", term, dict.fromkeys([*curves, *labels]))]
     if not (chosen := [label for label in chosen if len(curves.get(label, ())) < 3]):
         raise SmoothError("A term with more than two predictors cannot be drawn. Use effect() along one of them.")
@@ -70,6 +73,14 @@ def _whole(sketcher: Sketcher, scale: str) -> list[Panel]:
         return sketcher.surfaces(quantity, numeric, note) if len(formula.smooths) == 1 else []
     if len(numeric) != 1 or len(groups) > len(COLOURS):
         return []
+    categories = getattr(fit.smoother.family, "categories", ())
+    if 0 < len(categories) <= len(COLOURS) and scale == "response" and not levels and sketcher.band != "prediction":
+        chances = (
+            sketcher.curve(replace(quantity, outcome=Category(at)), numeric[0], note) for at in range(len(categories))
+        )
+        return [
+            replace(_overlaid(dict(zip(map(str, categories), chances, strict=True)), response_label(schema)), rug=None)
+        ]
     each = {}
     for group in (dict(zip(levels, map(float, codes), strict=True)) for codes in groups):
         name = ", ".join(value_label(schema, key, code) for key, code in group.items())
@@ -122,7 +133,11 @@ def _overlaid(each: dict[str, Panel], title: str) -> Panel:
 def _random(fit: FittedModel, label: str, level: float) -> Panel:
     layout = layout_of(fit.smoother)
     source = layout.term(label).source if layout else None
-    has_curves = isinstance(source, LevelCurves) and source.within[0].operation != "factor"
+    has_curves = (
+        label in {one.label for one in fit.schema.formula.random}
+        and isinstance(source, LevelCurves)
+        and source.within[0].operation != "factor"
+    )
     return subject_panel(fit, label, level) if has_curves else _effects(fit, label, level)
 
 
@@ -133,7 +148,7 @@ def _effects(fit: FittedModel, label: str, level: float) -> Panel:
     if label != "coefficients":
         table = table.sort_values("estimate")
     elif len(table) > 1:
-        table = table[table["x"] != "Intercept"]
+        table = table[is_slope] if (is_slope := ~table["x"].str.endswith("Intercept")).any() else table
     scale = f", {smoother.family.link} scale" * (smoother.family.link != "identity")
     return Panel(
         "effects",

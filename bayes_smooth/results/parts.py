@@ -10,7 +10,7 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns, Expression, keys_of
-from bayes_smooth.terms.layout import Layout, Term
+from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
 from bayes_smooth.terms.parametric import Parametric, Product
 
 
@@ -24,7 +24,7 @@ def term_variables(schema: Schema, layout: Layout) -> dict[str, tuple[Expression
     found: dict[str, tuple[Expression, ...]] = {}
     for term in layout.terms:
         if isinstance(term.source, Parametric):
-            found |= {_label(product): tuple(dict(product)) for product in term.source.products}
+            found |= {_label(term, product): tuple(dict(product)) for product in term.source.products}
         else:
             found[term.label] = (*term.source.variables, *filter(None, [term.by]))
     return found | {_offset_label(offset): (offset,) for offset in schema.formula.offsets}
@@ -40,7 +40,7 @@ def excluded_labels(schema: Schema, layout: Layout | None, exclude: Any) -> tupl
             raise SmoothError("A lone lo() is one term, so it has none to exclude. Leave exclude out, or use s().")
         return ()
     labels = list(term_variables(schema, layout))
-    meanings = {"random": [effect.label for effect in schema.formula.random]}
+    meanings = {"random": schema.formula.random_labels}
     meanings |= {label.replace(" ", ""): [label] for label in labels} | {label: [label] for label in labels}
     chosen = set()
     for label in given:
@@ -52,22 +52,25 @@ def excluded_labels(schema: Schema, layout: Layout | None, exclude: Any) -> tupl
 
 @dataclass(frozen=True)
 class KeptTerms:
-    """The linear predictor without the terms whose labels are `excluded`."""
+    """One linear `predictor` without the terms whose labels are `excluded`."""
 
     schema: Schema
     layout: Layout
     excluded: tuple[str, ...]
+    predictor: int = 0
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The columns that it reads."""
+        """The columns that it reads, with those of any other predictor."""
         each = term_variables(self.schema, self.layout).items()
         read = keys_of(one for label, variables in each if label not in self.excluded for one in variables)
         return tuple(key for key in self.schema.predictors if key in read)
 
     def design(self, columns: Columns, n: int) -> tuple[Design, Any]:
         """Its rows over the whole model's coefficients, and its offset."""
-        offsets = (one for one in self.schema.formula.offsets if _offset_label(one) not in self.excluded)
+        offsets = (
+            one for one in self.schema.formula.offsets if not (self.predictor or _offset_label(one) in self.excluded)
+        )
         design, width = self._kept.raw_design(columns, n), self.layout.transform.shape[1]
         if design.level is not None:
             values = np.zeros((n, (len(self._is_kept) - width) // len(design.levels)))
@@ -97,19 +100,20 @@ class KeptTerms:
         return is_kept
 
     def _drops(self, term: Term) -> bool:
-        return term.label in self.excluded and not isinstance(term.source, Parametric)
+        is_excluded = term.label in self.excluded and not isinstance(term.source, Parametric)
+        return is_excluded or term.predictor != self.predictor
 
     def _trimmed(self, term: Term) -> Term:
         """The parametric columns are mixed, so one that is excluded stays, as a constant with no weight."""
         if not isinstance(source := term.source, Parametric):
             return term
-        stays = np.array([_label(product) not in self.excluded for product in source.products])
+        stays = np.array([_label(term, product) not in self.excluded for product in source.products])
         products = tuple(product if kept else () for product, kept in zip(source.products, stays, strict=True))
         return replace(term, source=replace(source, products=products, mixing=source.mixing * stays[:, None]))
 
 
-def _label(product: Product) -> str:
-    return ":".join(variable.label for variable, _ in product) or "Intercept"
+def _label(term: Term, product: Product) -> str:
+    return term.label.removesuffix(PARAMETRIC) + (":".join(variable.label for variable, _ in product) or "Intercept")
 
 
 def _offset_label(offset: Expression) -> str:

@@ -1,11 +1,12 @@
 """Residuals that are standard normal under any family, if the model is right (Dunn and Smyth 1996)."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.families import Cox, Tweedie
 from bayes_smooth.results.smoother import Smoother
 
 # The beta-binomial law is summed term by term, and hardly changes with more trials.
@@ -20,7 +21,11 @@ def quantile_residuals(frame: Frame, smoother: Smoother, place: Any) -> Array:
     from scipy.special import ndtri
     from scipy.stats import betabinom
 
-    family, y, mean = smoother.family, frame.response, smoother.mean(frame.used)
+    family, y = smoother.family, frame.response
+    mean = smoother.mean(frame.used) if family.is_simple else cast(Any, smoother).at_rows
+    if isinstance(family, Cox):
+        # A censored row's event lies anywhere beyond its own cumulative hazard.
+        return -ndtri((np.exp(-np.exp(mean)) * np.where(y > 0, 1, place)).clip(1e-15, 1 - 1e-15))
     weights, scatter = frame.weights, getattr(smoother, "scatter", None)
     if family.name == "binomial" and np.isin(y, (0, 1)).all():
         # The weights count cases, or are a survey's.
@@ -36,5 +41,5 @@ def quantile_residuals(frame: Frame, smoother: Smoother, place: Any) -> Array:
     if hasattr(law, "pmf"):
         chances = law.cdf(counts := np.round(y * multiple)) - (1 - place) * law.pmf(counts)
     else:
-        chances = law.cdf(y * multiple)
+        chances = law.cdf(y * multiple) * np.where((y == 0) & isinstance(family, Tweedie), place, 1)
     return ndtri(chances.clip(1e-15, 1 - 1e-15))

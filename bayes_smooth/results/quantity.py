@@ -41,6 +41,8 @@ class Quantity:
     An effect is the prediction along its columns, averaged `over` rows, or for a lone `lo()` with the other columns
     `held` at coded values. Its `comparison` with a coded `reference` is a "difference", "ratio" or "odds_ratio".
     A smoother is given only what is linear, or the inverse link of that. An `Answer` takes any quantity.
+
+    Where a family has several linear predictors, the link scale is that of the one whose number is `predictor`.
     """
 
     columns: tuple[str, ...] = ()
@@ -54,6 +56,7 @@ class Quantity:
     held: tuple[tuple[str, float], ...] = ()
     reference: float | None = None
     comparison: str = "difference"
+    predictor: int = 0
 
     @property
     def is_prediction(self) -> bool:

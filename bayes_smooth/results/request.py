@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bayes_smooth.core.errors import SmoothError, number, one_of
 from bayes_smooth.data.schema import Schema
+from bayes_smooth.families import Cox
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 
 
@@ -26,6 +27,8 @@ def request(schema: Schema, quantity: Quantity, level: float, band: str, bias: s
     if band == "prediction" and quantity.is_curve:
         raise SmoothError('A curve has no prediction band. For new observations, use fit.predict(band="prediction").')
     scale, bias = one_of("scale", quantity.scale, ("response", "link")), one_of("bias", bias, ("allow", "ignore"))
+    if band == "prediction" and isinstance(schema.family, Cox):
+        raise SmoothError("A Cox fit predicts a relative hazard, which has no prediction band. Use survival().")
     if band == "prediction" and scale == "link" and schema.family.link != "identity":
         raise SmoothError('A new observation has no link scale. Use scale="response" for a prediction band.')
     return BandRequest(quantity, level=number("level", level, 0, 1), band=band, bias=bias)

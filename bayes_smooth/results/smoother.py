@@ -74,6 +74,9 @@ class Smoother(Protocol):
     def draws(self, rows: Points, quantity: Quantity) -> Array:
         """Draws of the curve on the link scale, of shape (draws, rows). Draw i is the same curve at every call."""
 
+    def predictors(self, rows: Points, quantity: Quantity) -> Array:
+        """Every linear predictor of a quantity, as the family takes them: at the estimate, and then in each draw."""
+
     @property
     def draw_count(self) -> int:
         """The most draws that `draws` gives."""

@@ -59,6 +59,11 @@ class SplineBands:
         posterior, design = self.posterior.narrowed(design)
         return design.times(_checked_draws(posterior).coefficients)
 
+    def designs(self, rows: Points, quantity: Quantity) -> list[tuple[Design, Any]]:
+        """The dense design and the offset of a linear quantity, in each linear predictor."""
+        each = (self._design(rows, replace(quantity, predictor=at)) for at in range(len(self.layout.predictors)))
+        return [(design.dense(), offset) for design, offset in each]
+
     def steps(self, count: int, most: int) -> Iterator[slice]:
         return bands.steps(count, self.posterior.count, most)
 
@@ -165,7 +170,8 @@ class SplineBands:
     def _design(self, rows: Points, quantity: Quantity) -> tuple[Design, Any]:
         if not quantity.is_prediction:
             return curve_design(self.schema, self.layout, quantity, rows.columns, rows.count)
-        return self.layout.design(rows.columns, rows.count), self.schema.offset(rows.columns)
+        offset = 0.0 if quantity.predictor else self.schema.offset(rows.columns)
+        return self.layout.design(rows.columns, rows.count, quantity.predictor), offset
 
     def _sd(self, design: Design | TwoLevels, count: int) -> Array:
         posterior, rows = self.posterior, cast(Design, design)
@@ -208,6 +214,7 @@ class SplineBands:
         if (
             self.n <= thresholds.ROWS_FOR_QUICK_BANDS
             or request.quantity.is_curve
+            or request.quantity.predictor
             or isinstance(self.posterior, Shaped)
             or (is_new and not self.schema.family.is_least_squares)
         ):

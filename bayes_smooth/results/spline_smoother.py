@@ -1,7 +1,7 @@
 """A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.cells import CellWhitener
 from bayes_smooth.data.schema import Points, Schema
-from bayes_smooth.families import Family
+from bayes_smooth.families import Cox, Family, Tweedie
+from bayes_smooth.families.links import LINKS
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.lam_spread import lam_spread
@@ -25,8 +26,10 @@ from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.convergence import Convergence
 from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results.bands import rows_to_hold
+from bayes_smooth.results.baseline import Baseline, baseline_of
 from bayes_smooth.results.coefficients import effect_rows, fixed_effects, selection_table, terms_table
 from bayes_smooth.results.curve_rows import curve_columns, grid_for, period_of
+from bayes_smooth.results.drawn import Drawn
 from bayes_smooth.results.fitted_model import NoRows
 from bayes_smooth.results.forecasts import SeriesEnds, with_forecasts
 from bayes_smooth.results.quantity import PREDICTION, Quantity
@@ -37,6 +40,7 @@ from bayes_smooth.results.training import Training
 from bayes_smooth.terms.layout import Layout
 
 _MOST_EIGENVALUES = 2500
+_OF_MEAN = BandRequest(Quantity(scale="response"))
 
 
 class Correlation(NamedTuple):
@@ -57,8 +61,8 @@ class Correlation(NamedTuple):
 class SplineSmoother:
     """Only `origin` may hold rows of data. `priors` are those on each λ, and `ends` are what forecasts start from.
 
-    `deviations` caches each simultaneous band's `largest_deviations`. Without the rows, `lam_spread` and
-    `residual_law` are the `kept_spread` and the `kept_law`.
+    `deviations` caches each simultaneous band's `largest_deviations`. Without the rows, `lam_spread`,
+    `residual_law` and `baseline` are the `kept_spread`, the `kept_law` and the `kept_baseline`.
     """
 
     schema: Schema
@@ -78,6 +82,7 @@ class SplineSmoother:
     ends: SeriesEnds | None = None
     kept_spread: Posterior | None = None
     kept_law: ResidualLaw | None = None
+    kept_baseline: Baseline | None = None
     deviations: dict[Quantity, Array] = field(default_factory=dict, compare=False)
 
     @property
@@ -88,7 +93,8 @@ class SplineSmoother:
 
     @property
     def edf(self) -> float:
-        return float(self.posterior.influence.edf.sum())
+        """A Cox model's intercept has no column, and does not count."""
+        return float(self.posterior.influence.edf[isinstance(self.family, Cox) :].sum())
 
     @property
     def df_residual(self) -> float:
@@ -98,7 +104,20 @@ class SplineSmoother:
     def sigma(self) -> float:
         free = self.posterior.free if isinstance(self.posterior, Shaped) else self.posterior
         shapes = free.draws.shape.T if isinstance(free, Draws) else free.shape
-        return float(np.mean(np.sqrt(self.schema.family.dispersion(shapes))))
+        return float(np.mean((self.family.constrained(shapes) | self._typical_parameters).get("sigma", 1.0)))
+
+    @property
+    def scale(self) -> float:
+        """What λ is measured against. It is σ, unless that is a predictor, or is fitted in other units."""
+        is_plain = self.family.is_simple and not isinstance(self.family, Tweedie)
+        return self.sigma if is_plain else float(self.family.dispersion(self.posterior.shape) ** 0.5)
+
+    @property
+    def _typical_parameters(self) -> dict[str, float]:
+        """Each of a joint family's parameters after the first, at the mean of its predictor over the rows."""
+        each = zip(getattr(self.family, "parameters", ())[1:], self.layout.parametric[1:], strict=True)
+        starts = {one: self.layout.places[term.label].start for one, term in each}
+        return {one.name: float(LINKS[one.link].inverse(self.posterior.mean[at])) for one, at in starts.items()}
 
     @property
     def family(self) -> Family:
@@ -106,7 +125,9 @@ class SplineSmoother:
 
     @property
     def shapes(self) -> dict[str, float]:
-        found = self.schema.family.named(self.posterior.shape)
+        varying = {"sigma", *dict(self.schema.formula.others)}
+        found = {name: value for name, value in self._typical_parameters.items() if name not in varying}
+        found |= self.schema.family.named(self.posterior.shape)
         return found if self.serial is None else found | {"rho": self.serial.rho}
 
     @property
@@ -119,7 +140,7 @@ class SplineSmoother:
         return self.layout.with_given(np.exp(self.posterior.log_lam))
 
     def terms(self) -> dict[str, dict[str, float]]:
-        table = terms_table(self.layout, self.posterior.influence.edf, self.lam, self.sigma)
+        table = terms_table(self.layout, self.posterior.influence.edf, self.lam, self.scale)
         if self.method in BAYESIAN and any(term.is_selected for term in self.layout.dense):
             chances = selection_table(self.layout, self.priors, self.posterior.without_levels.draws.log_lam)
             table = {label: figures | chances.get(label, {}) for label, figures in table.items()}
@@ -130,7 +151,7 @@ class SplineSmoother:
         """A posterior for λ and σ, if there are random effects. A file of version 1 has none for a criterion's fit."""
         if self.method in BAYESIAN:
             return self.posterior
-        if isinstance(self.origin, NoRows) or not self.schema.formula.random:
+        if isinstance(self.origin, NoRows) or not self.schema.formula.random_labels:
             return self.kept_spread
         with one_thread:
             return lam_spread(self.origin.inferred.mode, self.priors, self.posterior.seed)
@@ -159,10 +180,12 @@ class SplineSmoother:
 
     @one_thread
     def mean(self, rows: Points) -> Array:
-        return self._bands.mean(rows)
+        return self.band(rows, _OF_MEAN).estimate if self.family.is_joint else self._bands.mean(rows)
 
     @one_thread
     def band(self, rows: Points, request: BandRequest) -> Band:
+        if self.family.is_joint and (request.quantity.scale == "response" or request.band == "prediction"):
+            return self.drawn(replace(request.quantity, scale="response")).band(rows, request)
         deviations = self.largest_deviations(request.quantity) if request.band == "simultaneous" else None
         band = self._bands.band(rows, request, deviations)
         if request.band == "prediction" and self.residual_law is not None:
@@ -175,6 +198,38 @@ class SplineSmoother:
     @one_thread
     def draws(self, rows: Points, quantity: Quantity) -> Array:
         return np.hstack(self._bands.each(rows, quantity, lambda _, design, offset: self._bands.drawn(design) + offset))
+
+    @one_thread
+    def predictors(self, rows: Points, quantity: Quantity) -> Array:
+        """Of shape (1 + draws, rows), or for a joint family (1 + draws, K, rows)."""
+        designs, mean = self.designs(rows, quantity), self.posterior.mean
+        found = np.empty((1 + self.draw_count, len(designs), rows.count))
+        for at, (design, offset) in enumerate(designs):
+            found[0, at], found[1:, at] = design.times(mean), self._bands.drawn(design)
+            found[:, at] += offset
+        return found if self.family.is_joint else found[:, 0]
+
+    def designs(self, rows: Points, quantity: Quantity) -> list[tuple[Design, Any]]:
+        return self._bands.designs(rows, quantity)
+
+    @property
+    def at_rows(self) -> Array:
+        """η at the estimate, as the family takes it, for each row used."""
+        return self.training.model.sample.fitted(self.posterior.mean)
+
+    def drawn(self, quantity: Quantity) -> Drawn:
+        return Drawn(self.schema, self, quantity, self._observed)
+
+    def _observed(self) -> Points:
+        return (isinstance(self.origin, NoRows) and self.origin.sample) or self.training.model.frame.used
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        """That of a Cox model."""
+        if isinstance(self.origin, NoRows) or not isinstance(self.family, Cox):
+            return self.kept_baseline
+        with one_thread:
+            return baseline_of(self.origin.model, self.posterior.mean, self.posterior.log_lam)
 
     @property
     def draw_count(self) -> int:
@@ -261,6 +316,8 @@ class SplineSmoother:
 
     def _working_weights(self) -> Array:
         model = self.training.model
+        if not model.family.is_simple:
+            raise SmoothError(f"The {model.family.title} family has no linear smoother. Use edf, or check().")
         if model.family.is_least_squares:
             return model.sample.weights
         return model.family.working_weights(
@@ -273,12 +330,10 @@ class SplineSmoother:
     @one_thread
     def largest_deviations(self, quantity: Quantity) -> Array:
         """What widens a quantity's pointwise band to a simultaneous one, on either scale."""
-
-        def observed() -> Points:
-            return (isinstance(self.origin, NoRows) and self.origin.sample) or self.training.model.frame.used
-
         if (found := self.deviations.get(quantity := quantity.on_link_scale())) is None:
-            found = self._bands.largest_deviations(rows_to_hold(self.schema, quantity, self.grid, observed), quantity)
+            found = self._bands.largest_deviations(
+                rows_to_hold(self.schema, quantity, self.grid, self._observed), quantity
+            )
             # An average holds rows, and is made anew for each effect.
             if quantity.over is None:
                 self.deviations[quantity] = found

@@ -6,7 +6,7 @@ all the rows at a few of the draws, and put back. Few rows are each a stratum, a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ _ADDITIVE, _INTERACTING, _FOR_A_SLOPE = 8, 24, 256
 @dataclass(frozen=True)
 class StratifiedMean:
     """`of` takes η to the outcome, given which of the `estimate` (number 0) and the `draws` each row of η is from.
+    η has the shape (draws, linear predictors, values).
 
     The mean is exact at the estimate if it `is_plug_in`, and otherwise on average over some draws. What is put back is
     added on the scale of the `link`, so that the values keep within their range.
@@ -39,28 +40,32 @@ class StratifiedMean:
     def values(self, points: Points) -> Array:
         """The mean outcome at each point: a row for the estimate, and then one for each draw."""
         width = max(len(self.draws) * len(self.average.starts), len(self._probes) * self.average.rows.count)
-        return np.hstack([self._values(some) for some in self.average.batches(points, width)])
+        return np.hstack([self._values(some) for some in self.average.batches(points, width * len(self._each))])
 
     def _values(self, points: Points) -> Array:
         average, probes = self.average, self._probes
-        means, design, offset = average.moving_means(points)
-        centres = self._times(means).reshape(len(self.draws) + 1, points.count, -1)
-        centres += self._fixed[:, None]
+        moving = [one.moving_means(points) for one in self._each]
+        centres = _stacked([self._times(means) for means, _, _ in moving], points.count)
+        centres += self._fixed
         if len(average.starts) == average.rows.count:
             return self._outcome(centres, slice(None)) @ average.shares
-        each = (design.times(self._probed) + offset).reshape(len(probes), points.count, -1)
+        each = _stacked([design.times(self._probed) + offset for _, design, offset in moving], points.count)
         each = each.take(average.classes.of_rows, -1)
-        each += self._fixed_at_probes[:, None]
+        each += self._fixed_at_probes
         exact = self._outcome(each, probes) @ average.rows.weights
         each -= centres[probes].take(average.strata, -1)
-        spread = np.sqrt(np.add.reduceat(np.einsum("dpn,dpn->pn", each, each) * average.within, average.starts, -1))
+        spread = np.sqrt(np.add.reduceat(np.einsum("dkpn,dkpn->kpn", each, each) * average.within, average.starts, -1))
         spread /= len(probes) ** 0.5
         rough = sum(self._outcome(centres + side, slice(None)) @ average.shares for side in (-spread, spread))
         rough = self.link.forward(np.divide(rough, 2))
         return self.link.inverse(rough + (self.link.forward(exact) - rough[probes]).mean(0))
 
     def _outcome(self, eta: Array, which: Any) -> Array:
-        return self.of(eta.reshape(len(eta), -1), which).reshape(eta.shape)
+        return self.of(eta.reshape(*eta.shape[:2], -1), which).reshape(len(eta), *eta.shape[2:])
+
+    @cached_property
+    def _each(self) -> list[RowAverage]:
+        return _each_predictor(self.average)
 
     def _times(self, means: Array) -> Array:
         found, width = np.empty((len(self.draws) + 1, len(means))), means.shape[1] - 1
@@ -81,12 +86,20 @@ class StratifiedMean:
 
     @cached_property
     def _fixed(self) -> Array:
-        return self._times(self.average.fixed_means)
+        return _stacked([self._times(one.fixed_means) for one in self._each], 1)
 
     @cached_property
     def _fixed_at_probes(self) -> Array:
-        design, offset = self.average.fixed
-        return design.times(self._probed) + offset
+        return _stacked([one.fixed[0].times(self._probed) + one.fixed[1] for one in self._each], 1)
+
+
+def _each_predictor(average: RowAverage) -> list[RowAverage]:
+    return [average, *(replace(average, predictor=at) for at in range(1, len(average.layout.predictors)))]
+
+
+def _stacked(each: list[Array], points: int) -> Array:
+    """In the shape (draws, linear predictors, points, rest)."""
+    return (np.stack(each, 1) if each[1:] else each[0]).reshape(len(each[0]), len(each), points, -1)
 
 
 def stratified(average: RowAverage, estimate: Array, points: Points) -> RowAverage:
@@ -95,14 +108,16 @@ def stratified(average: RowAverage, estimate: Array, points: Points) -> RowAvera
     if average.rows.count <= 2 * most:
         return average.in_strata(np.arange(average.rows.count))
 
-    def eta(some: Points) -> Array:
-        _, design, offset = average.moving_means(some)
-        return (design.times(estimate) + offset).reshape(some.count, -1)[:, average.classes.of_rows]
+    def eta(own: RowAverage, some: Points) -> Array:
+        _, design, offset = own.moving_means(some)
+        moving = (design.times(estimate) + offset).reshape(some.count, -1)[:, own.classes.of_rows]
+        return moving + (own.fixed[0].times(estimate) + own.fixed[1])
 
-    features = np.vstack([eta(some) for some in average.batches(points)])
-    features += average.fixed[0].times(estimate) + average.fixed[1]
+    features = np.vstack([eta(own, some) for own in _each_predictor(average) for some in own.batches(points)])
     if average.is_relative:
-        features = np.array([features[0], features[1] - features[0], average.rows.columns[average.along[0]]])
+        features = np.vstack(
+            [features[0], features[1] - features[0], average.rows.columns[average.along[0]], features[2::2]]
+        )
         # A feature that is constant but for rounding error is left so.
         features /= features.std(1, keepdims=True) + 1e-3 * abs(features[1]).max() + 1e-300
     return average.in_strata(_split(features, average.schema.weights_at(average.rows), most))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.families import Ordinal
 from bayes_smooth.results.components import component_table
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.scores import Scores
@@ -28,7 +29,8 @@ class Summary(str):
 
 def summary(fit: FittedModel, scores: Scores | None, findings: tuple[str, ...]) -> Summary:
     smoother = fit.smoother
-    title = fit.schema.formula.text + ("" if smoother.converged else "    NOT CONVERGED")
+    title = fit.schema.formula.text + "".join(f", {name} {one.text.strip()}" for name, one in fit.schema.formula.others)
+    title += "" if smoother.converged else "    NOT CONVERGED"
     names, band = smoother.coefficients(0.95)
     notes = (*smoother.notes, *findings)
     if scores and scores.p_values is None:
@@ -48,7 +50,7 @@ def term_tables(fit: FittedModel, scores: Scores | None) -> list[tuple[list[str]
     for label, p_values in ((scores and scores.p_values) or {}).items():
         each = zip(_TESTS, p_values, strict=True)
         terms.setdefault(label, {}).update({name: _p_value(p) for name, p in each if not math.isnan(p)})
-    random = [effect.label for effect in fit.schema.formula.random]
+    random = fit.schema.formula.random_labels
 
     is_local, fixed = not isinstance(fit.smoother, SplineSmoother), ("edf", "span", "bandwidth", *_TESTS, *_CHANCES)
     names, band = ([], np.zeros((4, 0))) if is_local else component_table(fit.smoother, 0.95)
@@ -71,13 +73,18 @@ def _p_value(p: float) -> str:
 
 def heading(fit: FittedModel, scores: Scores | None) -> list[str]:
     smoother, family, n, dropped = fit.smoother, fit.smoother.family, fit.n, fit.dropped
-    link = "" if family.is_least_squares or family.has_heavy_tails else f" ({family.link} link)"
+    link = (
+        ""
+        if family.is_least_squares or (len(family.links) == 1 and family.link == "identity")
+        else f" ({family.link} link)"
+    )
     rows = f"{n:,} rows" + (f" ({dropped:,} dropped for a missing value or a zero weight)" if dropped else "")
     figures = {"edf": smoother.edf, "residual df": smoother.df_residual}
-    figures |= {"sigma": smoother.sigma} if family.has_dispersion else {}
-    figures |= {**smoother.shapes, "deviance": smoother.deviance}
+    figures |= {"sigma": smoother.sigma} if family.has_dispersion or "sigma" in family.predictors else {}
+    figures |= {} if isinstance(family, Ordinal) else smoother.shapes
+    figures |= {"deviance": smoother.deviance}
     lines = [
-        f"{family.name}{link}, method {smoother.method}, {rows}",
+        f"{family.title}{link}, method {smoother.method}, {rows}",
         ", ".join(f"{name} {shown(value)}" for name, value in figures.items()),
     ]
     if scores and not math.isnan(scores.explained):

@@ -3,13 +3,17 @@
 from bayes_smooth.core.columns import in_words
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Family
+from bayes_smooth.families.joint import Joint
 from bayes_smooth.results.quantity import Quantity
 
 
 def quantity_label(schema: Schema, family: Family, quantity: Quantity) -> str:
     """Such as "probability of chd", "s(age), logit scale" or "odds ratio of chd, against age = 40"."""
-    response, is_linked = response_label(schema), family.link != "identity" and quantity.scale == "link"
-    name = quantity.term or (response if quantity.scale == "link" else quantity.outcome.name(family, response))
+    response, link = response_label(schema), link_of(family, quantity)
+    is_linked, own = link != "identity" and quantity.scale == "link", response
+    if not family.is_simple:
+        own = f"{family.predictors[quantity.predictor]} of {response}" if family.is_joint else "relative hazard"
+    name = quantity.term or (own if quantity.scale == "link" else quantity.outcome.name(family, response))
     if quantity.contrast is not None:
         first, second = (value_label(schema, quantity.contrast.key, code) for code in quantity.contrast[1:])
         name = f"{name} at {schema.predictors[quantity.contrast.key].name} = {first}, less that at {second}"
@@ -20,20 +24,25 @@ def quantity_label(schema: Schema, family: Family, quantity: Quantity) -> str:
             "ratio": f"risk ratio of {response}" if is_risk else f"ratio of {name}",
             "odds_ratio": f"odds ratio of {response}",
         }
+        names |= {"ratio": "hazard ratio"} if family.name == "cox" else {}
         against = f"{schema.predictors[key].name} = {value_label(schema, key, quantity.reference)}"
         name = f"{names[quantity.comparison]}, against {against}"
     if quantity.derivative:
         name = f"{'slope' if quantity.derivative == 1 else f'derivative {quantity.derivative}'} of {name}"
-    return name + f", {family.link} scale" * is_linked
+    return name + f", {link} scale" * is_linked
+
+
+def link_of(family: Family, quantity: Quantity) -> str:
+    return family.parameters[quantity.predictor].link if isinstance(family, Joint) else family.link
 
 
 def scale_phrase(family: Family, quantity: Quantity) -> str:
     """What a sentence adds to say which scale it means. The identity link has only one."""
-    if family.link == "identity":
+    if (link := link_of(family, quantity)) == "identity":
         return ""
     if quantity.is_ratio:
         return f" in the {quantity.comparison.replace('_', ' ')}"
-    return " on the response scale" if quantity.scale == "response" else f" on the link ({family.link}) scale"
+    return " on the response scale" if quantity.scale == "response" else f" on the link ({link}) scale"
 
 
 def response_label(schema: Schema) -> str:

@@ -31,7 +31,7 @@ _PLATE = {field: f"plate.{field}" for field in ("origin", "length", "centres")}
 
 COLUMNS = [
     record("terms", Layout, "dense grouped"),
-    record("term", Term, "label source by level lam df transform penalties profile siblings is_selected"),
+    record("term", Term, "label source by level lam df transform penalties profile siblings is_selected predictor"),
     record("products", Parametric, "names products mixing"),
     record("levels", Levels, "factors counts seen slope random is_sparse"),
     record("level_curves", LevelCurves, "factors counts seen is_sparse lines curve bends roughness is_gained"),

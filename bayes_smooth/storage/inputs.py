@@ -8,11 +8,14 @@ import numpy as np
 from bayes_smooth.core.columns import Kind, read_column
 from bayes_smooth.data.schema import Predictor, Schema
 from bayes_smooth.families import FAMILIES, Family, Quantile
+from bayes_smooth.families.gamma_scale import GammaScale
+from bayes_smooth.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from bayes_smooth.formula.calls import Formula, RandomEffect, SmoothCall
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.storage.record import record
 
-_FAMILIES = {family.name: type(family) for family in (*FAMILIES.values(), Quantile())}
+_UNNAMED = Quantile(), GammaScale(), ZeroInflatedPoisson(), ZeroInflatedNegativeBinomial()
+_FAMILIES = {family.title: type(family) for family in (*FAMILIES.values(), *_UNNAMED)}
 
 
 def _family(name: str, keywords: dict[str, Any]) -> Family:
@@ -37,7 +40,7 @@ def _plain_options(call: SmoothCall) -> dict[str, Any]:
 
 INPUTS = [
     record("inputs", Schema, "formula family predictors weights_name mean_weight noise serial extras"),
-    record("family", tuple(_FAMILIES.values()), "name", _family, keywords=asdict),
+    record("family", tuple(_FAMILIES.values()), "", _family, name="title", keywords=asdict),
     record(
         "predictor",
         Predictor,
@@ -47,7 +50,7 @@ INPUTS = [
         levels="kind.levels",
         zone="kind.zone",
     ),
-    record("formula", Formula, "text response smooths parametric random offsets intercept"),
+    record("formula", Formula, "text response smooths parametric random offsets intercept strata others"),
     record("smooth", SmoothCall, "kind variables by", options=_plain_options),
     record("random_effect", RandomEffect, "factors slope beside curve written gained"),
     record("expression", Expression, "label operation operands"),

@@ -67,7 +67,9 @@ _TABLE = {field: f"draws.{field}" for field in ("coefficients", "log_lam", "shap
 POSTERIORS = [
     record("mixture", (Mixture, FirstMixture), "parts shares dof plug_in count seed known_shape serial"),
     record(
-        "skewed_mixture", SkewedMixture, "parts shares dof plug_in count seed known_shape serial skew shape_quantiles"
+        "skewed_mixture",
+        SkewedMixture,
+        "parts shares dof plug_in count seed known_shape serial skew shape_quantiles shape_slopes",
     ),
     record(
         "sparse_border",

@@ -5,6 +5,7 @@ from typing import Any
 from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.choose.scatter import Scatter
 from bayes_smooth.posterior.sampling.convergence import Convergence
+from bayes_smooth.results.baseline import Baseline
 from bayes_smooth.results.fitted_model import SAVED, FittedModel
 from bayes_smooth.results.forecasts import SeriesEnds
 from bayes_smooth.results.quantity import Contrast, Quantity
@@ -47,7 +48,7 @@ _MODELS = [
     record(
         "spline_fit",
         SplineSmoother,
-        "posterior priors noise serial scatter ends kept_spread kept_law deviations "
+        "posterior priors noise serial scatter ends kept_spread kept_law kept_baseline deviations "
         "method n deviance converged sampling notes",
         _spline_fit,
         inputs="schema",
@@ -61,11 +62,12 @@ _MODELS = [
         "keys codes times unit numbers correlations explained errors raw level values are_scaled",
     ),
     record("residual_law", ResidualLaw, "scores values"),
+    record("baseline", Baseline, "strata starts ends times log_hazards variances knots slopes"),
     record("scatter", Scatter, "correlation factor"),
     record(
         "curve",
         Quantity,
-        "columns term derivative exclude",
+        "columns term derivative exclude scale predictor",
         _curve,
         contrast=lambda curve: curve.contrast and tuple(curve.contrast),
     ),

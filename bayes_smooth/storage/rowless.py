@@ -30,6 +30,14 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
     if len(population.columns) > 1 and (fit.sample is not None or population in smoother.deviations):
         wanted.append(population)
     deviations = {quantity: smoother.largest_deviations(quantity) for quantity in wanted}
+    for quantity in wanted if smoother.family.is_joint else ():
+        if quantity.term is None:
+            bent = replace(quantity, scale="response")
+            deviations[bent] = smoother.drawn(bent).deviations
+        else:
+            deviations[replace(quantity, predictor=smoother.layout.term(quantity.term).predictor)] = deviations[
+                quantity
+            ]
     for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):
         levels = schema.predictors[str(by.key)].kind.levels
         for pair in itertools.combinations(levels if len(levels) <= MOST_CONTRASTED else (), 2):
@@ -43,6 +51,7 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
         origin=SAVED,
         kept_spread=spread,
         kept_law=smoother.residual_law,
+        kept_baseline=smoother.baseline,
         deviations=deviations,
         notes=smoother.notes + findings,
     )

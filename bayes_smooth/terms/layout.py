@@ -1,7 +1,7 @@
 """A model's terms and the place of their coefficients. None of it holds training rows."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms.levels import Levels
+from bayes_smooth.terms.parametric import Parametric
 from bayes_smooth.terms.penalty import CorrelatedEffects, Penalty
 from bayes_smooth.terms.source import Source
 from bayes_smooth.terms.spline import Spline
@@ -32,6 +33,7 @@ class Term:
 
     A level's departure from a shared curve has the labels of all the levels' terms as its `siblings`. Their mean is
     taken from each, so that they sum to zero. A term that `is_selected` has a last penalty on what is otherwise free.
+    Where a family has several linear predictors, `predictor` is the number of the one that the term belongs to.
     """
 
     label: str
@@ -45,6 +47,7 @@ class Term:
     profile: Any = None
     siblings: tuple[str, ...] = ()
     is_selected: bool = False
+    predictor: int = 0
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -109,7 +112,10 @@ class Term:
 
 @dataclass(frozen=True)
 class Layout:
-    """`dense` terms, then the `grouped` terms of one large factor, whose coefficients go level by level."""
+    """`dense` terms, then the `grouped` terms of one large factor, whose coefficients go level by level.
+
+    The dense terms of any further linear predictor come after those of the first.
+    """
 
     dense: tuple[Term, ...]
     grouped: tuple[Term, ...] = ()
@@ -117,6 +123,34 @@ class Layout:
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.dense + self.grouped
+
+    @property
+    def parametric(self) -> list[Term]:
+        """The term that has each linear predictor's intercept and parametric columns."""
+        return [term for term in self.dense if isinstance(term.source, Parametric)]
+
+    @cached_property
+    def predictors(self) -> tuple["Layout", ...]:
+        """Each linear predictor as a model of its own."""
+        count = 1 + max((term.predictor for term in self.dense), default=0)
+        if count == 1:
+            return (self,)
+        each = ([replace(term, predictor=0) for term in self.dense if term.predictor == at] for at in range(count))
+        return tuple(Layout(tuple(own), () if at else self.grouped) for at, own in enumerate(each))
+
+    @cached_property
+    def predictor_of_each(self) -> Array:
+        """The number of each coefficient's linear predictor."""
+        found = np.zeros(self.penalty.size, int)
+        for term in self.dense:
+            found[self.places[term.label]] = term.predictor
+        return found
+
+    def transform_of(self, predictor: int) -> Array:
+        """From the raw columns of one linear predictor to all the dense coefficients."""
+        if len(self.predictors) == 1:
+            return self.transform
+        return np.vstack([self.transform[self.raw_places[term.label]] for term in self.predictors[predictor].dense])
 
     @cached_property
     def places(self) -> dict[str, Any]:
@@ -220,8 +254,9 @@ class Layout:
         (level, *_), values = zip(*(term.levels.level_and_values(columns, n) for term in self.grouped), strict=True)
         return Design(raw, None, level, np.hstack(values), np.arange(self.grouped[0].levels.count), self.crossed)
 
-    def design(self, columns: Columns, n: int) -> Design:
-        return self.raw_design(columns, n)._replace(transform=self.transform)
+    def design(self, columns: Columns, n: int, predictor: int = 0) -> Design:
+        """One linear predictor's rows, over all the coefficients."""
+        return self.predictors[predictor].raw_design(columns, n)._replace(transform=self.transform_of(predictor))
 
     def part(self, term: Term, columns: Columns, n: int, derivative: int = 0) -> Array:
         """One dense term's own curve, without its multiplier, as rows over all the dense coefficients.
@@ -238,14 +273,16 @@ class Layout:
         return rows
 
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
-        """The linear predictor, with no design matrix."""
+        """The first linear predictor, with no design matrix."""
         dense = self.transform @ coefficients[: self.transform.shape[1]]
         raw = [dense[self.raw_places[term.label]] for term in self.dense]
         raw += [coefficients[self.places[term.label]] for term in self.grouped]
 
         def total(rows: slice) -> Any:
             return sum(
-                term.raw_times(*some_rows(columns, n, rows), own) for term, own in zip(self.terms, raw, strict=True)
+                term.raw_times(*some_rows(columns, n, rows), own)
+                for term, own in zip(self.terms, raw, strict=True)
+                if not term.predictor
             )
 
         return total(slice(n)) if n < 1 << 15 else np.concatenate(list(in_parallel(total, chunks(n))))

@@ -16,7 +16,7 @@ from bayes_smooth.terms.source import Size
 
 _CONSTANT = Formula("~ 1", None)
 # The most of the rows' degrees of freedom that a smooth for a parameter other than the mean may take.
-OTHER_SHARE = 0.5
+NOISE_SHARE = 0.5
 # Cox's information is exact for dense columns, so frailties have those up to this many.
 _DENSE_FRAILTIES = 100
 
@@ -57,15 +57,14 @@ def plan_beside(frame: Frame, mean: Layout) -> tuple[Layout, dict[str, int]]:
     A spline that has no options takes the warp that the mean has for the same variable.
     """
     calls, warps = frame.schema.formula.smooths, {term.source.variables: term.warp for term in mean.dense if term.warp}
-    sizes = {at: knots_beside(frame.n) for at, call in enumerate(calls) if len(call.variables) == 1}
-    placements = {
-        at: Placement(warps[call.variables]) for at, call in enumerate(calls) if call.variables in warps and not call.options
-    }
-    layout, _, positions = plan(frame, sizes, OTHER_SHARE, blocks=False, placements=placements)
+    sizes = {at: noise_knots(frame.n) for at, call in enumerate(calls) if len(call.variables) == 1}
+    plain = [(at, call.variables) for at, call in enumerate(calls) if not call.options]
+    placements = {at: Placement(warps[variables]) for at, variables in plain if variables in warps}
+    layout, _, positions = plan(frame, sizes, NOISE_SHARE, blocks=False, placements=placements)
     return layout, positions
 
 
-def knots_beside(n: int) -> int:
+def noise_knots(n: int) -> int:
     return min(int(n**0.4), 40)
 
 

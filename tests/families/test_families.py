@@ -8,12 +8,16 @@ import bayes_smooth as bs
 from bayes_smooth.families import FAMILIES, Family
 from tests.families.inverse_gaussian import InverseGaussian
 
-EVERY = [type(family)(link) for family in (*FAMILIES.values(), InverseGaussian()) for link in family.links]
+SIMPLE = [family for family in (*FAMILIES.values(), InverseGaussian()) if family.is_simple]
+EVERY = [type(family)(link) for family in SIMPLE for link in family.links]
 every_family = pytest.mark.parametrize("family", EVERY, ids=lambda family: f"{family.name}-{family.link}")
 
 
 def case(family, n=6):
-    rng, shape = np.random.default_rng(0), np.array([-0.4, 1.5][: len(family.shapes)])
+    rng, shape = (
+        np.random.default_rng(0),
+        np.array([1.5] if family.name == "beta" else [-0.4, 1.5][: len(family.shapes)]),
+    )
     mean, w = rng.uniform(0.2, 0.8, n), rng.integers(1, 5, n).astype(float)
     return family.simulate(mean, w, shape, rng).astype(float), family.predictor(mean), w, shape
 
@@ -30,11 +34,15 @@ def test_four_derivatives_equal_autodiffs(family):
 
 
 @every_family
-def test_the_density_equals_scipys(family):
+def test_the_density_equals_that_of_the_law(family):
     y, eta, w, shape = case(family)
     law = family.distribution(family.mean(eta), w, shape)
-    expected = law.logpmf(np.round(y * family.multiple(w))) if hasattr(law, "pmf") else law.logpdf(y)
-    assert_allclose(family.log_density(y, eta, w, shape), expected)
+    if family.name == "tweedie":
+        mass = np.where(y > 0, (law.cdf(y * (1 + 1e-4)) - law.cdf(y * (1 - 1e-4))) / (2e-4 * y + (y == 0)), law.cdf(0))
+        expected = np.log(mass)
+    else:
+        expected = law.logpmf(np.round(y * family.multiple(w))) if hasattr(law, "pmf") else law.logpdf(y)
+    assert_allclose(family.log_density(y, eta, w, shape), expected, atol=1e-6 * (family.name == "tweedie"))
 
 
 @every_family

@@ -53,7 +53,11 @@ class Autocorrelation(Step):
     """The errors become AR(1) plus white noise. The posterior averages over several such models, and independence."""
 
     def is_open(self, schema: Schema, settings: Settings) -> bool:
-        return (settings.is_noise_open or bool(schema.serial)) and not schema.family.has_heavy_tails
+        return (
+            (settings.is_noise_open or bool(schema.serial))
+            and schema.family.is_simple
+            and not schema.family.has_heavy_tails
+        )
 
     def detect(self, choice: Choice) -> Correlated | None:
         """Stated AR(1) errors that have been fitted already are replaced only if they clearly have white noise too."""

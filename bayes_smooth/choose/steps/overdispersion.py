@@ -18,6 +18,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Binomial, NegativeBinomial, Poisson
+from bayes_smooth.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch
@@ -47,7 +48,7 @@ class Overdispersion(Step):
     """Poisson counts become negative binomial. A proportion's trials are discounted, as `Scatter` says."""
 
     def is_open(self, schema: Schema, settings: Settings) -> bool:
-        return settings.is_noise_open and type(schema.family) in (Poisson, Binomial)
+        return settings.is_noise_open and type(schema.family) in (Poisson, ZeroInflatedPoisson, Binomial)
 
     def detect(self, choice: Choice) -> Rows | None:
         """The rows as they were given, if they vary too much, or if the curve follows counts too closely to tell."""
@@ -57,6 +58,8 @@ class Overdispersion(Step):
         return rows if is_hidden or _is_too_wide(rows, choice.mode) else None
 
     def amend(self, choice: Choice, evidence: Rows) -> Choice:
+        if isinstance(evidence.schema.family, ZeroInflatedPoisson):
+            return replace(choice, rows=evidence.changed(_as_negative_binomial)).resized(choice.sizes)
         if isinstance(evidence.schema.family, Poisson):
             rows = evidence.changed(_as_negative_binomial)
             return replace(choice, rows=rows, mode=best_mode(choice.model.on(rows)))
@@ -77,7 +80,8 @@ class Overdispersion(Step):
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         frame, family = residuals.frame, residuals.frame.schema.family
-        if residuals.follows_correlation or family.shapes or (family.name == "binomial" and frame.weights.max() < 2):
+        is_counted = not family.shapes and (family.is_simple or type(family) is ZeroInflatedPoisson)
+        if residuals.follows_correlation or not is_counted or (family.name == "binomial" and frame.weights.max() < 2):
             return
         values = residuals.values
         if is_binary(frame) and residuals.eta is not None:
@@ -94,7 +98,8 @@ class Overdispersion(Step):
 
 
 def _as_negative_binomial(frame: Frame) -> Frame:
-    return replace(frame, schema=replace(frame.schema, family=NegativeBinomial(frame.schema.family.link)))
+    kind = ZeroInflatedNegativeBinomial if frame.schema.family.is_joint else NegativeBinomial
+    return replace(frame, schema=replace(frame.schema, family=kind(frame.schema.family.link)))
 
 
 def _discounted(choice: Choice, given: Rows) -> Choice:

@@ -9,9 +9,10 @@ from bayes_smooth.core.arrays import Array, added
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import read_table
-from bayes_smooth.data.frame import Frame, evaluated, read_frame
+from bayes_smooth.data.frame import Frame, read_frame
 from bayes_smooth.data.partitioned.passes import folded
 from bayes_smooth.data.partitioned.survey import Surveyor
+from bayes_smooth.data.responses import evaluated
 from bayes_smooth.data.rows import Rows, Total
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Family

@@ -120,7 +120,7 @@ def _padded(likelihood: Likelihood) -> PaddedRows:
     if sample.family.shapes:
         y, weights, counts = sample.tally
         extra = 0, min(_padded_size(len(y), 1), max(len(found.y), len(y))) - len(y)
-        weights = weights if len(weights) == 1 else np.pad(weights, extra, "edge")
+        weights = np.pad(np.broadcast_to(weights, y.shape), extra, "edge")
         found = found._replace(tally=(np.pad(y, extra, "edge"), weights, np.pad(counts.astype(float), extra)))
     return found._replace(pseudo=likelihood.pseudo and _padded_rows(likelihood.pseudo))
 

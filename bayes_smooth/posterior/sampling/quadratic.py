@@ -27,7 +27,7 @@ def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power:
 @np.errstate(all="ignore")
 def _of_whole_rows(rows: JointRows | RiskRows, coefficients: Array, centre: Array) -> Sums:
     """For rows whose second derivatives tie one η to another. Cox's Hessian is that at the mean of the draws."""
-    mean, slope, second = coefficients.mean(0), 0.0, 0.0
+    mean, slope, second = coefficients.mean(0), np.zeros(1), np.zeros(1)
     for one in coefficients:
         _, own_slope, own_second = rows.loss(rows.predictor(one), np.zeros(0), 2)
         slope, second = slope + own_slope / len(coefficients), second + own_second / len(coefficients)
