@@ -1,6 +1,7 @@
 """A likelihood as a function of the coefficients, with its gradient, its Hessian and its penalized mode."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import attrgetter
@@ -77,9 +78,12 @@ class Likelihood:
         `near` is the factor from a nearby problem. It serves for as long as its steps shrink fast.
         """
         enough = 1e-5 if self.is_dear and not self.is_precise else 1e-13
+        # Only a search with exact derivatives needs the mode to within rounding.
+        is_rough = self.family.is_joint and not (self.family.is_canonical or self.is_precise)
+        enough = max(enough, 1e-7 * is_rough)
         # A pass over partitions brings its own Hessian.
         factor, gain, may_keep = near, np.inf, self.partitioned is None
-        for _ in range(200 if np.isfinite(here.penalized(precision)) else 0):
+        for _ in range((60 if is_rough else 200) if np.isfinite(here.penalized(precision)) else 0):
             value, gradient = here.penalized(precision), here.gradient + precision.times(here.coefficients)
             is_kept = may_keep and factor is not None and enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
             if factor is None or not is_kept:
@@ -239,10 +243,19 @@ class Expansion:
         try:
             return self.hessian.plus_penalty(precision).factor()
         except np.linalg.LinAlgError:
+            if self.likelihood.family.is_joint:
+                return self._damped_factor(precision)
             if not self.likelihood.family.has_heavy_tails:
                 return self.expected_factor(precision)
         # Under heavy tails the expected information would creep towards a group of far rows. Chords reach them at once.
         return self.summed(attrgetter("chord_gram")).plus_penalty(precision).factor()
+
+    def _damped_factor(self, precision: Precision) -> Factor:
+        """With as little of the expected information as makes it definite, so that steps leave a saddle quickly."""
+        for share in (0.1, 0.3, 0.6):
+            with suppress(np.linalg.LinAlgError):
+                return self.hessian.scaled(1 - share).plus(self.gram.scaled(share)).plus_penalty(precision).factor()
+        return self.expected_factor(precision)
 
     def expected_factor(self, precision: Precision) -> Factor:
         """The factor of the penalized expected information, which is never indefinite."""

@@ -108,7 +108,7 @@ def alternated(point: Laplace, low: Array, high: Array, precision: float) -> tup
     It is the fixed point of Fellner and Schall's update (Wood and Fasiolo 2017), and needs only two derivatives.
     """
     shares, before = np.ones(len(low)), np.zeros(len(low))
-    for _ in range(60):
+    for _ in range(40):
         working = Restricted.at(point.mode.working(), point.penalty, None, point.position)
         best = working.descend(low, high, precision / 10)[0]
         step = best.position - point.position
@@ -116,7 +116,7 @@ def alternated(point: Laplace, low: Array, high: Array, precision: float) -> tup
         shares, before = np.where(step * before < 0, shares / 2, np.minimum(1.2 * shares, 1)), step
         if working.value - best.value < precision or abs(shares * step).max() < 0.01:
             return point, True
-        moves = (point.moved(point.position + shares * step / 2**halvings) for halvings in range(6))
+        moves = (point.moved(point.position + shares * step / 2**halvings) for halvings in (0, 2))
         if (moved := next(filter(None, moves), None)) is None:
             break
         point = moved

@@ -47,6 +47,8 @@ KINDS = {
     "levels": ("I(2 * count) ~ x + (1|id)", {"method": FEW, "family": "poisson", "noise": "plain"}),
     "crossed": ("y ~ x + (1|t) + (1|id)", {"crossed": True}),
     "shaped": ("I(size**3) ~ s(x, k=6, shape='decreasing')", {"method": FEW, "sigma": "constant", "noise": "auto"}),
+    "survival": ("Surv(size, event) ~ s(x, k=5) + strata(g)", REML | {"family": "cox"}),
+    "zeros": ("I(count * event) ~ s(x, k=5)", REML | {"family": "poisson", "zero": "~ z"}),
     "local": ("y ~ lo(x, robust=True)", {}),
     "local-shared": ("I(sin(id**2) + z / 9) ~ lo(id)", {}),
     "local-surface": ("y ~ lo(x, z, bandwidth=(0.7, 0.9))", {}),
@@ -82,7 +84,9 @@ def fitted(kind):
 def results(fit):
     """Every kind of number that a saved model must give, by name."""
     new, bands = table(3, seed=1).assign(id=[0, 1, 999]), ("pointwise", "simultaneous")
-    found = {band: fit.predict(new, band=band) for band in (*bands, "prediction")}
+    found = {band: fit.predict(new, band=band) for band in bands}
+    is_cox = fit.schema.family.name == "cox"
+    found |= {"survival": fit.survival(new, [4, 9])} if is_cox else {"prediction": fit.predict(new, band="prediction")}
     found |= {
         f"{term} {band}": fit.curve(term).predict(new, band=band) for term in fit.smoother.curves for band in bands
     }
