@@ -14,7 +14,7 @@ from bayes_smooth.families.log_gamma import log_gamma
 from bayes_smooth.families.shape import Shape
 
 # An exact 0 or 1 is moved in by at most this. With more than this share of them, that choice would rule the fit.
-_FARTHEST_MOVE, _MOST_MOVED = 0.005, 0.2
+_FARTHEST_MOVE, _MOST_MOVED = 0.025, 0.2
 
 
 @dataclass(frozen=True)

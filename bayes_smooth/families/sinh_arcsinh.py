@@ -13,7 +13,7 @@ from bayes_smooth.families.law import Law
 
 @dataclass(frozen=True)
 class SinhArcsinh(Joint):
-    """y = μ + σ [sinh(τ asinh z + k) − sinh k] / (τ cosh k √w), where z is standard normal.
+    """y = μ + σ [sinh(τ asinh z + k) − sinh k] / (τ cosh k), where z is standard normal. A weight counts cases.
 
     The predictors are μ, log σ, the skew k and the log of the tails τ. With k = 0 and τ = 1 the noise is normal. μ is
     the median, and σ the slope of y in z there, whatever the other two are, so the four are not much correlated.
@@ -34,7 +34,7 @@ class SinhArcsinh(Joint):
         xp, (median, log_sigma, skew, log_tails) = namespace(t), (t[..., at, :] for at in range(4))
         growth, thinness = xp.exp(skew), xp.exp(-log_tails)
         cosh, sinh = (growth + 1 / growth) / 2, (growth - 1 / growth) / 2
-        unit = xp.sqrt(w) * xp.exp(log_tails - log_sigma) * cosh
+        unit = xp.exp(log_tails - log_sigma) * cosh
         miss = (y - median) * unit
         u = miss + sinh
         root = xp.sqrt(1 + u * u)
@@ -60,12 +60,14 @@ class SinhArcsinh(Joint):
             last = [-unit * by_tails, -miss * by_tails, in_kt, miss * (by_tails + in_ut) + a * mixed]
             rows = [unit * by_sigma, miss * by_sigma], [-unit * by_skew, -miss * by_skew, in_kk], last
             terms.append(symmetric([in_uu * unit * unit], *rows))
-        return terms
+        return [w * term for term in terms]
 
     def information(self, eta: Array, w: Any) -> Array:
         units = np.ones(eta.shape)
-        units[0] = np.sqrt(w) * np.exp(-eta[1])
-        return on_a_grid(self._standard_information, eta[2].clip(-8, 8), eta[3].clip(-4, 3)) * units * units[:, None]
+        units[0] = np.exp(-eta[1])
+        return (
+            on_a_grid(self._standard_information, eta[2].clip(-8, 8), eta[3].clip(-4, 3)) * (w * units) * units[:, None]
+        )
 
     def _standard_information(self, skew: Array, log_tails: Array) -> Array:
         """The covariance of the scores, where μ = 0 and σ = 1."""
@@ -75,17 +77,17 @@ class SinhArcsinh(Joint):
         return np.einsum("q,qkn,qjn->kjn", np.exp(-nodes * nodes / 2) / (5 * np.sqrt(2 * np.pi)), scores, scores)
 
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
-        return namespace(w).log(2 * np.pi / w) / 2 + 0 * y
+        return w * (np.log(2 * np.pi) / 2)
 
     def mean(self, eta: Array) -> Array:
         return self.distribution(eta, 1.0, None).mean()
 
     def deviance(self, y: Array, eta: Array, w: Array, shape: Any) -> Array:
-        return self.distribution(eta, w, shape).scores(y) ** 2
+        return w * self.distribution(eta, w, shape).scores(y) ** 2
 
     def distribution(self, eta: Array, w: Any, shape: Any) -> "SinhArcsinhLaw":
         median, log_sigma, skew, log_tails = np.moveaxis(eta, -2, 0)
-        scale = np.exp(log_sigma.clip(-250, 250)) / np.sqrt(w)
+        scale = np.exp(log_sigma.clip(-250, 250))
         return SinhArcsinhLaw(median, scale, skew.clip(-20, 20), np.exp(log_tails.clip(-5, 3)))
 
     def rough(self, y: Array) -> Array:
@@ -94,7 +96,7 @@ class SinhArcsinh(Joint):
 
     def starts(self, y: Array, first: Array, w: Array) -> list[float]:
         """The tails start heavy enough to reach the farthest row, whose loss would otherwise rule every step."""
-        sizes = abs(y - first) * np.sqrt(w)
+        sizes = abs(y - first)
         scale = max(1.48 * np.median(sizes), 1e-2 * sizes.mean(), 1e-100)
         return [np.log(scale), 0.0, np.log(max(np.arcsinh(sizes.max() / scale) / 2.3, 1))]
 

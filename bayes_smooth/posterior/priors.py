@@ -148,7 +148,8 @@ def default_prior(model: Model, penalty: int, size: SizePrior | None = None) -> 
     if model.family.has_dispersion or (model.family.link == "identity" and model.family.is_joint and size is None):
         rows_each = (model.n - layout.unpenalized.sum()) / max(sum(one.is_free for one in layout.owners), 1)
         share = 1.0 if term.level is None else term.multiplier(model.frame.columns).mean()
-        count, size = float(model.n), size_against_noise(rows_each, is_curve, share)
+        cases = model.frame.schema.mean_weight if model.family.is_joint else 1.0
+        count, size = model.n * cases, size_against_noise(rows_each, is_curve, share)
     else:
         # Without a noise level of its own, the size is measured on the scale of the link.
         count, own = model.n * model.frame.schema.mean_weight, layout.places[term.label]
