@@ -55,11 +55,8 @@ class RiskSets(NamedTuple):
 
     def padded(self, rows: int, events: int) -> "RiskSets":
         """With more rows and events, which count for nothing."""
-        sizes = [rows] * 5 + [events] * 4
-        found = RiskSets._make(
-            (one if one is None else np.pad(one, (0, size - len(one))) for one, size in zip(self, sizes, strict=True))
-        )
-        return found._replace(rows=np.pad(self.rows, (0, events - len(self.rows)), "edge"))
+        each = zip(self, [rows] * 5 + [events] * 4, strict=True)
+        return RiskSets._make(one if one is None else np.pad(one, (0, size - len(one))) for one, size in each)
 
     def to_events(self, values: Array) -> Array:
         """The sum of the rows' values over each event's risk set."""
@@ -83,8 +80,9 @@ class RiskSets(NamedTuple):
         xp = namespace(eta)
         eta = eta - eta.max(-1, keepdims=True)
         sizes = self.weights * xp.exp(eta)
-        # A difference of running sums may round to less than the event's own row.
-        return Risks(self, eta, sizes, xp.maximum(self.to_events(sizes), (1 - self.fraction) * sizes[..., self.rows]))
+        # A total is raised by its rounding error, so that a loss that has no digits left never looks like a gain.
+        error = 1e-290 if self.first is None else 4e-15 * sizes.sum(-1, keepdims=True)
+        return Risks(self, eta, sizes, xp.maximum(self.to_events(sizes), 0) + error)
 
 
 class Risks(NamedTuple):

@@ -137,7 +137,7 @@ def _best(model: Model, likelihood: Likelihood, start: Scored | None = None) -> 
     margin = min(2, 100 * penalty.size / model.n)
     found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
     if not any(mode.converged for mode in found):
-        found += polished([middle, high])
+        found += polished([middle, high] if family.is_simple else [middle])
     if not found and not family.is_simple:
         raise SmoothError(
             f"No {family.name} fit was found. Some rows can be fitted exactly, being tied or few, or the predictors "

@@ -84,11 +84,16 @@ def _from_start(model: Model, likelihood: Likelihood, low: Array, high: Array, m
     def stepped(fit: Expansion, log_lam: Array, enough: float) -> Scored:
         for attempt in range(25):
             working = Restricted.at(fit.working(), penalty, None, log_lam)
-            working = (working.leap(low, high) if attempt < 2 else working).descend(low, high, 1e-2)[0]
-            log_lam, value = working.position, fit.penalized(working.precision)
-            step = working.coefficients - fit.coefficients
-            fit = fit.likelihood.improve(fit, step, value, working.precision) or fit
-            if not value - fit.penalized(working.precision) > enough:
+            # Far from the mode a working problem can promise much at a small λ, so λ falls only a little at a time.
+            least = np.maximum(low, np.minimum(log_lam, middle) - 3)
+            working = (working.leap(least, high) if attempt < 2 else working).descend(least, high, 1e-2)[0]
+            log_lam, precision = working.position, working.precision
+            value, promised = fit.penalized(precision), fit.penalized(precision.scaled(0)) + working.rss / 2
+            fit = fit.likelihood.improve(fit, working.coefficients - fit.coefficients, value, precision) or fit
+            if fit.penalized(precision) > promised + 2 * enough:
+                # The step has overshot, and the next working problem would mislead.
+                fit = (fit.likelihood.mode(precision, fit, None) or (fit,))[0]
+            if not value - fit.penalized(precision) > enough:
                 break
         return Scored(working, fit)
 
