@@ -59,7 +59,7 @@ def read_model(formula: Formula, family: Any, settings: Settings, **others: Any)
         suited = "poisson or negative_binomial" if odd[0] == "zero" else "sinh_arcsinh"
         raise SmoothError(f"{odd[0]} is for the {suited} family, not for {family.name}. Leave it out, or change that.")
     if "sigma" in family.predictors:
-        is_open = sigma == "auto" or (sigma is None and settings.for_splines(family).is_noise_open)
+        is_open = sigma == "auto" or (sigma is None and settings.noise != "plain")
         formulas |= {"sigma": of_sigma or along_the_same(formula)} if of_sigma or is_open else {}
         settings = settings._replace(sigma=None if is_open or of_sigma else sigma)
     _check_form(formula, family, settings)

@@ -23,8 +23,8 @@ _POWER = Shape(
 )
 # The normaliser is interpolated in log y, from so many nodes in each cell of this width.
 _NODES, _CELL = 6, 0.25
-# Its series has so many terms, of which so many come before the largest.
-_TERMS, _BEFORE = 44, 19
+# Its series has so many terms, of which so many come before the largest; or with few amounts, all from the first.
+_TERMS, _BEFORE, _FEW_AMOUNTS = 44, 19, 120
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,13 @@ class Tweedie(Family):
         is_wide, wide = m * xp.minimum(alpha, 1) > 1e4, (alpha + 1 / alpha + 2.5) / (12 * (1 + alpha) * m)
         wide = xp.log(2 * np.pi * (1 + alpha) / (alpha * m)) / 2 + wide
         m, alpha = xp.where(is_wide, 1, m)[..., None], xp.asarray(alpha)[..., None]
-        step = xp.maximum(xp.floor(xp.sqrt(m / (1 + alpha)) / 1.5), 1)
-        j = xp.maximum(xp.round(m) - _BEFORE * step, 1) + step * xp.arange(_TERMS)
-        terms = j * ((1 + alpha) * xp.log(m) + alpha * xp.log(alpha)) - log_gamma(j + 1) - log_gamma(alpha * j)
+        if xp is np and m.max() < _FEW_AMOUNTS:
+            # The rows share their terms, and with them the slow log-gamma functions.
+            step, j = 1, np.arange(1.0, m.max() + 8 * np.sqrt(m.max() / (1 + alpha.min())) + 8)
+        else:
+            step = xp.maximum(xp.floor(xp.sqrt(m / (1 + alpha)) / 1.5), 1)
+            j = xp.maximum(xp.round(m) - _BEFORE * step, 1) + step * xp.arange(_TERMS)
+        terms = j * ((1 + alpha) * xp.log(m) + alpha * xp.log(alpha)) - (log_gamma(j + 1) + log_gamma(alpha * j))
         top = terms.max(-1, keepdims=True)
         series = (top + xp.log(step * xp.exp(terms - top).sum(-1, keepdims=True)) - (1 + alpha) * m)[..., 0]
         return (y > 0) * (log_y + xp.where(is_wide, wide, -series))

@@ -51,7 +51,7 @@ class Laplace:
         mode, factor = found
         is_expected = likelihood.family.has_heavy_tails or isinstance(likelihood.sample, JointRows)
         volume = mode.expected_factor(precision) if is_expected else factor
-        value = mode.penalized(precision) + log_det_ratio(volume, precision)
+        value = mode.penalized(precision) - np.sum(mode.tilt * mode.coefficients) + log_det_ratio(volume, precision)
         if len(shape):
             value += likelihood.summed(lambda some: some.normaliser(shape))
         return cls(mode, penalty, position, factor, volume, float(value))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
@@ -65,7 +65,7 @@ class Likelihood:
     def improve(self, start: "Expansion", step: Array, value: float, precision: Precision) -> "Expansion | None":
         """After the longest of step, step / 2, ... that keeps the penalized loss down to `value`, if any does."""
         for _ in range(40):
-            trial = self.at(start.coefficients + step, start.shape)
+            trial = replace(start, coefficients=start.coefficients + step)
             if (new := trial.penalized(precision)) < np.inf and new <= value + 1e-13 * abs(value):
                 return trial
             step = step / 2
@@ -159,11 +159,30 @@ class Expansion:
     """The loss at some coefficients and shapes, with its derivatives in the coefficients.
 
     In memory each is computed when it is needed. One pass over partitions gives the loss, gradient and Hessian.
+    `tilt` times the coefficients is added to the loss.
     """
 
     likelihood: Likelihood
     coefficients: Array
     shape: Array
+    tilt: Any = 0.0
+
+    def restricted(self, factor: Factor) -> "Expansion":
+        """Where σ is a predictor, with the tilt that makes its estimate REML's, at this factor of the information.
+
+        Each row then tells of σ only by what its leverage leaves (Smyth 2002). Without that, σ is too small, and can
+        collapse onto the rows that a curve fits exactly.
+        """
+        rows, own = self.likelihood.sample, self.sample
+        if "sigma" not in rows.family.predictors:
+            return self
+        slopes, variances = np.zeros(own.eta.shape), rows.design.alone(0).quadratic(factor.inverse())
+        slopes[rows.family.predictors.index("sigma")] = -own.working_weights[0, 0] * variances
+        tilted = replace(self, tilt=rows.design.transpose_times(slopes))
+        vars(tilted).update(
+            {name: known for name, known in vars(self).items() if name in ("sample", "gram", "hessian")}
+        )
+        return tilted
 
     @cached_property
     def sample(self) -> RowLosses:
@@ -198,11 +217,13 @@ class Expansion:
 
     def penalized(self, precision: Precision) -> float:
         """The loss plus ½ βᵀPβ."""
-        return self._total("loss") + float(precision.form(self.coefficients)) / 2
+        return self._total("loss") + float(
+            np.sum(self.tilt * self.coefficients) + precision.form(self.coefficients) / 2
+        )
 
     @cached_property
     def gradient(self) -> Array:
-        return self._total("gradient")
+        return self._total("gradient") + self.tilt
 
     @cached_property
     def hessian(self) -> Arrow:

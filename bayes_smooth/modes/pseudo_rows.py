@@ -22,6 +22,8 @@ from bayes_smooth.modes.risk_rows import RiskRows
 
 # A direction has run away if, under a ridge of this size, the sd of the range that it gives η is more than this.
 _RIDGE, _RUN_AWAY = 1e-6, 30.0
+# The slope of a ceiling's logistic wall. Beyond it, the loss rises by one for each case and each unit.
+_STEEPNESS = 20.0
 
 
 def observations_for(batch: Batch) -> Observations:
@@ -41,7 +43,15 @@ def likelihood_of(model: Model) -> Likelihood:
     likelihood, family, width = Likelihood(observations_for(model.sample)), model.family, len(model.sums.gram.corner)
     if not isinstance(family, Joint):
         return _with_walls(model, likelihood, np.eye(1, width), np.zeros(1), np.zeros(1), np.full(1, 100.0))
-    strengths, reaches = np.array([one[3:] for one in family.parameters]).T[:, model.layout.predictor_of_each[:width]]
+    strengths, reaches = np.array([(one.strength, one.reach) for one in family.parameters]).T[
+        :, model.layout.predictor_of_each[:width]
+    ]
+    for parameter, own_terms in zip(family.parameters, model.layout.predictors, strict=True):
+        if parameter.ceiling is not None:
+            term = own_terms.dense[0]
+            row, reach = _STEEPNESS * np.eye(1, width, model.layout.places[term.label].start), np.full(1, 200.0)
+            strength = model.sample.weights.sum(keepdims=True) / _STEEPNESS
+            likelihood = _with_walls(model, likelihood, row, _STEEPNESS * parameter.ceiling - reach, reach, strength)
     own = model.layout.unpenalized[:width] & (strengths > 0)
     return _with_walls(
         model, likelihood, np.diag(_sizes(model))[own], np.zeros(own.sum()), reaches[own], strengths[own]

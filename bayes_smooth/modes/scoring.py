@@ -83,6 +83,8 @@ def _from_start(model: Model, likelihood: Likelihood, low: Array, high: Array, m
 
     def stepped(fit: Expansion, log_lam: Array, enough: float) -> Scored:
         for attempt in range(25):
+            if attempt and "sigma" in model.family.predictors:
+                fit = fit.restricted(fit.expected_factor(penalty.at(log_lam)))
             working = Restricted.at(fit.working(), penalty, None, log_lam)
             # Far from the mode a working problem can promise much at a small λ, so λ falls only a little at a time.
             least = np.maximum(low, np.minimum(log_lam, middle) - 3)
@@ -114,12 +116,14 @@ def alternated(point: Laplace, low: Array, high: Array, precision: float) -> tup
     """
     shares, before = np.ones(len(low)), np.zeros(len(low))
     for _ in range(40):
+        point = replace(point, mode=point.mode.restricted(point.volume))
         working = Restricted.at(point.mode.working(), point.penalty, None, point.position)
+        is_at_mode = working.precision.form(point.coefficients) - working.rss < 10 * precision
         best = working.descend(low, high, precision / 10)[0]
         step = best.position - point.position
         # A λ that swings back takes shorter steps, and ends at the edge between two optima if it must.
         shares, before = np.where(step * before < 0, shares / 2, np.minimum(1.2 * shares, 1)), step
-        if working.value - best.value < precision or abs(shares * step).max() < 0.01:
+        if is_at_mode and (working.value - best.value < precision or abs(shares * step).max(initial=0) < 0.01):
             return point, True
         moves = (point.moved(point.position + shares * step / 2**halvings) for halvings in (0, 2))
         if (moved := next(filter(None, moves), None)) is None:

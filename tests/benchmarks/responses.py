@@ -6,6 +6,7 @@ Run: python -m tests.benchmarks.responses coverage [REPEATS [FAMILY ...]]
 The environment's RSCRIPT is an Rscript that has mgcv. Times are CPU seconds on one thread, the best of a few.
 """
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -58,7 +59,7 @@ def in_r(code, table, limit):
 
 
 def coverage(name, n, repeats):
-    """The default's whole-curve coverage of s(a), the share of its fits that were sampled, and mgcv's coverage."""
+    """The default's whole-curve coverage of s(a), the share of its fits that were sampled, and mgcv's on up to 100."""
     tables, held, sampled = [pd.DataFrame(simulated(name, n, seed)) for seed in range(repeats)], [], []
     for table in tables:
         fit = fitted(name, table)
@@ -67,7 +68,7 @@ def coverage(name, n, repeats):
         sampled.append(fit.smoother.sampling is not None)
     # The location of mgcv's shash is not the median, so its curve has another truth.
     has_peer = name in MGCV and name != "sinh_arcsinh" and LIMIT
-    together = pd.concat([table.assign(trial=at) for at, table in enumerate(tables)])
+    together = pd.concat([table.assign(trial=at) for at, table in enumerate(tables[:100])])
     peer = in_r(COVERS.replace("MODEL", MGCV[name].format("s(a)")), together, 10 * LIMIT) if has_peer else np.nan
     return {"default": np.mean(held), "sampled": np.mean(sampled), "mgcv": peer}
 
@@ -79,6 +80,17 @@ def best_time(work, repeats):
         work()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def limited_time(work, repeats):
+    """In a child process: infinity if it runs past the limit, and NaN if it fails."""
+    context = multiprocessing.get_context("fork")
+    found = context.Value("d", np.nan)
+    (child := context.Process(target=lambda: setattr(found, "value", best_time(work, repeats)))).start()
+    child.join(LIMIT)
+    is_late = child.is_alive()
+    child.kill()
+    return np.inf if is_late else found.value
 
 
 def speed(name, n):
@@ -93,8 +105,10 @@ def speed(name, n):
         calls |= {"bam": f"bam({model}, data = d, discrete = TRUE)"} if name in ("tweedie", "beta", "ordinal") else {}
         for peer, call in calls.items():
             found[peer] = in_r(TIMES.replace("REPEATS", str(repeats)).replace("CALL", call), table, LIMIT)
-        found |= {peer: best_time(work, repeats) for peer, work in python_peers(name, table).items()}
-    fastest = np.nanmin([np.inf, *(value for key, value in found.items() if key not in ("reml", "bayes"))])
+        found |= {peer: limited_time(work, repeats) for peer, work in python_peers(name, table).items()}
+    # A peer that ran past the limit counts as having taken just that long.
+    peers = [min(value, LIMIT) for key, value in found.items() if key not in ("reml", "bayes") and value == value]
+    fastest = min(peers, default=np.nan)
     return found | {"× by REML": fastest / found["reml"], "× by default": fastest / found["bayes"]}
 
 
@@ -110,7 +124,11 @@ def python_peers(name, table):
         if name == "cox":
             ordered = table.sort_values("time", ascending=False)
             times, places = np.unique(-ordered.time, return_inverse=True)
-            model = m.GSMM([m.Formula(m.lhs("y"), terms("abc", True), ordered)], m.PropHaz(-times, places))
+            ordered, places = ordered.astype({"y": int}), places.astype(np.int64)
+            model = m.GSMM(
+                [m.Formula(m.lhs("y"), terms("abc", True), ordered)],
+                m.PropHaz(np.arange(len(times))[::-1].copy(), places),
+            )
         else:
             formulas = [m.Formula(m.lhs("y"), terms(columns), table) for columns in ("abc", "a")]
             model = m.GAMMLSS(formulas, m.GAMMALS([m.LOG(), m.LOGb(-0.01)]))

@@ -44,7 +44,7 @@ def test_the_default_holds_the_curve_with_no_chain_and_finds_nothing_amiss(name)
 def test_new_observations_follow_their_law(name):
     fit, new = example(name)[1], pd.DataFrame(simulated(name, 300, seed=1))
     band, mean = fit.predict(new[:60], band="prediction", level=0.8), fit.predict(new[:60])
-    assert 0.7 < ((band.lower <= new.y[:60]) & (new.y[:60] <= band.upper)).mean() and (band.se > mean.se).all()
+    assert ((band.lower <= new.y[:60]) & (new.y[:60] <= band.upper)).mean() > 0.7 and (band.se > mean.se).all()
     law = response_law(fit.schema, fit.smoother, fit.schema.read(new), most=2).at(slice(1)).law
     assert np.mean(new.y < law.ppf(0.7)[0]) - 0.08 < 0.7 < np.mean(new.y <= law.ppf(0.7)[0]) + 0.08
 
@@ -72,7 +72,7 @@ def test_an_ordinal_fit_is_the_maximum_of_its_likelihood():
     fit = bs.fit("grade ~ a", data, family="ordinal", method="reml")
     assert_allclose(fit.coefficients.estimate, best, atol=1e-4)
     table = fit.probabilities()
-    assert list(table.estimate.unstack()) == labels and (0 < table.lower).all() and (table.upper < 1).all()
+    assert list(table.estimate.unstack()) == labels and (table.lower > 0).all() and (table.upper < 1).all()
     assert_allclose(table.estimate.unstack(), chances(best), atol=1e-4)
     text = bs.fit("grade ~ a", data.astype({"grade": str}), family=bs.Ordinal(categories=labels), method="reml")
     assert_allclose(text.fitted, fit.fitted)
@@ -134,6 +134,13 @@ def test_a_level_with_one_outcome_gets_a_weak_prior(name):
     with pytest.warns(bs.SmoothWarning, match="separation"):
         estimate, se, *_ = fitted(name, data, "a + rare", method="reml").coefficients.iloc[1 if name == "cox" else 2]
     assert -8 < estimate < -1 and se < 3
+
+
+def test_tails_cannot_grow_until_the_scale_collapses():
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 130)
+    data = {"x": x, "y": 3 * np.sin(12 * x) * (x > 0.26) + rng.normal(0, np.where(x < 0.26, 0.03, 1))}
+    fit = bs.fit("y ~ s(x)", data, family="sinh_arcsinh", sigma="constant", method="reml")
+    assert fit.edf > 10 and fit.shapes["tails"] < 4.5
 
 
 def test_successes_and_failures_are_a_proportion_and_its_trials():

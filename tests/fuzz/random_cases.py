@@ -85,6 +85,12 @@ def awkward_problem(seed):
         y = rng.uniform(size=n) < 1 / (1 + np.exp(-signal))
     elif family in ("poisson", "negative_binomial"):
         y = rng.poisson(np.exp(signal + pick(rng, [-3, 1, 1, 10])))
+    elif family == "beta":
+        y = 1 / (1 + np.exp(-signal - pick(rng, [0, 0.3, 3]) * rng.normal(size=n)))
+    elif family in ("ordinal", "cox"):
+        y = np.searchsorted([0] if family == "cox" else [-1, 0, 1], signal + rng.logistic(size=n))
+    elif family == "tweedie":
+        y = rescaled(rng, rng.gamma(rng.poisson(np.exp(signal / 2)), 1))
     else:
         y = signal + pick(rng, [0, 1e-9, 0.3, 0.3]) * rng.normal(size=n)
         y = pick(rng, [y, y, np.round(y), awkward_values(rng, n)])
@@ -96,13 +102,16 @@ def awkward_problem(seed):
     noise = {}
     if not is_local and family in ("gaussian", "student"):
         noise = pick(rng, [{}] * 12 + [{"sigma": "~ s(x)"}, {"sigma": "~ g + z"}, {"ar": "z"}, {"ar": "t|g"}])
+    elif not is_local and family in ("poisson", "negative_binomial", "gamma"):
+        noise = pick(rng, [{}] * 2 + [{"sigma" if family == "gamma" else "zero": one} for one in ("~ 1", "~ z")])
     # A sampler costs a hundred times as much as any other fit, so it gets few of the cases.
     is_exact = family == "gaussian" and re.fullmatch(r"s\(x(, \w+=[^z]+)?\)", terms) and "sigma" not in noise
     if method is None and not is_local and not is_exact:
         method = bs.Bayes(draws=40) if rng.uniform() < 0.1 else "reml"
     weights = pick(rng, [None] * 6 + [rng.integers(4, size=n), rng.lognormal(0, 5, n)])
     keywords = {"family": family, "method": method, "weights": weights, "backend": "numpy"}
-    return f"y ~ {terms}", data | {"t": rng.permutation(n)}, keywords | noise
+    left = "Surv(t // 2, y)" if family == "cox" else "y"
+    return f"{left} ~ {terms}", data | {"t": rng.permutation(n)}, keywords | noise
 
 
 def awkward_data(seed):
@@ -183,7 +192,7 @@ def assert_finite(fit, band):
     used = ~np.isnan(fit.fitted)
     assert used.sum() == fit.n, "a fitted value is NaN"
     assert np.isfinite([fit.edf, fit.df_residual, fit.sigma, fit.deviance]).all(), "a figure is not finite"
-    table = fit.predict(band=band)[used]
+    table = fit.predict(band="pointwise" if (fit.schema.family.name, band) == ("cox", "prediction") else band)[used]
     assert np.isfinite(table.to_numpy()).all(), f"the {band} band is not finite"
     assert (table.lower <= table.upper).all(), f"the {band} band is upside down"
     assert fit.summary()
