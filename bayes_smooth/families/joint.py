@@ -17,7 +17,7 @@ class Parameter(NamedTuple):
     `bend` is about the most that the log of a row's information changes over one unit of that predictor. Where the
     likelihood can level off, each unpenalized coefficient b, in units of its column's root mean square, has the log
     prior −strength · [softplus(b − reach) + softplus(−b − reach)], which is nearly level within ± `reach`.
-    Where the likelihood can grow without end, a steep wall keeps the predictor's mean below a `ceiling`.
+    Where the likelihood can grow without end, steep walls keep the predictor's mean within `limits`.
     """
 
     name: str
@@ -25,7 +25,7 @@ class Parameter(NamedTuple):
     bend: float = 0.0
     strength: float = 0.0
     reach: float = 0.0
-    ceiling: float | None = None
+    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

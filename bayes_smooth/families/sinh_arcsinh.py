@@ -18,6 +18,7 @@ class SinhArcsinh(Joint):
     The predictors are μ, log σ, the skew k and the log of the tails τ. With k = 0 and τ = 1 the noise is normal. μ is
     the median, and σ the slope of y in z there, whatever the other two are, so the four are not much correlated.
     τ stays below about 4, beyond which σ could shrink without end onto the rows that a curve fits exactly.
+    So does the size of k, by which the law has reached its limit.
     """
 
     name = "sinh_arcsinh"
@@ -25,8 +26,8 @@ class SinhArcsinh(Joint):
     parameters = (
         Parameter("median", "identity"),
         Parameter("sigma", "log", bend=2.0),
-        Parameter("skew", "identity", bend=1.0, strength=2.0),
-        Parameter("tails", "log", bend=2.0, strength=4.0, ceiling=1.4),
+        Parameter("skew", "identity", bend=1.0, strength=2.0, limits=(-4.0, 4.0)),
+        Parameter("tails", "log", bend=2.0, strength=4.0, limits=(-4.0, 1.4)),
     )
     has_own_scale = True
 

@@ -46,6 +46,8 @@ class JointRows(Observations[Predictors]):
         if expected.blocks is not None:
             return expected
         unit = expected.plus_diagonal(1e-9 * expected.diagonal() + 1e-300).corner
-        values, vectors = eigh(self.gram(second).corner, unit, check_finite=False)
+        if not np.isfinite([observed := self.gram(second).corner, unit]).all():
+            raise np.linalg.LinAlgError("The rows' curvatures overflow.")
+        values, vectors = eigh(observed, unit)
         duals = unit @ vectors
         return Arrow(duals * np.maximum(values, _LEAST_SHARE) @ duals.T)

@@ -19,6 +19,9 @@ from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.modes.observations import Observations
 
+# A row's information beyond this many times 1 / σ² comes from a sharp edge of its law, and is not σ's doing.
+_MOST_INFORMATION = 3.0
+
 
 @dataclass(frozen=True)
 class Likelihood:
@@ -168,16 +171,17 @@ class Expansion:
     tilt: Any = 0.0
 
     def restricted(self, factor: Factor) -> "Expansion":
-        """Where σ is a predictor, with the tilt that makes its estimate REML's, at this factor of the information.
+        """Where σ is a predictor, with the tilt that makes its estimate REML's. `factor` is of the information.
 
-        Each row then tells of σ only by what its leverage leaves (Smyth 2002). Without that, σ is too small, and can
-        collapse onto the rows that a curve fits exactly.
+        It is the slope of ½ log |H| through the weights of the first predictor, so each row tells of σ only by what its
+        leverage leaves (Smyth 2002). Without it σ is too small, and can collapse onto rows that a curve fits exactly.
         """
         rows, own = self.likelihood.sample, self.sample
         if "sigma" not in rows.family.predictors:
             return self
-        slopes, variances = np.zeros(own.eta.shape), rows.design.alone(0).quadratic(factor.inverse())
-        slopes[rows.family.predictors.index("sigma")] = -own.working_weights[0, 0] * variances
+        at, slopes = rows.family.predictors.index("sigma"), np.zeros(own.eta.shape)
+        weights = np.minimum(own.working_weights[0, 0], _MOST_INFORMATION * rows.weights * np.exp(-2 * own.eta[at]))
+        slopes[at] = -np.minimum(weights * rows.design.alone(0).quadratic(factor.inverse()), 1)
         tilted = replace(self, tilt=rows.design.transpose_times(slopes))
         vars(tilted).update(
             {name: known for name, known in vars(self).items() if name in ("sample", "gram", "hessian")}

@@ -22,7 +22,7 @@ from bayes_smooth.modes.risk_rows import RiskRows
 
 # A direction has run away if, under a ridge of this size, the sd of the range that it gives η is more than this.
 _RIDGE, _RUN_AWAY = 1e-6, 30.0
-# The slope of a ceiling's logistic wall. Beyond it, the loss rises by one for each case and each unit.
+# The slope of a limit's logistic wall. Beyond it, the loss rises by one for each case and each unit.
 _STEEPNESS = 20.0
 
 
@@ -46,12 +46,12 @@ def likelihood_of(model: Model) -> Likelihood:
     strengths, reaches = np.array([(one.strength, one.reach) for one in family.parameters]).T[
         :, model.layout.predictor_of_each[:width]
     ]
-    for parameter, own_terms in zip(family.parameters, model.layout.predictors, strict=True):
-        if parameter.ceiling is not None:
-            term = own_terms.dense[0]
-            row, reach = _STEEPNESS * np.eye(1, width, model.layout.places[term.label].start), np.full(1, 200.0)
+    for parameter, terms in zip(family.parameters, model.layout.predictors, strict=True):
+        if parameter.limits is not None:
+            low, high = _STEEPNESS * np.array(parameter.limits)[:, None]
+            row = _STEEPNESS * np.eye(1, width, model.layout.places[terms.dense[0].label].start)
             strength = model.sample.weights.sum(keepdims=True) / _STEEPNESS
-            likelihood = _with_walls(model, likelihood, row, _STEEPNESS * parameter.ceiling - reach, reach, strength)
+            likelihood = _with_walls(model, likelihood, row, (low + high) / 2, (high - low) / 2, strength)
     own = model.layout.unpenalized[:width] & (strengths > 0)
     return _with_walls(
         model, likelihood, np.diag(_sizes(model))[own], np.zeros(own.sum()), reaches[own], strengths[own]

@@ -145,7 +145,8 @@ def _agreed(
         target = _expected_target(target, mode.likelihood, guess)
         if not np.isfinite(target.sums.cross).all():
             break
-        conditionals = target.settled(centre)
+        if not math.isfinite((conditionals := target.settled(centre)).log_evidence):
+            break
         nodes = integrated(target, [conditionals], model.layout, importance=1 / 16)
         improved = _guess_from(nodes, shape).knowing(mode.likelihood)
         centre, after = conditionals.medians, improved.at(sample)

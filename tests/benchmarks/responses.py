@@ -3,7 +3,8 @@
 Run: python -m tests.benchmarks.responses coverage [REPEATS [FAMILY ...]]
      python -m tests.benchmarks.responses speed [ROWS [FAMILY ...]]
 
-The environment's RSCRIPT is an Rscript that has mgcv. Times are CPU seconds on one thread, the best of a few.
+The environment's RSCRIPT is an Rscript that has mgcv. Times are CPU seconds on one thread, the best of a few. A peer
+is stopped after LIMIT seconds on the clock, so the machine should be idle.
 """
 
 import multiprocessing

@@ -75,10 +75,14 @@ def rescaled(rng, values):
     return scale * (values + pick(rng, [0, 0, 0, 10.0 ** rng.integers(3, 14)]))
 
 
+USUAL = {"gaussian", "student", "binomial", "poisson", "negative_binomial", "gamma"}
+
+
 def awkward_problem(seed):
     """The formula, data and keywords of a fit to from 2 to 30 rows."""
     rng = np.random.default_rng([1, seed])
-    n, family = rng.integers(2, 31), pick(rng, ["gaussian"] * 8 + sorted(FAMILIES))
+    n, family = rng.integers(2, 31), pick(rng, ["gaussian"] * 8 + sorted(USUAL))
+    family = pick(rng, sorted(FAMILIES.keys() - USUAL)) if seed % 4 == 0 else family
     x = awkward_values(rng, n)
     signal = pick(rng, [np.sin(6 * x), np.tanh(x), np.zeros(n), 20.0 * (x > np.median(x)) - 10])
     if family == "binomial":
@@ -102,8 +106,8 @@ def awkward_problem(seed):
     noise = {}
     if not is_local and family in ("gaussian", "student"):
         noise = pick(rng, [{}] * 12 + [{"sigma": "~ s(x)"}, {"sigma": "~ g + z"}, {"ar": "z"}, {"ar": "t|g"}])
-    elif not is_local and family in ("poisson", "negative_binomial", "gamma"):
-        noise = pick(rng, [{}] * 2 + [{"sigma" if family == "gamma" else "zero": one} for one in ("~ 1", "~ z")])
+    elif not is_local and seed % 4 == 2 and family in ("poisson", "negative_binomial", "gamma"):
+        noise = pick(rng, [{"sigma" if family == "gamma" else "zero": one} for one in ("~ 1", "~ z")])
     # A sampler costs a hundred times as much as any other fit, so it gets few of the cases.
     is_exact = family == "gaussian" and re.fullmatch(r"s\(x(, \w+=[^z]+)?\)", terms) and "sigma" not in noise
     if method is None and not is_local and not is_exact:
