@@ -20,6 +20,7 @@ from bayes_smooth.families import as_family
 from bayes_smooth.files import data_sets
 from bayes_smooth.files.cells import AS_WRITTEN
 from bayes_smooth.files.parquet import refusing_damage
+from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.curve import Curve
@@ -72,6 +73,8 @@ def predict(options: Namespace) -> int:
     check_destinations({}, options.data, options.model)
     model, is_whole = bs.load(options.model), options.term is None and not options.derivative
     schema, is_prediction = model.schema, options.band == "prediction"
+    if options.times or options.probabilities or options.parameter:
+        return _predict_for_family(model, options)
     if is_whole and (options.data or options.exclude or is_prediction):
         quantity = prediction_quantity(schema, layout_of(model.smoother), options.scale or "response", options.exclude)
     elif options.exclude:
@@ -92,6 +95,36 @@ def predict(options: Namespace) -> int:
     for count, data in enumerate(batches):
         band, rows = band_at(Answer(schema, model.smoother, quantity), data, asked)
         output.print_predictions(data, Band(*map(rows.spread, band)), options.json, with_header=not count)
+    return 0
+
+
+def _predict_for_family(model: Any, options: Namespace) -> int:
+    """Survival, probabilities or a parameter. A row of the data has a line for each time or category."""
+    if options.term or options.derivative or options.scale or (options.times and options.band != "pointwise"):
+        raise SmoothError("That takes no --term, --derivative or --scale, and survival no --band. Leave them out.")
+    schema = model.schema
+    quantity = prediction_quantity(schema, layout_of(model.smoother), "link", options.exclude)
+    keys = (*needed_keys(schema, model.smoother, quantity, "pointwise"), *keys_of(schema.formula.strata))
+    if not options.data and len(keys) != 1:
+        raise SmoothError("This model has not just one predictor, so it needs rows. Name a file of them.")
+    if options.data:
+        batches = inputs.batches(options, dict.fromkeys(options.keep, AS_WRITTEN) | _kinds(schema, keys), [])
+    else:
+        batches = [_grid(model.curve())]
+    common = {"level": options.level, "exclude": options.exclude}
+    for count, data in enumerate(batches):
+        if options.times:
+            table, added = model.survival(data, options.times, **common), {"time": Column(np.array(options.times))}
+        elif options.probabilities:
+            table, labels = model.probabilities(data, band=options.band, **common), schema.family.categories
+            added = {"category": Column(np.arange(len(labels), dtype=float), Kind("factor", labels))}
+        else:
+            table, added = model.parameter(options.parameter, data, band=options.band, **common), {}
+        each = max((len(one.values) for one in added.values()), default=1)
+        lines = {name: replace(one, values=one.values.repeat(each)) for name, one in data.items()}
+        for name, one in added.items():
+            lines[name + "_" * (name in data)] = replace(one, values=np.resize(one.values, len(table)))
+        output.print_predictions(lines, Band(*table.to_numpy().T), options.json, with_header=not count)
     return 0
 
 

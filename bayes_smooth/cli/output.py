@@ -24,7 +24,7 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
         show("\n\n".join(str(part) for part in parts if part is not None))
         return
     names, band = fit.smoother.coefficients(0.95)
-    found = {"formula": fit.schema.formula.text, "family": fit.schema.family.name, "link": fit.schema.family.link}
+    found = {"formula": fit.schema.formula.full_text, "family": fit.schema.family.name, "link": fit.schema.family.link}
     figures = ("method", "converged", "n", "dropped", "edf", "df_residual", "sigma", "shapes", "deviance")
     rows = {name: dict(zip(band._fields, row, strict=True)) for name, *row in zip(names, *band, strict=True)}
     print_json(

@@ -68,6 +68,11 @@ class Formula:
     others: tuple[tuple[str, "Formula"], ...] = ()
 
     @property
+    def full_text(self) -> str:
+        """With the formulas of the `others`."""
+        return self.text + "".join(f", {name} {formula.text.strip()}" for name, formula in self.others)
+
+    @property
     def random_labels(self) -> list[str]:
         """Those of the random effects in every linear predictor."""
         others = (f"{name}: {effect.label}" for name, formula in self.others for effect in formula.random)

@@ -63,7 +63,7 @@ def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
     if math.isnan(p_value):
         raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
     rows = [
-        (fit.schema.formula.text, fit.smoother.edf, fit.smoother.df_residual, _stated_deviance(fit))
+        (fit.schema.formula.full_text, fit.smoother.edf, fit.smoother.df_residual, _stated_deviance(fit))
         for fit in (smaller, larger)
     ]
     return Anova(p_value, pd.DataFrame(rows, ["smaller", "larger"], ["formula", "edf", "df_residual", "deviance"]))

@@ -29,8 +29,7 @@ class Summary(str):
 
 def summary(fit: FittedModel, scores: Scores | None, findings: tuple[str, ...]) -> Summary:
     smoother = fit.smoother
-    title = fit.schema.formula.text + "".join(f", {name} {one.text.strip()}" for name, one in fit.schema.formula.others)
-    title += "" if smoother.converged else "    NOT CONVERGED"
+    title = fit.schema.formula.full_text + ("" if smoother.converged else "    NOT CONVERGED")
     names, band = smoother.coefficients(0.95)
     notes = (*smoother.notes, *findings)
     if scores and scores.p_values is None:

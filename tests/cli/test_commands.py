@@ -220,3 +220,17 @@ def test_effects_and_excluded_terms_are_those_of_the_library(data, command):
     data[["x", "g"]].to_csv("new.csv", index=False)
     got = table(command("predict", "m.bsm", "new.csv", "--exclude", "random", "--exclude", "day"))
     assert_allclose(got[BAND], fit.predict(data, exclude=["(1|id)", "day"]))
+
+
+def test_survival_probabilities_and_parameters_are_printed(data, command):
+    data.assign(grade=np.array(["low", "mid", "high"])[data.t % 3], count=data.event * data.w).to_csv("data.csv")
+    common = "--method", "reml", "--save", "model.bsm"
+    command("fit", "data.csv", "Surv(t, event) ~ x + strata(g)", "--family", "cox", *common)
+    printed = table(command("predict", "model.bsm", "data.csv", "--times", "10", "30"))
+    assert_allclose(printed[BAND], bs.load("model.bsm").survival(data, [10, 30]))
+    command("fit", "data.csv", "grade ~ x", "--family", "ordinal", "--categories", "low,mid,high", *common)
+    printed = table(command("predict", "model.bsm", "--probabilities"))
+    assert list(printed.category[:3]) == ["low", "mid", "high"] and printed.estimate[:3].sum() == pytest.approx(1)
+    command("fit", "data.csv", "count ~ 1", "--family", "poisson", "--zero", "~ x", *common)
+    printed = table(command("predict", "model.bsm", "data.csv", "--parameter", "zero"))
+    assert_allclose(printed[BAND], bs.load("model.bsm").parameter("zero", data))
