@@ -23,7 +23,7 @@ from bayes_smooth.inference.checks import Checks, check
 from bayes_smooth.inference.coverage import Coverage, coverage
 from bayes_smooth.inference.terms import p_value_table
 from bayes_smooth.inference.twin import reml_twin
-from bayes_smooth.results import draws, effects, family_tables, panels
+from bayes_smooth.results import centiles, draws, effects, family_tables, panels
 from bayes_smooth.results.accuracy import Accuracy, accuracy
 from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.arviz_draws import for_arviz
@@ -135,6 +135,22 @@ class Fit(FittedModel):
         on a side where it reaches the end of that range.
         """
         return inverse_table(self, y, name, at, number("level", level, 0, 1), replicates, within)
+
+    @checks_keywords
+    def quantile(self, share: float) -> Curve:
+        """The curve below which this share of new responses lie. With several predictors, its `predict` takes rows.
+
+        It follows the family's law and the noise as they were fitted, so the curves of two shares never cross.
+        """
+        return centiles.quantile_curve(self, share)
+
+    @checks_keywords
+    def centile(self, new: Any, y: Any, level: float = 0.95) -> Any:
+        """For each row of `new` and its response `y`: the `centile` from 0 to 100, and the `z`-score with its interval.
+
+        Where y is a count or a category, half of the ties count as below it.
+        """
+        return centiles.centile_table(self, new, y, number("level", level, 0, 1))
 
     @checks_keywords
     def probabilities(self, new: Any = None, level: float = 0.95, band: str = "pointwise", exclude: Any = None) -> Any:
@@ -402,6 +418,13 @@ class Fit(FittedModel):
         from bayes_smooth.plots.panels import draw_panels
 
         return draw_panels(self.plot_data(term, level, band, scale, data), ax)
+
+    @checks_keywords
+    def plot_centiles(
+        self, shares: Any = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97), level: float | None = 0.95, ax: Any = None
+    ) -> Any:
+        """A centile chart of a fit with one predictor, as a Matplotlib figure. With `level=None` it has no bands."""
+        return centiles.centile_chart(self, shares, level, ax)
 
     @checks_keywords
     def report(self, path: Any = None, compare: bool = True) -> str:

@@ -57,7 +57,7 @@ class Curve:
         return Answer(self.schema, self.smoother, self.quantity, self.fit.sample)
 
     def __repr__(self) -> str:
-        along = ", ".join(self.schema.predictors[key].name for key in self.quantity.columns)
+        along = ", ".join((self.schema.extras | self.schema.predictors)[key].name for key in self.quantity.columns)
         return f"<Curve along {along}: {'; '.join(filter(None, [self.label, self.note]))}>"
 
     @checks_keywords

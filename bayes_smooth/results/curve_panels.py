@@ -21,6 +21,7 @@ from bayes_smooth.results.outcomes import MEAN
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import request
+from bayes_smooth.results.response_quantiles import Centile
 from bayes_smooth.results.tables import band_table
 from bayes_smooth.results.wording import axis_label, quantity_label
 
@@ -120,7 +121,7 @@ class Sketcher:
         is_alone = quantity.over is None or keys_of(formula.fixed_variables()) == (key,)
         is_whole = is_level and is_alone and not (quantity.term or quantity.held or formula.offsets)
         is_whole &= quantity.scale == "response" or family.link == "identity"
-        is_whole &= quantity.outcome == MEAN and not isinstance(family, Cox)
+        is_whole &= (quantity.outcome == MEAN or isinstance(quantity.outcome, Centile)) and not isinstance(family, Cox)
         if is_whole:
             is_binary = family.name == "binomial" and np.isin(frame.response, (0, 1)).all()
             usual = "bins" if is_binary or family.name == "ordinal" else "points"

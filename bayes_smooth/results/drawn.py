@@ -16,6 +16,7 @@ from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points, Schema
+from bayes_smooth.families.links import Link
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.posterior.marginals import Band, central
 from bayes_smooth.posterior.shaped import Shaped
@@ -25,6 +26,7 @@ from bayes_smooth.results.joint_bands import nearly_linear, new_joint_observatio
 from bayes_smooth.results.outcomes import unbounded
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.response_quantiles import Centile
 from bayes_smooth.results.response_scale import fenced_moments
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.stencils import differenced, steps_at
@@ -50,6 +52,7 @@ class Drawn:
             return new_joint_observation(self.schema, self.smoother, rows, self.quantity, mean, request.level)
         quantity, found = self.quantity, np.full((4, rows.count), np.nan)
         is_level = not (quantity.derivative or quantity.over or quantity.reference is not None)
+        is_level &= not isinstance(quantity.outcome, Centile)
         if self.smoother.family.is_joint and is_level and request.band == "pointwise":
             found[:] = nearly_linear(self.smoother, rows, quantity, request.level)
         if len(rest := np.flatnonzero(np.isnan(found[0]))):
@@ -64,7 +67,7 @@ class Drawn:
 
         An estimate that is not the draws' mean, as a local fit's is not, has as much room as they have on each side.
         """
-        link, is_ratio = unbounded(self._support), self.quantity.is_ratio and not self.quantity.derivative
+        link, is_ratio = self._link, self.quantity.is_ratio and not self.quantity.derivative
         ordered = np.ascontiguousarray(values[1:].T)
         ordered.sort(axis=1)
         if is_ratio:
@@ -114,6 +117,11 @@ class Drawn:
             return lambda shift: self._strata.values(
                 Points({**rows.columns, key: rows.columns[key] + shift}, rows.count)
             )
+        if isinstance(centile := quantity.outcome, Centile):
+            key = quantity.columns[0]
+            return lambda shift: centile.at(
+                self.schema, self.smoother, replace(rows, columns={**rows.columns, key: rows.columns[key] + shift})
+            )
         if quantity.held:
             held = {key: np.full(rows.count, value) for key, value in quantity.held}
             eta = self.smoother.predictors(Points({**held, **rows.columns}, rows.count), PREDICTION)
@@ -141,9 +149,7 @@ class Drawn:
 
     def _sides(self, ordered: Array) -> tuple[Array, Array, Array]:
         """On the unbounded scale: the median of sorted draws, and their spread below it and above it."""
-        middle, lower, upper = unbounded(self._support).forward(
-            np.array([central(ordered, 0)[0], *central(ordered, 0.99)])
-        )
+        middle, lower, upper = self._link.forward(np.array([central(ordered, 0)[0], *central(ordered, 0.99)]))
         return middle, middle - lower, upper - middle
 
     @cached_property
@@ -155,7 +161,7 @@ class Drawn:
         def largest(some: Points) -> Array:
             draws = self.values(some)[1:]
             middle, below, above = self._sides(np.sort(draws.T, axis=1))
-            errors = unbounded(self._support).forward(draws) - middle
+            errors = self._link.forward(draws) - middle
             units = np.where(errors < 0, below, above)
             return (abs(errors) / np.where(units > 1e-12 * abs(middle), units, np.inf)).max(1)
 
@@ -169,7 +175,15 @@ class Drawn:
 
     @property
     def _is_plug_in(self) -> bool:
-        return self.smoother.method not in BAYESIAN or isinstance(getattr(self.smoother, "posterior", None), Shaped)
+        return self.smoother.method not in BAYESIAN or isinstance(self._posterior, Shaped) or self._has_atoms
+
+    @property
+    def _has_atoms(self) -> bool:
+        return self.quantity.outcome.has_atoms(self.smoother.family)
+
+    @property
+    def _link(self) -> Link:
+        return unbounded(_WHOLE_LINE if self._has_atoms else self._support)
 
     @property
     def _outcome_support(self) -> tuple[float, float]:

@@ -24,6 +24,10 @@ class Outcome:
     def support(self, family: Family) -> tuple[float, float]:
         return family.support
 
+    def has_atoms(self, family: Family) -> bool:
+        """Whether it may be exactly at an end of its support, or move in steps."""
+        return False
+
     def name(self, family: Family, response: str) -> str:
         if isinstance(family, Cox | Ordinal):
             return "relative hazard" if isinstance(family, Cox) else f"mean {response}"
