@@ -46,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
     demo, fit, compare, predict, effect = (
         commands.add_parser(name, help=summary, **described(summary, name))
         for name, summary in (
-            ("demo", "Compare the methods on public data."),
+            ("demo", "Compare the methods where the true curve is known."),
             ("fit", "Fit a model, and print its summary."),
             ("compare", "Fit a model by each method, and print a table of them."),
             ("predict", "Print a saved model's estimates and bands as CSV."),

@@ -218,6 +218,11 @@ def _recode(codes: Array, replacements: Array) -> Array:
 
 def _label(level: Any) -> Any:
     """A level as a plain Python value, so that 1 and 1.0 are the same group."""
+    # The abstract types below are slow to test, which tells with many thousands of groups.
+    if isinstance(level, float):
+        return int(level) if level.is_integer() else float(level)
+    if isinstance(level, str):
+        return str(level)
     if isinstance(level, bool | np.bool_):
         return bool(level)
     if isinstance(level, numbers.Real | Decimal):
