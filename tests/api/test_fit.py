@@ -25,7 +25,7 @@ X, Y = wave(30)
         (lambda: bs.smooth(X, Y, metod="reml"), "Did you mean 'method'"),
         (lambda: bs.smooth(X[:4], Y[:4]), "at least 5"),
         (lambda: bs.smooth(pd.Series(X), pd.Series(Y)[::-1]), "different indexes"),
-        (lambda: bs.smooth(X, abs(Y), family="gamma", sigma="auto"), "Gaussian or Student"),
+        (lambda: bs.smooth(X, abs(Y).round(), family="poisson", sigma="auto"), "Gaussian or Student"),
         (lambda: bs.fit("y ~ s(dose)", {"Dose": X, "y": Y}), "Did you mean 'Dose'"),
         (lambda: bs.fit("y ~ s(x)", {"x": X, "y": Y}, weight="x"), "Did you mean 'weights'"),
         (lambda: bs.fit("y ~ s(log(x))", {"x": X - 0.5, "y": Y}), "not finite where x is"),

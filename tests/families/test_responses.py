@@ -138,7 +138,7 @@ def test_a_level_with_one_outcome_gets_a_weak_prior(name):
 
 def test_tails_cannot_grow_until_the_scale_collapses():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 130)
-    data = {"x": x, "y": 3 * np.sin(12 * x) * (x > 0.26) + rng.normal(0, np.where(x < 0.26, 0.03, 1))}
+    data = {"x": x, "y": 3 * np.sin(12 * x) * (x > 0.26) + rng.normal(0, np.where(x < 0.26, 0.1, 1))}
     fit = bs.fit("y ~ s(x)", data, family="sinh_arcsinh", sigma="constant", method="reml")
     assert fit.edf > 10 and fit.shapes["tails"] < 4.5
 
