@@ -2,6 +2,8 @@ import os
 
 # The matrices are small, and the tests run in several processes.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Compiling takes longer than running at these sizes.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ["MPLBACKEND"] = "agg"
 
 import sys

@@ -1,4 +1,4 @@
-"""Time every feature beside its fastest peer, and print the tables of docs/performance.md.
+"""Time every feature beside its fastest peer, and print the tables.
 
 Run: python tests/benchmarks/speed.py [WORD ...] [--rows 100 10000] [--cold none] [--page docs/performance.md]
 
@@ -229,7 +229,7 @@ def main():
     parser.add_argument("--rows", nargs="+", type=int, help="only these sizes")
     parser.add_argument("--large", nargs="*", help="past 10,000 rows, only the targets and the jobs with these names")
     parser.add_argument("--cold", choices=("none", "some", "all"), default="some", help="which cold runs")
-    parser.add_argument("--page", type=Path, help="also put the tables into this page, in place of its own")
+    parser.add_argument("--page", type=Path, help="also put the targets' table into this page, in place of its own")
     options, workers, results = parser.parse_args(), {}, {section: [] for section in SECTIONS}
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as root:
@@ -241,10 +241,10 @@ def main():
                         print(f"{time.perf_counter() - start:4.0f} s", tables.progress(row), file=sys.stderr)
         for worker in workers.values():
             worker.close()
-    print(text := tables.page(results))
+    print(tables.page(results))
     if options.page:
         before, _, after = options.page.read_text().split(tables.MARK)
-        options.page.write_text(tables.MARK.join([before, f"\n\n{text}\n", after]))
+        options.page.write_text(tables.MARK.join([before, f"\n\n{tables.target_table(results['targets'])}\n", after]))
 
 
 if __name__ == "__main__":
