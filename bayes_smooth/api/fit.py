@@ -145,10 +145,10 @@ class Fit(FittedModel):
         return centiles.quantile_curve(self, share)
 
     @checks_keywords
-    def centile(self, new: Any, y: Any, level: float = 0.95) -> Any:
+    def centile(self, new: Any, y: Any = None, level: float = 0.95) -> Any:
         """For each row of `new` and its response `y`: the `centile` from 0 to 100, and the `z`-score with its interval.
 
-        Where y is a count or a category, half of the ties count as below it.
+        Without `y`, the response is read from `new`. Half of the ties in a count or a category count as below it.
         """
         return centiles.centile_table(self, new, y, number("level", level, 0, 1))
 
@@ -421,10 +421,14 @@ class Fit(FittedModel):
 
     @checks_keywords
     def plot_centiles(
-        self, shares: Any = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97), level: float | None = 0.95, ax: Any = None
+        self,
+        shares: Any = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97),
+        at: Any = None,
+        level: float | None = 0.95,
+        ax: Any = None,
     ) -> Any:
-        """A centile chart of a fit with one predictor, as a Matplotlib figure. With `level=None` it has no bands."""
-        return centiles.centile_chart(self, shares, level, ax)
+        """A centile chart along one predictor, with any others held `at` values. With `level=None` it has no bands."""
+        return centiles.centile_chart(self, shares, at, level, ax)
 
     @checks_keywords
     def report(self, path: Any = None, compare: bool = True) -> str:

@@ -1,5 +1,6 @@
 """From the arguments of `quantile`, `centile` and `plot_centiles` to their curves, table and chart."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,15 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import read_column
 from bayes_smooth.core.errors import SmoothError, number
+from bayes_smooth.core.tables import is_table, read_table
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.data.responses import evaluated
 from bayes_smooth.families import Cox, Ordinal, Quantile
 from bayes_smooth.posterior.marginals import central
 from bayes_smooth.results.curve import Curve, given_count
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.inverse import rows_along
 from bayes_smooth.results.prediction import needed_keys, read_rows
 from bayes_smooth.results.quantity import PREDICTION, Quantity, level_code
 from bayes_smooth.results.response_quantiles import Centile, shares_below
@@ -36,7 +40,7 @@ def centile_table(fit: FittedModel, new: Any, y: Any, level: float) -> Any:
     from scipy.special import ndtri
 
     rows = read_rows(quantile_curve(fit, 0.5).answer, new)[1]
-    if len(values := _responses(fit, y)) != given_count(rows):
+    if len(values := _responses(fit, new, y)) != given_count(rows):
         raise SmoothError(f"y has {len(values):,} values, for {given_count(rows):,} rows. Give one for each row.")
     values, found = values if rows.present is None else values[rows.present], np.full((4, rows.count), np.nan)
     known = np.flatnonzero(~np.isnan(values))
@@ -48,26 +52,41 @@ def centile_table(fit: FittedModel, new: Any, y: Any, level: float) -> Any:
     return band_table(found, rows).set_axis(["centile", "z", "lower", "upper"], axis=1)
 
 
-def centile_chart(fit: FittedModel, shares: Any, level: float | None, ax: Any) -> Any:
+def centile_chart(fit: FittedModel, shares: Any, at: Any, level: float | None, ax: Any) -> Any:
+    """It shows the rows that have the values in `at`."""
     import pandas as pd
 
     from bayes_smooth.plots.centiles import draw_centiles
 
-    curves = {share: quantile_curve(fit, share) for share in np.unique(read_column(shares, "shares").numbers("shares"))}
-    if not curves or len(keys := next(iter(curves.values())).quantity.columns) > 1:
-        raise SmoothError("A chart needs some shares, and a fit of one predictor. Use quantile(share).predict(rows).")
-    tables = {share: curve.predict(level=level or 0.95) for share, curve in curves.items()}
-    points, kind = None, fit.schema.predictors[keys[0]].kind
-    if isinstance(fit.rows, Frame):
-        points = pd.DataFrame({"x": kind.restore(fit.rows.columns[keys[0]]), "y": fit.rows.response})
-    return draw_centiles(tables, points, axis_label(fit.schema, keys[0]), response_label(fit.schema), level, ax)
+    shares = np.unique(read_column(np.atleast_1d(shares), "shares").numbers("shares"))
+    if not (curves := {share: quantile_curve(fit, share) for share in shares}):
+        raise SmoothError("A chart needs at least one share. Give some, such as [0.03, 0.5, 0.97].")
+    key, rows = rows_along(fit, None, at)
+    rows, restore, points = rows.at(slice(None, None, 4)), fit.schema.predictors[key].kind.restore, None
+    rows = replace(rows, index=restore(rows.columns[key]))
+    tables = {share: curve.predict(rows, 0.95 if level is None else level) for share, curve in curves.items()}
+    if isinstance(frame := fit.rows, Frame):
+        held = (frame.columns[other] == values[0] for other, values in rows.columns.items() if other != key)
+        own = np.all([np.ones(frame.n, bool), *held], axis=0)
+        points = pd.DataFrame({"x": restore(frame.columns[key][own]), "y": frame.response[own]})
+    return draw_centiles(tables, points, axis_label(fit.schema, key), response_label(fit.schema), level, ax)
 
 
-def _responses(fit: FittedModel, y: Any) -> Array:
-    """As numbers, with NaN for a missing one. An ordinal response may be given by its labels."""
-    column = read_column(y if np.ndim(y) else [y], "y")
-    if not isinstance(family := fit.smoother.family, Ordinal):
-        return column.numbers("y")
-    labels = column.as_factor()
-    values = family.values[[level_code(one, tuple(family.categories), "y") for one in labels.kind.levels]]
-    return np.append(values, np.nan)[np.nan_to_num(labels.values, nan=len(values)).astype(int)]
+def _responses(fit: FittedModel, new: Any, y: Any) -> Array:
+    """As numbers on the model's own scale, with NaN for a missing one. An ordinal response may be given as labels."""
+    family, response = fit.smoother.family, fit.schema.formula.response
+    assert response is not None
+    if y is None and is_table(new):
+        column = evaluated(response, read_table(new, response.names)[0])
+    elif y is None or not response.key:
+        remedy = f"Pass a table that also has {', '.join(response.names)}" + ", and leave y out" * (y is not None)
+        raise SmoothError(f"The response is {response.label}. {remedy}.")
+    else:
+        column = read_column(y if np.ndim(y) else [y], "y")
+    if isinstance(family, Ordinal) and column.kind.levels:
+        values = family.values[[level_code(one, tuple(family.categories), "y") for one in column.kind.levels]]
+        return np.append(values, np.nan)[np.nan_to_num(column.values, nan=len(values)).astype(int)]
+    values, (low, high) = column.numbers("y"), family.support
+    if ((values < low) | (values > high)).any():
+        raise SmoothError(f"A {family.title} response lies from {low:g} to {high:g}, and some of y do not. Check it.")
+    return values

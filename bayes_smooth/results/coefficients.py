@@ -68,7 +68,7 @@ def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], 
     if isinstance(source, LevelCurves) and source.is_gained:
         values = np.eye(1, source.each)
     elif isinstance(source, LevelCurves):
-        values = np.pad(source.lines.mixing, ((0, 0), (0, len(source.roughness))))
+        values = np.pad(source.reported_mixing(schema), ((0, 0), (0, len(source.roughness))))
         names = [(*(name if len(source.factors) > 1 else [name]), one) for name in names for one in source.lines.names]
     return names, level_rows(layout, term, level.repeat(len(values)), np.tile(values, (len(level), 1)))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.terms.layout import Layout
 from bayes_smooth.terms.level_curves import LevelCurves
@@ -14,11 +15,10 @@ from bayes_smooth.terms.levels import Levels
 Components = dict[tuple[str, str], Array]
 
 
-def components(layout: Layout, log_lam: Array, sigma: Array) -> Components:
+def components(schema: Schema, layout: Layout, log_lam: Array, sigma: Array) -> Components:
     """By term and name, the value at each row of `log_lam` and each σ.
 
-    An intercept is the effect where the slopes' variables are zero. That of a term that has gained slopes is a level's
-    mean height. A curve's sd is the root mean square of a level's departure from its own line.
+    A curve's sd is the root mean square of a level's departure from its own line.
     """
     found: Components = {}
     correlated, owners = {int(one.lams[0]): one for one in layout.penalty.correlated}, layout.owners
@@ -28,8 +28,7 @@ def components(layout: Layout, log_lam: Array, sigma: Array) -> Components:
         if not isinstance(source, LevelCurves):
             found[term.label, "sd"] = sds[:, 0]
             continue
-        names, mixing = source.lines.names, source.lines.mixing
-        mixing = np.vstack([np.eye(1, len(names)), mixing[1:]]) if source.is_gained else mixing
+        names, mixing = source.lines.names, source.reported_mixing(schema)
         own = (
             correlated[first].covariance(log_lam) * sigma[:, None, None] ** 2
             if first in correlated
@@ -50,7 +49,7 @@ def component_table(smoother: Any, level: float) -> tuple[list[tuple[str, str]],
     """Posterior medians, or a criterion's own estimates. The intervals are the posterior's for every method."""
     if not smoother.schema.formula.random:
         return [], Band(*np.zeros((4, 0)))
-    own = components(smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.scale]))
+    own = components(smoother.schema, smoother.layout, smoother.posterior.log_lam[None], np.array([smoother.scale]))
     estimate = np.concatenate(list(own.values()))
     if smoother.lam_spread is None:
         return list(own), Band(estimate, *np.full((3, len(own)), np.nan))
@@ -70,4 +69,4 @@ def correlated_draws(smoother: Any) -> Components:
 def _drawn(smoother: Any, posterior: Any) -> Components:
     draws = posterior.without_levels.draws
     sigma = np.sqrt(smoother.family.dispersion(draws.shape.T)) * np.ones(len(draws.log_lam))
-    return components(smoother.layout, draws.log_lam, sigma)
+    return components(smoother.schema, smoother.layout, draws.log_lam, sigma)

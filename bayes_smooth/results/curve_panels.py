@@ -42,6 +42,8 @@ class Sketcher:
 
     def panels(self, quantity: Quantity, note: str = "") -> list[Panel]:
         """A curve, a factor's levels, or a surface and its standard error."""
+        if isinstance(quantity.outcome, Centile) and len(quantity.columns) > 1:
+            raise SmoothError("This centile has several predictors. Use fit.plot_centiles(), and hold some with at.")
         kinds = [self.fit.schema.predictors[key].kind for key in quantity.columns]
         if len(kinds) == 1:
             return [

@@ -26,8 +26,11 @@ def inverse_table(
 
     schema, smoother = fit.schema, fit.smoother
     asked = request(schema, Quantity(scale="response"), level, "prediction")
-    key, rows = _rows_along(fit, name, {} if at is None else at, within)
-    weights = np.full(rows.count, schema.mean_weight * whole_number("replicates", replicates, 1, 10**6))
+    key, rows = rows_along(fit, name, at, within)
+    asked = replace(asked, replicates=whole_number("replicates", replicates, 1, 10**6))
+    if replicates > 1 and not smoother.family.is_simple:
+        raise SmoothError(f"The {smoother.family.title} family has no law for a mean of readings. Give each by itself.")
+    weights = np.full(rows.count, schema.mean_weight * replicates)
     estimate, _, lower, upper = smoother.band(replace(rows, weights=weights), asked)
     grid, values = rows.columns[key], read_column(y if np.ndim(y) else [y], "y").numbers("y")
     sign = 1 if estimate[-1] >= estimate[0] else -1
@@ -64,17 +67,19 @@ def _between(grid: Array, values: Array, cell: int) -> float:
     return grid[cell] + (grid[cell + 1] - grid[cell]) * values[cell] / (values[cell] - values[cell + 1] + 1e-300)
 
 
-def _rows_along(fit: FittedModel, name: str | None, at: Any, within: Any) -> tuple[str, Points]:
-    """The unknown predictor, and a fine grid of it with the others held."""
-    schema = fit.schema
+def rows_along(fit: FittedModel, name: str | None, at: Any, within: Any = None) -> tuple[str, Points]:
+    """The predictor that is named, or else left out of `at`, and a fine grid of it with the others held."""
+    schema, at = fit.schema, {} if at is None else at
     if not isinstance(at, Mapping) or any(np.ndim(value) for value in at.values()):
         raise SmoothError('at must give one value for each other predictor, as in {"plate": "A"}.')
     numeric = [key for key, one in schema.predictors.items() if one.kind.name != "factor" and one.name not in at]
     if name is None and len(numeric) != 1:
-        raise SmoothError(f"Name the predictor that is unknown, among {numeric}, and give the others in at.")
+        raise SmoothError(f"Just one of the predictors {numeric} may vary. Give a value of each other one in at.")
     key = one_of("numeric predictor called", numeric[0] if name is None else name, numeric)
     grid = grid_within(schema, key, fit.smoother.grid(Quantity((key,))), within)
     grid = np.interp(np.arange(4 * len(grid) - 3) / 4, np.arange(len(grid)), grid)
     others = tuple(one for one in needed_keys(schema, fit.smoother, Quantity(), "prediction") if one != key)
+    if lacking := [own for one in others if (own := (schema.extras | schema.predictors)[one].name) not in at]:
+        raise SmoothError(f"This depends on {', '.join(dict.fromkeys(lacking))} too. Give a value of each in at.")
     held = schema.read({other: [value] for other, value in at.items()}, others).columns if others else {}
     return key, Points({other: values.repeat(len(grid)) for other, values in held.items()} | {key: grid}, len(grid))

@@ -78,7 +78,7 @@ def correlation_remark(schema: Schema, errors: SharedErrors, variance_ratio: flo
     """For a fit whose variance these errors multiply by `variance_ratio`."""
     cells = errors.cells
     alike = [(weight, one) for weight, one in zip(errors.weights, errors.rivals.sharings, strict=True) if one.share]
-    if not (chance := sum(weight for weight, _ in alike)):
+    if (chance := sum(weight for weight, _ in alike)) < 0.05:
         return "The errors show no correlation."
     gap = cells.usual_gap
     share, near = sum(weight * one.share * np.array([1, one.correlation(gap)]) for weight, one in alike) / chance

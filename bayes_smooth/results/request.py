@@ -13,12 +13,14 @@ class BandRequest:
     """The band that holds a `quantity` with probability `level`.
 
     `band` is "pointwise", "simultaneous" or "prediction". `bias` is "allow" or "ignore", and matters to local fits.
+    A new observation is the mean of so many `replicates`, which its weight must also count.
     """
 
     quantity: Quantity = PREDICTION
     level: float = 0.95
     band: str = "pointwise"
     bias: str = "allow"
+    replicates: int = 1
 
 
 def request(schema: Schema, quantity: Quantity, level: float, band: str, bias: str = "allow") -> BandRequest:

@@ -25,13 +25,15 @@ class ResidualLaw(NamedTuple):
     def scores_of(self, values: Array) -> Array:
         return _continued(values, self.values, self.scores)
 
-    def reshaped(self, normal: Band, noise: Array, level: float) -> Band:
+    def reshaped(self, normal: Band, noise: Array, level: float, replicates: int) -> Band:
         """A prediction band, from the one for `normal` noise of this variance.
 
-        The curve's own error is normal, and dilutes the noise's departure as it would a third cumulant.
+        The curve's own error is normal, and dilutes the noise's departure as it would a third cumulant. So does
+        taking the mean of several `replicates`.
         """
         scores = student_quantile(np.inf, (1 + level) / 2) * np.array([[-1], [1]])
         shifts = (self.at(scores) - scores) * normal.se * np.minimum(noise / (normal.se**2 + 1e-300), 1) ** 1.5
+        shifts /= replicates**0.5
         return normal._replace(lower=normal.lower + shifts[0], upper=normal.upper + shifts[1]).holding_estimate()
 
 

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families import Family
 from bayes_smooth.results.outcomes import Outcome
+from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.response_law import ResponseLaw, response_law
 from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.terms.levels import Levels
 
 # A law whose quantiles are found by a search is worked out in only so many draws.
 _SEARCHED_DRAWS = 500
@@ -54,6 +57,14 @@ def shares_below(schema: Schema, smoother: Smoother, rows: Points, y: Array) -> 
 
 
 def _law_at(schema: Schema, smoother: Smoother, rows: Points) -> ResponseLaw:
+    """A new group's effect would count as doubt about its centiles, and not as part of the spread that they show."""
+    layout = layout_of(smoother)
+    for term in () if layout is None else layout.terms:
+        if isinstance(levels := term.source, Levels) and (levels.level_of(rows.columns) >= len(levels.seen)).any():
+            raise SmoothError(
+                f"Centiles are for the groups that {term.label} has seen. For a new one, use "
+                'predict(band="prediction"), or fit the population without that term.'
+            )
     return response_law(schema, smoother, rows, most=None if smoother.family.name in _CLOSED_FORM else _SEARCHED_DRAWS)
 
 

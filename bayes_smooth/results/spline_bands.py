@@ -123,7 +123,23 @@ class SplineBands:
                 return self._with_normal_noise(batch, design, offset, request.level)
             return self._new_observations(batch, design, offset, of_mean(design, offset), request.level)
 
+        def of_shaped_slope(batch: Points, design: Design, offset: Any) -> Band:
+            """It stays among the draws, and so keeps their sign."""
+            sd, drawn = self._spread(design, batch.count, request.quantity), self.drawn(design) + offset
+            band = self.posterior.marginals(design, offset).band(request.level)
+            band = bands.simultaneous(band, deviations, request.level, (sd, sd))
+            lower, upper = np.clip(band[2:], drawn.min(0), drawn.max(0))
+            return band._replace(lower=lower, upper=upper).holding_estimate()
+
+        if request.band == "simultaneous" and request.quantity.derivative and isinstance(self.posterior, Shaped):
+            return Band(*joined(self.each(rows, request.quantity, of_shaped_slope)))
         return Band(*self._either(rows, request, finished, exact))
+
+    def _spread(self, design: Design, count: int, quantity: Quantity) -> Array:
+        """The unit of a simultaneous band. A shaped curve's slope is nearly always zero where it is flat, so its own se
+        is no measure of the other draws, and the free curve's stands in."""
+        is_free = quantity.derivative and isinstance(self.posterior, Shaped)
+        return (replace(self, posterior=cast(Shaped, self.posterior).free) if is_free else self)._sd(design, count)
 
     def each(self, rows: Points, quantity: Quantity, work: Callable[[Points, Design, Any], Any]) -> list[Any]:
         """`work` on a few of the rows at a time, with their dense design and their offsets."""
@@ -162,7 +178,7 @@ class SplineBands:
 
         def standardised(points: Points) -> bands.LinearRows:
             design = self._design(points, quantity)[0].dense()
-            se = self._sd(design, points.count)
+            se = self._spread(design, points.count, quantity)
             return self.posterior.narrowed(design)[1].scaled(size / np.where(se > 0, se, np.inf), errors.dtype)
 
         return bands.each_largest(standardised, batches, errors)

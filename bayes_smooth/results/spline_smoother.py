@@ -190,7 +190,7 @@ class SplineSmoother:
         band = self._bands.band(rows, request, deviations)
         if request.band == "prediction" and self.residual_law is not None:
             noise = self.sigma**2 * np.atleast_2d(self.noise_variances(rows)).mean(0) / self.schema.weights_at(rows)
-            band = self.residual_law.reshaped(band, noise, request.level)
+            band = self.residual_law.reshaped(band, noise, request.level, request.replicates)
         if request.band == "prediction" and self.ends is not None and request.quantity.is_prediction:
             return with_forecasts(self._bands, self.ends, rows, band, request.level)
         return band

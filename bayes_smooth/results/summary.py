@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.families import Ordinal
+from bayes_smooth.families import Ordinal, Quantile
 from bayes_smooth.results.components import component_table
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.scores import Scores
@@ -82,8 +82,9 @@ def heading(fit: FittedModel, scores: Scores | None) -> list[str]:
     figures |= {"sigma": smoother.sigma} if family.has_dispersion or "sigma" in family.predictors else {}
     figures |= {} if isinstance(family, Ordinal) else smoother.shapes
     figures |= {"deviance": smoother.deviance}
+    share = f"{family.share:g} " if isinstance(family, Quantile) else ""
     lines = [
-        f"{family.title}{link}, method {smoother.method}, {rows}",
+        f"{share}{family.title}{link}, method {smoother.method}, {rows}",
         ", ".join(f"{name} {shown(value)}" for name, value in figures.items()),
     ]
     if scores and not math.isnan(scores.explained):

@@ -10,6 +10,7 @@ from bayes_smooth.algebra.banded import Banded
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.calls import RandomEffect, SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.splines.placement import Placement
@@ -29,9 +30,9 @@ _CURVE_KEYWORDS = ("k", "knots", "basis", "period")
 class LevelCurves(Levels):
     """A level's `lines` have correlated effects. Its `curve` adds the columns raw @ `bends`, of this `roughness`.
 
-    Over the rows, all these columns are orthogonal and have a mean square of one, so no prior depends on units or
-    origins. The bends are scaled so that σ / √λ is the root mean square of a level's departure from its line.
-    If the formula had only an intercept, the term `is_gained`, and a level is still reported by its mean height.
+    Over the rows, all these columns are orthogonal, and the lines have a mean square of one, so no prior depends on
+    units or origins. The roughness is scaled so that σ / √λ is the root mean square of a level's departure from its
+    line. If the formula had only an intercept, the term `is_gained`, and a level is still reported by its mean height.
     """
 
     lines: Parametric
@@ -58,6 +59,17 @@ class LevelCurves(Levels):
         names = self.lines.names
         tilts = (f"{names[row]} on {names[column]}" for row, column in np.transpose(np.tril_indices(len(names), -1)))
         return (*names, *["curve"] * (self.curve is not None), *tilts)
+
+    def reported_mixing(self, schema: Schema) -> Array:
+        """From a level's coefficients to its intercept and slopes.
+
+        The intercept is the effect where the slopes' variables are zero. It is the level's mean height instead if the
+        term has gained its slopes, or if one is along a date, whose zero means nothing.
+        """
+        names, mixing = self.lines.names, self.lines.mixing
+        is_dated = any(schema.predictors[one.key].kind.name == "date" for one in self.lines.variables if one.key)
+        is_height = self.is_gained or (is_dated and names[0] == "Intercept")
+        return np.vstack([np.eye(1, len(names)), mixing[1:]]) if is_height else mixing
 
     def values(self, columns: Columns, n: int) -> Array:
         lines = self.lines.entries(columns, n).values
@@ -135,9 +147,10 @@ def _spline(rows: Rows, call: SmoothCall, rows_each: float, size: int | None) ->
 def _bends(rows: Rows, spline: Spline) -> dict[str, Any]:
     frame = rows.sample
     gram = Banded((spline.entries(frame.columns, frame.n),)).gram(np.ones(frame.n)) / frame.n
-    transform, _, roughness = rotate(spline.basis.penalty(), gram)
+    transform, seen, roughness = rotate(spline.basis.penalty(), gram)
     if spline.warp is not None:
         # A line on the warped scale is not among the level's lines.
         roughness = np.append(0, with_lines_penalized(roughness[None, 1:]))
     rough = roughness > 0
-    return {"curve": spline, "bends": transform[:, rough], "roughness": roughness[rough] * (1 / roughness[rough]).sum()}
+    mean_square = (seen[rough] / roughness[rough]).sum()
+    return {"curve": spline, "bends": transform[:, rough], "roughness": roughness[rough] * mean_square}

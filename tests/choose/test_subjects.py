@@ -86,3 +86,22 @@ def test_selection_gives_each_term_its_probabilities():
     table = bs.fit("y ~ s(curved) + s(straight) + s(idle)", data, select=True).terms[["p_curve", "p_line", "p_nothing"]]
     assert_allclose(table.sum(axis=1), 1)
     assert (np.diag(table) > 0.7).all()
+
+
+def test_the_sd_of_a_random_curve_is_that_of_a_new_subjects_departure_from_its_line():
+    rng, t = np.random.default_rng(0), np.linspace(-1, 1, 20)
+    y = rng.normal(size=(150, 1)) * t**2 + rng.normal(size=(150, 1)) + rng.normal(0, 0.1, (150, 20))
+    data = {"who": np.repeat(np.arange(150), 20), "t": np.tile(t, 150), "y": y.ravel()}
+    fit = bs.fit("y ~ s(t) + (s(t)|who)", data, method="reml")
+    own = (fit.draws({"t": t, "who": [-1] * 20}) - fit.draws({"t": t}, exclude="random")).T
+    bends = own - np.polynomial.polynomial.polyval(t, np.polynomial.polynomial.polyfit(t, own, 1)).T
+    assert fit.variance_components().estimate["(s(t)|who)", "sd of curve"] == pytest.approx(bends.std(), rel=0.05)
+
+
+def test_an_intercept_beside_a_slope_along_dates_is_the_mean_height():
+    rng, days = np.random.default_rng(0), np.arange(10)
+    heights = rng.normal(size=(60, 1))
+    y = heights + rng.normal(0, 0.2, (60, 1)) * (days - 4.5) + rng.normal(0, 0.1, (60, 10))
+    data = {"who": np.repeat(np.arange(60), 10), "on": np.datetime64("2024-01-01") + np.tile(days, 60), "y": y.ravel()}
+    table = bs.fit("y ~ on + (on|who)", data, method="reml").variance_components()
+    assert table.estimate["(on|who)", "sd of Intercept"] == pytest.approx(heights.std(), rel=0.05)

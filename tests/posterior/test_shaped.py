@@ -110,3 +110,22 @@ def test_inverse_intervals_hold_the_true_doses_and_a_curve_that_turns_back_is_as
     with pytest.raises(bs.SmoothError, match="within"):
         hump.inverse(2.5)
     assert hump.inverse(2.5, within=(0.6, 1)).estimate[0] == pytest.approx(5 * np.pi / 18, abs=0.02)
+
+
+def test_the_simultaneous_band_of_a_shaped_slope_keeps_its_sign_and_finds_the_rise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 300)
+    fit = bs.smooth(x, np.tanh(x - 5) + 0.2 * rng.normal(size=300), shape="increasing")
+    band = fit.curve(derivative=1).predict(band="simultaneous")
+    truth = np.cosh(band.index - 5) ** -2
+    assert band.lower.min() > -1e-9 and ((band.lower <= truth) & (truth <= band.upper)).all()
+    ((start, end, direction),) = fit.curve().slopes().to_numpy()
+    assert start < 4.3 and end > 5.7 and direction == "rising"
+
+
+def test_the_mean_of_replicates_is_less_skewed_than_one_reading():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 5000)
+    fit = bs.smooth(x, x + rng.exponential(size=5000))
+    found = fit.inverse(5 + rng.exponential(size=(1000, 25)).mean(1), replicates=25)
+    assert 0.01 < np.mean(found.upper < 5) < 0.05 and 0.01 < np.mean(found.lower > 5) < 0.05

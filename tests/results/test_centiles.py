@@ -78,9 +78,33 @@ def test_refusals_name_the_remedy():
     for call, words in (
         (lambda: fitted("cox", simulated("cox", 100), method="reml").quantile(0.5), "survival"),
         (lambda: several.quantile(90), "share"),
-        (several.plot_centiles, "one predictor"),
+        (several.plot_centiles, "value of each in at"),
+        (several.quantile(0.5).plot, "plot_centiles"),
+        (lambda: several.centile({"a": [0.5], "f": ["p"]}, 8), "from 0 to 1"),
         (several.quantile(0.5).predict, "Pass a table"),
         (lambda: several.centile({"a": [0.5], "f": ["p"]}, [0.1, 0.2]), "one for each row"),
     ):
         with pytest.raises(bs.SmoothError, match=words):
             call()
+
+
+def test_a_chart_of_one_group_shows_its_own_rows():
+    data = simulated("beta", 100)
+    (ax,) = fitted("beta", data, "s(a) + f", method="reml").plot_centiles(0.5, at={"f": "p"}).axes
+    assert_allclose(ax.lines[0].get_ydata(), data["y"][data["f"] == "p"])
+
+
+def test_a_transformed_response_is_read_from_the_rows():
+    data = pd.DataFrame(simulated("gamma_scale", 200))
+    fit = bs.fit("log(y) ~ s(a)", data, method="reml")
+    assert_allclose(fit.centile(data).z, fit.residuals / fit.sigma, atol=1e-6)
+    with pytest.raises(bs.SmoothError, match="leave y out"):
+        fit.centile(data, data.y)
+
+
+def test_a_group_that_was_not_fitted_has_no_centiles():
+    data = pd.DataFrame(simulated("sinh_arcsinh", 200, spread=2))
+    fit = bs.fit("y ~ s(a) + (1|g)", data, method="reml")
+    assert fit.centile(data).z.std() == pytest.approx(1, abs=0.1)
+    with pytest.raises(bs.SmoothError, match="prediction"):
+        fit.centile(data.assign(g=-1))
