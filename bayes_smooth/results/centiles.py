@@ -13,7 +13,7 @@ from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.responses import evaluated
 from bayes_smooth.families import Cox, Ordinal, Quantile
-from bayes_smooth.posterior.marginals import central
+from bayes_smooth.posterior.marginals import Band, central
 from bayes_smooth.results.curve import Curve, given_count
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.inverse import rows_along
@@ -49,7 +49,7 @@ def centile_table(fit: FittedModel, new: Any, y: Any, level: float) -> Any:
         scores = ndtri(shares.clip(1e-15, 1 - 1e-15))
         lower, upper = central(np.sort(scores[1:].T, axis=1), level)
         found[:, some] = 100 * shares[0], scores[0], np.minimum(lower, scores[0]), np.maximum(upper, scores[0])
-    return band_table(found, rows).set_axis(["centile", "z", "lower", "upper"], axis=1)
+    return band_table(Band(*found), rows).set_axis(["centile", "z", "lower", "upper"], axis=1)
 
 
 def centile_chart(fit: FittedModel, shares: Any, at: Any, level: float | None, ax: Any) -> Any:

@@ -81,7 +81,9 @@ def correlation_remark(schema: Schema, errors: SharedErrors, variance_ratio: flo
     if (chance := sum(weight for weight, _ in alike)) < 0.05:
         return "The errors show no correlation."
     gap = cells.usual_gap
-    share, near = sum(weight * one.share * np.array([1, one.correlation(gap)]) for weight, one in alike) / chance
+    share, near = (
+        np.sum([weight * one.share * np.array([1, one.correlation(gap)]) for weight, one in alike], 0) / chance
+    )
     where = _name(schema, cells.ordering.key) + _within(schema, cells.ordering.groups)
     if cells.are_bins:
         found = f"The errors are correlated along {where}"
