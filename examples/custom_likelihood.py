@@ -31,7 +31,7 @@ def model(at, observed=None):
 
 
 if __name__ == "__main__":
-    mcmc = MCMC(NUTS(model, target_accept_prob=0.95), num_warmup=400, num_samples=600, progress_bar=False)
+    mcmc = MCMC(NUTS(model, target_accept_prob=0.95), num_warmup=250, num_samples=400, progress_bar=False)
     mcmc.run(jax.random.key(0), hours, reading)
     draws = {name: values for name, values in mcmc.get_samples().items() if name not in ("mean", "rhythm")}
     noon = Predictive(model, draws)(jax.random.key(1), np.array([12.0]))["mean"]

@@ -8,6 +8,8 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.families.law import Law
 
+_NORMAL_RATE = 1e9
+
 
 @dataclass(frozen=True)
 class CompoundPoisson(Law):
@@ -63,14 +65,19 @@ class CompoundPoisson(Law):
 def _positive_part(rate: Array, alpha: Array, x: Array) -> tuple[Array, Array]:
     """P(0 < sum ≤ x) at a scale of one, and its slope in log x.
 
-    The series over the number of variables runs until Poisson's tail is spent. A wide one is summed in steps.
+    The series over the number of variables runs until Poisson's tail is spent. A wide one is summed in steps. With
+    very many variables its terms lose their digits, and the sum is normal.
     """
-    from scipy.special import gammainc, gammaln
+    from scipy.special import gammainc, gammaln, ndtr
 
     sd, log_rate, log_x = np.sqrt(rate), np.log(rate), np.log(x)
     step = np.maximum(np.floor(sd / np.sqrt(1 + alpha) / 1.3), 1)
-    count, going = np.maximum(np.floor(rate - 6.5 * sd), 1), np.arange(len(x))
+    count, going = np.maximum(np.floor(rate - 6.5 * sd), 1), np.flatnonzero(rate <= _NORMAL_RATE)
     below, slope = np.zeros((2, len(x)))
+    if len(vast := np.flatnonzero(rate > _NORMAL_RATE)):
+        spread = sd[vast] * np.sqrt(alpha[vast] * (1 + alpha[vast]))
+        z = np.clip((x[vast] - rate[vast] * alpha[vast]) / spread, -37, 37)
+        below[vast], slope[vast] = ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi) * x[vast] / spread
     while len(going):
         j, shape = count[going], count[going] * alpha[going]
         chance = step[going] * np.exp(j * log_rate[going] - rate[going] - gammaln(j + 1))

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import bayes_smooth as bs
+from bayes_smooth.families.compound import CompoundPoisson
 from bayes_smooth.results.response_law import response_law
 from tests.responses import CURVES, RESPONSES, fitted, simulated
 
@@ -187,3 +188,9 @@ def test_a_few_exact_shares_are_taken_as_rounded():
 def test_bad_input_is_refused_in_words(formula, keywords, words):
     with pytest.raises(bs.SmoothError, match=words):
         bs.fit(formula, simulated("cox", 60), **keywords)
+
+
+@pytest.mark.parametrize("rate", [1e8, 1e10, 1e20])
+def test_a_compound_of_very_many_variables_has_normal_quantiles(rate):
+    law = CompoundPoisson(np.array([rate]), np.array([2.0]), np.array([0.5]))
+    assert (law.ppf(0.975) - law.mean()) / np.sqrt(law.var()) == pytest.approx(1.96, abs=0.01)

@@ -25,6 +25,8 @@ ONE_CURVE = [
 ]
 SEVERAL = ["s(x, k=7) + s(z, k=5)", "g + s(x, k=6, by=g)", "s(x, k=7) + z + (1|g)", "te(x, z, k=4)"]
 LOCAL = ["lo(x)", "lo(x, degree=2, kernel='gaussian')", "lo(x, z, span=0.9)", "lo(x, span=0.7) + g"]
+SIMPLE = tuple(name for name, family in FAMILIES.items() if family.is_simple)
+NOT_LOCAL = ("student", "tweedie", "beta")
 CRITERIA = ["gcv", "cv", "cp", "aic", "aicc", "bic"]
 
 
@@ -45,6 +47,8 @@ class Case:
             "poisson": rng.poisson(w * np.exp(eta)) / w,
             "negative_binomial": rng.negative_binomial(3 * w, 3 / (3 + np.exp(1 + eta))) / w,
             "gamma": rng.gamma(3 * w, np.exp(eta) / w),
+            "tweedie": rng.gamma(rng.poisson(w * np.exp(eta / 2)), np.exp(eta / 2) / w),
+            "beta": rng.beta(3 * w / (1 + np.exp(-eta)), 3 * w / (1 + np.exp(eta))),
         }.get(self.family, eta + rng.normal(0, 0.5 / np.sqrt(w)))
         return {"x": x, "z": z, "g": rng.choice(["a", "b"], ROWS), "y": y, "w": w}
 
@@ -52,7 +56,7 @@ class Case:
         return bs.fit(f"y ~ {self.terms}", self.data() | changes, self.family, self.method, "w", backend="numpy")
 
 
-def cases(families=tuple(FAMILIES)):
+def cases(families=SIMPLE):
     """Only fits that use no sampler, so that two fits can be compared closely."""
     family, seed = st.sampled_from(families), st.integers(0, 10**6)
     return st.one_of(
@@ -60,7 +64,11 @@ def cases(families=tuple(FAMILIES)):
         st.builds(Case, st.sampled_from(ONE_CURVE), family, st.sampled_from(["reml", "ml", *CRITERIA]), seed),
         st.builds(Case, st.sampled_from(SEVERAL), family, st.sampled_from(["reml", "ml"]), seed),
         st.builds(
-            Case, st.sampled_from(LOCAL), family.filter(lambda name: name != "student"), st.sampled_from(CRITERIA), seed
+            Case,
+            st.sampled_from(LOCAL),
+            family.filter(lambda name: name not in NOT_LOCAL),
+            st.sampled_from(CRITERIA),
+            seed,
         ),
     )
 

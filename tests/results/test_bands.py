@@ -14,7 +14,7 @@ from bayes_smooth.results.new_observations import new_observation
 from bayes_smooth.results.response_scale import sampled_moments
 
 AT = np.array([-300, -20, -2, 0, 0.5, 1, 1.5, 3, 20, 300])
-LINKED = [type(family)(link) for family in FAMILIES.values() for link in family.links]
+LINKED = [type(family)(link) for family in FAMILIES.values() if family.is_simple for link in family.links]
 SAMPLED = [bs.Poisson(), bs.Gamma("inverse"), bs.Binomial(), bs.Poisson("identity")]
 
 
@@ -44,7 +44,7 @@ def test_bands_at_one_lam(family):
     assert_sound(bs.fit("y ~ s(x, k=8)", rising(family), family, "reml"))
 
 
-@pytest.mark.parametrize("family", [one for one in LINKED if not one.has_heavy_tails], ids=str)
+@pytest.mark.parametrize("family", [one for one in LINKED if one.name not in ("student", "tweedie", "beta")], ids=str)
 def test_local_bands(family):
     assert_sound(bs.fit("y ~ lo(x, span=0.8, degree=1)", rising(family), family))
 
