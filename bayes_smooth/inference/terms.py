@@ -95,7 +95,9 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
 
     found, adds, is_whole = {}, Nested(choice).adds, _is_whole(model)
     for term in (term for term in terms if not isinstance(term.source, Parametric)):
-        others, is_within = [plain, *_all_but(term, terms)], is_whole and not term.siblings
+        beside = [other for other in terms if not _contains(other, term)]
+        others = [plain, *_all_but(term, beside)]
+        is_within = is_whole and not term.siblings and len(beside) == len(terms)
         effect = adds(frame, others, [term], _all_of(model, term) if is_within else None)
         if isinstance(term.source, Levels):
             found[term.label] = effect, math.nan
@@ -121,6 +123,17 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
                 label = own.label.removesuffix(PARAMETRIC) + ":".join(variable.label for variable in owner)
                 found[label] = effect, math.nan
     return found
+
+
+def _contains(larger: Term, term: Term) -> bool:
+    """Whether one smooth is an interaction of the other's predictors with more.
+
+    Where predictors are correlated, it could stand in for the smaller term, whose test therefore leaves it out.
+    """
+    if any(isinstance(one.source, Levels | Parametric) for one in (larger, term)):
+        return False
+    is_alike = (larger.by, larger.level, larger.predictor) == (term.by, term.level, term.predictor)
+    return is_alike and set(term.source.variables) < set(larger.source.variables)
 
 
 def _all_but(tested: Term, terms: list[Term]) -> list[Term]:

@@ -102,6 +102,10 @@ def test_an_intercept_beside_a_slope_along_dates_is_the_mean_height():
     rng, days = np.random.default_rng(0), np.arange(10)
     heights = rng.normal(size=(60, 1))
     y = heights + rng.normal(0, 0.2, (60, 1)) * (days - 4.5) + rng.normal(0, 0.1, (60, 10))
-    data = {"who": np.repeat(np.arange(60), 10), "on": np.datetime64("2024-01-01") + np.tile(days, 60), "y": y.ravel()}
+    data = {
+        "who": np.repeat(np.arange(60), 10),
+        "on": np.datetime64("2024-01-01") + np.tile(days, 60).astype("m8[D]"),
+        "y": y.ravel(),
+    }
     table = bs.fit("y ~ on + (on|who)", data, method="reml").variance_components()
     assert table.estimate["(on|who)", "sd of Intercept"] == pytest.approx(heights.std(), rel=0.05)

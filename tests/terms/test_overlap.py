@@ -82,3 +82,14 @@ def test_selection_shrinks_idle_terms_below_a_line(surface, method):
     edf, before = (bs.fit(formula, data, method=method, select=select).terms.edf for select in (True, False))
     assert before.iloc[3:].min() > 0.99 and edf.iloc[3:].min() < 0.3 and edf.iloc[3:].sum() < before.iloc[3:].sum() - 1
     assert edf["s(a)"] > 0.95 and edf["s(b)"] > 3
+
+
+@pytest.mark.parametrize("surface", ["ti", "te"])
+def test_a_main_effect_is_tested_without_the_interaction_that_contains_it(surface):
+    rng = np.random.default_rng(0)
+    a, b = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 150).T
+    data = {"a": a, "b": b, "y": np.sin(a) + 0.3 * b + 0.3 * a * b + rng.normal(0, 0.5, 150)}
+    main = "y ~ s(a, k=8) + s(b, k=8)"
+    alone, beside = (bs.fit(one, data, method="reml").tests() for one in (main, f"{main} + {surface}(a, b, k=5)"))
+    assert np.log(beside.p_effect["s(b)"]) == pytest.approx(np.log(alone.p_effect["s(b)"]), rel=0.1)
+    assert beside.p_effect.max() < 0.01
