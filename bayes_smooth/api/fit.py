@@ -74,13 +74,12 @@ class Fit(FittedModel):
         `exclude` is "random", or a list of terms' labels. Those terms are zero, and their columns are not needed.
         With correlated errors, a prediction band past the end of a series is a forecast, from its last residuals.
         """
-        quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
-        asked = request(self.schema, quantity, level, band, bias)
+        asked = self._request(scale, level, band, exclude, bias)
         if is_partitioned(table := self._input if new is None else new):
             from bayes_smooth.api.partitioned_prediction import predict_lazily
 
             return predict_lazily(self.schema, self.smoother, table, asked)
-        return band_table(*band_at(Answer(self.schema, self.smoother, quantity, self.sample), table, asked))
+        return band_table(*band_at(Answer(self.schema, self.smoother, asked.quantity, self.sample), table, asked))
 
     @checks_keywords
     def draws(self, new: Any = None, scale: str = "response", exclude: Any = None) -> Array:
@@ -179,9 +178,9 @@ class Fit(FittedModel):
         asked = self._request("link", level, band, exclude)
         return family_tables.parameter_table(self, name, self._input if new is None else new, asked)
 
-    def _request(self, scale: str, level: float, band: str, exclude: Any) -> BandRequest:
+    def _request(self, scale: str, level: float, band: str, exclude: Any, bias: str = "allow") -> BandRequest:
         quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
-        return request(self.schema, quantity, level, band)
+        return request(self.schema, quantity, level, band, bias)
 
     @checks_keywords
     def noise(self, new: Any = None, level: float = 0.95) -> Any:

@@ -57,7 +57,7 @@ class Column:
         if self.kind.name != "factor" or self.kind == TRUTH:
             return self.values
         if all(isinstance(level, numbers.Real) for level in self.kind.levels):
-            return _recode(self.values, np.array(self.kind.levels, float))
+            return recode(self.values, np.array(self.kind.levels, float))
         word = next((level for level in self.kind.levels if not _looks_numeric(level)), self.kind.levels[0])
         raise SmoothError(
             f"{name} must hold numbers or dates, but it holds text such as {word!r}. "
@@ -84,7 +84,7 @@ class Column:
         if np.isnan(self.values).all():
             return self.values
         if kind.name == "date" and self.kind.name == "factor" and isinstance(self.kind.levels[0], str):
-            return _recode(self.values, _iso_dates(self.kind.levels, kind.zone, name))
+            return recode(self.values, _iso_dates(self.kind.levels, kind.zone, name))
         if _TIMES.get(kind.name) != _TIMES.get(self.kind.name):
             wanted, given = (_TIMES.get(one.name, "plain values") for one in (kind, self.kind))
             raise SmoothError(f"{name} was fitted as {wanted}, but is given as {given}. Give it as {wanted}.")
@@ -100,7 +100,7 @@ class Column:
             counts = np.bincount(self.values[~np.isnan(self.values)].astype(int), minlength=len(self.kind.levels))
             codes, used = np.zeros(len(counts)), counts.nonzero()[0]
             codes[used] = codes_among([self.kind.levels[at] for at in used.tolist()], levels, name)
-            return _recode(self.values, codes)
+            return recode(self.values, codes)
         own = self.as_factor()
         if self.kind == NUMBER and (long := {label for label in own.kind.levels if abs(label) >= _LONG}):
             for level, value in zip(levels, map(meaning, levels), strict=True):
@@ -212,7 +212,7 @@ def _times(series: Any, present: Any, are_dates: bool, name: str) -> Column:
     return Column(days, Kind("date", zone=str(known)))
 
 
-def _recode(codes: Array, replacements: Array) -> Array:
+def recode(codes: Array, replacements: Array) -> Array:
     return np.append(replacements, np.nan)[np.where(np.isnan(codes), -1, codes).astype(int)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.columns import read_column, recode
 from bayes_smooth.core.errors import SmoothError, number
 from bayes_smooth.core.tables import is_table, read_table
 from bayes_smooth.core.threads import one_thread
@@ -85,7 +85,7 @@ def _responses(fit: FittedModel, new: Any, y: Any) -> Array:
         column = read_column(y if np.ndim(y) else [y], "y")
     if isinstance(family, Ordinal) and column.kind.levels:
         values = family.values[[level_code(one, tuple(family.categories), "y") for one in column.kind.levels]]
-        return np.append(values, np.nan)[np.nan_to_num(column.values, nan=len(values)).astype(int)]
+        return recode(column.values, values)
     values, (low, high) = column.numbers("y"), family.support
     if ((values < low) | (values > high)).any():
         raise SmoothError(f"A {family.title} response lies from {low:g} to {high:g}, and some of y do not. Check it.")
