@@ -1,4 +1,4 @@
-"""Everything that a model file may hold. docs/saving.md says what each record means, and how to change the format."""
+"""Everything that a model file may hold. docs/file-format.md says what each record means, and how to change one."""
 
 from typing import Any
 

@@ -80,12 +80,12 @@ def test_files_of_every_version_still_open(file):
 def test_every_version_has_its_kept_files_and_no_field_is_dropped():
     assert sorted(int(folder.name) for folder in keep.KEPT.iterdir()) == sorted(archive.READERS)
     for name, fields in json.loads((keep.KEPT / str(VERSION) / "records.json").read_text()).items():
-        assert set(fields.split()) <= set(RECORDS[name].fields), f"{name}: see docs/saving.md"
+        assert set(fields.split()) <= set(RECORDS[name].fields), f"{name}: see docs/file-format.md"
 
 
 def test_every_record_is_in_a_kept_file_and_in_the_manual():
     assert set().union(*map(keep.record_names, keep.KEPT.glob(f"{VERSION}/*.bsm"))) == set(RECORDS)
-    page = (Path(__file__).parents[2] / "docs/saving.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/file-format.md").read_text(encoding="utf-8")
     assert [name for name, fields in keep.record_fields().items() if f"| `{name}` | {fields} |" not in page] == []
 
 
