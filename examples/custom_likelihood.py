@@ -30,11 +30,16 @@ def model(at, observed=None):
         numpyro.factor("reading", jnp.where(observed > LIMIT, dist.Normal(mean, noise).log_prob(observed), below))
 
 
-if __name__ == "__main__":
+@jax.jit  # Compiling the whole run at once is quicker than compiling its steps one by one.
+def draws_at_noon(key):
     mcmc = MCMC(NUTS(model, target_accept_prob=0.95), num_warmup=250, num_samples=400, progress_bar=False)
-    mcmc.run(jax.random.key(0), hours, reading)
+    mcmc.run(key, hours, reading)
     draws = {name: values for name, values in mcmc.get_samples().items() if name not in ("mean", "rhythm")}
-    noon = Predictive(model, draws)(jax.random.key(1), np.array([12.0]))["mean"]
+    return Predictive(model, draws)(key, np.array([12.0]))["mean"]
+
+
+if __name__ == "__main__":
+    noon = np.asarray(draws_at_noon(jax.random.key(0)))
     naive = bs.smooth(hours, reading, basis="cyclic", period=(0, 24)).predict([12.0]).iloc[0]
     print("The true mean at noon is -1.")
     print("Allowing for the limit: {:.2f} to {:.2f}".format(*np.quantile(noon, [0.025, 0.975])))
