@@ -7,7 +7,7 @@ multiplications a row for two cubic splines, however many knots they have, and n
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,9 +61,14 @@ class Block(NamedTuple):
         return _row_sums(coefficients[self.columns].take(self.cell, 0), self)
 
     def matrix(self, transposed: bool = False) -> Any:
+        return self.matrices()[transposed]
+
+    def matrices(self) -> tuple[Any, Any]:
+        """The block and its transpose, which share their entries."""
         if self.cell is None:
-            return self.values.T if transposed else self.values
-        return _sparse(self.values, self.columns.take(self.cell, 0), self.width, transposed)
+            return self.values, self.values.T
+        values, columns = np.ascontiguousarray(self.values), self.columns.take(self.cell, 0)
+        return _sparse(values, columns, self.width, False), _sparse(values, columns, self.width, True)
 
     def split_by(self, other: "Block", transposed: bool = False) -> tuple[Any, tuple[Array, Array]]:
         """This block with separate columns for each cell of `other`.
@@ -118,15 +123,17 @@ class Banded:
 
     def __matmul__(self, matrix: Array) -> Array:
         def product(_: slice, some: Banded) -> Array:
-            return _total(block.matrix() @ matrix[block.place] for block in some.blocks)
+            return _total(
+                own @ matrix[block.place] for block, (own, _) in zip(some.blocks, some._matrices, strict=True)
+            )
 
         return np.concatenate(list(self._by_rows(product)))
 
     def transpose_times(self, matrix: Array) -> Array:
         def product(rows: slice, some: Banded) -> Array:
             found = np.zeros((self.shape[1], *matrix.shape[1:]))
-            for block in some.blocks:
-                found[block.place] += block.matrix(transposed=True) @ matrix[rows]
+            for block, (_, turned) in zip(some.blocks, some._matrices, strict=True):
+                found[block.place] += turned @ matrix[rows]
             return found
 
         return _total(self._by_rows(product))
@@ -136,8 +143,9 @@ class Banded:
             half, is_even = np.zeros((self.shape[1],) * 2), (weights[rows] == 1).all()
             for at, block in enumerate(some.blocks):
                 weighted = block if is_even else block.weighted(weights[rows])
-                for other in some.blocks[at:]:
-                    half[other.place, block.place] += _cross(other, weighted) / (1 + (other is block))
+                half[block.place, block.place] += _square(block, weighted, weights[rows]) / 2
+                for other in some.blocks[at + 1 :]:
+                    half[other.place, block.place] += _cross(other, weighted)
             return half + half.T
 
         return _total(self._by_rows(sums))
@@ -177,21 +185,36 @@ class Banded:
             blocks += [block.rows(rows).weighted(weights) for block in self.blocks if block.cell is not None]
         return Banded(tuple(blocks))
 
+    @cached_property
+    def _matrices(self) -> list[tuple[Any, Any]]:
+        """Each block as a matrix, and its transpose. A search multiplies by them many times."""
+        return [block.matrices() for block in self.blocks]
+
     def _by_rows(self, work: Callable[[slice, "Banded"], Array]) -> Iterator[Array]:
         """On slices so long that the work on their rows outweighs that on the pairs of cells."""
         *_, second, first = 0, *sorted(len(block.columns) for block in self.blocks)
         size = max(_ROWS, 4 * first * second, self.shape[1] ** 2 // 4)
+        if size >= self.shape[0]:
+            return iter([work(slice(None), self)])
         slices = (slice(start, start + size) for start in range(0, self.shape[0], size))
         return in_parallel(lambda rows: work(rows, self[rows]), slices)
 
 
 def _cross(first: Block, second: Block) -> Array:
     """firstᵀ second."""
-    if first.cell is None and second.cell is not None:
-        return _cross(second, first).T
+    if first.cell is None:
+        return first.values.T @ second.values if second.cell is None else _cross(second, first).T
     matrix, (rows, columns) = first.split_by(second, transposed=True)
     places = (rows * second.width + columns).ravel()
     return np.bincount(places, (matrix @ second.values).ravel(), first.width * second.width).reshape(first.width, -1)
+
+
+def _square(block: Block, weighted: Block, weights: Array) -> Array:
+    """blockᵀ weighted. If it is dense and wide, a symmetric product is half the work."""
+    if block.cell is not None or block.width < 16 or weights.min() < 0:
+        return _cross(block, weighted)
+    rooted = block if weighted is block else block.weighted(np.sqrt(weights))
+    return rooted.values.T @ rooted.values
 
 
 def _pulled(first: Block, matrix: Array, second: Block) -> Array:

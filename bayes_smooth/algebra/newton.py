@@ -93,6 +93,7 @@ def minimise(
         # On the way to λ = ∞ the criterion levels off like 1 / λ, and Newton's steps are all of length one.
         step[(abs(step - 1) < 0.05) & (abs(gradient) < 0.01)] = 5
         step *= min(1, 5 / abs(step).max())
+        is_whole = abs(step).max() < 0.3 and free.sum() == (low < high).sum()
         for _ in range(25):
             trial = move(point, np.clip(position + step, low, high))
             if trial is not None and trial.value < point.value:
@@ -100,10 +101,13 @@ def minimise(
             # Each failure is slow, and a search that meets many is creeping along the edge of what can be computed.
             if (failures := failures + (trial is None)) > 30:
                 return point, False
-            step /= 2
+            step, is_whole = step / 2, False
         else:
             # Rounding error in the criterion hides any further gain.
             return point, bool(gain < 1e-3)
+        # A short step that gains what it promised shows that the quadratic holds, and leaves next to nothing.
+        if is_whole and gain * max((1 - (point.value - trial.value) / gain) ** 2, 1e-3) < precision / 10:
+            return trial, True
         # After a short step the Hessian has barely changed, and it costs far more than the gradient.
         point, hessian = trial, hessian if abs(step).max() < 0.1 else None
     return point, False

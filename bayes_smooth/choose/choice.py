@@ -22,6 +22,7 @@ from bayes_smooth.modes.building import build_model
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.nearby import mode_near
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.terms.spline import Spline
 
@@ -55,7 +56,7 @@ class Choice:
     @classmethod
     def first(cls, rows: Rows, settings: Settings, sizes: dict[int, int]) -> "Choice":
         """With plain noise. `sizes` are those of the smooths, by position in the formula; the others start small."""
-        return cls(rows, settings, best_mode(build_model(rows, sizes, settings.share)))
+        return cls(rows, settings, best_mode(build_model(rows, sizes, settings.share), settings.is_bayes))
 
     @property
     def model(self) -> Model:
@@ -96,9 +97,11 @@ class Choice:
             choice = fitter(choice)
         return replace(choice, fitters=self.fitters + fitters)
 
-    def resized(self, sizes: dict[int, int]) -> "Choice":
-        """On bases of other sizes, under the same model for the noise."""
-        mode = best_mode(build_model(self.rows, sizes, self.settings.share, self.placements))
+    def resized(self, sizes: dict[int, int], is_near: bool = False) -> "Choice":
+        """On bases of other sizes, under the same model for the noise. If it `is_near`, each λ will move but little."""
+        model = build_model(self.rows, sizes, self.settings.share, self.placements)
+        is_near = is_near and model.family.is_least_squares
+        mode = mode_near(self.mode, model) if is_near else best_mode(model, self.settings.is_bayes)
         first = Choice(self.rows, self.settings, mode, placements=self.placements)
         return replace(first, scatter=self.scatter, linearised=self.linearised).fitted_by(*self.fitters)
 

@@ -10,13 +10,15 @@ from bayes_smooth.core.arrays import Array, added, chunks
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.modes.mode import Mode
-from bayes_smooth.splines.bspline import BSplines
+from bayes_smooth.splines.bspline import BSplines, intervals_of
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.spline import Spline
 
 # A pattern in the residuals with this z-score shows that a basis limits its curve.
 PATTERNED = 3.0
 _FOUR = np.ones(4)
+_HALVINGS = 12
+NESTED_CELLS = 1 << _HALVINGS
 
 
 class Pattern(NamedTuple):
@@ -62,7 +64,7 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
     if mode.model.has_correlated_residuals:
         return [Pattern(score=0.0, may_be_local=False)] * len(terms)
     model, unit = mode.model, abs(mode.residuals).max() + 1e-300
-    n, ladders = model.n, [None if model.is_in_memory else _ladders(model.rows, term) for term in terms]
+    n, ladders = model.n, [None if isinstance(term.source, Spline) else ladders_of(model.rows, term) for term in terms]
 
     def sums(frame: Frame, residuals: Array) -> tuple[Any, ...]:
         scaled = residuals / unit
@@ -71,9 +73,14 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
     return [Pattern.of(cells, fourth, n) for cells, fourth in mode.summed_over_residuals(sums)]
 
 
-def _ladders(rows: Rows, term: Term) -> list[Array]:
-    """Up to 4,096 of each variable's distinct values, at which rows in partitions are cut into cells."""
-    return [values[:: len(values) // 4096 + 1].copy() for values in map(rows.values, term.source.variables)]
+def ladders_of(rows: Rows, term: Term) -> list[Array]:
+    """For each of a term's variables, the edges of its `nested_cells`, at even ranks of its distinct values."""
+    variables, ladders = term.source.variables, []
+    for at, variable in enumerate(variables):
+        distinct, count = np.unique(rows.values(variable)), 2 ** len(range(at, _HALVINGS, len(variables)))
+        ranks = np.ceil(np.arange(count + 1) * len(distinct) / count - 0.5).astype(np.intp)
+        ladders.append(distinct.take(ranks, mode="clip"))
+    return ladders
 
 
 def cell_depth(n: int, width: int) -> int:
@@ -87,14 +94,14 @@ def spline_cells(splines: BSplines, x: Array, depth: int) -> Array:
 
 
 def pattern_sums(frame: Frame, term: Term, n: int, residuals: Array, ladders: Any = None) -> tuple[Array, Any]:
-    """Σ r and Σ r² in each cell, and Σ r⁴, for some of n rows. `ladders` are as in `_nested_cells`.
+    """Σ r and Σ r² in each cell, and Σ r⁴, for some of n rows. `ladders` are those of all the rows.
 
     The cells of one coarsest cell make a row.
     """
     residuals = residuals if term.by is None else residuals * np.sign(term.multiplier(frame.columns))
     if not isinstance(term.source, Spline):
         values = [variable.evaluate(frame.columns) for variable in term.source.variables]
-        return sums_in_cells(_nested_cells(values, ladders), residuals, (16, 256))
+        return sums_in_cells(nested_cells(values, ladders or ladders_of(frame, term)), residuals, (16, 256))
     splines, depth, x = term.source.basis.splines, cell_depth(n, term.source.width), term.source.axis(frame.columns)
     shape = len(splines.breaks) - 1, 1 << depth
     each = (sums_in_cells(spline_cells(splines, x[rows], depth), residuals[rows], shape) for rows in chunks(frame.n))
@@ -108,17 +115,12 @@ def sums_in_cells(cell: Array, residuals: Array, shape: tuple[int, ...]) -> tupl
     return sums.reshape(2, *shape), np.vecdot(squares, squares)
 
 
-def _nested_cells(variables: list[Array], ladders: list[Array] | None) -> Array:
-    """Twelve halvings of the space, by each variable's distinct values in turn, or by even `ladders` of those."""
-    shares = []
-    for at, values in enumerate(variables):
-        if ladders is None:
-            distinct, ranks = np.unique(values, return_inverse=True)
-        else:
-            distinct, ranks = ladders[at], ladders[at][1:].searchsorted(values, "right")
-        shares.append((ranks + 0.5) / len(distinct))
+def nested_cells(variables: list[Array], ladders: list[Array]) -> Array:
+    """Each row's cell, when the space is halved along each variable in turn."""
     cell = np.zeros(len(variables[0]), np.intp)
-    for halving in range(12):
-        turn, which = divmod(halving, len(shares))
-        cell = 2 * cell + (shares[which] * 2 ** (turn + 1)).astype(np.intp) % 2
+    for at, (values, ladder) in enumerate(zip(variables, ladders, strict=True)):
+        # The bits of a step of the ladder are dealt out to this variable's halvings.
+        places = _HALVINGS - 1 - np.arange(at, _HALVINGS, len(ladders))[::-1]
+        dealt = (np.arange(len(ladder) - 1)[:, None] >> np.arange(len(places)) & 1) @ (1 << places)
+        cell += dealt.take(intervals_of(ladder, values))
     return cell

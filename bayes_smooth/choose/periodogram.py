@@ -7,7 +7,7 @@ are worth making, and under which models for the noise. Leading axes of the data
 
 import math
 from collections import Counter
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ _LONGEST_NOISE = 1 / 5
 _STATIONARY_LOG_ODDS = -6.0
 # A trend plus a regular wave, such as a season, is another rival at the same odds, for up to this many cycles.
 _MOST_WAVES = 100
+# A longer series gives up its last cells, about one in a hundred, if that makes its transform several times quicker.
+_LONG = 1000
 
 
 class Bands(NamedTuple):
@@ -63,12 +65,13 @@ def periodogram(
     the cells.
     """
     lengths, both = cells.lengths, residuals[None] if curve is None else np.array([residuals, residuals + curve])
-    grouping, terms = _grouping(tuple(sorted(Counter(lengths.tolist()).items())), skipped), []
+    taken = _quick_lengths(lengths) if lengths.max() > _LONG else lengths
+    grouping, terms = _grouping(tuple(sorted(Counter(taken.tolist()).items())), skipped), []
     for own in grouping.lengths:
         if len(lengths) == 1:
-            series = both[..., None, :]
+            series = both[..., None, :own]
         else:
-            series = both[..., (lengths.cumsum() - lengths)[lengths == own, None] + np.arange(own)]
+            series = both[..., (lengths.cumsum() - lengths)[taken == own, None] + np.arange(own)]
         terms.append(_cosine_squares(series, is_detrended=skipped > 1 and curve is not None)[..., skipped:].sum(-2))
     power = np.add.reduceat(np.concatenate(terms, -1)[..., grouping.order], grouping.starts, -1)
     frequencies, counts, length = grouping.frequencies, grouping.counts, grouping.length
@@ -87,6 +90,21 @@ def periodogram(
         is_spaced=cells.are_spaced,
     )
     return Periodogram(bands, np.concatenate([power[0], np.asarray(within)[..., None]], -1))
+
+
+def _quick_lengths(lengths: Array) -> Array:
+    """For each long series, the greatest length within it that has only small prime factors."""
+    quick = _smooth_numbers()
+    return np.where(lengths > _LONG, quick[quick.searchsorted(lengths, "right") - 1], lengths)
+
+
+@cache
+def _smooth_numbers() -> Array:
+    found = np.ones(1, np.int64)
+    for prime in (2, 3, 5, 7, 11):
+        found = np.outer(found, prime ** np.arange(int(math.log(2**31, prime)) + 1)).ravel()
+        found = found[found < 2**31]
+    return np.sort(found)
 
 
 class _Grouping(NamedTuple):

@@ -146,14 +146,14 @@ def local_rows(penalty: Roughness, transform: Array, sizes: Array) -> Array:
     return penalty.root @ (transform * (np.sqrt(penalty.unit)[..., None] / sizes)[..., None, :])
 
 
-def may_be_sharp(fit: Mode, term: Term) -> bool:
-    """Whether a spline's profile is worth fitting."""
+def may_be_sharp(fit: Mode, term: Term, least: float = WORTH_FITTING) -> bool:
+    """Whether a spline's profile has this `promise`."""
     if term.siblings or fit.term_edf(term) < LEAST_EDF or np.count_nonzero(term.penalties) < 4:
         return False
     own, (penalty, sizes, rows) = _places(fit.model, term), _penalty_rows(fit.model, term)
     units = sizes * math.exp(fit.log_lam[penalty] / 2)
     left = fit.inverse.corner[own[:, None], own] * units[:, None] * units
-    return promise(rows, left, units * fit.coefficients[own] / math.sqrt(fit.dispersion())) >= WORTH_FITTING
+    return promise(rows, left, units * fit.coefficients[own] / math.sqrt(fit.dispersion())) >= least
 
 
 def promise(rows: Array, left: Array, coefficients: Array) -> Any:

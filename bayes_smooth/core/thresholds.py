@@ -16,11 +16,14 @@ FEWEST_CELLS = 12
 # Beyond this many rows, and in partitions, correlated errors are modelled between this many even bins of their
 # predictor. That keeps their variance over the stretches that a curve follows, and ignores their detail within a bin.
 ROWS_FOR_BINS, BINS = 8192, 4096
-# From here, a spline beside other terms starts with 16 knots and not 12, which usually saves one doubling.
-ROWS_FOR_MORE_KNOTS = 2000
+# From here, a spline beside other terms starts with 16 knots and not 12; and with so many rows for each curve, with 32.
+# Each usually saves one doubling.
+ROWS_FOR_MORE_KNOTS, ROWS_EACH_FOR_MOST_KNOTS = 2000, 50_000
 # From here, the gain from a larger basis is foreseen from binned residuals, and only a promising one is fitted. The
 # same bases win, but for near ties. A lone spline is so quick to fit that this pays only with far more rows.
 ROWS_FOR_FORESIGHT, ROWS_FOR_LONE_FORESIGHT = 1000, 50_000
+# For a surface it pays once the rows are several times as many as its 4,096 cells.
+ROWS_FOR_SURFACE_FORESIGHT = 20_000
 # With more rows than this for each coefficient, the test for uneven noise takes every leverage as the same.
 EVEN_LEVERAGE_PER_COEFFICIENT = 100
 
@@ -39,6 +42,8 @@ SEPARATION_SCREEN = 40_000
 
 # ---- Posteriors and bands
 
+# Beyond this a row is expected at three values of its η and not five, which moves a bound by under 0.005 se.
+ROWS_FOR_FEWER_POINTS = 2000
 # From here, a quadratic may stand for a likelihood, if it passes an importance check.
 ROWS_FOR_QUADRATIC = 2000
 # A fit to more rows tabulates its band, or takes its draws as normal, wherever a check allows that.

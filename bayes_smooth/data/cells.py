@@ -41,7 +41,10 @@ class Ordering(NamedTuple):
         if not groups and (rows.n > thresholds.ROWS_FOR_BINS or rows is not frame):
             return cls(key, groups, thresholds.BINS, low=time.min(), high=time.max())
         codes = [frame.columns[group] for group in groups]
-        order = np.lexsort([time, *codes]) if codes else time.argsort()
+        order = time.argsort()
+        for values in codes:
+            # Small integers are sorted in linear time.
+            order = order[values.astype(np.min_scalar_type(int(values.max())))[order].argsort(kind="stable")]
         is_new, begins, time = np.ones(frame.n, bool), np.zeros(frame.n, bool), time[order]
         for values in codes:
             begins[1:] |= np.diff(values[order]) != 0

@@ -22,7 +22,8 @@ def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None =
     some local terms at a stated smoothness.
     """
     if isinstance(smoother, SplineSmoother):
-        return smoother.training.choice.unadapted
+        choice = smoother.training.choice.unadapted
+        return choice if (mode := choice.mode.polished()) is choice.mode else replace(choice, mode=mode)
     local: Any = smoother
     frame = with_splines(frame, df)
     if local.serial is not None:

@@ -10,18 +10,21 @@ from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import spectrum_of
 
 
-def best_mode(model: Model) -> Mode:
-    """Least squares with one λ is diagonalised once. Any other model is factored at each λ that is tried."""
+def best_mode(model: Model, may_be_rough: bool = False) -> Mode:
+    """Least squares with one λ is diagonalised once. Any other model is factored at each λ that is tried.
+
+    A mode from which a posterior only sets out `may_be_rough`, as in `Mode.polished`.
+    """
     spectrum = spectrum_of(model)
-    return factored_mode(model) if spectrum is None else SpectrumMode(model, spectrum)
+    return factored_mode(model, may_be_rough) if spectrum is None else SpectrumMode(model, spectrum)
 
 
-def factored_mode(model: Model) -> FactoredMode:
+def factored_mode(model: Model, may_be_rough: bool = False) -> FactoredMode:
     """By the restricted likelihood itself for least squares, and otherwise by Laplace's approximation to it."""
     import scipy.linalg  # noqa: F401 (loaded now, so that its BLAS is held to one thread too)
 
     with one_thread:
-        return restricted_mode(model) if model.family.is_least_squares else laplace_mode(model)
+        return restricted_mode(model) if model.family.is_least_squares else laplace_mode(model, may_be_rough)
 
 
 def as_factored(mode: Mode) -> FactoredMode:

@@ -15,7 +15,8 @@ from bayes_smooth.modes.laplace import Laplace
 from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.model import Batch, Model, log_determinant
 from bayes_smooth.modes.pseudo_rows import likelihood_of, without_separation
-from bayes_smooth.modes.scoring import Scored, alternated, scored
+from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.modes.scoring import Scored, alternated, scored, working_dof
 from bayes_smooth.modes.search import search_range, with_fixed_df, with_shapes
 
 
@@ -96,6 +97,17 @@ class LaplaceMode(FactoredMode[Laplace]):
         gram = self.point.mode.hessian if criterion == "ml" else model.sums.gram
         return float(value - log_determinant(gram, model.layout.unpenalized) / 2)
 
+    def polished(self) -> "LaplaceMode":
+        return self._exact if self.likelihood.is_rough else self
+
+    @cached_property
+    def _exact(self) -> "LaplaceMode":
+        likelihood = replace(self.likelihood, is_rough=False)
+        fit = likelihood.at(self.coefficients, self.shape)
+        working = Restricted.at(fit.working(), self.point.penalty, working_dof(self.model), self.log_lam)
+        found = _best(self.model, likelihood, Scored(working, fit))
+        return replace(self, point=found.point, converged=found.converged)
+
     def made_precise(self) -> "LaplaceMode":
         if not self.likelihood.is_dear:
             return self
@@ -104,8 +116,8 @@ class LaplaceMode(FactoredMode[Laplace]):
         return precise.moved(self.point.position) or precise
 
 
-def laplace_mode(model: Model) -> LaplaceMode:
-    """The best optimum of Laplace's REML."""
+def laplace_mode(model: Model, may_be_rough: bool = False) -> LaplaceMode:
+    """The best optimum of Laplace's REML. With plenty of rows, the working problem's will do if it `may_be_rough`."""
     if not model.family.is_simple:
         start = scored(model, likelihood_of(model), *search_range(model))
         likelihood, separated = without_separation(model, start.fit, start.working.precision)
@@ -115,7 +127,10 @@ def laplace_mode(model: Model) -> LaplaceMode:
         mode = _best(model, Likelihood(observations, model))
         separation.refuse_if_running_away(mode.point.mode, mode.point.factor, mode.prior, model.layout.unpenalized)
         return mode
-    mode = _best(model, Likelihood(observations))
+    likelihood = Likelihood(observations)
+    is_plain = not (separated or model.family.has_heavy_tails or any(term.df for term in model.layout.terms))
+    is_rough = may_be_rough and is_plain and not model.layout.grouped and likelihood.has_plenty(model.sums.cross)
+    mode = _best(model, replace(likelihood, is_rough=is_rough))
     if (weaker := separation.softened(observations, mode.eta)) is not None:
         mode = _best(model, Likelihood(weaker))
     return replace(mode, separated=separated, is_softened=weaker is not None)
@@ -130,12 +145,15 @@ def _best(model: Model, likelihood: Likelihood, start: Scored | None = None) -> 
 
     def polished(places: list[Array]) -> list[LaplaceMode]:
         points = [Laplace.at(start.fit, penalty, np.append(log_lam, shape), near) for log_lam in places]
-        return [LaplaceMode(model, point).descended(*with_shapes(model, low, high)) for point in points if point]
+        modes = [LaplaceMode(model, point) for point in points if point]
+        return modes if likelihood.is_rough else [mode.descended(*with_shapes(model, low, high)) for mode in modes]
 
     rivals = working.optima(low, high, middle, 1e-4)[0]
     # The more rows there are for each coefficient, the better the working problem ranks them.
     margin = min(2, 100 * penalty.size / model.n)
     found = polished([rival.position for rival in rivals[:4] if rival.value <= rivals[0].value + margin])
+    if likelihood.is_rough and not (found and start.has_settled):
+        return _best(model, replace(likelihood, is_rough=False))
     if not any(mode.converged for mode in found):
         found += polished([middle, high] if family.is_simple else [middle])
     if not found and not family.is_simple:

@@ -28,13 +28,15 @@ class Likelihood:
     """Sums of a family's loss over all the rows. `sample` has those in memory.
 
     They are all the rows, unless there is a `partitioned` model. If the likelihood `is_precise`, a mode is found to
-    within rounding however many rows there are. `pseudo` rows are a prior on some coefficients.
+    within rounding however many rows there are, and if it `is_rough`, to a thirtieth of a standard error.
+    `pseudo` rows are a prior on some coefficients.
     """
 
     sample: Observations
     partitioned: Model | None = None
     is_precise: bool = False
     pseudo: Observations | None = None
+    is_rough: bool = False
 
     @property
     def family(self) -> Family:
@@ -82,11 +84,11 @@ class Likelihood:
         """
         enough = 1e-5 if self.is_dear and not self.is_precise else 1e-13
         # Only a search with exact derivatives needs the mode to within rounding.
-        is_rough = self.family.is_joint and not (self.family.is_canonical or self.is_precise)
-        enough = max(enough, 1e-7 * is_rough)
+        is_scored = self.family.is_joint and not (self.family.is_canonical or self.is_precise)
+        enough = max(enough, 1e-7 * is_scored, 1e-3 * self.is_rough)
         # A pass over partitions brings its own Hessian.
         factor, gain, may_keep = near, np.inf, self.partitioned is None
-        for _ in range((60 if is_rough else 200) if np.isfinite(here.penalized(precision)) else 0):
+        for _ in range((60 if is_scored else 200) if np.isfinite(here.penalized(precision)) else 0):
             value, gradient = here.penalized(precision), here.gradient + precision.times(here.coefficients)
             is_kept = may_keep and factor is not None and enough < np.sum(factor.whiten(gradient) ** 2) < gain / 50
             if factor is None or not is_kept:
@@ -120,17 +122,31 @@ class RowLosses:
 
     @cached_property
     def loss(self) -> float:
-        return self.observations.total_loss(self.eta, self.shape)
+        if not self.observations.family.is_simple:
+            return self.observations.total_loss(self.eta, self.shape)
+        # A step is seldom rejected, and the derivatives that the next one needs share most of the work.
+        with np.errstate(all="ignore"):
+            return self._second_order[0].sum()
 
     @cached_property
+    def _second_order(self) -> list[Array]:
+        return self.observations.loss(self.eta, self.shape, 2)
+
+    @property
     def derivatives(self) -> list[Array]:
         """Each row's slope and curvature in η."""
-        return self.observations.loss(self.eta, self.shape, 2)[1:]
+        return self._second_order[1:]
 
     @cached_property
     def working_weights(self) -> Array:
         """Each row's expected information, times the dispersion."""
+        if (family := self.observations.family).is_simple and family.is_canonical:
+            return self.derivatives[1]
         return self.observations.working_weights(self.eta, self.shape)
+
+    def least_squares(self) -> Sums:
+        """Fisher scoring's weighted least-squares problem here, in the units of the deviance."""
+        return self.observations.least_squares(self.eta, self.shape, (self.derivatives[0], self.working_weights))
 
     @property
     def gradient(self) -> Array:
@@ -246,7 +262,7 @@ class Expansion:
     def working(self) -> Sums:
         """Fisher scoring's least-squares problem here, in the units of the deviance."""
         if self.likelihood.family.is_simple:
-            return self.summed(lambda some: some.observations.least_squares(some.eta, some.shape))
+            return self.summed(RowLosses.least_squares)
         return Sums(self.gram, -self.gradient, 0.0, self.coefficients)
 
     def solve(self, factor: Factor, precision: Precision, vectors: Array) -> Array:

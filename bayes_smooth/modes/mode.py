@@ -67,6 +67,10 @@ class Mode(ABC):
     def by(self, criterion: str) -> "Mode":
         """From the mode by REML, the mode at the λ that another criterion prefers."""
 
+    def polished(self) -> "Mode":
+        """The same mode, or if its search stopped at about a tenth of a standard error, the exact one."""
+        return self
+
     def misfit(self, criterion: str = "reml") -> Any:
         """The least −2 log-likelihood of the user's y, by "reml" or "ml". It compares bases, and models for noise."""
         least = self.model.n * self.by(criterion).score(criterion)

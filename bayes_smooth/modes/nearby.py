@@ -1,5 +1,7 @@
 """The mode of a model that differs only a little from one that has been fitted."""
 
+import numpy as np
+
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.least_squares import RestrictedMode
 from bayes_smooth.modes.mode import Mode
@@ -9,10 +11,13 @@ from bayes_smooth.modes.search import search_range
 
 
 def mode_near(known: Mode, model: Model) -> Mode:
-    """For the same columns under other weights or responses. With several λ, the search starts at the known ones."""
-    if not isinstance(known, RestrictedMode) or any(term.df is not None for term in model.layout.terms):
+    """For the same terms under other weights, responses or knots. A search for several λ starts at the known ones."""
+    is_alike = known.model.layout.penalty_labels == model.layout.penalty_labels
+    if not (is_alike and isinstance(known, RestrictedMode)) or any(term.df is not None for term in model.layout.terms):
         return best_mode(model)
     low, high, _ = search_range(model)
     point = Restricted.at(model.sums, model.layout.penalty, model.residual_dof, known.log_lam.clip(low, high))
-    found = RestrictedMode(model, point.leap(low, high)).descended(low, high)
+    # Newton's method cannot leave the level ground where a penalty is as good as infinite.
+    least = np.where((point.position > high - 20) | model.layout.penalty.is_tilt, low, high)
+    found = RestrictedMode(model, point.leap(least, high)).descended(low, high)
     return found if found.converged and found.point.rss > 1e-7 * model.sums.total else best_mode(model)

@@ -41,7 +41,7 @@ class Observations(Generic[Matrix]):
     def n(self) -> int:
         return len(self.y)
 
-    def rows(self, chosen: slice) -> "Observations":
+    def rows(self, chosen: slice | Array) -> "Observations":
         offset = np.asarray(self.offset)[..., chosen] if np.ndim(self.offset) else self.offset
         return type(self)(self.family, self.design.rows(chosen), self.y[chosen], self.weights[chosen], offset)
 
@@ -128,15 +128,19 @@ class Observations(Generic[Matrix]):
     def _prior_gram(self) -> Arrow:
         return self.design.gram(self.weights)
 
-    def least_squares(self, eta: Array, shape: Array) -> Sums:
-        """Fisher scoring's weighted least-squares problem at η, in the units of the deviance."""
-        family, free = self.family, eta - self.offset
+    @np.errstate(all="ignore")
+    def least_squares(self, eta: Array, shape: Array, known: tuple[Array, Array] | None = None) -> Sums:
+        """Fisher scoring's weighted least-squares problem at η, in the units of the deviance.
 
-        def working(rows: slice) -> list[Array]:
-            weights = family.working_weights(eta[rows], self.weights[rows], shape)
-            return [weights, weights * free[rows] - self.loss_at(rows, eta, shape, 1)[1] * family.dispersion(shape)]
-
-        weights, pulls = self.rowwise(working, 2)
+        The rows' slopes and working weights there may be `known`.
+        """
+        slopes, weights = known or (self.loss(eta, shape, 1)[1], self.working_weights(eta, shape))
+        pulls = weights * (eta - self.offset) - slopes * self.family.dispersion(shape)
         cross = self.design.transpose_times(pulls)
-        total = pulls / (weights + 1e-300) @ pulls if family.has_dispersion else 0.0
+        total = pulls / (weights + 1e-300) @ pulls if self.family.has_dispersion else 0.0
         return Sums(self.gram(weights), cross, total, np.zeros(len(cross)))
+
+    def knowing(self, prior_gram: Arrow) -> "Observations":
+        """The same rows, told their XᵀWX at the prior weights."""
+        vars(self)["_prior_gram"] = prior_gram
+        return self

@@ -26,6 +26,12 @@ class Scored(NamedTuple):
 
     working: Restricted
     fit: Expansion
+    has_settled: bool = False
+
+
+def working_dof(model: Model, n: int | None = None) -> int | None:
+    """The degrees of freedom of a working problem's dispersion, if it has one, on all the rows or on n of them."""
+    return model.residual_dof - model.n + (n or model.n) if model.family.has_dispersion else None
 
 
 def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:
@@ -35,7 +41,7 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
     if not model.family.is_simple:
         return _from_start(model, likelihood, low, high, middle)
     rows, family, penalty, typical = likelihood.sample, model.family, model.layout.penalty, model.typical_response
-    y, dof = rows.y, model.residual_dof - model.n + rows.n if family.has_dispersion else None
+    y, dof, has_settled = rows.y, working_dof(model, rows.n), False
 
     start = None
     if rows.n > thresholds.SAMPLED_START_PER_COEFFICIENT * penalty.size:
@@ -51,11 +57,13 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
         if model.frame.schema.formula.intercept:
             constant[0] = family.predictor(np.float64(typical)) - np.mean(model.sample.offset)
         fit = likelihood.at(constant, family.starting_shape(y, eta := rows.predictor(constant), rows.weights))
-        if not family.has_heavy_tails:
+        # A share cannot stray far from a constant, whose weights are those of the model's own sums.
+        if not (family.has_heavy_tails or (family.support == (0, 1) and 0.1 < typical < 0.9)):
             eta = family.predictor(((y if family.link == "identity" else np.maximum(y, 0)) + typical) / 2)
 
     for attempt in range(is_near, 30 if family.has_heavy_tails else 12):
-        working = Restricted.at(rows.least_squares(eta, fit.shape), penalty, dof, log_lam)
+        sums = fit.working() if attempt else rows.least_squares(eta, fit.shape)
+        working = Restricted.at(sums, penalty, dof, log_lam)
         if attempt:
             working = (working.leap(low, high) if attempt == 1 else working).descend(low, high, 1e-2)[0]
         log_lam, precision = working.position, working.precision.scaled(1 / family.dispersion(fit.shape))
@@ -66,14 +74,15 @@ def scored(model: Model, likelihood: Likelihood, low: Array, high: Array, middle
         if family.shapes and not is_near:
             fit = fit.with_shape(family.starting_shape(y, eta, rows.weights))
         # From a sample's fit, η moves so little that one step leaves next to nothing.
-        if attempt and value - moved.penalized(precision) < max(2, (1e-2 if is_near else 1e-5) * len(y)):
+        enough = max(2, (1e-2 if is_near else 1e-5) * len(y))
+        if has_settled := attempt > 0 and value - moved.penalized(precision) < enough:
             break
     if family.shapes and likelihood.has_plenty(fit.coefficients):
         # This is close to REML's choice of the shapes, at a small part of the cost.
         edf = penalty.size - working.inverse.diagonal_with(working.precision).sum()
         misfit = Differenced(partial(rows.shape_misfit, fit.sample.eta, edf=edf), fit.shape)
         fit = fit.with_shape(minimise(Differenced.moved, misfit, *family.shape_limits, 1e-5)[0].position)
-    return Scored(working, fit)
+    return Scored(working, fit, has_settled)
 
 
 @np.errstate(all="ignore")
@@ -103,7 +112,7 @@ def _from_start(model: Model, likelihood: Likelihood, low: Array, high: Array, m
     if model.n > thresholds.SAMPLED_START_PER_COEFFICIENT * penalty.size:
         with suppress(np.linalg.LinAlgError, ValueError):
             some = replace(likelihood, sample=observations_for(model.sample.rows(_SOME)))
-            working, own = stepped(some.at(model.start, no_shapes), middle, 1)
+            working, own, _ = stepped(some.at(model.start, no_shapes), middle, 1)
             if (near := likelihood.at(own.coefficients, no_shapes)).sample.loss < fit.sample.loss:
                 return stepped(near, working.position, 1e-2 * model.n)
     return stepped(fit, middle, 1)
@@ -134,7 +143,7 @@ def alternated(point: Laplace, low: Array, high: Array, precision: float) -> tup
 
 def _from_sample(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:
     """The sample's fit, then Newton's steps on all the rows, one pass each, until a step is short."""
-    working, own = scored(model, Likelihood(likelihood.sample), low, high, middle)
+    working, own, _ = scored(model, Likelihood(likelihood.sample), low, high, middle)
     fit, dispersion = likelihood.at(own.coefficients, own.shape), model.family.dispersion(own.shape)
     for _ in range(12):
         if not np.isfinite(fit.gradient).all():

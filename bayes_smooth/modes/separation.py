@@ -23,6 +23,7 @@ def observations_of(model: Model) -> tuple[Observations, int]:
     """
     family, y, weights = model.family, model.frame.response, model.sample.weights
     observations = Observations.of(model.sample)
+    observations = observations.knowing(model.sums.gram) if model.is_in_memory else observations
     on_edge = (y == family.support[0]) | (y == family.support[1])
     if not on_edge.any() or not model.layout.unpenalized.any():
         return observations, 0
@@ -84,6 +85,10 @@ def _running_away(rows: Observations, typical: float) -> Array:
     for _ in range(18):
         sums = rows.least_squares(eta, shape)
         target = sums.gram.plus_diagonal(1e-12 * sums.gram.diagonal() + 1e-300).factor().solve(sums.cross)
+        # The residuals that this step would leave are orthogonal to the columns. If it moves no η by as much as one,
+        # they keep their signs, which rules separation out.
+        if abs(rows.predictor(target) - eta).max() < 0.9:
+            break
         if (moved := likelihood.improve(fit, target - fit.coefficients, value, Precision(0 * target))) is None:
             break
         moving = abs(moved.sample.eta - eta) > 0.02

@@ -89,15 +89,18 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
     shape = -np.log(np.exp(-shapes).mean(keepdims=True)) if len(shapes) and not family.has_dispersion else mode.shape
     if not _doubt(mode, shapes) < _MOST_SHAPE_DOUBT or (found := _agreed(mode, priors, shape)) is None:
         return None
-    site, target, conditionals, bend = found
+    site, conditionals, nodes, bend = found
+    target, is_gentle = nodes.target, site.at(likelihood.sample).greatest_bend < _SOME_BEND
     others = starting_centres(Restricted.at(target.sums, target.penalty, target.dof, mode.log_lam), target)[1:]
-    nodes = integrated(target, [conditionals, *map(target.settled, others)], layout, importance=1)
+    if others or not is_gentle:
+        nodes = integrated(target, [conditionals, *map(target.settled, others)], layout, importance=1)
     if not nodes.is_accurate:
         return None
     if bend > _SOME_BEND:
         nodes = nodes.shifted(layout, *_remainders(likelihood, site, nodes))
     guess = _guess_from(nodes, shape).knowing(likelihood)
-    is_mild, skew = (True, None) if bend < _SLIGHT else _skew(likelihood, guess, nodes)
+    at_rows = site if is_gentle else guess
+    is_mild, skew = (True, None) if bend < _SLIGHT else _skew(likelihood, at_rows, guess.covariance, nodes)
     if not is_mild:
         return None
     if skew is not None:
@@ -135,8 +138,11 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
 
 def _agreed(
     mode: LaplaceMode, priors: Sequence[Prior], shape: Array
-) -> tuple[NormalGuess, LamPosterior, Conditionals, float] | None:
-    """A guess that the posterior under its own quadratic bears out; that posterior; and the rows' greatest bend."""
+) -> tuple[NormalGuess, Conditionals, WeightedNodes, float] | None:
+    """A guess that the posterior under its own quadratic bears out; that posterior; and the rows' greatest bend.
+
+    A round whose rows hardly bend is likely to be the last, and takes all its nodes.
+    """
     model, sample = mode.model, mode.likelihood.sample
     guess = NormalGuess(mode.coefficients, mode.inverse.scaled(model.family.dispersion(shape)), shape)
     target, guess = lam_posterior(model, priors, mode.log_lam), guess.knowing(mode.likelihood)
@@ -147,15 +153,16 @@ def _agreed(
             break
         if not math.isfinite((conditionals := target.settled(centre)).log_evidence):
             break
-        nodes = integrated(target, [conditionals], model.layout, importance=1 / 16)
+        nodes = integrated(target, [conditionals], model.layout, 1 if before.greatest_bend < _SOME_BEND else 1 / 16)
         improved = _guess_from(nodes, shape).knowing(mode.likelihood)
-        centre, after = conditionals.medians, improved.at(sample)
+        centre, watched = conditionals.medians, before.watched
+        after = improved.at(sample if isinstance(watched, slice) else sample.rows(watched))
         if not (bend := (bends := after.bends()).max()) < _MOST_BEND:
             break
-        moves = np.maximum(abs(after.eta - before.eta), abs(after.sd - before.sd))
+        moves = np.maximum(abs(after.eta - before.eta[..., watched]), abs(after.sd - before.sd[..., watched]))
         if (moves <= np.clip(_NEXT_MOVE / (bends + 1e-9), _SETTLED, 1) * after.sd).all():
-            return guess, target, conditionals, bend
-        guess, before = improved, after
+            return guess, conditionals, nodes, bend
+        guess, before = improved, improved.at(sample)
     return None
 
 
@@ -215,15 +222,17 @@ def _doubt(mode: LaplaceMode, shapes: Array) -> float:
     return abs(math.log(high / low)) / 2 * (1 + rows.family.shapes[-1].levels_off)
 
 
-def _skew(likelihood: Likelihood, guess: NormalGuess, nodes: WeightedNodes) -> tuple[bool, Skew | None]:
-    """Whether the skewness is mild enough, and the skewness if it is more than slight.
+def _skew(
+    likelihood: Likelihood, guess: NormalGuess, covariance: Arrow, nodes: WeightedNodes
+) -> tuple[bool, Skew | None]:
+    """Whether the skewness is mild enough, and the skewness if it is more than slight. The rows are as at the `guess`.
 
     The third cumulant of any linear function is −Σ ℓ‴ c³, where c is its covariance with a row's η. That is found in
     full at a few rows, and is kept for the coordinates about which the data say most.
     """
-    sample, factor = guess.at(likelihood.sample), guess.covariance.factor_of_inverse()
+    sample, factor = guess.at(likelihood.sample), covariance.factor_of_inverse()
     probes, bend = sample.probes(), sample.higher[0].max()
-    cubed_sd = np.concatenate([one.quadratic(guess.covariance) for one in probes]) ** 1.5 + 1e-300
+    cubed_sd = np.concatenate([one.quadratic(covariance) for one in probes]) ** 1.5 + 1e-300
 
     def summed(work: Callable[..., Array], argument: Any) -> Array:
         return likelihood.summed(partial(_at_guess, work, argument, guess))

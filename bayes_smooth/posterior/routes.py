@@ -75,7 +75,7 @@ def _routed(choice: Choice) -> Inferred:
     # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
     priors = priors_for(model if choice.serial is None else choice.serial.plain, choice.settings.priors)
     if not isinstance(method, Bayes):
-        return _plug_in(choice.mode.by(method), method, priors, choice.settings.seed)
+        return _plug_in(choice.mode.polished().by(method), method, priors, choice.settings.seed)
     check_draws(method.draws, model.layout.penalty.size)
     if model.family.has_dispersion and (dof := model.residual_dof) < 3:
         raise SmoothError(

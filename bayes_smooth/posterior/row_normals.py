@@ -1,7 +1,7 @@
 """What rows are expected to be, when the coefficients are normal. There is a class for each kind of row."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.algebra.quadrature import gauss_hermite
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.modes.joint_rows import JointRows
 from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.risk_rows import RiskRows
 from bayes_smooth.posterior.pooled import PooledNodes
 
-_PROBES = 12
+_PROBES, _WATCHED = 12, 800
 
 
 def row_normals(rows: Observations, mean: Array, covariance: Arrow, shape: Array) -> "RowNormals":
@@ -42,7 +43,8 @@ class RowNormals:
 
     def expected(self, order: int) -> list[Array]:
         """The means of each row's loss and of its first `order` derivatives."""
-        rows, sd, (nodes, weights) = self.rows, self.sd, gauss_hermite(5)
+        rows, sd = self.rows, self.sd
+        nodes, weights = gauss_hermite(3 if rows.n > thresholds.ROWS_FOR_FEWER_POINTS else 5)
 
         def averaged(some: slice) -> list[Array]:
             drawn = self.eta[some] + nodes[:, None] * sd[some]
@@ -71,6 +73,23 @@ class RowNormals:
         derivatives = derivatives or self.rows.loss(self.eta, self.shape, 4)
         third, fourth = np.abs(derivatives[3:]) / np.maximum(derivatives[2], 1e-300)
         return np.maximum(third, np.sqrt(fourth)) * self.sd
+
+    @cached_property
+    def greatest_bend(self) -> float:
+        watched = self.watched
+        some = (
+            self if isinstance(watched, slice) else replace(self, rows=self.rows.rows(watched), eta=self.eta[watched])
+        )
+        return float(some.bends().max())
+
+    @cached_property
+    def watched(self) -> Any:
+        """The rows at which a change in the posterior shows. Of many, they are the vaguest and an even spread."""
+        n = self.rows.n
+        if n < 4 * _WATCHED or not self.rows.family.is_simple or self.covariance.blocks is not None:
+            return slice(None)
+        ranks = np.concatenate([np.arange(0, n, 2 * n // _WATCHED), np.arange(n - _WATCHED // 2, n)])
+        return self.sd.argsort()[ranks]
 
     @cached_property
     def higher(self) -> tuple[Array, Array]:

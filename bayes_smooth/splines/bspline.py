@@ -36,7 +36,7 @@ class BSplines:
         starts, ends = self.breaks[..., :-1], self.breaks[..., 1:]
         if self.wraps:
             x = starts[..., :1] + (x - starts[..., :1]) % (ends[..., -1:] - starts[..., :1])
-        interval = _search(self.breaks, x)
+        interval = intervals_of(self.breaks, x)
         t = x - starts.take(interval)
         t *= (2 / (ends - starts)).take(interval)
         t -= 1
@@ -147,7 +147,7 @@ def bsplines(breaks: Array, knots: Array, degree: int, wraps: bool = False) -> B
     return BSplines(breaks, pieces, wraps)
 
 
-def _search(breaks: Array, x: Array) -> Array:
+def intervals_of(breaks: Array, x: Array) -> Array:
     """The interval of each x. For many points, a table of even cells is several times faster than bisection."""
     inner = breaks[..., 1:-1]
     if breaks.ndim > 1:

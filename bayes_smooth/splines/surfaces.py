@@ -46,19 +46,24 @@ class ThinPlate:
 
     def _radial(self, scaled: Array) -> Array:
         """Green's function of the squared Laplacian: r² log r / 8π in two dimensions, −r / 8π in three."""
-        squares = sum((column[:, None] - centre) ** 2 for column, centre in zip(scaled.T, self.centres.T, strict=True))
-        shape = squares * np.log(squares + 1e-300) / 2 if scaled.shape[1] == 2 else -np.sqrt(squares)
-        return shape / (8 * math.pi)
+        squares = np.full((len(scaled), len(self.centres)), 1e-300)
+        for column, centre in zip(scaled.T, self.centres.T.copy(), strict=True):
+            work = column[:, None] - centre
+            squares += np.square(work, out=work)
+        if scaled.shape[1] > 2:
+            return np.sqrt(squares, out=squares) / (-8 * math.pi)
+        squares *= np.log(squares, out=work)
+        return squares / (16 * math.pi)
 
 
 def thin_plate(distinct: Array, count: int) -> ThinPlate:
     """`count` centres among sorted distinct points, each as far as can be from those before it."""
     origin, length = distinct.mean(0), float(np.ptp(distinct, axis=0).max())
     points = (distinct[:: len(distinct) // 20_000 + 1] - origin) / length
-    chosen, gap = [], np.full(len(points), np.inf)
-    score = -(points**2).sum(1)
+    chosen, gap, axes = [], np.full(len(points), np.inf), points.T.copy()
+    score = -(axes**2).sum(0)
     for _ in range(count):
         # Rounding breaks the ties of a regular grid in the same way, whatever its units.
         chosen.append(int(score.round(10).argmax()))
-        score = gap = np.minimum(gap, ((points - points[chosen[-1]]) ** 2).sum(1))
+        score = gap = np.minimum(gap, ((axes - axes[:, chosen[-1], None]) ** 2).sum(0))
     return ThinPlate(origin, length, points[chosen])

@@ -45,7 +45,8 @@ class Plate:
 def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
     dimension = len(call.variables)
     points = rows.values(*call.variables)
-    points = points[np.lexsort(points.T)]
+    ordered = points[points[:, -1].argsort()]
+    points = ordered if np.diff(ordered[:, -1]).all() else points[np.lexsort(points.T)]
     distinct = points[np.concatenate([[True], (points[1:] != points[:-1]).any(1)])]
     spread = np.ptp(distinct, axis=0)
     if len(distinct) < dimension + 2 or np.linalg.matrix_rank((distinct - distinct[0]) / (spread + 1e-300)) < dimension:
@@ -59,7 +60,7 @@ def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: fl
         return Plate(call.variables, thin_plate(distinct, min(k, len(distinct)))), None
     most = max(min(len(distinct), int(share * rows.n) - 2, max(50, rows.n // 3), 800, room), dimension + 2)
     now = min(size or k, most)
-    found = Size(now, most, larger=min(2 * now, most), crowded=0.4)
+    found = Size(now, most, larger=min(2 * now, most), crowded=0.6)
     return Plate(call.variables, thin_plate(distinct, found.now)), found
 
 

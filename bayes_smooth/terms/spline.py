@@ -12,6 +12,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import NUMBER
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
+from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.splines.basis import Basis, make_basis, spaced_breaks
@@ -20,8 +21,9 @@ from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms import options
 from bayes_smooth.terms.source import Size, SmoothKind, Source, diagonal_penalty
 
-# A spline whose edf is this share of its columns is limited by its basis.
-CROWDED = 0.5
+# A spline whose edf is this share of its columns may be limited by its basis. Beside other terms it takes the greater
+# share, since short of that more knots gain only where they show a sharp feature.
+CROWDED, _CROWDED_BESIDE_OTHERS = 0.5, 0.65
 
 
 @dataclass(frozen=True)
@@ -92,15 +94,27 @@ def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions,
 
 
 def open_size(
-    chosen: options.SplineOptions, given: Any, n: int, distinct: int, size: int | None, share: float, is_alone: bool
+    chosen: options.SplineOptions, given: Any, n: int, distinct: int, size: int | None, share: float, curves: int = 0
 ) -> Size:
-    """The knots of a spline that was told neither their number nor their places: `size`, if the rows allow it."""
+    """The knots of a spline that was told neither their number nor their places: `size`, if the rows allow it.
+
+    The model has so many `curves`, unless it is this spline alone.
+    """
+    is_alone = not curves
     room = min(distinct - 2, int(share * n) - 2 - chosen.style.extra_functions)
     usual = min(max(24, 16 + n // 20), 40) if is_alone else 12 if n < thresholds.ROWS_FOR_MORE_KNOTS else 16
+    usual = 32 if curves and n >= curves * thresholds.ROWS_EACH_FOR_MOST_KNOTS else usual
     usual = 5 if chosen.knots == "myopic" else max(usual, 2 * math.ceil(min(_fixed_df(given), 900)))
     most = min(room, 120 if chosen.knots else max(usual, min(n // 3, 640 if is_alone else 320)))
     now = max(min(size or usual, most), chosen.style.least_knots)
-    return Size(now, most, larger=min(2 * now, most), crowded=CROWDED, myopic=chosen.knots == "myopic")
+    crowded = CROWDED if is_alone else _CROWDED_BESIDE_OTHERS
+    return Size(now, most, larger=min(2 * now, most), crowded=crowded, myopic=chosen.knots == "myopic")
+
+
+def _curves(schema: Schema) -> int:
+    """The number of a model's curves, with one for each level of a `by`; or zero for a lone smooth."""
+    each = (call.by and schema.predictors.get(str(call.by.key)) for call in schema.formula.smooths)
+    return 0 if schema.formula.is_lone_smooth else sum(max(len(by.kind.levels), 1) if by else 1 for by in each)
 
 
 def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
@@ -112,7 +126,7 @@ def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: fl
         nonlocal found
         if isinstance(chosen.knots, int):
             return chosen.knots
-        found = open_size(chosen, given, rows.n, distinct, size, share, rows.schema.formula.is_lone_smooth)
+        found = open_size(chosen, given, rows.n, distinct, size, share, _curves(rows.schema))
         return found.now
 
     return Spline((variable,), spline_basis(rows.values(variable), call.label, variable.label, chosen, count)), found

@@ -75,7 +75,7 @@ def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: fl
     most = int(min(rows.n / 2, 900) ** (1 / dimension)) - 4
     now = size or {2: 3, 3: 1, 4: 0}[dimension]
     # The size is each margin's number of knots.
-    found = None if "k" in given else Size(now, most, larger=min(math.ceil(1.4 * now) + 2, most), crowded=0.4)
+    found = None if "k" in given else Size(now, most, larger=min(math.ceil(1.4 * now) + 2, most), crowded=0.6)
     wanted = options.one_each(f"k in {call.label}", given.get("k", found and found.now + 4), dimension)
     wanted = tuple(whole_number(f"k in {call.label}", k, 4, options.LARGEST_BASIS) for k in wanted)
     if math.prod(wanted) > options.LARGEST_BASIS:

@@ -11,7 +11,7 @@ def fitted_with_count(monkeypatch, *call, **keywords):
     """The fit, and the number of larger bases that it built."""
     built, resized = [], Choice.resized
     with monkeypatch.context() as patch:
-        patch.setattr(Choice, "resized", lambda choice, sizes: built.append(sizes) or resized(choice, sizes))
+        patch.setattr(Choice, "resized", lambda choice, *rest: built.append(rest) or resized(choice, *rest))
         return bs.fit(*call, method="reml", **keywords), len(built)
 
 

@@ -17,10 +17,9 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.modes.general import LaplaceMode
-from bayes_smooth.modes.mode import Mode
 from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.source import Size
-from bayes_smooth.terms.spline import Spline
+from bayes_smooth.terms.spline import CROWDED, Spline
 from bayes_smooth.terms.tensor import Tensor
 
 
@@ -63,8 +62,10 @@ def grown(best: Choice) -> Choice:
         growing, are_last = foreseen(latest, growing)
         if not growing:
             break
+        # Only detail that the smaller basis could not follow at all can call for a very different λ.
+        is_near = all(pattern.score <= PATTERNED for pattern in latest.patterns.values()) and not latest.fitters
         try:
-            latest = refined(latest.resized(latest.sizes | growing))
+            latest = refined(latest.resized(latest.sizes | growing, is_near))
         except (SmoothError, np.linalg.LinAlgError):
             # That basis is past a limit, or its knots are too close. It matters only if growth was still paying.
             if latest is best:
@@ -114,13 +115,18 @@ def _limited(choice: Choice, by_patterns_alone: bool) -> dict[int, int]:
     return {
         position: size.larger
         for term, position, size in growing
-        if (not by_patterns_alone and _is_crowded(choice.mode, term, size))
-        or choice.patterns[term.label].score > PATTERNED
+        if (not by_patterns_alone and _is_crowded(choice, term, size)) or choice.patterns[term.label].score > PATTERNED
     }
 
 
-def _is_crowded(mode: Mode, term: Term, size: Size) -> bool:
-    if not mode.term_edf(term) > size.crowded * term.penalties.shape[1]:
+def _is_crowded(choice: Choice, term: Term, size: Size) -> bool:
+    """Whether the term uses most of its basis; or half of it, with some sign of a sharp feature."""
+    mode = choice.mode
+    if not (share := mode.term_edf(term) / max(term.penalties.shape[1], 1)) > CROWDED:
+        return False
+    if share <= size.crowded and not (
+        may_be_refined(mode.model, term, choice.settings) and may_be_sharp(mode, term, least=0.0)
+    ):
         return False
     # Overdispersed counts fill any basis with their noise, so only a pattern shows that more is needed.
     if isinstance(mode, LaplaceMode) and not mode.model.family.shapes:
