@@ -36,6 +36,7 @@ class Binomial(Family):
     links = ("logit", "probit", "cloglog")
     support = (0, 1)
     canonical_link = "logit"
+    has_atoms = True
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         if any(isinstance(level, str) for level in column.kind.levels):

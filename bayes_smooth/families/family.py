@@ -23,7 +23,8 @@ class Family(ABC):
 
     A family `is_simple` if each row's likelihood is set by that row's one predictor and the shapes. Cox's is not, and
     neither is one that `is_joint`, whose parameters are all predictors. Where a row can curve the wrong way, `bend` is
-    about the most that the log of its information changes over one unit of η.
+    about the most that the log of its information changes over one unit of η. Its law `has_atoms` if single values of
+    y have a chance of their own, and `has_quick_quantiles` if they need no search.
 
     A subclass is written in the predictor t of its first link. With one predictor, other links follow by the chain
     rule. `shape` arguments hold the parameters' unconstrained values along their first axis. If the first is `SIGMA`,
@@ -38,6 +39,8 @@ class Family(ABC):
     is_simple: ClassVar[bool] = True
     is_joint: ClassVar[bool] = False
     bend: ClassVar[float | None] = None
+    has_atoms: ClassVar[bool] = False
+    has_quick_quantiles: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of(f"{self.name} link", self.link or self.links[0], self.links))
@@ -218,6 +221,7 @@ class Family(ABC):
 
     def simulate(self, fitted: Array, w: Any, shape: Any, rng: np.random.Generator) -> Array:
         """A draw of y for each row, where `fitted` is `inverse_link(η)`."""
+        # With two categories, the ordinal family is joint and has one predictor.
         size = np.shape(fitted[..., 0, :] if self.is_joint or len(self.predictors) > 1 else fitted)
         return self.distribution(fitted, w, shape).rvs(size=size, random_state=rng) / self.multiple(w)
 

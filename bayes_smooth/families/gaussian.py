@@ -17,6 +17,7 @@ class Gaussian(Family):
     name = "gaussian"
     links = ("identity", "log", "inverse")
     shapes = (SIGMA,)
+    has_quick_quantiles = True
 
     @property
     def is_least_squares(self) -> bool:

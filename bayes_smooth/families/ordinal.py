@@ -31,6 +31,7 @@ class Ordinal(Joint):
     name = "ordinal"
     links = ("logit",)
     canonical_link = "logit"
+    has_atoms = True
 
     @cached_property
     def values(self) -> Array:

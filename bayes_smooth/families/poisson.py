@@ -19,6 +19,7 @@ class Poisson(Family):
     links: ClassVar[tuple[str, ...]] = ("log", "sqrt", "identity")
     support = (0, np.inf)
     canonical_link: ClassVar[str | None] = "log"
+    has_atoms = True
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         y = column.numbers(name)

@@ -30,6 +30,7 @@ class SinhArcsinh(Joint):
         Parameter("tails", "log", bend=2.0, strength=4.0, limits=(-4.0, 1.4)),
     )
     has_own_scale = True
+    has_quick_quantiles = True
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         """With u = sinh(τ a + k) and z = sinh a, it is z² / 2 + log[σ √(1 + u²) / (cosh a cosh k)]."""

@@ -41,6 +41,7 @@ class Tweedie(Family):
     links = ("log", "sqrt", "identity")
     shapes = (SIGMA, _POWER)
     support = (0, np.inf)
+    has_atoms = True
 
     @property
     def _unit(self) -> float:

@@ -27,6 +27,7 @@ class ZeroInflatedPoisson(Joint):
     name = "poisson"
     links = ("log",)
     support = (0, np.inf)
+    has_atoms = True
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

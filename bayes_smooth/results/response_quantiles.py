@@ -17,8 +17,6 @@ from bayes_smooth.terms.levels import Levels
 
 # A law whose quantiles are found by a search is worked out in only so many draws.
 _SEARCHED_DRAWS = 500
-_CLOSED_FORM = ("gaussian", "sinh_arcsinh")
-_WITH_ATOMS = ("binomial", "poisson", "negative_binomial", "ordinal", "tweedie")
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Centile(Outcome):
         return own.eta + own.law.std() * residuals.at(scores)
 
     def has_atoms(self, family: Family) -> bool:
-        return family.name in _WITH_ATOMS
+        return family.has_atoms
 
     def name(self, family: Family, response: str) -> str:
         return f"{self.share:g} quantile of {response}"
@@ -51,7 +49,7 @@ def shares_below(schema: Schema, smoother: Smoother, rows: Points, y: Array) -> 
 
         n, shares = smoother.n, ndtr(residuals.scores_of((y - own.eta) / law.std()))  # type: ignore[attr-defined]
         return ndtr(_order_scores(shares[0].clip(0.5 / n, 1 - 0.5 / n), n, len(shares), shares))
-    if smoother.family.name not in _WITH_ATOMS:
+    if not smoother.family.has_atoms:
         return law.cdf(y)
     return (law.cdf(y + (gap := 1e-9 * (abs(y) + 1e-100))) + law.cdf(y - gap)) / 2
 
@@ -65,7 +63,7 @@ def _law_at(schema: Schema, smoother: Smoother, rows: Points) -> ResponseLaw:
                 f"Centiles are for the groups that {term.label} has seen. For a new one, use "
                 'predict(band="prediction"), or fit the population without that term.'
             )
-    return response_law(schema, smoother, rows, most=None if smoother.family.name in _CLOSED_FORM else _SEARCHED_DRAWS)
+    return response_law(schema, smoother, rows, most=None if smoother.family.has_quick_quantiles else _SEARCHED_DRAWS)
 
 
 def _order_scores(share: Any, n: int, count: int, centres: Any = None) -> Array:
