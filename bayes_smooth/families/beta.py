@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, namespace, special
+from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError, warn
 from bayes_smooth.families.family import Family
 from bayes_smooth.families.links import compose
-from bayes_smooth.families.log_gamma import log_gamma
+from bayes_smooth.families.log_gamma import beyond_stirling, log_gamma, stirling
 from bayes_smooth.families.shape import Shape
 
 # An exact 0 or 1 is moved in by at most this. With more than this share of them, that choice would rule the fit.
@@ -65,7 +65,8 @@ class Beta(Family):
         mean, logs = odds * rest, (xp.log(y), xp.log1p(-y))
         a, b = size * mean, size * rest
         first, second = log_gamma(a, order), log_gamma(b, order)
-        in_mean = [first[0] + second[0] - a * logs[0] - b * logs[1] - _rough_log_gamma(size)]
+        # Most of log Γ(size) is here and not in the normaliser, so that the sum of the losses stays small.
+        in_mean = [first[0] + second[0] - a * logs[0] - b * logs[1] - stirling(size)]
         if not order:
             return in_mean
         in_mean.append(size * (first[1] - second[1] - logs[0] + logs[1]))
@@ -94,8 +95,7 @@ class Beta(Family):
 
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
         xp = namespace(shape)
-        size = w * xp.exp(shape[0])
-        return xp.log(y * (1 - y)) + _rough_log_gamma(size) - special(size).gammaln(size)
+        return xp.log(y * (1 - y)) - beyond_stirling(w * xp.exp(shape[0]))
 
     def tally(self, y: Array, weights: Array) -> tuple[Array, Array, Array]:
         """The normaliser is linear in log y (1 − y), so one row with the mean of that stands for all."""
@@ -119,8 +119,3 @@ class Beta(Family):
 
     def simulate(self, fitted: Array, w: Any, shape: Any, rng: np.random.Generator) -> Array:
         return super().simulate(fitted, w, shape, rng).clip(1e-300, 1 - 1e-16)
-
-
-def _rough_log_gamma(size: Array) -> Array:
-    """It is taken from each row's loss, so that their sum stays small."""
-    return (size - 0.5) * namespace(size).log(size) - size

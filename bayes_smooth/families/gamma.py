@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array, namespace, special
+from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.core.columns import Column
 from bayes_smooth.families.family import Family
+from bayes_smooth.families.log_gamma import beyond_stirling
 from bayes_smooth.families.shape import SIGMA
 
 
@@ -38,9 +39,7 @@ class Gamma(Family):
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
         size = w / self.dispersion(shape)
         xp = namespace(size)
-        # For a large size the exact terms cancel to rounding error, and Stirling's series takes over.
-        exact = special(size).gammaln(size) + size * (1 - xp.log(size))
-        return xp.log(y) + xp.where(size < 1e3, exact, xp.log(2 * np.pi / size) / 2 + 1 / (12 * size))
+        return xp.log(y) + beyond_stirling(size) - xp.log(size) / 2
 
     def distribution(self, mean: Array, w: Any, shape: Any) -> Any:
         from scipy.stats import gamma

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.families.family import Family
 from bayes_smooth.families.gaussian import Gaussian
+from bayes_smooth.families.joint import symmetric, vector
 from bayes_smooth.families.shape import Shape
 
 
@@ -31,15 +32,15 @@ class LocationScale(Family):
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         """The base's loss depends on μ and s only through (μ − y) / eˢ, so its derivatives in μ give those in s."""
-        xp, (mean, weights) = namespace(t), _as_base(t, w)
+        mean, weights = _as_base(t, w)
         loss, *derivatives = self.base.loss(y, mean, weights, shape, order)
         terms, miss = [loss + t[..., 1, :]], mean - y
         if order > 0:
-            terms.append(xp.stack([derivatives[0], 1 - miss * derivatives[0]], axis=-2))
+            terms.append(vector(derivatives[0], 1 - miss * derivatives[0]))
         if order > 1:
             slope, curvature = derivatives[:2]
             mixed = -slope - miss * curvature
-            terms.append(_symmetric(curvature, mixed, -miss * mixed))
+            terms.append(symmetric([curvature], [mixed, -miss * mixed]))
         return terms
 
     def _information(self, t: Array, shape: Any) -> Array:
@@ -47,7 +48,7 @@ class LocationScale(Family):
         of_mean = self.base.working_weights(mean, weights, shape)
         # The information about s is 2 for normal noise, and 2ν / (ν + 3) for Student's.
         of_scale = 2 / (1 + 3 * np.exp(-shape[1])) if self.has_heavy_tails else 2.0
-        return _symmetric(of_mean, 0 * of_mean, np.full_like(of_mean, of_scale * self.dispersion(shape)))
+        return symmetric([of_mean], [0 * of_mean, np.full_like(of_mean, of_scale * self.dispersion(shape))])
 
     def normaliser(self, y: Array, w: Array, shape: Any) -> Array:
         return self.base.normaliser(y, w, shape)
@@ -68,9 +69,3 @@ class LocationScale(Family):
 def _as_base(eta: Array, w: Any) -> tuple[Array, Array]:
     """The predictor and the weights that give the base family the same distribution."""
     return eta[..., 0, :], w * namespace(eta).exp(-2 * eta[..., 1, :])
-
-
-def _symmetric(first: Array, mixed: Array, second: Array) -> Array:
-    """A 2 × 2 matrix for each row, of shape (..., 2, 2, rows)."""
-    entries = namespace(first).stack([first, mixed, mixed, second], axis=-2)
-    return entries.reshape(*first.shape[:-1], 2, 2, -1)

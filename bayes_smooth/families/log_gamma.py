@@ -2,11 +2,21 @@
 
 import math
 
-from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.core.arrays import Array, namespace, special
 
 # Stirling's series is Σ cₖ z^(1 − 2k). It has twelve digits from z = 6.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _SERIES = [[c * math.prod(-2 * k - 1 - i for i in range(d)) for k, c in enumerate(_STIRLING)] for d in range(5)]
+
+
+def stirling(x: Array) -> Array:
+    """The part of log Γ(x) that grows with x."""
+    return (x - 0.5) * namespace(x).log(x) - x
+
+
+def beyond_stirling(x: Array) -> Array:
+    """log Γ(x) less `stirling(x)`. For a large x those two cancel to rounding error, and the series takes over."""
+    return namespace(x).where(x < 1e3, special(x).gammaln(x) - stirling(x), math.log(2 * math.pi) / 2 + 1 / (12 * x))
 
 
 def log_gamma(x: Array, order: int) -> list[Array]:
