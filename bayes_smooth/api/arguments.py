@@ -14,8 +14,8 @@ from bayes_smooth.families.gamma_scale import GammaScale
 from bayes_smooth.families.ordinal import Ordinal
 from bayes_smooth.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from bayes_smooth.formula.calls import Formula
-from bayes_smooth.formula.expression import Expression, column
-from bayes_smooth.formula.parameters import along_the_same, with_others
+from bayes_smooth.formula.expression import Expression, column, factor
+from bayes_smooth.formula.parameters import along_the_same, checked_for, with_others
 from bayes_smooth.terms.parser import parse
 
 _WITH_ZEROS: dict[type, type[Family]] = {Poisson: ZeroInflatedPoisson, NegativeBinomial: ZeroInflatedNegativeBinomial}
@@ -50,7 +50,7 @@ def read_model(formula: Formula, family: Any, settings: Settings, **others: Any)
     for name, text in given.items():
         if not isinstance(text, str) or "~" not in text:
             raise SmoothError(f'{name} must be a formula, such as "~ 1" or "~ s(x)", not {text!r}.')
-    formulas, of_sigma = {name: parse(text) for name, text in given.items()}, noise_formula(sigma)
+    formulas, of_sigma = {name: checked_for(name, parse(text)) for name, text in given.items()}, noise_formula(sigma)
     if "zero" in given and (inflated := _WITH_ZEROS.get(type(family))):
         family = _with_log_link(inflated, family, "zero")
     if type(family) is Gamma and (of_sigma or sigma == "auto"):
@@ -95,7 +95,7 @@ def read_settings(
     formula: Any, method: Any, sigma: Any, ar: Any, seed: Any, backend: Any, noise: Any
 ) -> tuple[Formula, Settings]:
     """The parsed formula and the settings, which need no data."""
-    formula = formula if isinstance(formula, Formula) else parse(formula)
+    formula = parse(formula)
     seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
     noise = None if noise is None else one_of("noise", noise, ("auto", "plain"))
     return formula, Settings(method=method, sigma=sigma, ar=ar, seed=seed, backend=backend, noise=noise)
@@ -103,16 +103,20 @@ def read_settings(
 
 def selected(formula: Any) -> Formula:
     """The formula with `select` set in each smooth that does not say otherwise."""
-    formula = formula if isinstance(formula, Formula) else parse(formula)
+    formula = parse(formula)
     if any(call.kind == "lo" for call in formula.smooths):
         raise SmoothError("select=True needs penalties, and lo() has none. Use s() in its place.")
     smooths = tuple(replace(call, options={"select": True, **call.options}) for call in formula.smooths)
     return replace(formula, smooths=smooths)
 
 
-def variables_of(formula: str, sigma: Any, ar: Any, *others: Any) -> list[Expression]:
-    """All that a call will read from its data, but for the weights. `others` are further formulas, or None."""
-    formulas = filter(None, (parse(formula), noise_formula(sigma), *map(parse, filter(None, others))))
+def formulas_of(formula: str, sigma: Any, *others: Any) -> list[Formula]:
+    """Those of a call. `others` are further formulas, or None."""
+    return [one for one in (parse(formula), noise_formula(sigma), *map(parse, filter(None, others))) if one]
+
+
+def variables_of(formulas: list[Formula], ar: Any) -> list[Expression]:
+    """All that a call will read from its data, but for the weights."""
     found = [variable for one in formulas for variable in (one.response, *one.variables(), *one.strata) if variable]
     return [*found, *_serial_columns(ar)]
 
@@ -122,8 +126,7 @@ def noise_formula(sigma: Any) -> Formula | None:
     if sigma is None or not (isinstance(sigma, str) and "~" in sigma):
         one_of("sigma", "auto" if sigma is None else sigma, ("constant", "auto", "~ s(x)"))
         return None
-    if (formula := parse(sigma)).response is not None:
-        raise SmoothError(f'The formula for sigma has nothing before its "~", as in "~ s(x)". It was {sigma!r}.')
+    formula = checked_for("sigma", parse(sigma))
     return formula if formula.variables() else None
 
 
@@ -133,4 +136,4 @@ def _serial_columns(ar: Any) -> tuple[Expression, ...]:
     if not isinstance(ar, str):
         raise SmoothError(f'ar must name the time column, as in ar="day" or ar="day|subject", not {type(ar).__name__}.')
     time, _, groups = (part.strip(" `") for part in ar.partition("|"))
-    return column(time), *(Expression(name, "factor", (name,)) for name in re.split(r"[ `]*[:+][ `]*", groups) if name)
+    return column(time), *map(factor, filter(None, re.split(r"[ `]*[:+][ `]*", groups)))

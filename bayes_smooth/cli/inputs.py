@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from bayes_smooth.api.arguments import variables_of
+import numpy as np
+
+from bayes_smooth.api.arguments import formulas_of, variables_of
 from bayes_smooth.core.columns import Column, Kind
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.files import data_sets
-from bayes_smooth.files.cells import LABELS, OPEN, ColumnCells, Spelling, read_cells
+from bayes_smooth.files.cells import AS_WRITTEN, LABELS, OPEN, ColumnCells, Spelling, read_cells
 from bayes_smooth.files.reading import read_file
-from bayes_smooth.terms.parser import parse
 
 
 def training_data(options: Namespace) -> Any:
@@ -23,15 +24,26 @@ def training_data(options: Namespace) -> Any:
 
 
 def batches(options: Namespace, wanted: dict[str, Any], optional: list[str]) -> Iterable[dict[str, Column]]:
+    """The rows to predict, with the columns to `--keep`."""
+    optional = [name for name in optional if name not in wanted]
+    wanted = dict.fromkeys(options.keep, AS_WRITTEN) | dict.fromkeys(set(options.keep) & set(optional)) | wanted
     if not data_sets.is_streamed(options.data):
         return [_read(options, wanted, optional)]
     refuse_in_parts(options, "json")
     return data_sets.batches(options.data, wanted, optional, _spelling(options))
 
 
-def typed_values(texts: list[str], kind: Kind, name: str) -> Column:
-    """Values of a predictor from the command line, read as the cells of a file are."""
+def typed_values(texts: list[str], kind: Kind | None, name: str) -> Column:
+    """Values from the command line, read as the cells of a file are."""
     return read_cells(ColumnCells(name, texts, range(1, len(texts) + 1)), kind, Spelling("."))
+
+
+def listed_labels(text: str) -> tuple[Any, ...]:
+    """From words such as "low,high" or "3,2,1", as a file's labels are read."""
+    listed = typed_values(text.split(","), LABELS, "--categories")
+    if np.isnan(listed.values).any():
+        raise SmoothError(f"--categories has an empty or missing entry in {text!r}. Write them as in low,mid,high.")
+    return tuple(listed.kind.levels[int(code)] for code in listed.values)
 
 
 def held_values(pairs: list[str], kinds: dict[str, Kind]) -> dict[str, Column]:
@@ -62,15 +74,20 @@ def refuse_in_parts(options: Namespace, *names: str) -> None:
 
 def _wanted(options: Namespace) -> dict[str, Kind | None]:
     """How the formulas use each column. One that is both a group and a predictor is read as the predictor."""
-    variables = variables_of(options.formula, options.sigma, options.ar, options.zero, options.skew, options.tails)
+    formulas = formulas_of(options.formula, options.sigma, options.zero, options.skew, options.tails)
+    variables = variables_of(formulas, options.ar)
     labels = {variable.names[0]: LABELS for variable in variables if variable.operation == "factor"}
     uses = Counter(name for variable in variables if variable.operation != "factor" for name in variable.names)
     uses.update(filter(None, [options.weights]))
     plain = Counter[str]()
-    for formula in (parse(text) for text in (options.formula, options.sigma) if text and "~" in text):
+    for formula in formulas:
         terms = [*chain(*formula.parametric), *(call.by for call in formula.smooths)]
+        terms += [one for effect in formula.random for one in (effect.slope, *chain(*effect.beside))]
         plain.update(term.names[0] for term in terms if term and term.operation == "column")
-    return labels | {name: OPEN if plain[name] == count else None for name, count in uses.items()}
+    wanted = labels | {name: OPEN if plain[name] == count else None for name, count in uses.items()}
+    if options.family == "ordinal" and (response := formulas[0].response) and response.key:
+        wanted[response.key] = OPEN if options.categories is None else LABELS
+    return wanted
 
 
 def _spelling(options: Namespace) -> Spelling:

@@ -20,6 +20,13 @@ class SmoothCall:
     def label(self) -> str:
         return f"{self.kind}({', '.join(variable.label for variable in self.variables)})"
 
+    @property
+    def periods(self) -> dict[Expression, Any]:
+        """The `period` of each variable that has one."""
+        given = self.options.get("period")
+        each = [given] if len(self.variables) == 1 else given if isinstance(given, list | tuple) else ()
+        return {variable: own for variable, own in zip(self.variables, each, strict=False) if own is not None}
+
 
 @dataclass(frozen=True)
 class RandomEffect:
@@ -71,6 +78,11 @@ class Formula:
     def full_text(self) -> str:
         """With the formulas of the `others`."""
         return self.text + "".join(f", {name} {formula.text.strip()}" for name, formula in self.others)
+
+    @property
+    def trial_names(self) -> tuple[str, ...]:
+        """The columns from which `cbind` counts a row's trials."""
+        return self.response.names if self.response and self.response.operation == "cbind" else ()
 
     @property
     def random_labels(self) -> list[str]:

@@ -96,6 +96,10 @@ def column(name: str) -> Expression:
     return Expression(name, "column", (name,))
 
 
+def factor(name: str) -> Expression:
+    return Expression(name, "factor", (name,))
+
+
 def some_rows(columns: Columns, n: int, rows: slice | Array) -> tuple[Columns, int]:
     return {key: values[rows] for key, values in columns.items()}, len(
         range(n)[rows] if isinstance(rows, slice) else rows

@@ -1,34 +1,44 @@
-"""The formulas of a family's further parameters, and the forms of response that each family takes."""
+"""The one-sided formulas of a family's further parameters, such as log σ."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.formula.calls import Formula, SmoothCall
+from bayes_smooth.formula.expression import Expression
+
+
+def checked_for(name: str, formula: Formula) -> Formula:
+    """The formula, if it can serve for the parameter of this name."""
+    if formula.response is not None:
+        raise SmoothError(
+            f'The formula for {name} has nothing before its "~", as in "~ s(x)". It was {formula.text!r}.'
+        )
+    is_odd = any(call.kind == "lo" or call.options.get("shape") for call in formula.smooths)
+    if is_odd or formula.offsets or formula.strata or not formula.intercept:
+        raise SmoothError(
+            f"A formula for {name} keeps its intercept, and takes no offset, strata, lo() or shape. Remove that."
+        )
+    return formula
 
 
 def with_others(formula: Formula, others: Mapping[str, Formula]) -> Formula:
     """With a formula for each of these parameters. One that has no predictor is left out, as a constant."""
-    for name, other in others.items():
-        if other.response is not None:
-            raise SmoothError(f'The formula for {name} has nothing before its "~", as in "~ s(x)". Remove that.')
-        is_odd = any(call.kind == "lo" or call.options.get("shape") for call in other.smooths)
-        if is_odd or other.offsets or other.strata or not other.intercept:
-            raise SmoothError(
-                f"A formula for {name} keeps its intercept, and takes no offset, strata, lo() or shape. Remove that."
-            )
     return replace(formula, others=tuple((name, other) for name, other in others.items() if other.variables()))
+
+
+def one_sided(curved: Iterable[Expression], plain: Iterable[Expression], beside: Formula) -> Formula:
+    """A curve in each of some variables, with any period that it has `beside`, and a term for each of the others."""
+    periods = {variable: own for call in beside.smooths for variable, own in call.periods.items()}
+    smooths = tuple(SmoothCall("s", (one,), {"period": periods[one]} if one in periods else {}) for one in curved)
+    terms = tuple((one,) for one in plain)
+    text = " + ".join([*(f"s({call.variables[0].code})" for call in smooths), *(term[0].code for term in terms)])
+    return Formula(f"~ {text or 1}", None, smooths, terms)
 
 
 def along_the_same(formula: Formula) -> Formula:
     """A one-sided formula with a curve in each variable of this one's smooths, and with its main effects."""
-    variables = dict.fromkeys(variable for call in formula.smooths for variable in call.variables)
-    factors = ((call.by,) for call in formula.smooths if call.by and call.by.operation == "factor")
-    plain = tuple(dict.fromkeys([*(term for term in formula.parametric if len(term) == 1), *factors]))
-    plain = tuple(term for term in plain if term[0] not in variables)
-    periods = {call.variables: call.options["period"] for call in formula.smooths if call.options.get("period")}
-    smooths = tuple(
-        SmoothCall("s", (one,), {"period": periods[one,]} if (one,) in periods else {}) for one in variables
-    )
-    text = " + ".join([*(f"s({one.code})" for one in variables), *(term[0].code for term in plain)])
-    return Formula(f"~ {text or 1}", None, smooths, plain)
+    curved = dict.fromkeys(variable for call in formula.smooths for variable in call.variables)
+    factors = (call.by for call in formula.smooths if call.by and call.by.operation == "factor")
+    plain = dict.fromkeys([*(term[0] for term in formula.parametric if len(term) == 1), *factors])
+    return one_sided(curved, (one for one in plain if one not in curved), formula)

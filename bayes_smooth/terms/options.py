@@ -21,8 +21,8 @@ _FOR_BS = {
     "re": "(1|g), or (1 + x|g) for slopes too",
     "fs": "(s(t)|g) for a random curve in each group",
     "sz": "s(t) + s(t, by=g), where the groups' departures sum to zero",
-    "cc": "s(x, basis='cyclic', period=(start, end)), or te(a, b, period=[(start, end), None])",
-    "cp": "s(x, basis='cyclic', period=(start, end), penalty='difference')",
+    "cc": "s(x, period=(start, end)), or te(a, b, period=[(start, end), None])",
+    "cp": "s(x, period=(start, end), penalty='difference')",
     "cr": "s(x, basis='natural'), or just s(x)",
     "cs": "s(x, select=True)",
     "ts": "s(x, select=True)",
@@ -78,8 +78,10 @@ def spline_options(label: str, given: Mapping[str, Any], kind: Kind) -> SplineOp
     elif knots is not None:
         knots = np.unique(_positions(f"knots in {label}", knots, kind))
         whole_number(f"The number of knots in {label}", len(knots), style.least_knots, most)
-    if (style.basis == "cyclic") != ("period" in given):
-        raise SmoothError(f"{label} needs both basis='cyclic' and period=(start, end), or neither.")
+    if style.basis == "cyclic" and "period" not in given:
+        raise SmoothError(f"{label} is cyclic, so it needs its period. Add period=(start, end).")
+    if style.basis != "cyclic" and "period" in given:
+        raise SmoothError(f"{label} has a period, which the {style.basis} basis cannot keep. Leave basis out.")
     period = _positions(f"period in {label}", given["period"], kind) if "period" in given else None
     if period is not None and not (len(period) == 2 and period[0] < period[1]):
         raise SmoothError(f"period in {label} must be (start, end), with start before end, not {given['period']!r}.")
@@ -121,7 +123,7 @@ def one_each(name: str, given: Any, count: int) -> tuple[Any, ...]:
 
 
 def _style(label: str, given: Mapping[str, Any]) -> Style:
-    basis = one_of("basis", given.get("basis", "bspline"), BASES)
+    basis = one_of("basis", given.get("basis", "cyclic" if "period" in given else "bspline"), BASES)
     order = whole_number(f"order in {label}", given["order"], 1, HIGHEST_DEGREE) if "order" in given else 0
     usual_degree = 2 * order - 1 if basis == "radial" and order else 3
     degree = whole_number(f"degree in {label}", given.get("degree", usual_degree), 0, HIGHEST_DEGREE)

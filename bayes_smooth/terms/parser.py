@@ -10,7 +10,7 @@ from typing import Any
 
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.formula.calls import Formula, RandomEffect, SmoothCall
-from bayes_smooth.formula.expression import FUNCTIONS, OPERATORS, Expression, column
+from bayes_smooth.formula.expression import FUNCTIONS, OPERATORS, Expression, column, factor
 from bayes_smooth.formula.random_effects import apart, random_effect, without_repeats
 from bayes_smooth.terms.planning import SMOOTH_KINDS
 
@@ -31,6 +31,9 @@ Product = tuple[Any, ...]
 
 
 def parse(text: Any) -> Formula:
+    """A formula that is already parsed passes through."""
+    if isinstance(text, Formula):
+        return text
     if not isinstance(text, str):
         raise SmoothError(f'The formula must be text such as "y ~ s(x)", not {type(text).__name__}.')
     if len(text) > LONGEST_FORMULA:
@@ -140,7 +143,7 @@ class _Reader:
                 names = [self.variable(argument, factors=True) for argument in arguments]
                 if keywords or not names or not all(name.key for name in names):
                     raise SmoothError(f"{self.text(node)} needs columns of groups, as in strata(g) or strata(g, h).")
-                factors = tuple(Expression(name.names[0], "factor", name.names) for name in names)
+                factors = tuple(factor(name.names[0]) for name in names)
                 return [(Expression(self.text(node), "strata", factors),)]
             case ast.Name() | ast.Call():
                 return [(self.variable(node, factors=True),)]
@@ -152,7 +155,7 @@ class _Reader:
         self.intercept = outer
         if not groups or not all(isinstance(part, Expression) and part.key for group in groups for part in group):
             raise SmoothError(f"({text}) needs a column of groups after its bar, as in (1|g), (1|a:b) or (1|a/b).")
-        factors = [tuple(Expression(part.names[0], "factor", part.names) for part in group) for group in groups]
+        factors = [tuple(factor(part.names[0]) for part in group) for group in groups]
         says_one = bool(re.search(r"(^|\+ )1( \+|$)", self.text(left)))
         return [random_effect(group, slopes, with_intercept, says_one, text) for group in factors]
 

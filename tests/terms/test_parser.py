@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import bayes_smooth as bs
+from bayes_smooth.formula.parameters import along_the_same
 from bayes_smooth.terms.parser import DEEPEST_NESTING, LONGEST_FORMULA, MOST_TERMS, parse
 
 
@@ -73,3 +75,14 @@ def test_a_limit_is_met_and_then_stated(formula, limit):
 def test_a_short_formula_cannot_ask_for_endless_work(text):
     with pytest.raises(bs.SmoothError):
         parse(text)
+
+
+def test_a_period_makes_a_spline_cyclic_and_carries_over_to_the_scale():
+    x, z, noise = np.random.default_rng(0).uniform(size=(3, 80))
+    data = {"x": x, "z": z, "y": np.sin(2 * np.pi * x) + noise}
+    short, long = (bs.fit(f"y ~ s(x, {more}period=(0, 1))", data, method="reml") for more in ("", "basis='cyclic', "))
+    assert (short.fitted == long.fitted).all()
+    with pytest.raises(bs.SmoothError, match="Leave basis out"):
+        bs.fit("y ~ s(x, basis='natural', period=(0, 1))", data)
+    scale = along_the_same(parse("y ~ te(x, z, period=[(0, 1), None])"))
+    assert [call.options for call in scale.smooths] == [{"period": (0, 1)}, {}]
