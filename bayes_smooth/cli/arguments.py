@@ -95,9 +95,11 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("--bias", default="allow", help="allow (default), or ignore for lo()'s classical interval")
     predict.add_argument("--term", help='one centred term, such as "s(age)"')
     answers = predict.add_mutually_exclusive_group()
-    answers.add_argument("--times", nargs="+", type=float, metavar="TIME", help="a Cox model's survival at these")
+    answers.add_argument("--times", nargs="+", metavar="TIME", help="a Cox model's survival at these")
     answers.add_argument("--probabilities", action="store_true", help="an ordinal model's, for each category")
     answers.add_argument("--parameter", metavar="NAME", help="one of a family's several, such as zero or sigma")
+    answers.add_argument("--quantile", type=float, metavar="SHARE", help="the value with this share of y below it")
+    answers.add_argument("--centile", action="store_true", help="that of each row's own response, with its z-score")
     predict.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="copy this column; repeatable")
 
     effect.add_argument("name", help="the predictor, numeric or a factor")

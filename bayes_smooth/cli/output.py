@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.components import component_table
+from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
 def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> None:
@@ -23,17 +26,20 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
         parts = [fit.summary(), tests.to_string(float_format="{:.3g}".format) if with_tests else None, checks]
         show("\n\n".join(str(part) for part in parts if part is not None))
         return
-    names, band = fit.smoother.coefficients(0.95)
-    found = {"formula": fit.schema.formula.full_text, "family": fit.schema.family.name, "link": fit.schema.family.link}
+    family = fit.schema.family
+    found: dict[str, Any] = {"formula": fit.schema.formula.full_text, "family": family.name, "link": family.link}
     figures = ("method", "converged", "n", "dropped", "edf", "df_residual", "sigma", "shapes", "deviance")
-    rows = {name: dict(zip(band._fields, row, strict=True)) for name, *row in zip(names, *band, strict=True)}
+    found |= {name: getattr(family, name) for name in ("share", "categories") if hasattr(family, name)}
+    if fit.schema.formula.random_labels and isinstance(fit.smoother, SplineSmoother):
+        names, band = component_table(fit.smoother, 0.95)
+        found["variance_components"] = _by_name(map(" ".join, names), band)
     print_json(
         found
         | {name: getattr(fit, name) for name in figures}
         | {
             "scores": fit.scores,
             "terms": fit.smoother.terms(),
-            "coefficients": rows,
+            "coefficients": _by_name(*fit.smoother.coefficients(0.95)),
             "notes": list(filter(None, fit.smoother.notes + fit.serious_findings)),
         }
         | ({"tests": tests.to_dict("index")} if with_tests else {})
@@ -41,16 +47,20 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
     )
 
 
+def _by_name(names: Iterable[str], band: Band) -> dict[str, Band]:
+    return {name: Band(*row) for name, *row in zip(names, *band, strict=True)}
+
+
 def print_json(value: Any) -> None:
     show(json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False))
 
 
-def print_predictions(data: dict[str, Column], band: Band, as_json: bool, with_header: bool) -> None:
-    """The columns that were read, and then the band."""
+def print_predictions(data: dict[str, Column], answers: Mapping[str, Array], as_json: bool, with_header: bool) -> None:
+    """The columns that were read, and then the answers, such as the four of a band."""
     import pyarrow.csv
 
-    names = [*(f"input {name}" if name in Band._fields else name for name in data), *Band._fields]
-    columns = [_array(column, as_json) for column in (*data.values(), *map(Column, band))]
+    names = [*(f"input {name}" if name in answers else name for name in data), *answers]
+    columns = [_array(column, as_json) for column in (*data.values(), *map(Column, answers.values()))]
     table = pyarrow.RecordBatch.from_arrays(columns, names)
     if as_json:
         print_json(table.to_pylist())

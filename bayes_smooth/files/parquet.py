@@ -92,7 +92,7 @@ def _text_column(array: Any, field: Any, wanted: Kind | None, spelling: Spelling
     distinct = read_text(ColumnCells(field.name, texts, rows.tolist()), wanted, spelling)
     if has_categories(field) and isinstance(next(iter(distinct.kind.levels), None), str):
         distinct = _in_given_order(distinct)
-    return Column(distinct.values[codes], distinct.kind)
+    return Column(distinct.values[codes], distinct.kind, getattr(field.type, "ordered", False))
 
 
 def _in_given_order(factor: Column) -> Column:

@@ -89,6 +89,9 @@ def test_json_is_strict(data, command):
     got = read("fit", "data.csv", "y ~ s(x, k=5, lam=0) + w", "--method", "gcv", "--tests", "--save", "m.bsm")
     fit = bs.fit("y ~ s(x, k=5, lam=0) + w", data, method="gcv")
     assert got["terms"]["s(x)"]["sd"] is None
+    spreads = read("fit", "data.csv", "y ~ x + (1|id)", "--method", "reml")["variance_components"]
+    expected = bs.fit("y ~ x + (1|id)", data, method="reml").variance_components()
+    assert spreads["(1|id) sd"] == pytest.approx(dict(expected.iloc[0]))
     assert got["coefficients"]["w"] == pytest.approx(dict(fit.coefficients.loc["w"]))
     assert got["tests"]["s(x)"] == pytest.approx(dict(fit.tests().loc["s(x)"]))
     Path("new.csv").write_text("x,w\n0.5,1\n,1\n")
@@ -234,3 +237,40 @@ def test_survival_probabilities_and_parameters_are_printed(data, command):
     command("fit", "data.csv", "count ~ 1", "--family", "poisson", "--zero", "~ x", *common)
     printed = table(command("predict", "model.bsm", "data.csv", "--parameter", "zero"))
     assert_allclose(printed[BAND], bs.load("model.bsm").parameter("zero", data))
+
+
+def test_categories_may_be_numbers_and_times_may_be_dates(data, command):
+    (data := data.assign(end=data.day + pd.to_timedelta(data.w * 9, "D"))).to_csv("data.csv")
+    common = "--method", "reml", "--save", "model.bsm"
+    printed = command("fit", "data.csv", "w ~ x", "--family", "ordinal", "--categories", "4,3,2,1", "--json", *common)
+    assert json.loads(printed.out)["categories"] == [4, 3, 2, 1]
+    command("fit", "data.csv", "Surv(day, end, event) ~ strata(g)", "--family", "cox", *common)
+    printed = table(command("predict", "model.bsm", "data.csv", "--times", "2024-02-10"))
+    assert_allclose(printed[BAND], bs.load("model.bsm").survival(data, pd.to_datetime(["2024-02-10"])))
+    assert "needs rows" in command("predict", "model.bsm", "--times", "3", status=2).err
+
+
+def test_centiles_and_the_noise_are_those_of_the_library(data, command):
+    (fit := bs.fit("y ~ x", data, sigma="~ t", weights="w", method="reml")).save("m.bsm")
+    for words, expected in [
+        ("--quantile 0.9", fit.quantile(0.9).predict(data)),
+        ("--centile", fit.centile(data)),
+        ("--parameter sigma", fit.noise(data)),
+    ]:
+        assert_allclose(table(command("predict", "m.bsm", "data.csv", *words.split()))[list(expected)], expected)
+
+
+def test_the_trials_of_cbind_are_read_from_new_rows(data, command):
+    (fit := bs.fit("cbind(id, w) ~ x + t", data, "binomial", "reml")).save("m.bsm")
+    got = table(command("predict", "m.bsm", "data.csv", "--band", "prediction"))
+    assert_allclose(got[BAND], fit.predict(data, band="prediction"))
+
+
+def test_parquet_keeps_the_order_and_the_categories_of_any_formula(data, command):
+    grade = pd.Categorical.from_codes(data.t % 3, list("abc"), ordered=True)
+    (data := data.assign(grade=grade, kind=pd.Categorical(data.w), count=data.event * data.w)).to_parquet("data.pq")
+    for formula, family in [("grade ~ x", "ordinal"), ("y ~ x + (0 + kind|id)", "gaussian")]:
+        expected = bs.fit(formula, data, family, "reml").summary()
+        assert command("fit", "data.pq", formula, "--family", family, "--method", "reml").out == f"{expected}\n"
+    words = "count ~ 1", "--family", "poisson", "--zero", "~ kind", "--method", "reml"
+    assert "zero: kind[T.2]" in command("fit", "data.pq", *words).out
