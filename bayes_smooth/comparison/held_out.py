@@ -31,6 +31,7 @@ from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.smoother import fitted_shape
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # Either step changes a term's edf by about a third.
@@ -102,15 +103,10 @@ def _beside_correlated_rows(smoother: LocalSmoother, fitted: Array) -> Array:
     return np.where(trial.leverage < 1 - 1e-6, eta, np.nan)
 
 
-def shape_of(fit: FittedModel) -> Array:
-    """The fit's estimates of its family's shapes, such as σ, as the family's methods take them."""
-    return fit.schema.family.unconstrained({"sigma": fit.smoother.sigma + 1e-100, **fit.smoother.shapes})
-
-
 def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
     """`left_out`, with real refits at the few rows whose step away from the `fitted` η is too long to be linear."""
     frame, family, found = fit.frame, fit.schema.family, left_out.copy()
-    shape = shape_of(fit)
+    shape = fitted_shape(fit.smoother, family)
     with np.errstate(all="ignore"):
         before, after = (family.deviance(frame.response, eta, frame.weights, shape) for eta in (fitted, left_out))
         shares = np.nan_to_num((after - before) / np.nansum(before))

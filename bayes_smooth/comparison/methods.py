@@ -10,7 +10,8 @@ from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import fit_frame, settings_of
-from bayes_smooth.families import Gaussian, Quantile
+from bayes_smooth.families import Gaussian
+from bayes_smooth.families.student import Student
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.local.twin import as_spline, with_smooths
 from bayes_smooth.results.fitted_model import FittedModel
@@ -33,9 +34,6 @@ def fit_methods(frame: Frame, settings: Settings, methods: tuple[str, ...] = MET
     if not frame.schema.family.is_simple and (unfit := [name for name in methods if name in METHODS[2:4]]):
         methods = tuple(name for name in methods if name not in unfit)
         notes.append(f"{' and '.join(unfit)} cannot judge the {frame.schema.family.title} family, and are left out.")
-    if isinstance(frame.schema.family, Quantile) and "loess" in methods:
-        methods = tuple(name for name in methods if name != "loess")
-        notes.append("loess is left out, since it fits no quantile.")
     splines = with_smooths(frame, [_spline(frame, call) for call in frame.schema.formula.smooths])
     # Every spline method starts from the REML fit.
     for name in dict.fromkeys(["reml"] * bool(set(methods) - {"loess"}) + list(methods)):
@@ -75,7 +73,7 @@ def _spline(frame: Frame, call: SmoothCall) -> SmoothCall:
 def _local(frame: Frame) -> Frame:
     """A term with `by` stays a spline. Student noise becomes a robust fit."""
     schema, smooths = frame.schema, frame.schema.formula.smooths
-    options = {"robust": True} if schema.family.has_heavy_tails else {}
+    options = {"robust": True} if isinstance(schema.family, Student) else {}
     calls = [call if call.by or call.kind == "lo" else SmoothCall("lo", call.variables, options) for call in smooths]
     if schema.serial or not any(call.kind == "lo" for call in calls):
         raise SmoothError("It takes neither ar nor by, and needs a smooth term.")

@@ -7,17 +7,17 @@ from contextlib import suppress
 import numpy as np
 
 from bayes_smooth.comparison.held_out import held_out
-from bayes_smooth.comparison.joint_scores import null_predictors
+from bayes_smooth.comparison.null_model import constant_predictor, null_predictors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.core.threads import one_thread
-from bayes_smooth.data.frame import Frame
-from bayes_smooth.families import Family
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
 from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.response_scale import predictor_of
 from bayes_smooth.results.scores import Scores
+from bayes_smooth.results.smoother import fitted_shape
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # In rows times penalized terms: beyond these, the rows' own held-out predictions, and then the tests, would take much
@@ -32,7 +32,7 @@ def scores_of(fit: FittedModel, is_patient: bool = False) -> Scores | None:
     if isinstance(fit.rows, NoRows):
         return fit.kept_scores
     frame, smoother, family = fit.frame, fit.smoother, fit.smoother.family
-    shape = family.unconstrained({"sigma": smoother.sigma + 1e-100, **smoother.shapes})
+    shape = fitted_shape(smoother)
 
     def deviances(eta: Array) -> Array:
         return family.deviance(frame.response, eta, frame.weights, shape)
@@ -40,7 +40,8 @@ def scores_of(fit: FittedModel, is_patient: bool = False) -> Scores | None:
     if isinstance(smoother, SplineSmoother) and not family.is_simple:
         null, own = deviances(null_predictors(smoother)), deviances(smoother.at_rows)
     else:
-        null, own = deviances(_constant(frame, family, shape)), deviances(_predictor(family, smoother.mean(frame.used)))
+        null = deviances(constant_predictor(frame, family, shape))
+        own = deviances(predictor_of(family, smoother.mean(frame.used)))
     left_out, how, p_values = own / max(1 - smoother.edf / fit.n, 0) ** 2, "by generalized cross-validation", None
     size = 0 if is_patient else fit.n * max(len(smoother.terms()), 1) if smoother.edf <= _MOST_EDF else math.inf
     # The fit has given its own warnings, and a summary does without whatever this model cannot have.
@@ -66,20 +67,3 @@ def scores_of(fit: FittedModel, is_patient: bool = False) -> Scores | None:
 def _explained(deviances: Array, null: Array) -> float:
     share = float(1 - deviances.sum() / null.sum())
     return share if math.isfinite(share) else math.nan
-
-
-def _predictor(family: Family, mean: Array) -> Array:
-    return family.predictor(np.clip(mean, *np.add(family.support, [1e-100, -1e-15])))
-
-
-def _constant(frame: Frame, family: Family, shape: Array) -> Array:
-    """η of the best constant, beside any offsets, by Fisher scoring."""
-    y, weights, offset = frame.response, frame.weights, frame.schema.offset(frame.columns)
-    eta = _predictor(family, np.full(frame.n, family.location(y, weights))) + offset - np.mean(offset)
-    for _ in range(25 if np.ndim(offset) else 0):
-        information = family.working_weights(eta, weights, shape)
-        step = family.pearson(y, eta, weights, shape) @ np.sqrt(information) / information.sum()
-        eta += step if family.link == "identity" else np.clip(step, -2, 2)
-        if not step**2 * information.sum() > 1e-8 * family.dispersion(shape):
-            break
-    return eta

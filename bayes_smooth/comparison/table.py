@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.comparison.held_out import held_out, shape_of
+from bayes_smooth.comparison.held_out import held_out
 from bayes_smooth.comparison.methods import TimedFits
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import on_response_scale
+from bayes_smooth.results.smoother import fitted_shape, mean_variances
 
 
 def table_of(found: TimedFits) -> Any:
@@ -20,7 +21,7 @@ def table_of(found: TimedFits) -> Any:
 
     first = next(iter(found.fits.values()))
     frame, family = first.frame, first.schema.family
-    shape = shape_of(first)
+    shape = fitted_shape(first.smoother, family)
     bands, losses = [], []
     for fit in found.fits.values():
         band, own = fit.smoother.band(fit.frame.used, BandRequest()), fit.schema.family
@@ -31,8 +32,10 @@ def table_of(found: TimedFits) -> Any:
             eta = held_out(fit, band)
             if not all(one.schema.family.is_simple for one in found.fits.values()):
                 # Such a family is more than its mean, so each fit is scored by its own density.
-                shape = fit.smoother.family.unconstrained({"sigma": fit.smoother.sigma + 1e-100, **fit.smoother.shapes})
-                weights = frame.weights / np.atleast_2d(fit.smoother.noise_variances(fit.frame.used)).mean(0)
+                shape, weights = (
+                    fitted_shape(fit.smoother),
+                    frame.weights / mean_variances(fit.smoother, fit.frame.used),
+                )
                 losses.append(-2 * fit.smoother.family.log_density(frame.response, eta, weights, shape))
                 continue
             eta = eta if own == family else family.predictor(own.mean(eta).clip(*family.support))

@@ -19,7 +19,8 @@ from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.selection import Search, ladder
 from bayes_smooth.local.smoother import DRAWS, LocalSmoother
 from bayes_smooth.local.sweeps import FINE, MOST_RUNGS
-from bayes_smooth.posterior.marginals import Band, student_quantile
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.bands import normal
 from bayes_smooth.results.coefficients import effect_rows, fixed_effects, terms_table
 from bayes_smooth.results.contrasts import curve_design
 from bayes_smooth.results.curve_rows import curve_columns, grid_for
@@ -57,8 +58,7 @@ class AdditiveSmoother(LocalSmoother):
         names, design = effect_rows(self.frame.schema, self.fit.model.layout, label)
         rows = self._padded(design.transposed_matrix().T)
         estimate, se = rows @ self.fit.coefficients, self.sigma * np.linalg.norm(rows @ self._root(False), axis=1)
-        reach = student_quantile(self.dof(True), (1 + level) / 2) * se
-        return names, Band(estimate, se, estimate - reach, estimate + reach)
+        return names, normal(estimate, se, level, self.dof(True))
 
     def mean(self, rows: Points) -> Array:
         eta = self.fit.model.layout.times(rows.columns, rows.count, self.fit.coefficients)

@@ -9,7 +9,7 @@ from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING
 from bayes_smooth.choose.steps.overdispersion import Excess
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.data.cells import Cells, Ordering
+from bayes_smooth.data.cells import Cells
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.backfitting import Backfit
 from bayes_smooth.local.fit import LocalFit, RowFit
@@ -54,17 +54,12 @@ def may_be_correlated(frame: Frame, fit: RowFit) -> bool:
 
 def _are_alike(sample: SortedRows, residuals: Array, curve: Callable[[Array], Array], edf: float) -> bool:
     """`residuals` are those of the sorted rows, and `curve` gives the fit at some of those rows, in the same units."""
-    x, is_binned = sample.x, len(sample) > thresholds.ROWS_FOR_BINS
-    starts = x.searchsorted(np.linspace(x[0], x[-1], thresholds.BINS, False)) if is_binned else sample.firsts
-    starts = starts[np.diff(starts, prepend=-1) > 0]
-    if len(starts) - 2 < thresholds.FEWEST_CELLS:
+    cells = Cells.along(sample.x)
+    if len(counts := cells.counts) - 2 < thresholds.FEWEST_CELLS:
         return False
-    counts = np.diff(starts, append=len(x))
-    ordering = Ordering("x", (), len(starts), None if is_binned else np.arange(len(starts)).repeat(counts))
-    cells = Cells(ordering, np.ones(len(starts), bool), counts.astype(float), x[starts])
-    means = np.add.reduceat(residuals, starts) / np.sqrt(counts)
+    means, middles = cells.sorted_sums(residuals) / np.sqrt(counts), (counts.cumsum() - counts / 2).astype(int)
     within = max(residuals @ residuals - means @ means, 0) if cells.has_ties else 0.0
-    gram = periodogram(means, curve(starts + counts // 2) * (len(x) / len(starts)) ** 0.5, edf, cells, 2, within)
+    gram = periodogram(means, curve(middles) * counts.mean() ** 0.5, edf, cells, 2, within)
     return bool(expected_widening(gram) > _LENIENCY * WORTH_WIDENING)
 
 

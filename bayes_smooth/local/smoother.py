@@ -21,6 +21,7 @@ from bayes_smooth.local.fit import RowFit
 from bayes_smooth.local.noise import NoiseByRank
 from bayes_smooth.local.selection import Search
 from bayes_smooth.posterior.marginals import Band, student_quantile
+from bayes_smooth.posterior.mixture import scale_ratios
 from bayes_smooth.results import bands
 from bayes_smooth.results.new_observations import new_observation
 from bayes_smooth.results.quantity import Quantity
@@ -233,18 +234,14 @@ class LocalSmoother:
             return self.error_rows(some, quantity, corrected).scaled(1 / (sd + 1e-300), float)
 
         rows = bands.rows_to_hold(self.frame.schema, quantity, self.grid, lambda: self.frame.used)
-        return bands.largest_deviations(standardised, rows.batches(128), self.error_draws(quantity, corrected))
+        return np.sort(bands.largest_deviations(standardised, rows.batches(128), self.error_draws(quantity, corrected)))
 
     def _sigma_ratios(self, corrected: bool) -> Array:
         """Draws of σ over its estimate."""
-        dof = min(self.dof(corrected), 1e12)
-        return np.sqrt(dof / np.random.default_rng([self.seed, 1]).chisquare(dof, DRAWS))
+        return scale_ratios(self.dof(corrected), DRAWS, np.random.default_rng([self.seed, 1]))
 
     def _new_outcomes(self, mean: Band, centre: Array, spread: Array, weights: Array, level: float) -> Band:
-        from scipy.special import ndtri
-
-        likelihood = self.fit.likelihood
-        scores = ndtri((np.arange(128) + 0.5) / 128)
+        likelihood, scores = self.fit.likelihood, bands.normal_scores(128)
         shape = np.log([max(self.sigma, 1e-12)]) if likelihood.family.has_dispersion else likelihood.shape
         shapes = np.repeat(shape[:, None], len(scores), axis=1)
 

@@ -104,6 +104,16 @@ def shaped(free: Posterior, constraints: tuple[Constraint, ...], blocks: tuple[i
     return Shaped(draws, Arrow.of_shape(size, blocks), Penalty(np.zeros((0, size))), free.seed, free, constraints)
 
 
+def free_of(posterior: Posterior) -> Posterior:
+    """The posterior before any shape was imposed on it."""
+    return posterior.free if isinstance(posterior, Shaped) else posterior
+
+
+def has_own_estimate(posterior: Posterior) -> bool:
+    """Whether its estimate is one curve, on every scale, and not the mean of its draws on that scale."""
+    return free_of(posterior) is not posterior
+
+
 def constraints_of(model: Model) -> tuple[Constraint, ...]:
     """One for each term that has a `shape`, or a refusal if the model cannot give it one."""
     terms = (model.layout.term(label) for label in model.positions)

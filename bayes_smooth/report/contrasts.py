@@ -8,7 +8,7 @@ import pandas as pd
 from bayes_smooth.core.columns import Column
 from bayes_smooth.results.effects import effect_of
 from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.parts import KeptTerms, layout_of
+from bayes_smooth.results.parts import keys_read, layout_of
 from bayes_smooth.results.summary import shown
 from bayes_smooth.results.wording import value_label
 
@@ -17,9 +17,7 @@ _MOST_PREDICTORS, _MOST_LEVELS = 12, 20
 
 def effect_names(fit: FittedModel) -> list[str]:
     """The first predictors of the fixed terms, less any factor with many levels."""
-    layout = layout_of(fit.smoother)
-    keys = fit.schema.predictors if layout is None else KeptTerms(fit.schema, layout, ()).keys
-    each = (fit.schema.predictors[key] for key in keys)
+    each = (fit.schema.predictors[key] for key in keys_read(fit.schema, layout_of(fit.smoother)))
     names = (one.name for one in each if one.fixed and one.low < one.high and len(one.kind.levels) <= _MOST_LEVELS)
     return list(dict.fromkeys(names))[:_MOST_PREDICTORS]
 

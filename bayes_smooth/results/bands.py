@@ -53,11 +53,6 @@ def rows_to_hold(
 
 
 def largest_deviations(standardised: Callable[[Batch], LinearRows], batches: Iterable[Batch], errors: Array) -> Array:
-    """Those of `each_largest`, sorted."""
-    return np.sort(each_largest(standardised, batches, errors))
-
-
-def each_largest(standardised: Callable[[Batch], LinearRows], batches: Iterable[Batch], errors: Array) -> Array:
     """For each draw of a curve, its greatest distance from the estimate, in standard errors.
 
     `errors` has a row for each draw of the coefficients' error. `standardised` gives the curve's rows for one of the
@@ -84,6 +79,14 @@ def simultaneous(pointwise: Band, deviations: Array, level: float, sides: Any = 
     return Band(estimate, se, np.minimum(lower, estimate - c * below), np.maximum(upper, estimate + c * above))
 
 
-def normal(mean: Array, sd: Array, level: float) -> Band:
-    reach = student_quantile(np.inf, (1 + level) / 2) * sd
+def normal(mean: Array, sd: Array, level: float, dof: float = np.inf) -> Band:
+    """The band of a normal law, or of Student's if the sd is estimated on so many degrees of freedom."""
+    reach = student_quantile(dof, (1 + level) / 2) * sd
     return Band(mean, sd, mean - reach, mean + reach)
+
+
+def normal_scores(count: int) -> Array:
+    """Even quantiles of the standard normal law, which stand for so many draws."""
+    from scipy.special import ndtri
+
+    return ndtri((np.arange(count) + 0.5) / count)

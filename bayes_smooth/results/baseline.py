@@ -10,7 +10,8 @@ from bayes_smooth.data.responses import STOP
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.modes.model import Model
-from bayes_smooth.posterior.marginals import Band, student_quantile
+from bayes_smooth.posterior.marginals import Band
+from bayes_smooth.results.bands import normal
 
 # The slopes change slowly, so they are kept at about this many events, and at the first of each stratum.
 _KNOTS = 2000
@@ -55,8 +56,8 @@ class Baseline(NamedTuple):
         )
         moved = design._replace(raw=design.raw - self.slopes[self.knots.searchsorted(step, "right") - 1])
         sd = np.sqrt(posterior.sd(moved) ** 2 + self.variances[step])
-        reach = student_quantile(np.inf, (1 + level) / 2) * sd
-        hazard, *ends = np.exp(np.minimum([centre, centre + reach, centre - reach], 300))
+        _, _, lower, upper = normal(centre, sd, level)
+        hazard, *ends = np.exp(np.minimum([centre, upper, lower], 300))
         found = np.array([np.exp(-hazard), np.exp(-hazard) * hazard * sd, *np.exp(np.negative(ends))])
         return Band(*np.where((self.strata[own] == strata) & (times <= self.ends[own]), found, np.nan))
 

@@ -14,7 +14,8 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.responses import evaluated
 from bayes_smooth.families import Cox, Ordinal, Quantile
 from bayes_smooth.posterior.marginals import Band, central
-from bayes_smooth.results.curve import Curve, given_count
+from bayes_smooth.results.answer import given_count
+from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.inverse import rows_along
 from bayes_smooth.results.prediction import needed_keys, read_rows

@@ -196,11 +196,6 @@ class Curve:
         return grid, self.answer.band(rows, BandRequest(self.quantity)).estimate, self.answer.draw_batches(rows)
 
 
-def given_count(rows: Points) -> int:
-    """The number of rows in a result, which has the incomplete ones too."""
-    return rows.count if rows.present is None else len(rows.present)
-
-
 def _doubted(found: Landmark) -> Landmark:
     if not found.supported:
         warn(found.statement)

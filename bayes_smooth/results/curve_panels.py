@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.choose.steps.overdispersion import is_binary
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.data.frame import Frame
@@ -21,7 +22,7 @@ from bayes_smooth.results.outcomes import MEAN
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import request
-from bayes_smooth.results.response_quantiles import Centile
+from bayes_smooth.results.response_scale import predictor_of
 from bayes_smooth.results.tables import band_table
 from bayes_smooth.results.wording import axis_label, quantity_label
 
@@ -42,7 +43,7 @@ class Sketcher:
 
     def panels(self, quantity: Quantity, note: str = "") -> list[Panel]:
         """A curve, a factor's levels, or a surface and its standard error."""
-        if isinstance(quantity.outcome, Centile) and len(quantity.columns) > 1:
+        if quantity.outcome.reads_rows and len(quantity.columns) > 1:
             raise SmoothError("This centile has several predictors. Use fit.plot_centiles(), and hold some with at.")
         kinds = [self.fit.schema.predictors[key].kind for key in quantity.columns]
         if len(kinds) == 1:
@@ -123,10 +124,9 @@ class Sketcher:
         is_alone = quantity.over is None or keys_of(formula.fixed_variables()) == (key,)
         is_whole = is_level and is_alone and not (quantity.term or quantity.held or formula.offsets)
         is_whole &= quantity.scale == "response" or family.link == "identity"
-        is_whole &= (quantity.outcome == MEAN or isinstance(quantity.outcome, Centile)) and not isinstance(family, Cox)
+        is_whole &= (quantity.outcome == MEAN or quantity.outcome.reads_rows) and not isinstance(family, Cox)
         if is_whole:
-            is_binary = family.name == "binomial" and np.isin(frame.response, (0, 1)).all()
-            usual = "bins" if is_binary or family.name == "ordinal" else "points"
+            usual = "bins" if is_binary(frame) or family.name == "ordinal" else "points"
         elif not family.is_simple:
             usual, is_level = "rug", False
         else:
@@ -146,7 +146,7 @@ class Sketcher:
                 residuals = residuals if family.link == "identity" else residuals * np.sqrt(weights / weights.mean())
             else:
                 data = "bins"
-            y = (curve if restore is None else self._predictor(curve)) + residuals / multiplier
+            y = (curve if restore is None else predictor_of(family, curve)) + residuals / multiplier
             weights = weights * multiplier**2
         if data == "points":
             return {"points": self._table([key], [x]).assign(y=y)}
@@ -161,12 +161,8 @@ class Sketcher:
         mean = self.fit.smoother.mean(frame.used)
         if family.link == "identity":
             return frame.response - mean, frame.weights
-        eta, shape = self._predictor(mean), family.unconstrained({"sigma": 1.0, **self.fit.smoother.shapes})
+        eta, shape = predictor_of(family, mean), family.unconstrained({"sigma": 1.0, **self.fit.smoother.shapes})
         return (frame.response - mean) / family.mean_slope(eta), family.working_weights(eta, frame.weights, shape)
-
-    def _predictor(self, mean: Array) -> Array:
-        family = self.fit.smoother.family
-        return family.predictor(np.clip(mean, *np.add(family.support, [1e-12, -1e-12])))
 
     def _band(self, quantity: Quantity, columns: dict[str, Array]) -> Band:
         fit, rows = self.fit, Points(columns, len(next(iter(columns.values()))))

@@ -1,6 +1,5 @@
 """The rows that turn coefficients into one curve or its derivatives, and the grid that resolves it."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.results.quantity import Quantity
+from bayes_smooth.results.stencils import central_difference
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.parametric import Parametric
@@ -99,6 +99,4 @@ def derivative_of(schema: Schema, quantity: Quantity, columns: Columns, at: Call
     span = schema.predictors[key].high - schema.predictors[key].low
     x = columns[key]
     step = 10 ** (-14 / (order + 2)) * np.where(x == 0, span, np.minimum(span, np.maximum(abs(x), 1e-3 * span)))
-    shifted = ({**columns, key: x + (order / 2 - count) * step} for count in range(order + 1))
-    total = sum((-1) ** count * math.comb(order, count) * at(values) for count, values in enumerate(shifted))
-    return total / step[:, None] ** order
+    return central_difference(lambda shift: at({**columns, key: x + shift}).T, step, order).T

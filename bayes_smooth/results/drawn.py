@@ -19,14 +19,13 @@ from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families.links import Link
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.posterior.marginals import Band, central
-from bayes_smooth.posterior.shaped import Shaped
+from bayes_smooth.posterior.shaped import has_own_estimate
 from bayes_smooth.results import bands
 from bayes_smooth.results.averages import RowAverage
 from bayes_smooth.results.joint_bands import nearly_linear, new_joint_observation
 from bayes_smooth.results.outcomes import unbounded
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
-from bayes_smooth.results.response_quantiles import Centile
 from bayes_smooth.results.response_scale import fenced_moments
 from bayes_smooth.results.smoother import Smoother
 from bayes_smooth.results.stencils import differenced, steps_at
@@ -51,8 +50,9 @@ class Drawn:
             mean = self.band(rows, replace(request, band="pointwise"))
             return new_joint_observation(self.schema, self.smoother, rows, self.quantity, mean, request.level)
         quantity, found = self.quantity, np.full((4, rows.count), np.nan)
-        is_level = not (quantity.derivative or quantity.over or quantity.reference is not None)
-        is_level &= not isinstance(quantity.outcome, Centile)
+        is_level = (
+            not (quantity.derivative or quantity.over or quantity.outcome.reads_rows) and quantity.reference is None
+        )
         if self.smoother.family.is_joint and is_level and request.band == "pointwise":
             found[:] = nearly_linear(self.smoother, rows, quantity, request.level)
         if len(rest := np.flatnonzero(np.isnan(found[0]))):
@@ -112,20 +112,18 @@ class Drawn:
     def _outcomes(self, rows: Points) -> Callable[[Array], Array]:
         """What gives the outcome at these rows, with a shift added to the first column of each."""
         quantity = self.quantity
+
+        def shifted(shift: Array) -> Points:
+            return replace(rows, columns={**rows.columns, (key := quantity.columns[0]): rows.columns[key] + shift})
+
         if isinstance(quantity.over, RowAverage):
-            key = quantity.columns[0]
-            return lambda shift: self._strata.values(
-                Points({**rows.columns, key: rows.columns[key] + shift}, rows.count)
-            )
-        if isinstance(centile := quantity.outcome, Centile):
-            key = quantity.columns[0]
-            return lambda shift: centile.at(
-                self.schema, self.smoother, replace(rows, columns={**rows.columns, key: rows.columns[key] + shift})
-            )
+            return lambda shift: self._strata.values(shifted(shift))
+        if quantity.outcome.reads_rows:
+            return lambda shift: quantity.outcome.at(self.schema, self.smoother, shifted(shift))
         if quantity.held:
             held = {key: np.full(rows.count, value) for key, value in quantity.held}
             eta = self.smoother.predictors(Points({**held, **rows.columns}, rows.count), PREDICTION)
-            return lambda _: self._of(eta, slice(None))
+            return lambda _: self._of(eta)
         # Taylor's series has the smoother's own derivatives, which a local fit estimates apart from its curve.
         orders = range(quantity.derivative + 1)
         each = [
@@ -133,13 +131,12 @@ class Drawn:
             for k in orders
         ]
         each = [eta[: min(map(len, each))] / math.factorial(k) for k, eta in enumerate(each)]
-        return lambda shift: self._of(sum(eta * shift**k for k, eta in enumerate(each)), slice(None))
+        return lambda shift: self._of(sum(eta * shift**k for k, eta in enumerate(each)))
 
-    def _of(self, eta: Any, which: Any) -> Array:
+    def _of(self, eta: Any) -> Array:
         if not self.quantity.is_bent(self.smoother.family):
             return eta[:, 0] if self.smoother.family.is_joint else eta
-        shape = None if self._shapes is None else self._shapes[:, which, None]
-        return self.quantity.outcome.of(self.smoother.family, eta, shape)
+        return self.quantity.outcome.of(self.smoother.family, eta)
 
     def _batches(self, rows: Points) -> list[Points]:
         return [
@@ -175,7 +172,7 @@ class Drawn:
 
     @property
     def _is_plug_in(self) -> bool:
-        return self.smoother.method not in BAYESIAN or isinstance(self._posterior, Shaped) or self._has_atoms
+        return self.smoother.method not in BAYESIAN or has_own_estimate(self._posterior) or self._has_atoms
 
     @property
     def _has_atoms(self) -> bool:
@@ -215,13 +212,6 @@ class Drawn:
         return self._outcomes(Points({self.quantity.columns[0]: np.array([self.quantity.reference])}, 1))(np.zeros(1))
 
     @cached_property
-    def _shapes(self) -> Array | None:
-        """Of the estimate and then of each draw. A local fit holds its shapes fixed."""
-        if self._posterior is None:
-            return None
-        return np.vstack([self._posterior.shape, self._posterior.without_levels.draws.shape]).T
-
-    @cached_property
     def _strata(self) -> StratifiedMean:
         over = cast(RowAverage, self.quantity.over)
         smoother: Any = self.smoother
@@ -239,8 +229,8 @@ class Drawn:
             probes = probes.at(np.unique(np.linspace(0, probes.count - 1, 7).astype(int)))
         link = unbounded(self._outcome_support)
 
-        def of(eta: Array, which: Any) -> Array:
-            return self._of(eta if smoother.family.is_joint else eta[:, 0], which)
+        def of(eta: Array) -> Array:
+            return self._of(eta if smoother.family.is_joint else eta[:, 0])
 
         return StratifiedMean(stratified(over, estimate, probes), estimate, draws, self._is_plug_in, of, link)
 

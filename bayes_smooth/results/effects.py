@@ -18,7 +18,7 @@ from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.drawn import Drawn
 from bayes_smooth.results.extrapolation import warn_if_far
 from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.parts import KeptTerms, excluded_labels, layout_of
+from bayes_smooth.results.parts import excluded_labels, keys_read, layout_of
 from bayes_smooth.results.quantity import Quantity, curve_quantity, level_code
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.wording import value_label
@@ -81,7 +81,7 @@ def averaged(fit: FittedModel, quantity: Quantity, at: Any, exclude: Any, is_rel
     """The quantity, with the predictors other than its own columns held `at` values, or else averaged over the rows."""
     schema, layout, (key, *_) = fit.schema, layout_of(fit.smoother), quantity.columns
     excluded, own = excluded_labels(schema, layout, exclude), schema.predictors[key]
-    read = tuple(schema.predictors) if layout is None else KeptTerms(schema, layout, excluded).keys
+    read = keys_read(schema, layout, excluded)
     if key not in read or own.low == own.high:
         raise SmoothError(f"Nothing that is left in the fit varies with {own.name}. Choose another predictor.")
     along = tuple(dict.fromkeys([*quantity.columns, *[own.name] * (own.name in read)]))
@@ -104,11 +104,7 @@ def averaged(fit: FittedModel, quantity: Quantity, at: Any, exclude: Any, is_rel
 def average_slopes(fit: FittedModel, at: Any, exclude: Any, level: float, only: Any = None) -> tuple[list[str], Band]:
     """For each numeric predictor of the fixed terms, or `only` those named. One with a step in its terms has NaN."""
     schema, layout = fit.schema, layout_of(fit.smoother)
-    read = (
-        schema.predictors
-        if layout is None
-        else KeptTerms(schema, layout, excluded_labels(schema, layout, exclude)).keys
-    )
+    read = keys_read(schema, layout, excluded_labels(schema, layout, exclude))
     names = [key for key, one in schema.predictors.items() if key in read and one.fixed and one.kind.name != "factor"]
     names = names if only is None else [one_of("numeric predictor called", name, names) for name in only]
     asked, found = BandRequest(level=number("level", level, 0, 1)), np.full((4, len(names)), np.nan)

@@ -32,8 +32,8 @@ class Category(Outcome):
 
     code: int
 
-    def of(self, family: Family, eta: Array, shape: Any) -> Array:
-        return family.distribution(eta, 1.0, shape).chance(self.code)
+    def of(self, family: Family, eta: Array) -> Array:
+        return family.distribution(eta, 1.0, None).chance(self.code)
 
     def support(self, family: Family) -> tuple[float, float]:
         return 0, 1

@@ -13,6 +13,7 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.data.schema import Points
 from bayes_smooth.posterior.marginals import Band, StudentMixture
+from bayes_smooth.results.bands import normal_scores
 from bayes_smooth.results.response_scale import with_width
 from bayes_smooth.results.spline_bands import SplineBands
 
@@ -70,7 +71,7 @@ def with_forecasts(fit: SplineBands, ends: SeriesEnds, rows: Points, usual: Band
 
 def _forecast(fit: SplineBands, ends: SeriesEnds, rows: Points, series: Array, level: float) -> Band:
     """Each draw has its own correlation and σ. Outside least squares, the errors are normal scores of the family."""
-    from scipy.special import ndtr, ndtri
+    from scipy.special import ndtr
 
     draws, family = fit.draws, fit.schema.family
     some = slice(0, None, max(1, len(draws.coefficients) // _DRAWS))
@@ -94,7 +95,7 @@ def _forecast(fit: SplineBands, ends: SeriesEnds, rows: Points, series: Array, l
         centres = eta + errors / np.sqrt(precisions if ends.are_scaled else weights)
         scales = np.exp(shape[:, :1]) * np.sqrt(left / precisions)
         return StudentMixture(np.full(len(eta), 1 / len(eta)), centres.T, scales.T, np.inf).band(level)
-    fresh = ndtri((np.random.default_rng([fit.posterior.seed, 4]).permutation(len(eta)) + 0.5) / len(eta))
+    fresh = np.random.default_rng([fit.posterior.seed, 4]).permutation(normal_scores(len(eta)))
     chances = ndtr(errors + np.sqrt(left) * fresh[:, None]).clip(1e-9, 1 - 1e-9)
     y = family.distribution(family.mean(eta), precisions, shape.T[..., None]).ppf(chances) / family.multiple(precisions)
     bounds = np.quantile(y, [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")

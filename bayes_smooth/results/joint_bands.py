@@ -37,7 +37,7 @@ def nearly_linear(smoother: Any, rows: Points, quantity: Quantity, level: float)
         eta = np.array([design.times(posterior.mean) + offset for design, offset in designs])
         sd = np.array([posterior.sd(design) for design, _ in designs]) * (1e-3 if posterior.plug_in else 1) + 1e-100
         steps = np.eye(len(eta))[..., None] * sd
-        middle, above, below = (link.forward(outcome.of(family, one, None)) for one in (eta, eta + steps, eta - steps))
+        middle, above, below = (link.forward(outcome.of(family, one)) for one in (eta, eta + steps, eta - steps))
         first, *others = (
             one.scaled(slope, float) for (one, _), slope in zip(designs, (above - below) / (2 * sd), strict=True)
         )

@@ -1,11 +1,12 @@
 """What the response scale shows of the linear predictors, and the scale on which such values are nearly normal."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families import Cox, Family, Ordinal, Quantile
 from bayes_smooth.families.links import LINKS, Link
 
@@ -15,10 +16,17 @@ class Outcome:
     """A smooth function of a row's linear predictors. This one is the mean of y, and a subclass may be any other.
 
     Whatever it is, a `Quantity` can average it over rows, compare it with a reference and differentiate it.
+    One that `reads_rows` also depends on a row's weight and noise, so it is found by `at`, and not by `of`.
     """
 
-    def of(self, family: Family, eta: Array, shape: Any) -> Array:
-        """Its value for each draw and row. `shape` holds the family's shapes, as (shapes, draws, 1)."""
+    reads_rows: ClassVar[bool] = False
+
+    def at(self, schema: Schema, smoother: Any, rows: Points) -> Array:
+        """Its value at each row: for the estimate, and then for each draw."""
+        raise NotImplementedError
+
+    def of(self, family: Family, eta: Array) -> Array:
+        """Its value for each draw and row."""
         return family.mean(eta)
 
     def support(self, family: Family) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from bayes_smooth.results.prediction import needed_keys
 from bayes_smooth.results.quantity import prediction_quantity
 from bayes_smooth.results.subject_panel import subject_panel
 from bayes_smooth.results.tables import band_table
-from bayes_smooth.results.wording import response_label, value_label
+from bayes_smooth.results.wording import link_suffix, response_label, value_label
 from bayes_smooth.terms.level_curves import LevelCurves
 
 
@@ -149,7 +149,7 @@ def _effects(fit: FittedModel, label: str, level: float) -> Panel:
         table = table.sort_values("estimate")
     elif len(table) > 1:
         table = table[is_slope] if (is_slope := ~table["x"].str.endswith("Intercept")).any() else table
-    scale = f", {smoother.family.link} scale" * (smoother.family.link != "identity")
+    scale = link_suffix(smoother.family.link)
     return Panel(
         "effects",
         label + scale,

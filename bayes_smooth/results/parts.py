@@ -50,6 +50,11 @@ def excluded_labels(schema: Schema, layout: Layout | None, exclude: Any) -> tupl
     return tuple(label for label in labels if label in chosen)
 
 
+def keys_read(schema: Schema, layout: Layout | None, excluded: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """The columns that any fit reads without its `excluded` terms."""
+    return tuple(schema.predictors) if layout is None else KeptTerms(schema, layout, excluded).keys
+
+
 @dataclass(frozen=True)
 class KeptTerms:
     """One linear `predictor` without the terms whose labels are `excluded`."""

@@ -10,7 +10,6 @@ from bayes_smooth.results.answer import Answer
 from bayes_smooth.results.extrapolation import warn_if_far
 from bayes_smooth.results.quantity import Quantity, crossed_keys
 from bayes_smooth.results.request import BandRequest
-from bayes_smooth.results.response_quantiles import Centile
 from bayes_smooth.results.smoother import Smoother
 
 
@@ -35,7 +34,7 @@ def read_rows(answer: Answer, new: Any, band: str = "pointwise") -> tuple[Answer
         answer = Answer(schema, smoother, quantity.also_along(crossed), answer.sample)
     series = [key for key in series_keys(smoother, band) if known[key].name in names]
     keys = (*needed_keys(schema, smoother, answer.quantity, band), *series)
-    rows = schema.read(new, keys, with_weights=band == "prediction" or isinstance(quantity.outcome, Centile))
+    rows = schema.read(new, keys, with_weights=band == "prediction" or quantity.outcome.reads_rows)
     warn_if_far(schema, rows.columns)
     return answer, rows
 

@@ -4,10 +4,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from bayes_smooth.choose.steps.overdispersion import is_binary
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Cox, Tweedie
-from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.smoother import Smoother, fitted_shape, mean_variances
 
 # The beta-binomial law is summed term by term, and hardly changes with more trials.
 _MOST_TRIALS = 500
@@ -27,17 +28,16 @@ def quantile_residuals(frame: Frame, smoother: Smoother, place: Any) -> Array:
         # A censored row's event lies anywhere beyond its own cumulative hazard.
         return -ndtri((np.exp(-np.exp(mean)) * np.where(y > 0, 1, place)).clip(1e-15, 1 - 1e-15))
     weights, scatter = frame.weights, getattr(smoother, "scatter", None)
-    if family.name == "binomial" and np.isin(y, (0, 1)).all():
+    if is_binary(frame):
         # The weights count cases, or are a survey's.
         weights, scatter = np.ones(frame.n), None
     elif scatter is None:
-        weights = weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
+        weights = weights / mean_variances(smoother, frame.used)
     if scatter is not None and 0 < scatter.correlation < 1:
         multiple, size = np.minimum(family.multiple(weights), _MOST_TRIALS), 1 / scatter.correlation - 1
         law = betabinom(multiple.astype(int), *(size * one.clip(1e-12) for one in (mean, 1 - mean)))
     else:
-        shape = family.unconstrained({"sigma": smoother.sigma + 1e-100, **smoother.shapes})
-        multiple, law = family.multiple(weights), family.distribution(mean, weights, shape)
+        multiple, law = family.multiple(weights), family.distribution(mean, weights, fitted_shape(smoother))
     if hasattr(law, "pmf"):
         chances = law.cdf(counts := np.round(y * multiple)) - (1 - place) * law.pmf(counts)
     else:

@@ -8,7 +8,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families import Family
 from bayes_smooth.results.quantity import PREDICTION, Quantity
-from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.smoother import Smoother, fitted_shape
 
 
 class ResponseLaw(NamedTuple):
@@ -48,7 +48,7 @@ def response_law(
     shapes at their estimates.
     """
     family, eta = smoother.family, smoother.predictors(rows, quantity.on_link_scale())
-    shape = family.unconstrained({"sigma": smoother.sigma + 1e-100, **smoother.shapes})[:, None].repeat(len(eta), 1)
+    shape = fitted_shape(smoother)[:, None].repeat(len(eta), 1)
     if (posterior := getattr(smoother, "posterior", None)) is not None and family.shapes:
         shape[:, 1:] = posterior.without_levels.draws.shape.T
     variances = np.atleast_2d(smoother.noise_variances(rows))

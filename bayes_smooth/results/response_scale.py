@@ -6,6 +6,7 @@ from bayes_smooth.algebra.quadrature import gauss_hermite
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.families import Family
 from bayes_smooth.posterior.marginals import Band, Sample, Skewed, bent, central
+from bayes_smooth.results.bands import normal_scores
 
 
 def normal_moments(band: Band, family: Family) -> tuple[Array, Array]:
@@ -17,12 +18,10 @@ def normal_moments(band: Band, family: Family) -> tuple[Array, Array]:
 @np.errstate(over="ignore", invalid="ignore")
 def skewed_moments(law: Skewed, family: Family) -> tuple[Array, Array]:
     """The mean and sd on the response scale. Where η is vague, even quantiles of it stand for draws."""
-    from scipy.special import ndtri
-
     (centre, sd, skewness), (nodes, weights) = law.standardised(), gauss_hermite(7)
     found = np.array(_moments(family.mean(centre + sd * bent(nodes[:, None], skewness)), weights))
     # The two rules are blended over the last third of the mild range, so that the result is continuous.
-    vague, scores = np.flatnonzero(~is_mild(centre, 1.5 * sd, family)), ndtri((np.arange(1000) + 0.5) / 1000)
+    vague, scores = np.flatnonzero(~is_mild(centre, 1.5 * sd, family)), normal_scores(1000)
     for some in chunks(len(vague), len(scores)):
         rows = vague[some]
         ordered = centre[rows, None] + sd[rows, None] * bent(scores, skewness[rows, None])
@@ -84,6 +83,11 @@ def on_response_scale(band: Band, family: Family) -> Band:
         # The link has no slope there, and the change in the mean over one standard error stands in.
         se = np.where(is_outside, abs(above(band.estimate + band.se) - estimate), se)
     return with_width(Band(estimate, se, np.minimum(*ends), np.maximum(*ends)), family)
+
+
+def predictor_of(family: Family, mean: Array) -> Array:
+    """η at a mean, which stays finite where the mean has been rounded to an end of its range."""
+    return family.predictor(np.clip(mean, *np.add(family.support, [1e-100, -1e-15])))
 
 
 def with_width(band: Band, family: Family) -> Band:

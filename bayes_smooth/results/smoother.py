@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
+import numpy as np
+
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.schema import Points
 from bayes_smooth.families import Family
@@ -106,3 +108,13 @@ class Smoother(Protocol):
 
     def path(self, term: str | None, along: str | None, values: Array | None) -> Mapping[str, Any]:
         """The columns of `Fit.path`. `along` is "lam", "span" or "bandwidth" when `values` are given."""
+
+
+def fitted_shape(smoother: Smoother, family: Family | None = None) -> Array:
+    """The estimates of σ and the other shapes, as the methods of the fitted family take them, or of another."""
+    return (family or smoother.family).unconstrained({"sigma": smoother.sigma + 1e-100, **smoother.shapes})
+
+
+def mean_variances(smoother: Any, rows: Points) -> Array:
+    """The `noise_variances`, averaged over the draws if they have any."""
+    return np.atleast_2d(smoother.noise_variances(rows)).mean(0)

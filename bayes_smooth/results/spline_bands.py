@@ -20,7 +20,7 @@ from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import DrawTable, Posterior
 from bayes_smooth.posterior.marginals import Band, Sample, central
 from bayes_smooth.posterior.mixture import Mixture
-from bayes_smooth.posterior.shaped import Shaped
+from bayes_smooth.posterior.shaped import free_of, has_own_estimate
 from bayes_smooth.posterior.skewed import SkewedMixture
 from bayes_smooth.results import bands, shortcuts
 from bayes_smooth.results.contrasts import TwoLevels, curve_design
@@ -34,6 +34,7 @@ from bayes_smooth.results.response_scale import (
     sampled_moments,
     skewed_moments,
 )
+from bayes_smooth.results.smoother import mean_variances
 from bayes_smooth.terms.layout import Layout
 
 _LEVELS = 128
@@ -76,7 +77,7 @@ class SplineBands:
 
     def mean(self, rows: Points) -> Array:
         family, posterior = self.schema.family, self.posterior
-        is_at_estimate = isinstance(posterior, Shaped) or not isinstance(posterior, Draws | SkewedMixture)
+        is_at_estimate = has_own_estimate(posterior) or not isinstance(posterior, Draws | SkewedMixture)
         if family.is_least_squares or family.has_heavy_tails or is_at_estimate:
             eta = self.layout.times(rows.columns, rows.count, posterior.mean)
             return family.mean(eta + self.schema.offset(rows.columns))
@@ -102,7 +103,7 @@ class SplineBands:
             if not isinstance(self.posterior, Draws | SkewedMixture):
                 return found
             estimate, se = moments or normal_moments(band, family)
-            estimate = found.estimate if isinstance(self.posterior, Shaped) else estimate
+            estimate = found.estimate if has_own_estimate(self.posterior) else estimate
             return found._replace(estimate=estimate, se=se).holding_estimate()
 
         def of_mean(design: Design, offset: Any) -> Band:
@@ -125,21 +126,22 @@ class SplineBands:
 
         def of_shaped_slope(batch: Points, design: Design, offset: Any) -> Band:
             """It stays among the draws, and so keeps their sign."""
-            sd, drawn = self._spread(design, batch.count, request.quantity), self.drawn(design) + offset
+            sd, drawn = _sd(self._unit_of(request.quantity), design), self.drawn(design) + offset
             band = self.posterior.marginals(design, offset).band(request.level)
             band = bands.simultaneous(band, deviations, request.level, (sd, sd))
             lower, upper = np.clip(band[2:], drawn.min(0), drawn.max(0))
             return band._replace(lower=lower, upper=upper).holding_estimate()
 
-        if request.band == "simultaneous" and request.quantity.derivative and isinstance(self.posterior, Shaped):
+        if request.band == "simultaneous" and self._unit_of(request.quantity) is not self.posterior:
             return Band(*joined(self.each(rows, request.quantity, of_shaped_slope)))
         return Band(*self._either(rows, request, finished, exact))
 
-    def _spread(self, design: Design, count: int, quantity: Quantity) -> Array:
-        """The unit of a simultaneous band. A shaped curve's slope is nearly always zero where it is flat, so its own se
-        is no measure of the other draws, and the free curve's stands in."""
-        is_free = quantity.derivative and isinstance(self.posterior, Shaped)
-        return (replace(self, posterior=cast(Shaped, self.posterior).free) if is_free else self)._sd(design, count)
+    def _unit_of(self, quantity: Quantity) -> Posterior:
+        """The posterior whose sd is the unit of a simultaneous band.
+
+        A shaped curve's slope is nearly always zero where it is flat, so its own sd is no measure of the other draws.
+        """
+        return free_of(self.posterior) if quantity.derivative else self.posterior
 
     def each(self, rows: Points, quantity: Quantity, work: Callable[[Points, Design, Any], Any]) -> list[Any]:
         """`work` on a few of the rows at a time, with their dense design and their offsets."""
@@ -178,25 +180,16 @@ class SplineBands:
 
         def standardised(points: Points) -> bands.LinearRows:
             design = self._design(points, quantity)[0].dense()
-            se = self._spread(design, points.count, quantity)
+            se = _sd(self._unit_of(quantity), design)
             return self.posterior.narrowed(design)[1].scaled(size / np.where(se > 0, se, np.inf), errors.dtype)
 
-        return bands.each_largest(standardised, batches, errors)
+        return bands.largest_deviations(standardised, batches, errors)
 
     def _design(self, rows: Points, quantity: Quantity) -> tuple[Design, Any]:
         if not quantity.is_prediction:
             return curve_design(self.schema, self.layout, quantity, rows.columns, rows.count)
         offset = 0.0 if quantity.predictor else self.schema.offset(rows.columns)
         return self.layout.design(rows.columns, rows.count, quantity.predictor), offset
-
-    def _sd(self, design: Design | TwoLevels, count: int) -> Array:
-        posterior, rows = self.posterior, cast(Design, design)
-        if isinstance(design, Design):
-            return posterior.sd(design)
-        if not isinstance(posterior, Draws):
-            return posterior.marginals(rows).moments()[1]
-        # The draws' covariance is not kept between two levels.
-        return np.concatenate([posterior.marginals(rows.rows(some)).moments()[1] for some in self.steps(count, 32)])
 
     def _with_normal_noise(self, rows: Points, design: Design, offset: Any, level: float) -> Band:
         noise = self.noise_variances(rows) / self.schema.weights_at(rows)
@@ -208,7 +201,7 @@ class SplineBands:
         return band.holding_estimate()
 
     def _new_observations(self, rows: Points, design: Design, offset: Any, mean: Band, level: float) -> Band:
-        weights = self.schema.weights_at(rows) / np.atleast_2d(self.noise_variances(rows)).mean(0)
+        weights = self.schema.weights_at(rows) / mean_variances(self, rows)
         eta, shape = self.drawn(design) + offset, self.posterior.without_levels.draws.shape
         return new_observation(self.schema.family, mean, eta.T, shape.T, weights, level)
 
@@ -231,7 +224,7 @@ class SplineBands:
             self.n <= thresholds.ROWS_FOR_QUICK_BANDS
             or request.quantity.is_curve
             or request.quantity.predictor
-            or isinstance(self.posterior, Shaped)
+            or has_own_estimate(self.posterior)
             or (is_new and not self.schema.family.is_least_squares)
         ):
             return None
@@ -257,7 +250,7 @@ class SplineBands:
 
     def _as_normal(self, rows: Points, request: BandRequest) -> Band:
         (design, offset), is_new = self._design(rows, request.quantity), request.band == "prediction"
-        estimate, sd = design.times(self.posterior.mean) + offset, self._sd(design, rows.count)
+        estimate, sd = design.times(self.posterior.mean) + offset, _sd(self.posterior, design)
         noise = np.exp(2 * self.posterior.shape[0]) / self.schema.weights_at(rows) if is_new else 0
         serves = (sd <= self._normal_below) & is_mild(estimate, sd, self.schema.family)
         return bands.normal(estimate, np.where(serves, np.sqrt(sd**2 + noise), np.nan), request.level)
@@ -271,6 +264,14 @@ def _checked_draws(posterior: Posterior) -> DrawTable:
     if not isinstance(posterior, Draws):
         check_draws(posterior.count, len(posterior.mean))
     return posterior.draws
+
+
+def _sd(posterior: Posterior, design: Design | TwoLevels) -> Array:
+    if isinstance(design, Design):
+        return posterior.sd(design)
+    # The draws' covariance is not kept between two levels.
+    each = bands.steps(design.n, posterior.count, 32) if isinstance(posterior, Draws) else [slice(None)]
+    return np.concatenate([posterior.marginals(cast(Design, design.rows(some))).moments()[1] for some in each])
 
 
 def _ordered(posterior: Draws, design: Design, offset: Any) -> Array:

@@ -30,5 +30,9 @@ def differenced(predictor: Predictor, grid: Array, x: Array, order: int, at: Cal
     step = steps_at(predictor, grid, x, order)
     within = np.clip(x, predictor.low + order * step / 2, predictor.high - order * step / 2)
     centre = np.where((predictor.low <= x) & (x <= predictor.high), within - x, 0)
-    terms = ((-1) ** k * math.comb(order, k) * at(centre + (order / 2 - k) * step) for k in range(order + 1))
-    return sum(terms) / step**order
+    return central_difference(lambda shift: at(centre + shift), step, order)
+
+
+def central_difference(at: Callable[[Array], Array], step: Array, order: int) -> Array:
+    """The derivative at zero of what `at` gives for a shift of each point. The points lie along its last axis."""
+    return sum((-1) ** k * math.comb(order, k) * at((order / 2 - k) * step) for k in range(order + 1)) / step**order

@@ -8,7 +8,6 @@ all the rows at a few of the draws, and put back. Few rows are each a stratum, a
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +22,7 @@ _ADDITIVE, _INTERACTING, _FOR_A_SLOPE = 8, 24, 256
 
 @dataclass(frozen=True)
 class StratifiedMean:
-    """`of` takes η to the outcome, given which of the `estimate` (number 0) and the `draws` each row of η is from.
-    η has the shape (draws, linear predictors, values).
+    """`of` takes η, of shape (draws, linear predictors, values), to the outcome.
 
     The mean is exact at the estimate if it `is_plug_in`, and otherwise on average over some draws. What is put back is
     added on the scale of the `link`, so that the values keep within their range.
@@ -34,7 +32,7 @@ class StratifiedMean:
     estimate: Array
     draws: Array
     is_plug_in: bool
-    of: Callable[[Array, Any], Array]
+    of: Callable[[Array], Array]
     link: Link
 
     def values(self, points: Points) -> Array:
@@ -48,20 +46,20 @@ class StratifiedMean:
         centres = _stacked([self._times(means) for means, _, _ in moving], points.count)
         centres += self._fixed
         if len(average.starts) == average.rows.count:
-            return self._outcome(centres, slice(None)) @ average.shares
+            return self._outcome(centres) @ average.shares
         each = _stacked([design.times(self._probed) + offset for _, design, offset in moving], points.count)
         each = each.take(average.classes.of_rows, -1)
         each += self._fixed_at_probes
-        exact = self._outcome(each, probes) @ average.rows.weights
+        exact = self._outcome(each) @ average.rows.weights
         each -= centres[probes].take(average.strata, -1)
         spread = np.sqrt(np.add.reduceat(np.einsum("dkpn,dkpn->kpn", each, each) * average.within, average.starts, -1))
         spread /= len(probes) ** 0.5
-        rough = sum(self._outcome(centres + side, slice(None)) @ average.shares for side in (-spread, spread))
+        rough = sum(self._outcome(centres + side) @ average.shares for side in (-spread, spread))
         rough = self.link.forward(np.divide(rough, 2))
         return self.link.inverse(rough + (self.link.forward(exact) - rough[probes]).mean(0))
 
-    def _outcome(self, eta: Array, which: Any) -> Array:
-        return self.of(eta.reshape(*eta.shape[:2], -1), which).reshape(len(eta), *eta.shape[2:])
+    def _outcome(self, eta: Array) -> Array:
+        return self.of(eta.reshape(*eta.shape[:2], -1)).reshape(len(eta), *eta.shape[2:])
 
     @cached_property
     def _each(self) -> list[RowAverage]:

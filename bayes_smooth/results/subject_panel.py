@@ -11,7 +11,7 @@ from bayes_smooth.plots.panels import Panel
 from bayes_smooth.results.coefficients import level_names, level_rows
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.tables import band_table
-from bayes_smooth.results.wording import axis_label
+from bayes_smooth.results.wording import axis_label, link_suffix
 
 _MOST_SHOWN, _POINTS = 60, 60
 
@@ -42,7 +42,7 @@ def subject_panel(fit: FittedModel, label: str, level: float) -> Panel:
         y = rows(group, x).times(smoother.posterior.mean)
         curves.append(pd.DataFrame({"x": along.kind.restore(x), "y": y, "group": str(names[group])}))
     table = band_table(smoother.posterior.marginals(rows(len(names), grid)).band(level))
-    scale = f", {smoother.family.link} scale" * (smoother.family.link != "identity")
+    scale = link_suffix(smoother.family.link)
     shown = f"{len(curves)} of {len(names):,}" if len(curves) < len(names) else "all"
     return Panel(
         "curve",

@@ -10,7 +10,7 @@ from bayes_smooth.results.quantity import Quantity
 def quantity_label(schema: Schema, family: Family, quantity: Quantity) -> str:
     """Such as "probability of chd", "s(age), logit scale" or "odds ratio of chd, against age = 40"."""
     response, link = response_label(schema), link_of(family, quantity)
-    is_linked, own = link != "identity" and quantity.scale == "link", response
+    own = response
     if not family.is_simple:
         own = f"{family.predictors[quantity.predictor]} of {response}" if family.is_joint else "relative hazard"
     name = quantity.term or (own if quantity.scale == "link" else quantity.outcome.name(family, response))
@@ -29,7 +29,12 @@ def quantity_label(schema: Schema, family: Family, quantity: Quantity) -> str:
         name = f"{names[quantity.comparison]}, against {against}"
     if quantity.derivative:
         name = f"{'slope' if quantity.derivative == 1 else f'derivative {quantity.derivative}'} of {name}"
-    return name + f", {link} scale" * is_linked
+    return name + link_suffix(link) * (quantity.scale == "link")
+
+
+def link_suffix(link: str) -> str:
+    """What an axis on the scale of this link adds to its name."""
+    return f", {link} scale" * (link != "identity")
 
 
 def link_of(family: Family, quantity: Quantity) -> str:

@@ -7,8 +7,9 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayes_smooth as bs
-from bayes_smooth.comparison.held_out import held_out, shape_of
+from bayes_smooth.comparison.held_out import held_out
 from bayes_smooth.results.request import BandRequest
+from bayes_smooth.results.smoother import fitted_shape
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sampler did not converge")
 
@@ -44,7 +45,9 @@ def table(model):
 
 
 def losses(fit, eta, rows):
-    return fit.schema.family.deviance(fit.frame.response[rows], eta, fit.frame.weights[rows], shape_of(fit))
+    return fit.schema.family.deviance(
+        fit.frame.response[rows], eta, fit.frame.weights[rows], fitted_shape(fit.smoother)
+    )
 
 
 def real_losses(fit, data, keywords, rows):
