@@ -7,10 +7,19 @@ import numpy as np
 
 from bayes_smooth.local.kernels import KERNELS, Kernel
 from bayes_smooth.local.sample import CondensedRows
-from bayes_smooth.local.space import nearest_in_space, squared_distances, tiles
+from bayes_smooth.local.space import (
+    PAIRS_AT_ONCE,
+    as_targets,
+    lifted,
+    middle_of,
+    nearest_in_space,
+    squared_distances,
+    tiles,
+)
 from bayes_smooth.local.windows import Window, nearest
 
 WIDENING = 1.1
+_ROUGH_PAIRS = 300_000  # In single precision, the setup of a tile costs more than a larger one's spare nodes.
 CELLS_AT_ONCE = 16_000  # Keeps a batch's arrays in the processor's cache.
 
 
@@ -63,25 +72,33 @@ class Tile(NamedTuple):
 
     def batch(self) -> WindowBatch:
         """With coordinates about each target. Windows that hold few of the nodes keep only their own."""
-        index, u, kernel = self.nodes[None], self.points[:, None] - self.centres[..., None], self.kernel.copy()
+        index, u, kernel = self.nodes[None], self.points[:, None] - self.centres[..., None], self.kernel.astype(float)
         if (length := np.count_nonzero(kernel, axis=1).max()) < 0.6 * len(self.nodes):
             own = np.argsort(kernel == 0, axis=1, kind="stable")[:, :length]
             index, u, kernel = self.nodes[own], np.take_along_axis(u, own[None], 2), np.take_along_axis(kernel, own, 1)
         return WindowBatch(self.targets, index, np.divide(u, self.radius[:, None], out=u), kernel, self.radius)
 
 
-def in_space(window: Window, nodes: CondensedRows, at: np.ndarray, needed: int, radius: np.ndarray) -> Iterator[Tile]:
-    """As `batches`, for several predictors."""
+def in_space(
+    window: Window, nodes: CondensedRows, at: np.ndarray, needed: int, radius: np.ndarray, is_rough: bool = False
+) -> Iterator[Tile]:
+    """As `batches`, for several predictors. If it `is_rough`, the tiles are large, and kernels have five digits."""
     kernel, needed = KERNELS[window.kernel], min(needed, len(nodes.x))
     points, at, left = nodes.columns, np.ascontiguousarray(at.T), np.arange(len(at))
     radius = _widened(kernel, nodes, radius, 0 * radius)
     for is_widened in (False, True):
-        is_short = np.zeros(len(radius), bool)
-        for some, index in tiles(points, at[:, left], radius[left], kernel.reach):
+        is_short, pairs = np.zeros(len(radius), bool), _ROUGH_PAIRS if is_rough else PAIRS_AT_ONCE
+        for some, index in tiles(points, at[:, left], radius[left], kernel.reach, pairs):
             targets, own = left[some], points.take(index, axis=1)
             centres, radii = at[:, targets], radius[targets]
-            u = squared_distances(centres, own, window.distance)
-            u = np.multiply(np.sqrt(u, out=u), 1 / radii[:, None], out=u)
+            if is_rough and window.distance == "radial":
+                middle, unit = middle_of(centres), radii.max()
+                rows = as_targets(lifted(centres, middle, unit)) * ((unit / radii[:, None]) ** 2).astype(np.float32)
+                u = rows @ lifted(own, middle, unit)
+                u = np.sqrt(np.abs(u, out=u), out=u)
+            else:
+                u = squared_distances(centres, own, window.distance)
+                u = np.multiply(np.sqrt(u, out=u), 1 / radii[:, None], out=u)
             if not is_widened and (short := _are_short(u, kernel.rim, needed)).any():
                 is_short[targets[short]] = True
                 targets, centres, radii, u = targets[~short], centres[:, ~short], radii[~short], u[~short]
@@ -89,7 +106,7 @@ def in_space(window: Window, nodes: CondensedRows, at: np.ndarray, needed: int, 
                 is_radial = window.distance == "radial"
                 u = u if is_radial else (own[:, None] - centres[..., None]) / radii[:, None]
                 yield Tile(
-                    targets, index, own, centres, kernel.shape(u) if is_radial else kernel.shape(u).prod(0), radii
+                    targets, index, own, centres, kernel.of_sizes(u) if is_radial else kernel.shape(u).prod(0), radii
                 )
         if not len(left := np.flatnonzero(is_short)):
             break

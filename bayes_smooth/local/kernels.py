@@ -36,23 +36,27 @@ class Kernel:
         """K(u) / K(0)."""
         if self.inner is None:
             return np.exp(-0.5 * np.square(np.minimum(np.abs(u), 2 * self.reach)))
-        size = np.abs(u)
         if not self.outer:
-            return (size <= self.reach).astype(float)
-        base = _power(np.minimum(size, 1, out=size), self.inner)
-        return _power(np.subtract(1, base, out=base), self.outer)
+            return (np.abs(u) <= self.reach).astype(float)
+        return self.of_sizes(np.abs(u))
+
+    def of_sizes(self, size: np.ndarray) -> np.ndarray:
+        """`shape` at |u|, whose array it may use up."""
+        if self.inner is None or not self.outer:
+            return self.shape(size)
+        base = _raised(size.clip(0, 1, out=size), self.inner)
+        return _raised(np.subtract(1, base, out=base), self.outer)
 
     def density(self, u: np.ndarray) -> np.ndarray:
         """K(u), which integrates to one."""
         return self.shape(np.atleast_1d(u).astype(float)).reshape(np.shape(u)) / self.area
 
 
-def _power(base: np.ndarray, exponent: int) -> np.ndarray:
-    # NumPy has no fast path for a cube.
-    result = base if exponent == 1 else base * base
-    if exponent == 3:
-        result *= base
-    return result
+def _raised(base: np.ndarray, exponent: int) -> np.ndarray:
+    """In place. NumPy has no fast path for a cube."""
+    if exponent > 1:
+        base *= base if exponent == 2 else base * base
+    return base
 
 
 KERNELS = {

@@ -14,7 +14,8 @@ from bayes_smooth.local.batches import CELLS_AT_ONCE, Tile, WindowBatch, batches
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import CondensedRows, SortedRows
-from bayes_smooth.local.solve import coefficients, least_squares, monomials, powers, shared_least_squares
+from bayes_smooth.local.solve import SharedFits, coefficients, least_squares, monomials, powers, shared_least_squares
+from bayes_smooth.local.space import middle_of
 from bayes_smooth.local.table import TOLERANCE, Interpolant
 from bayes_smooth.local.windows import Window
 
@@ -97,16 +98,15 @@ class LocalPolynomial:
     def weights_in(self, windows: Iterable[WindowBatch | Tile], at: np.ndarray, derivative: int) -> Iterator[Weights]:
         """`weights`, for the `windows` of the points `at`."""
         nodes, beyond = self.nodes, (at - at.clip(*self.bounds)).reshape(len(at), self.predictors).T
-        spread = (1 if self.noise is None else self.noise) / nodes.weights
         for batch in windows:
             if isinstance(batch, Tile):
-                if not derivative and (shared := self._at_once(batch, at[batch.targets].T)):
-                    own = batch.nodes[None]
-                    yield Weights(batch.targets, own, shared[0], nodes.y[own], spread[own], shared[1])
+                if not derivative and (fits := self.at_once(batch, at)) and not fits.is_hard.any():
+                    own, l = batch.nodes[None], fits.weights(batch.kernel)  # noqa: E741
+                    yield Weights(batch.targets, own, l, nodes.y[own], self.variances[own], fits.influence)
                     continue
                 batch = batch.batch()
             design = powers(batch.u, self.degree)
-            response, variances = nodes.y[batch.nodes], spread[batch.nodes]
+            response, variances = nodes.y[batch.nodes], self.variances[batch.nodes]
             weights = np.multiply(batch.kernel, nodes.weights[batch.nodes], out=batch.kernel)
             if self.likelihood.family.is_least_squares:
                 left, right, influence = least_squares(design, weights)
@@ -129,14 +129,18 @@ class LocalPolynomial:
             row = (row[:, None] @ right)[:, 0]
             yield Weights(batch.targets, batch.nodes, row, response, variances, influence)
 
-    def _at_once(self, tile: Tile, at: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """l(x) and the influence, by matrix products in coordinates that all the tile's windows share."""
+    def at_once(self, tile: Tile, at: np.ndarray) -> SharedFits | None:
+        """The fits at the tile's points among `at`, by matrix products; or None if those would not serve."""
         if not (self.likelihood.family.is_least_squares and self.degree <= 3 and len(tile.nodes) > 100):
             return None
-        count, places = at.shape[1], np.hstack([at, tile.centres, tile.points])
-        design = powers((places - tile.centres.mean(1, keepdims=True))[:, None] / tile.radius[0], self.degree)[0]
-        at, centres, design = design[:, :count], design[:, count : 2 * count], design[:, 2 * count :]
-        return shared_least_squares(design, self.nodes.weights[tile.nodes], tile.kernel, at, centres)
+        places = (np.hstack([at[tile.targets].T, tile.centres, tile.points]) - middle_of(tile.centres)) / tile.radius[0]
+        weights, y = self.nodes.weights[tile.nodes], self.nodes.y[tile.nodes]
+        return shared_least_squares(places, self.degree, weights, tile.kernel, y)
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """Those of the nodes' responses, in units of the dispersion."""
+        return (1 if self.noise is None else self.noise) / self.nodes.weights
 
     def exact(self, at: np.ndarray, derivative: int = 0, radius: np.ndarray | None = None) -> np.ndarray:
         """Three rows: the estimate, its sd in units of σ, and the influence."""

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,9 @@ def powers(u: np.ndarray, degree: int) -> np.ndarray:
     """The monomials of `u`: from shape (predictors, targets, length) to (targets, terms, length)."""
     terms = monomials(len(u), degree)
     design = np.empty((len(terms), *u.shape[1:]))
-    design[0] = 1
-    for row, term in zip(design[1:], terms[1:], strict=True):
-        np.multiply(design[terms.index(term[:-1])], u[term[-1]], out=row)
+    design[0], rows = 1, dict(zip(terms, design, strict=True))
+    for term in terms[1:]:
+        np.multiply(rows[term[:-1]], u[term[-1]], out=rows[term])
     return design.swapaxes(0, 1)
 
 
@@ -38,26 +39,44 @@ def least_squares(design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, 
     return inverse, weighted, corner
 
 
-def shared_least_squares(
-    design: np.ndarray, weights: np.ndarray, kernel: np.ndarray, at: np.ndarray, centres: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """For windows with one `design`: l(x) at the rows `at`, and xᵀ(XᵀWX)⁻¹x at the `centres`; None if that is hard.
+class SharedFits(NamedTuple):
+    """Each window's `estimate`, and xᵀ(XᵀWX)⁻¹x at its centre. l(x) is its kernel times `solved` @ `weighted`."""
 
-    Each of those has a row for each term. W is the `weights` times a row of the `kernel`.
+    estimate: np.ndarray
+    influence: np.ndarray
+    solved: np.ndarray
+    weighted: np.ndarray
+    is_hard: np.ndarray
+
+    def weights(self, kernel: np.ndarray) -> np.ndarray:
+        """l(x), in the precision of the kernel."""
+        unit = self.weighted[0].max()
+        found = (self.solved * unit).astype(kernel.dtype) @ (self.weighted / unit).astype(kernel.dtype)
+        return np.multiply(found, kernel, out=found)
+
+
+def shared_least_squares(
+    places: np.ndarray, degree: int, weights: np.ndarray, kernel: np.ndarray, y: np.ndarray
+) -> SharedFits:
+    """For windows with the same nodes, where W is the nodes' `weights` times a row of the `kernel`.
+
+    `places` has a row for each predictor. Its columns are the windows' targets, then their centres, then the nodes.
     """
-    weighted, (first, second) = design * weights, _pairs(len(design))
-    information = np.empty((len(kernel), len(design), len(design)))
-    information[:, first, second] = information[:, second, first] = kernel @ (weighted[first] * design[second]).T
-    inverse, is_hard = inverted(information)
-    if is_hard.any():
-        return None
-    found = np.einsum("tjk,kt->tj", inverse, at) @ weighted
-    return np.multiply(found, kernel, out=found), np.einsum("jt,tjk,kt->t", centres, inverse, centres)
+    count, products = len(kernel), _products(len(places), degree)
+    terms, design = len(products), powers(places[:, None], 2 * degree)[0]
+    at, centres, weighted = design[:terms, :count], design[:terms, count : 2 * count], design[:, 2 * count :] * weights
+    sums = kernel @ np.vstack([weighted, weighted[:terms] * y]).T
+    inverse, is_hard = inverted(sums[:, products])
+    solved, influence = np.einsum("tjk,kt->tj", inverse, at), np.einsum("jt,tjk,kt->t", centres, inverse, centres)
+    return SharedFits(np.vecdot(solved, sums[:, -terms:]), influence, solved, weighted[:terms], is_hard)
 
 
 @cache
-def _pairs(terms: int) -> tuple[np.ndarray, ...]:
-    return np.triu_indices(terms)
+def _products(predictors: int, degree: int) -> np.ndarray:
+    """For each pair of monomials, the place of their product among those of twice the degree."""
+    terms, every = monomials(predictors, degree), monomials(predictors, 2 * degree)
+    places = {term: at for at, term in enumerate(every)}
+    return np.array([[places[tuple(sorted(first + second))] for second in terms] for first in terms])
 
 
 def coefficients(left: np.ndarray, right: np.ndarray, responses: np.ndarray) -> np.ndarray:

@@ -19,43 +19,73 @@ def squared_distances(at: np.ndarray, points: np.ndarray, distance: str) -> np.n
     return total
 
 
-def nearest_in_space(points: np.ndarray, count: int, at: np.ndarray, distance: str, dtype: type = float) -> np.ndarray:
-    """The distance from each point of `at` to its `count`-th nearest among the `points`, to the precision of `dtype`.
+def lifted(points: np.ndarray, middle: np.ndarray, unit: float) -> np.ndarray:
+    """Each point p as (p, |p|², 1) in single precision, measured from the `middle` in this `unit`."""
+    found = np.ones((len(points) + 2, points.shape[1]), np.float32)
+    found[:-2] = ((points - middle) / unit).clip(-1e6, 1e6)
+    np.einsum("dn,dn->n", found[:-2], found[:-2], out=found[-2])
+    return found
+
+
+def as_targets(points: np.ndarray) -> np.ndarray:
+    """From `lifted` points, the rows whose product with others is their squared radial distance.
+
+    It is wrong by about 10⁻⁷ of the squared distances from the middle.
+    """
+    return np.vstack([-2 * points[:-2], points[:-3:-1]]).T
+
+
+def nearest_in_space(
+    points: np.ndarray, count: int, at: np.ndarray, distance: str, is_rough: bool = False
+) -> np.ndarray:
+    """The distance from each point of `at` to its `count`-th nearest among the `points`; to four digits if `is_rough`.
 
     That distance changes no faster than its target moves. So for targets that are close together, only the points in
     a shell can be the one, and the shell thins as the targets are halved.
     """
-    found = np.empty(at.shape[1])
-    pending = [(np.arange(len(found)), points, count - 1)] * bool(len(found))
+    found, is_rough = np.empty(at.shape[1]), is_rough and distance == "radial"
+    pending = [(np.arange(len(found)), points, count - 1, is_rough)] * bool(len(found))
     while pending:
-        targets, shell, rank = pending.pop()
-        own, unit, is_small = at[:, targets], 1.0, len(targets) * shell.shape[1] <= 4 * PAIRS_AT_ONCE
-        if not (is_small and dtype is float):
-            middle = (own.min(1, keepdims=True) + own.max(1, keepdims=True)) / 2
+        targets, shell, rank, is_rough = pending.pop()
+        own, unit, pairs = at[:, targets], 1.0, PAIRS_AT_ONCE * (4 if is_rough else 1)
+        if is_rough or len(targets) * shell.shape[1] > 4 * pairs:
+            middle = middle_of(own)
             moved = 2.001 * np.sqrt(squared_distances(middle, own, distance).max())
             squares = squared_distances(middle, shell, distance)[0]
             radius = np.sqrt(np.partition(squares, rank)[rank])
             inner, outer = max(radius - moved, 0) ** 2 * (1 - 1e-12), (radius + moved) ** 2 * (1 + 1e-12)
             if np.count_nonzero(kept := (inner <= squares) & (squares <= outer)) < 0.8 * len(kept):
                 shell, rank = shell.compress(kept, axis=1), rank - int(np.count_nonzero(squares < inner))
-            is_small = len(targets) <= _FEWEST_TARGETS or len(targets) * shell.shape[1] <= 4 * PAIRS_AT_ONCE
-            if moved and (not is_small or moved > 2 * _WIDEST_TILE * radius):
-                pending += [(half, shell, rank) for half in _halves(targets, own)]
+            is_large = len(targets) > _FEWEST_TARGETS and len(targets) * shell.shape[1] > 4 * pairs
+            # Halving pays only if the smallest groups of targets would leave out many of the points.
+            is_thick = moved * (_FEWEST_TARGETS / len(targets)) ** (1 / len(own)) > radius and outer > squares.max()
+            if moved and ((is_large and not is_thick) or moved > 2 * _WIDEST_TILE * radius):
+                pending += [(half, shell, rank, is_rough) for half in _halves(targets, own)]
                 continue
-            if dtype is not float:
-                unit = radius + moved or 1.0
-                own, shell = (((one - middle) / unit).clip(-9, 9).astype(dtype) for one in (own, shell))
-        for start in range(0, len(targets), step := PAIRS_AT_ONCE // shell.shape[1] + 1):
-            squares = squared_distances(own[:, start : start + step], shell, distance)
+            unit = (radius + moved or 1.0) if is_rough else 1.0
+        left, right = (as_targets(lifted(own, middle, unit)), lifted(shell, middle, unit)) if is_rough else (own, shell)
+        for start in range(0, len(targets), step := pairs // shell.shape[1] + 1):
+            some = slice(start, start + step)
+            squares = left[some] @ right if is_rough else squared_distances(own[:, some], shell, distance)
             squares.partition(rank)
-            found[targets[start : start + step]] = unit * np.sqrt(squares[:, rank].astype(float))
+            found[targets[some]] = unit * np.sqrt(abs(squares[:, rank].astype(float)))
+        if is_rough and len(close := targets[found[targets] < 0.03 * unit]):
+            pending.append((close, shell, rank, False))
     return found
 
 
+def middle_of(points: np.ndarray) -> np.ndarray:
+    """That of the box that holds them, as one point."""
+    return (points.min(1, keepdims=True) + points.max(1, keepdims=True)) / 2
+
+
 def tiles(
-    points: np.ndarray, at: np.ndarray, radius: np.ndarray, reach: float
+    points: np.ndarray, at: np.ndarray, radius: np.ndarray, reach: float, pairs: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some neighbouring targets, and the points in the box that holds all within `reach` radii of any of them."""
+    """Some neighbouring targets, and the points in the box that holds all within `reach` radii of any of them.
+
+    Together they make about so many `pairs` at most.
+    """
     pending = [(np.arange(len(radius)), np.arange(points.shape[1]), points)] * bool(len(radius))
     while pending:
         targets, index, near = pending.pop()
@@ -64,7 +94,7 @@ def tiles(
         kept = ((low[:, None] <= near) & (near <= high[:, None])).all(0)
         if not kept.all():
             index, near = index[kept], near.compress(kept, axis=1)
-        is_small = len(targets) * len(index) <= PAIRS_AT_ONCE * (1 if len(targets) > _FEWEST_TARGETS else 16)
+        is_small = len(targets) * len(index) <= (pairs if len(targets) > _FEWEST_TARGETS else 16 * PAIRS_AT_ONCE)
         if len(targets) == 1 or (is_small and np.ptp(own, axis=1).max() <= 2 * _WIDEST_TILE * radii.min()):
             yield targets, index
         else:

@@ -39,23 +39,23 @@ class LocalSurface(LocalPolynomial):
     def roughly_at_rows(self) -> np.ndarray:
         """`at_rows`, closely enough for sums over the rows: within a few percent of its se and bias."""
         cuts = self.cells.cuts(_PATCHES, fewest_in_patch(self.predictors))
-        return self.sample.repeat(interpolated(self.rough.exact, self.sample.tree, cuts))
+        return self.sample.repeat(interpolated(self._roughly, self.sample.tree, cuts))
 
     @cached_property
     def cells(self) -> SurfaceCells:
         return self.sample.shared("cells", self.window, lambda: SurfaceCells(self.sample, self.window))
 
     @cached_property
-    def rough(self) -> LocalPolynomial:
+    def rough(self) -> "LocalSurface":
         """With few nodes, whose `exact` errors have the distribution of this fit's."""
         return replace(self._condensed(_ROUGH_CELLS), sample=self.cells.thinned)
 
     @cached_property
-    def _fine(self) -> LocalPolynomial:
+    def _fine(self) -> "LocalSurface":
         # The standard error falls as the rows grow, and the nodes' error must fall with it.
         return self._condensed(_FINE_CELLS * max(1, self.cells.rows_in_window / 3000) ** (1 / 5))
 
-    def _condensed(self, fineness: float) -> LocalPolynomial:
+    def _condensed(self, fineness: float) -> "LocalSurface":
         """With `fineness` cells to a radius, or more for a kernel with a kink or a high degree."""
         fineness *= math.sqrt(self.window.parts / KERNELS["tricube"].blocks)
         cells, support = self.cells, self.likelihood.family.support
@@ -79,17 +79,51 @@ class LocalSurface(LocalPolynomial):
         radius = self.sample.shared("radius", key, lambda: self.window.radius(self.sample, centres))
         if fine.nodes is self.nodes:
             return self.exact(at, 0, radius)
-        tiles: Iterable[Tile] = in_space(self.window, fine.nodes, centres, 1, radius)
+        tiles: Iterable[Tile] = in_space(self.window, fine.nodes, centres, 1, radius, self._is_rough)
         if len(at) * len(fine.nodes.x) <= _MOST_KEPT_PAIRS:
             # The correction of the bias has the same windows.
             tiles = self.sample.shared("tiles", (*key, fine.nodes.x.tobytes()), partial(list, tiles))
-        values, is_thin = np.empty((3, len(at))), np.zeros(len(at), bool)
-        for found in fine.weights_in(tiles, at, 0):
-            values[:, found.targets] = found.values()
-            is_thin[found.targets] = _FEWEST_NODES * np.vecdot(found.l, found.l) > abs(found.l).sum(1) ** 2
-        if is_thin.any():
+        values, counts = fine._in_tiles(tiles, at)
+        if (is_thin := ~(counts >= _FEWEST_NODES)).any():
             values[:, is_thin] = self.exact(at[is_thin], 0, radius[is_thin])
         return values
+
+    def _roughly(self, at: np.ndarray) -> np.ndarray:
+        rough, centres = self.rough, at.clip(*self.bounds)
+        radius = self.window.radius(rough.sample, centres, is_rough=True)
+        tiles = in_space(self.window, rough.nodes, centres, self.terms(self.degree), radius, self._is_rough)
+        values, counts = rough._in_tiles(tiles, at)
+        if (is_hard := np.isnan(counts)).any():
+            values[:, is_hard] = rough.exact(at[is_hard], 0, radius[is_hard])
+        return values
+
+    @property
+    def _is_rough(self) -> bool:
+        """Whether kernels may be in single precision, because both this fit and its correction are `at_once`."""
+        return self.likelihood.family.is_least_squares and self.window.degree < 3
+
+    def _in_tiles(self, tiles: Iterable[Tile], at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of `exact`, and each window's effective number of nodes, which is NaN where they are unsound."""
+        values, counts = np.empty((3, len(at))), np.empty(len(at))
+        for tile in tiles:
+            if (fits := self.at_once(tile, at)) is None:
+                (found,) = self.weights_in([tile.batch()], at, 0)
+                values[:, tile.targets], counts[tile.targets] = found.values(), _effective_count(found.l)
+                continue
+            # A few nodes have next to no weight, and so a variance beyond the range of single precision.
+            variances = self.variances[tile.nodes]
+            unit = variances.min()
+            with np.errstate(all="ignore"):
+                weights = fits.weights(tile.kernel)
+                count = _effective_count(weights)
+                weights *= np.sqrt(variances / unit).clip(0, 1e18).astype(weights.dtype)
+                values[:, tile.targets] = fits.estimate, np.sqrt(unit * np.vecdot(weights, weights)), fits.influence
+            counts[tile.targets] = np.where(fits.is_hard, np.nan, count)
+        return values, counts
+
+
+def _effective_count(weights: np.ndarray) -> np.ndarray:
+    return (abs(weights) @ np.ones(weights.shape[1], weights.dtype)) ** 2 / np.vecdot(weights, weights)
 
 
 def polynomial_kind(sample: SortedRows, window: Window) -> type[LocalPolynomial]:

@@ -50,14 +50,12 @@ class Window:
         """The least number of blocks in a window."""
         return KERNELS[self.kernel].blocks * max(2, self.degree + 1) // 2
 
-    def radius(self, sample: SortedRows, at: np.ndarray) -> np.ndarray:
-        """The bandwidth at each point, before any widening."""
+    def radius(self, sample: SortedRows, at: np.ndarray, is_rough: bool = False) -> np.ndarray:
+        """The bandwidth at each point, before any widening. Four digits do if it `is_rough`, or the fit condensed."""
         if self.bandwidth is None and at.ndim > 1:
             # A kernel that vanishes on the rim does not notice the radius's last digits.
-            dtype = np.float32 if self.is_condensed(sample) else float
-            return self.stretch * nearest_in_space(
-                sample.columns, self.neighbours(len(sample)), at.T, self.distance, dtype
-            )
+            count, is_rough = self.neighbours(len(sample)), is_rough or self.is_condensed(sample)
+            return self.stretch * nearest_in_space(sample.columns, count, at.T, self.distance, is_rough)
         if self.bandwidth is None:
             return self.stretch * nearest(sample.x, self.neighbours(len(sample)), at)
         return self.bandwidth * (np.ones(len(at)) if self.profile is None else np.interp(at, *self.profile))

@@ -8,6 +8,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import whole_number
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.posterior.priors import draw_log_lam
+from bayes_smooth.results.answer import given_count
 from bayes_smooth.results.components import correlated_draws
 from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.curve_rows import curve_rows
