@@ -15,7 +15,7 @@ import numpy as np
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.comparison import joint_scores
-from bayes_smooth.comparison.reweighting import by_draws, by_quadrature
+from bayes_smooth.comparison.reweighting import by_draws, by_quadrature, of_mean_response
 from bayes_smooth.comparison.serial import serial_errors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
@@ -38,6 +38,8 @@ from bayes_smooth.results.spline_smoother import SplineSmoother
 _LOG_LAM_STEP, _WINDOW_STEP = 1.25, 1.35
 # A row is fitted again if leaving it out adds this share of the whole deviance.
 _REFIT_SHARE, _MOST_REFITS = 0.04, 3
+# With this many rows for each degree of freedom, and none of more leverage, one step away from a row is enough.
+_ROWS_PER_EDF, _SLIGHT_LEVERAGE = 100, 0.1
 
 
 class Linearisation(NamedTuple):
@@ -79,6 +81,8 @@ def held_out(fit: FittedModel, band: Band) -> Array:
         eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
         eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
         eta = eta if fit.schema.family.is_least_squares or is_serial else _with_refits(fit, band.estimate, eta)
+    elif (stepped := _by_one_step(smoother, band)) is not None:
+        eta = stepped
     elif isinstance(smoother.posterior, Mixture) and smoother.training.inferred.average and not is_serial:
         eta = by_quadrature(model, smoother.posterior)
     else:
@@ -91,6 +95,19 @@ def held_out(fit: FittedModel, band: Band) -> Array:
         return eta
     # Outside least squares, this is the working response.
     return smoother.training.choice.rows.response - serial_errors(smoother, eta)
+
+
+def _by_one_step(smoother: SplineSmoother, band: Band) -> Array | None:
+    """For a posterior that no one row sways much, and otherwise None.
+
+    To first order a row moves its η in proportion to the posterior variance, which has the doubt about λ in it.
+    """
+    model, shape = smoother.training.model, smoother.posterior.shape
+    if model.n < _ROWS_PER_EDF * smoother.edf or smoother.serial is not None or smoother.training.choice.linearised:
+        return None
+    step = _linearised(model, band.estimate, shape, band.se**2 / model.family.dispersion(shape), smoother.deviance)
+    is_slight = abs(step.leverage).max() < _SLIGHT_LEVERAGE
+    return of_mean_response(model.family, step.left_out, band.se) if is_slight else None
 
 
 def _beside_correlated_rows(smoother: LocalSmoother, fitted: Array) -> Array:

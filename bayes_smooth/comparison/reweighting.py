@@ -77,10 +77,10 @@ def by_draws(model: Model, mean: Array, draws: DrawTable) -> Array:
         fitted, most_room = fitted + shift / len(nodes), np.maximum(most_room, room)
     # Taken as a change from the fit at the same nodes, so that their sampling error cancels.
     centre, sd = eta + moments[0] - fitted, np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
-    return np.where(most_room > 1e-6, _of_mean_response(family, centre, sd), np.nan)
+    return np.where(most_room > 1e-6, of_mean_response(family, centre, sd), np.nan)
 
 
-def _of_mean_response(family: Family, centre: Array, sd: Array) -> Array:
+def of_mean_response(family: Family, centre: Array, sd: Array) -> Array:
     """The link of the mean response, which is what a Bayesian fit predicts, where η is normal.
 
     Under an inverse link there is no such mean, and under a log link that of a vague η is all tail.

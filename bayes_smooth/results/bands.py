@@ -16,6 +16,9 @@ from bayes_smooth.results.quantity import Quantity
 Batch = TypeVar("Batch")
 # The most values of a curve's draws in one step, whatever the numbers of draws and of rows.
 STEP_ENTRIES = 1 << 21
+# Of very many rows, a simultaneous band starts from this many that are vaguest, and as many others. It takes twice as
+# many for as long as that widens it by this many standard errors, which is less than the error of 4,000 draws.
+_FIRST_ROWS, _WORTH_DOUBLING = 4096, 0.015
 
 
 class LinearRows(Protocol):
@@ -67,6 +70,24 @@ def largest_deviations(standardised: Callable[[Batch], LinearRows], batches: Ite
         return found
 
     return reduce(np.maximum, in_parallel(largest, batches))
+
+
+def largest_of_enough(rows: Points, sd: Callable[[Points], Array], largest: Callable[[Points], Array]) -> Array:
+    """What `largest` gives for the rows, without those that lie so close to others that they add next to nothing.
+
+    Rows are taken at even ranks of their `sd`, so their order does not matter. An isolated row has a large one.
+    """
+    if rows.count <= 8 * _FIRST_ROWS:
+        return largest(rows)
+    order = np.concatenate(list(in_parallel(sd, rows.batches(4)))).argsort()[::-1]
+    vaguest, rest = np.split(order, [_FIRST_ROWS])
+    stride = 1 << (len(rest) // _FIRST_ROWS).bit_length() - 1
+    found, gain = largest(rows.at(np.append(vaguest, rest[::stride]))), np.inf
+    while stride > 1 and gain > _WORTH_DOUBLING:
+        more = np.maximum(found, largest(rows.at(rest[stride // 2 :: stride])))
+        found, gain, stride = more, np.mean(more - found), stride // 2
+    # On a surface, each further doubling would add half as much as the last.
+    return found + gain * (1 - 1 / stride)
 
 
 def simultaneous(pointwise: Band, deviations: Array, level: float, sides: Any = None) -> Band:

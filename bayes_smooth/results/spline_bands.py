@@ -160,8 +160,16 @@ class SplineBands:
         return 1.0 if self.noise is None else self.noise.variances(rows.columns, rows.count)
 
     def largest_deviations(self, rows: Points, quantity: Quantity) -> Array:
+        """Each draw's greatest distance from the estimate over the rows, in standard errors; sorted."""
+
+        def sd(some: Points) -> Array:
+            return _sd(self._unit_of(quantity), self._design(some, quantity)[0])
+
+        def largest(some: Points) -> Array:
+            return self._largest(self.posterior, some.batches(32), quantity)
+
         if self.posterior.without_levels is self.posterior:
-            return np.sort(self._largest(self.posterior, rows.batches(32), quantity))
+            return np.sort(bands.largest_of_enough(rows, sd, largest))
         # The levels of a vast factor are drawn a few at a time.
         level, found = getattr(self._design(rows, quantity)[0], "level", None), np.zeros(self.posterior.count)
         order = np.arange(rows.count) if level is None else level.argsort(kind="stable")
