@@ -1,7 +1,7 @@
 """What the response scale shows of the linear predictors, and the scale on which such values are nearly normal."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,12 @@ class Outcome:
     """A smooth function of a row's linear predictors. This one is the mean of y, and a subclass may be any other.
 
     Whatever it is, a `Quantity` can average it over rows, compare it with a reference and differentiate it.
-    One that `reads_rows` also depends on a row's weight and noise, so it is found by `at`, and not by `of`.
+    One that also depends on a row's weight and noise defines `at`, and any other defines `of`.
     """
 
-    reads_rows: ClassVar[bool] = False
+    @property
+    def reads_rows(self) -> bool:
+        return type(self).at is not Outcome.at
 
     def at(self, schema: Schema, smoother: Any, rows: Points) -> Array:
         """Its value at each row: for the estimate, and then for each draw."""
