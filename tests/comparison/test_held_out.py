@@ -8,6 +8,7 @@ from scipy.special import expit
 
 import bayes_smooth as bs
 from bayes_smooth.comparison.held_out import held_out
+from bayes_smooth.comparison.reweighting import by_quadrature
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.smoother import fitted_shape
 
@@ -94,3 +95,15 @@ def test_a_large_gamma_response_at_a_lonely_predictor(method):
     fit = bs.fit("y ~ s(x, k=10)", data, **keywords)
     ours = losses(fit, held_out(fit, fit.smoother.band(fit.frame.used, BandRequest()))[[last]], [last])
     assert ours == pytest.approx(real_losses(fit, data, keywords, [last]), rel=0.3)
+
+
+def test_one_step_from_a_large_fit_costs_what_reweighting_does():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=1500)
+    fit = bs.smooth(x, np.sin(6 * x) + rng.normal(size=1500), k=10, sigma="constant")
+    band = fit.smoother.band(fit.frame.used, BandRequest())
+    both = held_out(fit, band), by_quadrature(fit.smoother.training.model, fit.smoother.posterior)
+    stepped, reweighted = (
+        (losses(fit, eta, slice(None)) - losses(fit, band.estimate, slice(None))).sum() for eta in both
+    )
+    assert stepped != reweighted and stepped == pytest.approx(reweighted, rel=0.03)

@@ -9,7 +9,7 @@ import bayes_smooth as bs
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.families import FAMILIES
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.results.bands import largest_deviations
+from bayes_smooth.results import bands
 from bayes_smooth.results.new_observations import new_observation
 from bayes_smooth.results.response_scale import sampled_moments
 
@@ -88,5 +88,22 @@ def test_the_largest_deviations_do_not_depend_on_the_batches():
     rng = np.random.default_rng(0)
     rows, errors = rng.normal(size=(300, 5)), rng.normal(size=(40, 5))
     for batches in ([slice(None)], [slice(1), slice(1, 170), slice(170, None)]):
-        found = largest_deviations(Design(rows).rows, batches, errors)
-        assert np.allclose(found, np.sort(abs(errors @ rows.T).max(1)))
+        found = bands.largest_deviations(Design(rows).rows, batches, errors)
+        assert np.allclose(found, abs(errors @ rows.T).max(1))
+
+
+def test_enough_of_many_rows_give_the_simultaneous_band_of_them_all(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(size=(2, 6000))
+    x[:3] = 1.1, 1.2, 1.3
+    data = {"x": x, "z": z, "y": np.sin(6 * x) + np.cos(5 * z) + rng.normal(size=6000)}
+
+    def critical():
+        row = bs.fit("y ~ s(x, k=8) + s(z, k=8)", data, method="reml").predict(
+            {"x": [0.5], "z": [0.5]}, band="simultaneous"
+        )
+        return ((row.upper - row.estimate) / row.se).item()
+
+    of_all = critical()
+    monkeypatch.setattr(bands, "_FIRST_ROWS", 256)
+    assert 0 < abs(critical() - of_all) < 0.015
