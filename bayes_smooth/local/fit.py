@@ -142,8 +142,9 @@ class RowFit:
     def bisquare(self) -> np.ndarray | None:
         """(1 − (r / (6 median |r|))²)₊², for the residuals r; None if the median residual is about zero."""
         sizes = np.abs(self.sample.y - self.close_eta)
-        cutoff = 6 * np.median(sizes)
-        if cutoff <= 1e-7 * sizes.mean() + 1e-13 * np.median(np.abs(self.sample.y)):
+        cutoff, responses = 6 * np.median(sizes), np.abs(self.sample.y)
+        room = cutoff - 1e-7 * sizes.mean()
+        if room <= 1e-13 * responses.max() and room <= 1e-13 * np.median(responses):
             return None
         # The floor lets a window that holds only outliers fall back on its plain fit.
         return np.maximum(1 - np.minimum(sizes / cutoff, 1) ** 2, 1e-5) ** 2

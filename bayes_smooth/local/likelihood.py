@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.families import FAMILIES, Family
-from bayes_smooth.local.solve import coefficients, least_squares
+from bayes_smooth.local.solve import coefficients, combined, least_squares
 
 ITERATIONS = 80
 
@@ -84,58 +84,60 @@ class LocalLikelihood:
         return information * np.square(response - eta)
 
     def maximise(self, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The working responses and weights at each window's maximum.
+        """The coefficients at each window's maximum, and the `events` by which its responses are `shrunk`.
 
         Where every outcome is 0, or a line separates the outcomes, the maximum is at infinity. So as the se of a
         window's estimate rises from 3 to 5, it gains up to half an event's worth of rows at the overall mean.
         """
         is_counted = not self.family.has_dispersion
-        shrunk = self.shrunk(y, weights.sum(axis=1), 1e-4 * is_counted)
-        eta, variance = self._newton(design, shrunk, weights, 20 if is_counted else ITERATIONS)
+        totals, events = weights.sum(axis=1), np.full(len(y), 1e-4 * is_counted)
+        shrunk = self.shrunk(y, totals, events)
+        found, variance = self._newton(design, shrunk, weights, 20 if is_counted else ITERATIONS)
         if is_counted and self.family.link == self.family.links[0]:
             # Right at a separating point the se stays small, but the line is all but vertical.
-            variance[np.vecdot(weights, np.square(eta - eta.clip(*self.limits))) > weights.sum(axis=1)] = np.inf
+            eta = combined(found, design)
+            variance[np.vecdot(weights, np.square(eta - eta.clip(*self.limits))) > totals] = np.inf
         if is_counted and (weak := variance > 9).any():
-            events = 1e-4 + 0.5 * np.minimum((variance[weak] - 9) / 16, 1)
-            shrunk[weak] = self.shrunk(y[weak], weights[weak].sum(axis=1), events)
-            eta[weak], variance[weak] = self._newton(design[weak], shrunk[weak], weights[weak], ITERATIONS)
+            events[weak] += 0.5 * np.minimum((variance[weak] - 9) / 16, 1)
+            shrunk = self.shrunk(y[weak], totals[weak], events[weak])
+            found[weak], variance[weak] = self._newton(design[weak], shrunk, weights[weak], ITERATIONS)
         if not np.isfinite(variance).all():
             raise NotConverged(
                 f"The local {self.family.name} likelihood has no maximum that could be found in some windows. "
                 "Use a larger span or bandwidth, a lower degree, or the family's usual link."
             )
-        return self.working(shrunk, eta)
+        return found, events
 
     def _newton(
         self, design: np.ndarray, y: np.ndarray, weights: np.ndarray, iterations: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """η over each window, and roughly the variance of its estimate, which is infinite if no maximum was found."""
+        """Each window's coefficients, and roughly its estimate's variance, which is infinite without a maximum."""
         family = self.family
         level = np.vecdot(weights, y) / weights.sum(axis=1)
-        start = family.predictor(np.where(level > 0, level, self.anchor)).clip(*self.limits)
-        found, variances = np.repeat(start[:, None], y.shape[1], axis=1), np.full(len(y), np.inf)
-        live, eta, step = np.arange(len(y)), found.copy(), np.zeros_like(y)
+        found, variances = np.zeros(design.shape[:2]), np.full(len(y), np.inf)
+        found[:, 0] = family.predictor(np.where(level > 0, level, self.anchor)).clip(*self.limits)
+        live, best, step = np.arange(len(y)), found.copy(), np.zeros_like(found)
         least, reach = np.full(len(y), np.inf), np.ones(len(y))
         for _ in range(iterations):
-            trial = eta + reach[:, None] * step
-            held = trial.clip(*self.limits)
+            eta = combined(trial := best + reach[:, None] * step, design)
+            held = eta.clip(*self.limits)
             losses, slope, curvature = family.loss(y, held, weights, self.shape, 2)
-            loss = (losses + slope * (trial - held)).sum(axis=1)
+            loss = losses.sum(axis=1) + np.vecdot(slope, eta - held)
             if family.has_dispersion or family.link != family.links[0]:
                 curvature = np.maximum(curvature, 0.2 * family.working_weights(held, weights, self.shape))
             left, right, variance = least_squares(design, curvature)
-            newton = (coefficients(left, right, -slope / (curvature + 1e-300))[:, None] @ design)[:, 0]
-            gain = -np.vecdot(slope, newton)
+            newton = coefficients(left, right, -slope / (curvature + 1e-300))
+            gain = -np.vecdot(slope, combined(newton, design))
             slack = 1e-10 * np.abs(loss) + 1e-13 * np.vecdot(curvature, held**2 + (family.link == "log"))
             is_done = (gain <= slack) & (loss <= least + slack)
             found[live[is_done]], variances[live[is_done]] = (trial + newton)[is_done], variance[is_done]
             # A step that made things worse is tried again at a quarter of its length.
             is_better = loss <= least
-            eta[is_better], step[is_better], least[is_better] = trial[is_better], newton[is_better], loss[is_better]
+            best[is_better], step[is_better], least[is_better] = trial[is_better], newton[is_better], loss[is_better]
             reach = np.where(is_better, np.minimum(4 * reach, 1), reach / 4)
             if is_done.all():
                 break
             if is_done.any():
-                state = (live, design, y, weights, eta, step, least, reach)
-                live, design, y, weights, eta, step, least, reach = (part[~is_done] for part in state)
+                state = (live, design, y, weights, best, step, least, reach)
+                live, design, y, weights, best, step, least, reach = (part[~is_done] for part in state)
         return found, variances

@@ -14,12 +14,21 @@ from bayes_smooth.local.batches import CELLS_AT_ONCE, Tile, WindowBatch, batches
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.running import by_running_sums
 from bayes_smooth.local.sample import CondensedRows, SortedRows
-from bayes_smooth.local.solve import SharedFits, coefficients, least_squares, monomials, powers, shared_least_squares
+from bayes_smooth.local.solve import (
+    SharedFits,
+    coefficients,
+    combined,
+    least_squares,
+    monomials,
+    powers,
+    shared_least_squares,
+)
 from bayes_smooth.local.space import middle_of
 from bayes_smooth.local.table import TOLERANCE, Interpolant
 from bayes_smooth.local.windows import Window
 
 MOST_TERMS = 100
+_MOST_KEPT_BATCHES = 64
 
 
 class Weights(NamedTuple):
@@ -112,9 +121,8 @@ class LocalPolynomial:
                 left, right, influence = least_squares(design, weights)
             else:
                 # A bias correction is one scoring step from the fit of the window's own degree.
-                plain = design[:, : self.terms(self.window.degree)]
-                response = np.broadcast_to(response, weights.shape)
-                response, information = self.likelihood.maximise(plain, response, weights)
+                plain, key = design[:, : self.terms(self.window.degree)], at[batch.targets].tobytes()
+                response, information = self._working(key + batch.radius.tobytes(), plain, response, weights)
                 left, right, influence = least_squares(design, weights * information)
                 influence *= self.likelihood.information(coefficients(left, right, response)[:, 0])
                 variances = variances / information
@@ -126,8 +134,16 @@ class LocalPolynomial:
                 row = np.einsum("tj,tjk->tk", terms, left[:, derivative:])
             if derivative:
                 row = row * (math.factorial(derivative) / batch.radius[:, None] ** derivative)
-            row = (row[:, None] @ right)[:, 0]
-            yield Weights(batch.targets, batch.nodes, row, response, variances, influence)
+            yield Weights(batch.targets, batch.nodes, combined(row, right), response, variances, influence)
+
+    def _working(self, key: bytes, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
+        """The working responses and weights at each window's maximum, which a fit and its correction share."""
+        likelihood, known, y = self.likelihood, self.nodes.maxima, np.broadcast_to(y, weights.shape)
+        if (found := known.get(key := key + likelihood.shape.tobytes())) is None:
+            if len(known) > _MOST_KEPT_BATCHES:
+                known.clear()
+            found = known[key] = likelihood.maximise(design, y, weights)
+        return likelihood.working(likelihood.shrunk(y, weights.sum(axis=1), found[1]), combined(found[0], design))
 
     def at_once(self, tile: Tile, at: np.ndarray) -> SharedFits | None:
         """The fits at the tile's points among `at`, by matrix products; or None if those would not serve."""
@@ -196,20 +212,23 @@ class LocalPolynomial:
             # The radius has a kink where a window first meets an end of the data.
             count = window.neighbours(len(sample))
             edges = np.append(edges, (sample.x[[0, -count]] + sample.x[[count - 1, -1]]) / 2)
-        rows = slice(None, None, len(sample) // 48)
-        pilot = self.exact(sample.x[rows])[0]
-        squares = self.fitting_weights[rows] * self.likelihood.squares(sample.y[rows], pilot)
-        dispersion = squares.mean() if self.likelihood.family.has_dispersion else 1.0
+
         return Interpolant.build(
             lambda at, radius: self.exact(at, derivative, radius),
             lambda at: window.radius(sample, at),
             np.unique(edges),
             sample.distinct,
-            math.sqrt(dispersion + 1e-12 * np.var(pilot) * sample.weights[0]),
+            self._rough_sigma() if self.likelihood.family.has_dispersion else 1.0,
             # A fit that needs many blocks is rough enough to hide errors between the trial points.
             TOLERANCE * min(1, 64 / window.parts) ** 0.5,
             window.span is None and window.profile is None,
         )
+
+    def _rough_sigma(self) -> float:
+        sample, rows = self.sample, slice(None, None, len(self.sample) // 48)
+        pilot = self.exact(sample.x[rows])[0]
+        squares = self.fitting_weights[rows] * self.likelihood.squares(sample.y[rows], pilot)
+        return math.sqrt(squares.mean() + 1e-12 * np.var(pilot) * sample.weights[0])
 
     @property
     def fitting_weights(self) -> np.ndarray:

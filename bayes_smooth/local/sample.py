@@ -160,6 +160,11 @@ class CondensedRows:
         """The fewer nodes that have been made from these, which a fit and its bias correction share."""
         return {}
 
+    @cached_property
+    def maxima(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
+        """Those of a local likelihood in the latest batches of windows."""
+        return {}
+
     def average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each node, the weighted mean of `values` over the rows of its block."""
         return (np.add.reduceat(values * weights, self.starts) / np.add.reduceat(weights, self.starts))[self.block]

@@ -84,6 +84,11 @@ def coefficients(left: np.ndarray, right: np.ndarray, responses: np.ndarray) -> 
     return np.vecdot(left, np.vecdot(right, responses[:, None])[:, None])
 
 
+def combined(coefficients: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """For each target, the sum of its `terms` times its coefficients."""
+    return (coefficients[:, None] @ terms)[:, 0]
+
+
 def inverted(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverses, and which of them have lost too many digits. The diagonals are nudged in place."""
     diagonal = np.einsum("tjj->tj", information)

@@ -67,7 +67,8 @@ def nearest_in_space(
         for start in range(0, len(targets), step := pairs // shell.shape[1] + 1):
             some = slice(start, start + step)
             squares = left[some] @ right if is_rough else squared_distances(own[:, some], shell, distance)
-            squares.partition(rank)
+            # Positive numbers have the order of their bits, which are quicker to compare.
+            squares.view(f"i{squares.itemsize}").partition(rank)
             found[targets[some]] = unit * np.sqrt(abs(squares[:, rank].astype(float)))
         if is_rough and len(close := targets[found[targets] < 0.03 * unit]):
             pending.append((close, shell, rank, False))
