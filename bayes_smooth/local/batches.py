@@ -19,7 +19,7 @@ from bayes_smooth.local.space import (
 from bayes_smooth.local.windows import Window, nearest
 
 WIDENING = 1.1
-_ROUGH_PAIRS = 300_000  # In single precision, the setup of a tile costs more than a larger one's spare nodes.
+_ROUGH_PAIRS = 600_000  # In single precision, the setup of a tile costs more than a larger one's spare nodes.
 CELLS_AT_ONCE = 16_000  # Keeps a batch's arrays in the processor's cache.
 
 

@@ -30,7 +30,7 @@ def interpolated(exact: Callable[[np.ndarray], np.ndarray], tree: Tree, cuts: np
     is_left = np.ones(len(tree.order), bool)
     while (is_large := ends - starts > fewest_in_patch(len(points))).any():
         runs = [slice(*run) for run in zip(starts[is_large].tolist(), ends[is_large].tolist(), strict=True)]
-        low, high = (np.array([end(points[:, run], axis=1) for run in runs]) for end in (np.min, np.max))
+        low, high = np.array([(points[:, run].min(1), points[:, run].max(1)) for run in runs]).swapaxes(0, 1)
         centre, half = (low + high) / 2, (high - low) / 2
         found = exact((centre[:, None] + half[:, None] * trials).reshape(-1, len(points))).reshape(3, len(runs), -1)
         is_good = abs(found[1] @ to_highest).max(1) <= _TOLERANCE * found[1].min(1)
