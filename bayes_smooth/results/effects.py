@@ -168,7 +168,8 @@ def _given(schema: Schema, at: Any, keys: tuple[str, ...]) -> dict[str, Column]:
             raise unknown("predictor in at called", odd[0], dict.fromkeys(known))
         count = max((len(value) for value in at.values() if np.ndim(value)), default=1)
         at = {name: one if np.ndim(one) or isinstance(one, Column) else [one] * count for name, one in at.items()}
-    return read_table(at, tuple(dict.fromkeys(name for name in (*names, schema.weights_name) if name in present)))[0]
+    wanted = (*names, schema.weights_name, *schema.formula.trial_names)
+    return read_table(at, tuple(dict.fromkeys(name for name in wanted if name in present)))[0]
 
 
 def _one_value(schema: Schema, key: str, given: Any) -> float:

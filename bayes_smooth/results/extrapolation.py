@@ -34,10 +34,7 @@ def warn_if_far(schema: Schema, columns: Columns) -> None:
 def _without_period(formula: Formula) -> list[Expression]:
     found = [variable for product in formula.parametric for variable in product]
     for call in formula.smooths:
-        period = call.options.get("period")
-        periods = [period] if len(call.variables) == 1 else period or [None] * len(call.variables)
-        if call.options.get("basis") != "cyclic":
-            found += [variable for variable, own in zip(call.variables, periods, strict=False) if own is None]
+        found += [one for one in call.variables if one not in call.periods]
         found += filter(None, [call.by])
     return found
 

@@ -28,11 +28,9 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     """
     count = _DEAR_RANKS if isinstance(family, Tweedie) else _RANKS
     places = ((np.arange(count) + 0.5) * eta.shape[1] / count).astype(int)
-    if (shape == shape[:, :1]).all():
-        eta, shape = np.sort(np.ascontiguousarray(eta), axis=1)[:, places], shape[:, :1, None]
-    else:
-        ranks = np.argsort(np.ascontiguousarray(eta), axis=1)[:, places]
-        eta, shape = np.take_along_axis(eta, ranks, axis=1), shape[:, ranks]
+    ranks = _at_ranks(eta, places)
+    eta = np.take_along_axis(eta, ranks, axis=1)
+    shape = shape[:, :1, None] if (shape == shape[:, :1]).all() else shape[:, ranks]
     median = central(eta, 0)[0]
     means = family.mean(eta + edge_lift(median, central(eta, 0.95)[1] - median, family)[:, None])
     multiple = family.multiple(weights) * np.ones(len(eta))
@@ -57,6 +55,17 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     # Student's noise may have no variance. The sd of the normal law with the same bounds then stands in.
     stand_in = np.maximum((bounds[1] - bounds[0]) / (2 * student_quantile(np.inf, probability)), mean.se)
     return with_width(Band(mean.estimate, np.where(np.isfinite(sd), sd, stand_in), *bounds), family)
+
+
+def _at_ranks(values: Array, places: Array) -> Array:
+    """Those `places` of each row's `argsort`. It is twice as fast to sort with the index as the last bits."""
+    keys = np.array(values, float, order="C")
+    keys = np.subtract(keys, keys.min(1, keepdims=True), out=keys).view(np.int64)
+    unit = 1 << values.shape[1].bit_length()
+    keys &= -unit
+    keys |= np.arange(values.shape[1])
+    keys.sort()
+    return keys[:, places] % unit
 
 
 def _reaches(law: Any, stretch: Array, probability: float, points: Array, counts: Array) -> Array:

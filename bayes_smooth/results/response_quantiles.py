@@ -9,6 +9,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families import Family
+from bayes_smooth.posterior.marginals import student_quantile
 from bayes_smooth.results.outcomes import Outcome
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.response_law import ResponseLaw, response_law
@@ -28,10 +29,12 @@ class Centile(Outcome):
     def at(self, schema: Schema, smoother: Smoother, rows: Points) -> Array:
         """Of shape (1 + draws, rows). In each draw it rises with the share, so centiles never cross."""
         own = _law_at(schema, smoother, rows)
-        if (residuals := getattr(smoother, "residual_law", None)) is None:
+        if not smoother.family.is_least_squares:
             return own.law.ppf(self.share) / own.multiple
+        if (residuals := getattr(smoother, "residual_law", None)) is None:
+            return own.eta + _noise_sd(own) * student_quantile(np.inf, self.share)
         scores = _order_scores(self.share, smoother.n, len(own.eta))  # type: ignore[attr-defined]
-        return own.eta + own.law.std() * residuals.at(scores)
+        return own.eta + _noise_sd(own) * residuals.at(scores)
 
     def has_atoms(self, family: Family) -> bool:
         return family.has_atoms
@@ -47,7 +50,7 @@ def shares_below(schema: Schema, smoother: Smoother, rows: Points, y: Array) -> 
     if (residuals := getattr(smoother, "residual_law", None)) is not None:
         from scipy.special import ndtr
 
-        n, shares = smoother.n, ndtr(residuals.scores_of((y - own.eta) / law.std()))  # type: ignore[attr-defined]
+        n, shares = smoother.n, ndtr(residuals.scores_of((y - own.eta) / _noise_sd(own)))  # type: ignore[attr-defined]
         return ndtr(_order_scores(shares[0].clip(0.5 / n, 1 - 0.5 / n), n, len(shares), shares))
     if not smoother.family.has_atoms:
         return law.cdf(y)
@@ -64,6 +67,11 @@ def _law_at(schema: Schema, smoother: Smoother, rows: Points) -> ResponseLaw:
                 'predict(band="prediction"), or fit the population without that term.'
             )
     return response_law(schema, smoother, rows, most=None if smoother.family.has_quick_quantiles else _SEARCHED_DRAWS)
+
+
+def _noise_sd(own: ResponseLaw) -> Array:
+    """Under least squares. SciPy would take far longer to check its arguments."""
+    return np.sqrt(own.family.dispersion(own.shape) / own.weights)
 
 
 def _order_scores(share: Any, n: int, count: int, centres: Any = None) -> Array:

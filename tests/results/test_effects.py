@@ -119,6 +119,9 @@ def test_trials_count_as_their_rows():
     table = rows.groupby(["x", "g"], as_index=False).agg(event=("event", "mean"), trials=("event", "size"))
     fits = (bs.fit("event ~ x + g", *one) for one in [(rows, "binomial", "ml"), (table, "binomial", "ml", "trials")])
     assert_allclose(*(fit.effect("g").predict().estimate for fit in fits), 1e-6)
+    table = table.assign(yes=(yes := (table.event * table.trials).round()), no=table.trials - yes)
+    counted = bs.fit("cbind(yes, no) ~ x + g", table, "binomial", "ml")
+    assert_allclose(counted.effect("g", at=table).predict(), counted.effect("g").predict())
 
 
 def test_a_saved_model_takes_values_to_hold_or_rows_to_average_over(tmp_path):
