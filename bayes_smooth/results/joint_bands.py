@@ -61,13 +61,11 @@ def new_joint_observation(
     def batch(some: Points) -> list[Array]:
         own = response_law(schema, smoother, some, quantity, _MIXED).of_draws()
         law = own.law
-        bounds = np.array(
-            [mixture_quantile(partial(_mean_cdf, law), p, law.ppf(p).T) for p in ((1 - level) / 2, (1 + level) / 2)]
-        )
-        return [
-            np.sqrt(law.var().mean(0)) / own.multiple,
-            *(bounds.round() if hasattr(law, "pmf") else bounds) / own.multiple,
+        bounds = [
+            mixture_quantile(partial(_mean_cdf, law), p, law.ppf(p).T, hasattr(law, "pmf"))
+            for p in ((1 - level) / 2, (1 + level) / 2)
         ]
+        return [one / own.multiple for one in (np.sqrt(law.var().mean(0)), *bounds)]
 
     noise, *bounds = joined(batch(rows.at(some)) for some in chunks(rows.count, 1024))
     return with_width(Band(mean.estimate, np.hypot(noise, mean.se), *bounds), smoother.family)

@@ -16,6 +16,8 @@ _LARGEST_COUNT = 1e12
 # The number of a mixture's components, and the few of them that are tried first.
 # Tweedie's distribution function is a long series, and has fewer.
 _RANKS, _DEAR_RANKS = 128, 24
+# The steps along a chord that are tried before bisection.
+_CHORDS = 6
 _FEW_RANKS = np.linspace(0, _RANKS - 1, 9).round().astype(int)
 
 
@@ -105,10 +107,11 @@ def _least_count(is_enough: Callable[[Array, Array], Array], guess: Array, step:
     return high
 
 
-def mixture_quantile(cdf: Callable[[Array], Array], probability: float, own: Array) -> Array:
+def mixture_quantile(cdf: Callable[[Array], Array], probability: float, own: Array, is_whole: bool = False) -> Array:
     """A mixture's quantile at each point, which lies among its components' `own`, of shape (points, components).
 
-    These may span many powers of ten, so bisection first finds the two that are its neighbours.
+    These may span many powers of ten, so bisection first finds the two that are its neighbours. Between those a
+    law is nearly always close to a line, unless its variable `is_whole`.
     """
     own, points = np.sort(own, axis=1), np.arange(len(own))
     below, above = np.zeros(len(own), int), np.full(len(own), own.shape[1] - 1)
@@ -117,12 +120,18 @@ def mixture_quantile(cdf: Callable[[Array], Array], probability: float, own: Arr
         enough = cdf(own[points, between]) >= probability
         below, above = np.where(going & ~enough, between, below), np.where(going & enough, between, above)
     low, high = own[points, below], own[points, above]
+    short, over = probability - cdf(low), 1.0 if is_whole else cdf(high) - probability
     # A law with an atom may reach the probability there at once.
-    high = np.where(cdf(low) >= probability, low, high)
-    for _ in range(24):
-        middle = (low + high) / 2
-        if not (going := (low < middle) & (middle < high)).any():
+    high, close = np.where(short <= 0, low, high), 1e-7 * min(probability, 1 - probability)
+    for attempt in range(_CHORDS * is_whole, _CHORDS + 24):
+        with np.errstate(all="ignore"):
+            middle = low + (high - low) * (short / (short + over) if attempt < _CHORDS else 0.5)
+        middle = np.floor(middle) if is_whole else middle
+        if (going := (low < middle) & (middle < high)).any():
+            gap = cdf(np.where(going, middle, low)) - probability
+            is_low, is_high = going & (gap <= close), going & (gap >= -close)
+            low, short = np.where(is_low, middle, low), np.where(is_low, -gap, short)
+            high, over = np.where(is_high, middle, high), np.where(is_high, gap, over)
+        elif attempt >= _CHORDS:
             break
-        enough = cdf(middle) >= probability
-        low, high = np.where(going & ~enough, middle, low), np.where(going & enough, middle, high)
     return high
