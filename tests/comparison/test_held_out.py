@@ -55,7 +55,7 @@ def real_losses(fit, data, keywords, rows):
     means = []
     for row in rows:
         again = bs.fit(fit.schema.formula.text, data.drop(row), **keywords)
-        mean = again.predict(data)["estimate"]
+        mean = again.predict(data[max(row - 1, 0) : row + 1])["estimate"]
         carried = again.shapes["rho"] * (data["y"] - mean)[row - 1] if "ar" in keywords and row else 0
         means.append(mean[row] + carried)
     return losses(fit, fit.schema.family.predictor(np.array(means)), rows)
@@ -71,8 +71,12 @@ def real_losses(fit, data, keywords, rows):
 def test_the_score_of_a_criterion_is_that_of_real_refits(model, method):
     data, keywords = table(model), MODELS[model] | {"method": None if method == "loess" else method}
     fit = bs.fit("y ~ lo(x)" if method == "loess" else "y ~ s(x, k=10)", data, **keywords)
-    score = bs.compare({"fit": fit, "same": fit}).table["loo"]["fit"]
-    assert score == pytest.approx(real_losses(fit, data, keywords, data.index).mean(), rel=0.05)
+    ours = losses(fit, held_out(fit, fit.smoother.band(fit.frame.used, BandRequest())), data.index)
+    assert bs.compare({"fit": fit, "same": fit}).table["loo"]["fit"] == pytest.approx(ours.mean())
+    # Refits are slow, so they are of every other row in order of loss, from the greatest. A series is within 5%
+    # only as a whole.
+    rows = np.argsort(-ours)[:: 1 if model == "ar" else 2]
+    assert ours[rows].mean() == pytest.approx(real_losses(fit, data, keywords, rows).mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("model", MODELS)

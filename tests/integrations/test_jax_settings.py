@@ -52,5 +52,7 @@ def fitted(kind, settings):
     return json.loads(done.stdout)
 
 
-def test_samplers_ignore_the_users_settings_and_handlers_and_an_earlier_import_of_arviz():
-    assert_allclose(fitted("unusual", SETTINGS), fitted("usual", {}), rtol=1e-9)
+def test_samplers_ignore_the_users_settings_and_handlers_and_an_earlier_import_of_arviz(tmp_path):
+    # A program is compiled again only if the settings have changed it.
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    assert_allclose(fitted("unusual", SETTINGS | cache), fitted("usual", cache), rtol=1e-9)

@@ -36,12 +36,12 @@ def test_a_model_gets_named_sites_and_the_same_curve_at_new_points():
         bs.Component(x, lam=1)
 
 
-def traced(component, x, *plates):
+def traced(component, x, *plates, **priors):
     def model():
         with ExitStack() as stack:
             for arguments in plates:
                 stack.enter_context(numpyro.plate(*arguments))
-            component.sample("f", x)
+            component.sample("f", x, **priors)
 
     return handlers.trace(handlers.seed(model, 0)).get_trace()
 
@@ -75,7 +75,9 @@ def test_a_subsample_of_the_rows_does_not_scale_the_prior():
 def test_another_plate_gets_a_curve_for_each_member(plates, shape):
     x = wave()[0]
     component = bs.Component(x)
-    sites = {name: np.asarray(site["value"]) for name, site in traced(component, x, *plates).items()}
+    # Student's sampler would be compiled again for each shape.
+    trace = traced(component, x, *plates, sd=dist.HalfNormal(1.0))
+    sites = {name: np.asarray(site["value"]) for name, site in trace.items()}
     free, rough = component.columns(x)
     members = zip(*(sites[name].reshape(3, -1) for name in ("f_sd", "f_z", "f_trend")), strict=True)
     expected = np.array([sd * (rough @ z) + free @ trend for sd, z, trend in members])

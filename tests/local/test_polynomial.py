@@ -58,7 +58,7 @@ def test_a_large_fit_is_within_two_percent_of_a_standard_error(design, shape):
     x = DESIGNS[design](rng, 24_000)
     y, w = np.sin(6 * x) + rng.normal(0, 0.1, len(x)), rng.uniform(0.5, 2, len(x))
     rows = np.append(np.arange(14), x.argmin())
-    fit = bs.loess(x, y, weights=w, **shape)
+    fit = bs.loess(x, y, weights=w, noise="plain", **shape)
     fitted, got, L = fit.fitted[rows], fit.predict(x[rows], bias="ignore"), smoother(x, x[rows], w, **shape)
     assert np.max(abs(got.estimate - L @ y) / got.se) < 0.02
     assert_allclose(got.se, fit.sigma * np.sqrt(L**2 @ (1 / w)), rtol=0.02)

@@ -20,14 +20,14 @@ def gaps(fit, new, monkeypatch, **keywords):
     return abs(quick - full).div(full["se"], axis=0)
 
 
-@pytest.mark.parametrize("band", ["pointwise", "simultaneous", "prediction"])
 @pytest.mark.parametrize("options", [{}, {"method": "reml"}, {"degree": 1}, {"basis": "cyclic", "period": (0, 1)}])
 @pytest.mark.parametrize("power", [1, 4])
-def test_an_interpolated_band_equals_the_full_one_inside_and_beyond_the_data(power, options, band, monkeypatch):
+def test_an_interpolated_band_equals_the_full_one_inside_and_beyond_the_data(power, options, monkeypatch):
     x, y = wave(6000)
     fit = bs.smooth(x**power, y, **options)
-    found = gaps(fit, np.append(x[:300] ** power, [-0.2, 1.3]), monkeypatch, band=band)
-    assert 0 < found.max().max() < 3e-4
+    for band in ("pointwise", "simultaneous", "prediction"):
+        found = gaps(fit, np.append(x[:300] ** power, [-0.2, 1.3]), monkeypatch, band=band)
+        assert 0 < found.max().max() < 3e-4, band
 
 
 @pytest.mark.parametrize(("method", "least"), [("mcmc", 0.005), ("bayes", 0)])
