@@ -29,7 +29,7 @@ def print_fit(fit: Fit, with_tests: bool, with_checks: bool, as_json: bool) -> N
     family = fit.schema.family
     found: dict[str, Any] = {"formula": fit.schema.formula.full_text, "family": family.name, "link": family.link}
     figures = ("method", "converged", "n", "dropped", "edf", "df_residual", "sigma", "shapes", "deviance")
-    found |= {name: getattr(family, name) for name in ("share", "categories") if hasattr(family, name)}
+    found |= {name: own for name in ("share", "categories", "labels") if (own := getattr(family, name, None))}
     if fit.schema.formula.random_labels and isinstance(fit.smoother, SplineSmoother):
         names, band = component_table(fit.smoother, 0.95)
         found["variance_components"] = _by_name(map(" ".join, names), band)

@@ -1,6 +1,6 @@
 """Binary outcomes and proportions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,12 @@ def logistic_loss(successes: Array | float, trials: Array | float, t: Array, ord
 
 @dataclass(frozen=True)
 class Binomial(Family):
-    """A proportion y of w trials. Links: "logit", "probit", "cloglog"."""
+    """A proportion y of w trials. Links: "logit", "probit", "cloglog".
+
+    If the response is text, the second of its two `labels` is the event.
+    """
+
+    labels: tuple[Any, ...] = field(default=(), kw_only=True, repr=False, compare=False)
 
     name = "binomial"
     links = ("logit", "probit", "cloglog")
@@ -38,8 +43,11 @@ class Binomial(Family):
     canonical_link = "logit"
     has_atoms = True
 
+    def for_response(self, column: Column, name: str) -> "Binomial":
+        return replace(self, labels=column.as_factor().kind.levels if _is_text(column) else ())
+
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
-        if any(isinstance(level, str) for level in column.kind.levels):
+        if _is_text(column):
             labels = column.as_factor()
             if len(labels.kind.levels) != 2:
                 raise SmoothError(
@@ -75,3 +83,7 @@ class Binomial(Family):
         from scipy.stats import binom
 
         return binom(self.multiple(w).astype(int), mean)
+
+
+def _is_text(column: Column) -> bool:
+    return any(isinstance(level, str) for level in column.kind.levels)

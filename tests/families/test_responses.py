@@ -153,6 +153,12 @@ def test_successes_and_failures_are_a_proportion_and_its_trials():
     assert_allclose(counted.predict(data, band="prediction"), shares.predict(data, band="prediction"))
 
 
+def test_a_binomial_fit_keeps_its_two_labels():
+    data = pd.DataFrame(simulated("cox", 60))
+    fit = bs.fit("f ~ a", data, family="binomial", method="reml")
+    assert fit.schema.family.labels == ("p", "q")
+
+
 def test_a_few_exact_shares_are_taken_as_rounded():
     data = simulated("beta", 200)
     with pytest.warns(bs.SmoothWarning, match="exactly 0 or 1"):
