@@ -1,6 +1,7 @@
 """Shares of a whole that are not counts of trials."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayes_smooth.families.shape import Shape
 
 # An exact 0 or 1 is moved in by at most this. With more than this share of them, that choice would rule the fit.
 _FARTHEST_MOVE, _MOST_MOVED = 0.025, 0.2
+_PHI = Shape("phi", low=-5.0, high=20.0, log_prior=np.zeros_like, is_coupled=True)
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,16 @@ class Beta(Family):
     """
 
     edges: tuple[float, float] = (0.0, 1.0)
+    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
 
     name = "beta"
     links = ("logit", "probit", "cloglog")
-    shapes = (Shape("phi", low=-5.0, high=20.0, log_prior=np.zeros_like, is_coupled=True),)
     support = (0, 1)
     bend = 1.0
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        return (_PHI.per(self.mean_weight),)
 
     def for_response(self, column: Column, name: str) -> "Beta":
         y = self._shares(column, name)
@@ -107,7 +113,7 @@ class Beta(Family):
     def starting_shape(self, y: Array, eta: Array, w: Array) -> Array:
         mean = self.mean(eta)
         ratio = np.mean(mean * (1 - mean)) / (np.mean(w * (y - mean) ** 2) + 1e-300)
-        return np.log(np.clip([ratio - 1 / w.mean()], 0.05 / w.mean(), 1e8))
+        return np.log(np.clip([ratio * w.mean() - 1], 0.05, 1e8) / w.mean())
 
     typical_shape = starting_shape
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -145,6 +145,11 @@ class Family(ABC):
         return {one.name: one.transform.constrain(value) for one, value in zip(self.shapes, shape, strict=True)}
 
     # What follows.
+
+    def for_weights(self, mean_weight: float) -> "Family":
+        """A family whose shape is per unit of weight keeps their mean, so that their unit changes no limit or prior."""
+        has_field = hasattr(self, "mean_weight")
+        return replace(self, mean_weight=float(mean_weight)) if has_field else self  # type: ignore[call-arg]
 
     @property
     def is_canonical(self) -> bool:

@@ -16,7 +16,8 @@ class Parameter(NamedTuple):
 
     `bend` is about the most that the log of a row's information changes over one unit of that predictor. Where the
     likelihood can level off, each unpenalized coefficient b, in units of its column's root mean square, has the log
-    prior −strength · [softplus(b − reach) + softplus(−b − reach)], which is nearly level within ± `reach`.
+    prior −strength · [softplus(b − reach) + softplus(−b − reach)], which is nearly level within ± `reach`. For a
+    constant, b is measured from `centre`.
     Where the likelihood can grow without end, steep walls keep the predictor's mean within `limits`.
     """
 
@@ -25,6 +26,7 @@ class Parameter(NamedTuple):
     bend: float = 0.0
     strength: float = 0.0
     reach: float = 0.0
+    centre: float = 0.0
     limits: tuple[float, float] | None = None
 
 

@@ -1,6 +1,7 @@
 """Counts that vary more than Poisson's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,21 @@ def _log_prior(log_theta: Array) -> Array:
     return -np.logaddexp(log_theta / 2, -log_theta / 2)
 
 
+THETA = Shape("theta", low=-9.0, high=16.0, log_prior=_log_prior, levels_off=True)
+
+
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):
     """A count with variance μ + μ² / θ, or the mean of w such counts. Links: "log", "sqrt", "identity"."""
 
+    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
+
     name = "negative_binomial"
     canonical_link = None
-    shapes = (Shape("theta", low=-9.0, high=16.0, log_prior=_log_prior, levels_off=True),)
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        return (THETA.per(self.mean_weight),)
 
     def _loss(self, y: Array, t: Array, w: Array, shape: Any, order: int) -> list[Array]:
         return logistic_loss(w * y, w * (y + namespace(t).exp(shape[0])), t - shape[0], order)
@@ -45,10 +54,10 @@ class NegativeBinomial(Poisson):
     def starting_shape(self, y: Array, eta: Array, w: Array) -> Array:
         mean = self.mean(eta)
         excess = np.sum(w * (y - mean) ** 2 - mean) / np.sum(mean**2)
-        return np.array([-np.log(np.clip(excess, 0.02, 20))])
+        return np.array([-np.log(np.clip(excess, 0.02 * self.mean_weight, 20 * self.mean_weight))])
 
     def distribution(self, mean: Array, w: Any, shape: Any) -> Any:
         from scipy.stats import nbinom
 
         theta = np.exp(shape[0])
-        return nbinom(w * theta, theta / (theta + np.minimum(mean, 1e12)))
+        return nbinom(w * theta, theta / (theta + np.minimum(mean, 1e12 / w)))

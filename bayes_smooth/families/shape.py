@@ -1,6 +1,8 @@
 """A family's named parameters, such as σ, ν and θ, which are the same for every row."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +34,17 @@ class Shape(NamedTuple):
     transform: Transform = LOG
     levels_off: bool = False
     is_coupled: bool = False
+
+    def per(self, weight: float) -> "Shape":
+        """For a parameter that each row's weight multiplies: with these limits and this prior at that `weight`."""
+        shift = math.log(weight)
+        return self._replace(
+            low=self.low - shift, high=self.high - shift, log_prior=partial(_shifted, self.log_prior, shift)
+        )
+
+
+def _shifted(function: Callable[[Array], Array], shift: float, value: Array) -> Array:
+    return function(value + shift)
 
 
 # The root of the dispersion, with a prior that is flat in its log.

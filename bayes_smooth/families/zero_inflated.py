@@ -1,6 +1,6 @@
 """Counts with more zeros than their family gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,8 @@ from bayes_smooth.families.joint import Joint, Parameter, on_a_grid, symmetric, 
 from bayes_smooth.families.law import Law
 from bayes_smooth.families.links import LINKS
 from bayes_smooth.families.log_gamma import log_gamma
-from bayes_smooth.families.negative_binomial import NegativeBinomial
+from bayes_smooth.families.negative_binomial import THETA, NegativeBinomial
 from bayes_smooth.families.poisson import Poisson
-
-# Beyond this log θ the counts are Poisson's, and differences of log Γ would be rounding error.
-_MOST_LOG_THETA = 16.0
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,8 @@ class ZeroInflatedPoisson(Joint):
 
     def distribution(self, eta: Array, w: Any, shape: Any) -> "ZeroInflatedLaw":
         first, zero, *log_theta = np.moveaxis(eta, -2, 0)
-        law = self.counts.distribution(np.exp(np.minimum(first, 20)), w, np.clip(log_theta, -9, _MOST_LOG_THETA))
+        shapes = [np.clip(one, THETA.low - np.log(w), THETA.high - np.log(w)) for one in log_theta]
+        law = self.counts.distribution(np.exp(np.minimum(first, 20 - np.log(w))), w, shapes)
         return ZeroInflatedLaw(law, LINKS["logit"].inverse(zero))
 
     def rough(self, y: Array) -> Array:
@@ -114,19 +112,22 @@ class ZeroInflatedPoisson(Joint):
 class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
     """Its third predictor is log θ, with the prior that it has without extra zeros."""
 
+    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
+
     name = "negative_binomial"
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return *super().parameters, Parameter("theta", "log", bend=1.0, strength=0.5)
+        return *super().parameters, Parameter("theta", "log", bend=1.0, strength=0.5, centre=-np.log(self.mean_weight))
 
     @property
     def counts(self) -> Poisson:
-        return NegativeBinomial()
+        return NegativeBinomial(mean_weight=self.mean_weight)
 
     def _count_loss(self, y: Array, t: Array, w: Array, order: int) -> tuple[Array, list[Array], list[list[Array]]]:
         xp = namespace(t)
-        log_theta, count = xp.minimum(t[..., 2, :], _MOST_LOG_THETA), w * y
+        # Beyond this the counts are Poisson's, and differences of log Γ would be rounding error.
+        log_theta, count = xp.minimum(t[..., 2, :], THETA.high - xp.log(w)), w * y
         size, odds = w * xp.exp(log_theta), t[..., 0, :] - log_theta
         total, (soft, *chances) = count + size, logistic_loss(0.0, 1.0, odds, order)
         gammas = [a - b for a, b in zip(log_gamma(total, order), log_gamma(size, order), strict=True)]
@@ -142,7 +143,7 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
 
     def _count_information(self, eta: Array, w: Any) -> list[Array]:
         """That of log θ is at least what the zeros alone have, which rounding must not undo."""
-        log_theta = np.minimum(eta[2], _MOST_LOG_THETA)
+        log_theta = np.minimum(eta[2], THETA.high - np.log(w))
         own, slopes, _ = self._count_loss(np.zeros(1), eta, w, 1)
         of_mean = w / (np.exp(-eta[0]) + np.exp(-log_theta))
         left = np.maximum(np.expm1(np.minimum(own, 600)) - slopes[0] ** 2 / of_mean, own * own / 4 + 1e-300)
