@@ -6,9 +6,9 @@ import numpy as np
 
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.data.schema import Schema
+from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.posterior.marginals import Band
-from bayes_smooth.terms.layout import Layout
+from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.level_curves import LevelCurves
 from bayes_smooth.terms.levels import Levels
 
@@ -57,6 +57,23 @@ def component_table(smoother: Any, level: float) -> tuple[list[tuple[str, str]],
     median, lower, upper = np.quantile(values, [0.5, (1 - level) / 2, (1 + level) / 2], axis=1)
     estimate = median if smoother.method in BAYESIAN else estimate
     return list(own), Band(estimate, values.std(1), lower, upper).holding_estimate()
+
+
+def level_variances(smoother: Any, term: Term, rows: Points) -> Array:
+    """The variance of a random term's effect at each row, among levels: at the estimate, and then in each draw."""
+    layout, source = smoother.layout, term.levels
+    draws = (smoother.lam_spread or smoother.posterior).without_levels.draws
+    taken = np.arange(smoother.draw_count) % len(draws.log_lam)
+    log_lam = np.vstack([smoother.posterior.log_lam, draws.log_lam[taken]])
+    dispersions = np.append(smoother.scale**2, smoother.family.dispersion(draws.shape[taken].T))
+    own = np.flatnonzero([owner is term for owner in layout.owners])
+    values = source.values(rows.columns, rows.count) * np.reshape(term.multiplier(rows.columns), (-1, 1))
+    effects = next((one for one in layout.penalty.correlated if one.lams[0] == own[0]), None)
+    count = 0 if effects is None else source.correlated
+    found = 1 / (np.exp(log_lam[:, own]) @ term.penalties[:, count : source.each]) @ values[:, count:].T ** 2
+    if effects is not None:
+        found += np.einsum("djk,rj,rk->dr", effects.covariance(log_lam), *[values[:, :count]] * 2, optimize=True)
+    return dispersions[:, None] * found
 
 
 def correlated_draws(smoother: Any) -> Components:

@@ -10,6 +10,8 @@ from bayes_smooth.posterior.marginals import Band, student_quantile
 # Normal residuals pass this value of Jarque and Bera's statistic a few times in a thousand fits at most.
 CLEARLY_NOT_NORMAL = 28.0
 _FEWEST_ROWS, _POINTS, _REACH = 40, 81, 4.0
+# A third cumulant is this power of a variance.
+_DILUTION = 1.5
 
 
 class ResidualLaw(NamedTuple):
@@ -25,6 +27,10 @@ class ResidualLaw(NamedTuple):
     def scores_of(self, values: Array) -> Array:
         return _continued(values, self.values, self.scores)
 
+    def diluted(self, share: float) -> "ResidualLaw":
+        """That of this noise plus a normal error, where the noise has this `share` of their variance."""
+        return self._replace(values=self.scores + (self.values - self.scores) * share**_DILUTION)
+
     def reshaped(self, normal: Band, noise: Array, level: float, replicates: int) -> Band:
         """A prediction band, from the one for `normal` noise of this variance.
 
@@ -32,7 +38,7 @@ class ResidualLaw(NamedTuple):
         taking the mean of several `replicates`.
         """
         scores = student_quantile(np.inf, (1 + level) / 2) * np.array([[-1], [1]])
-        shifts = (self.at(scores) - scores) * normal.se * np.minimum(noise / (normal.se**2 + 1e-300), 1) ** 1.5
+        shifts = (self.at(scores) - scores) * normal.se * np.minimum(noise / (normal.se**2 + 1e-300), 1) ** _DILUTION
         shifts /= replicates**0.5
         return normal._replace(lower=normal.lower + shifts[0], upper=normal.upper + shifts[1]).holding_estimate()
 
