@@ -74,7 +74,7 @@ def centile_chart(fit: FittedModel, shares: Any, at: Any, level: float | None, a
 
 
 def _responses(fit: FittedModel, new: Any, y: Any) -> Array:
-    """As numbers on the model's own scale, with NaN for a missing one. An ordinal response may be given as labels."""
+    """As numbers on the model's own scale, with NaN for a missing one. A response that has labels may be given so."""
     family, response = fit.smoother.family, fit.schema.formula.response
     assert response is not None
     if y is None and is_table(new):
@@ -84,9 +84,10 @@ def _responses(fit: FittedModel, new: Any, y: Any) -> Array:
         raise SmoothError(f"The response is {response.label}. {remedy}.")
     else:
         column = read_column(y if np.ndim(y) else [y], "y")
-    if isinstance(family, Ordinal) and column.kind.levels:
-        values = family.values[[level_code(one, tuple(family.categories), "y") for one in column.kind.levels]]
-        return recode(column.values, values)
+    labels = family.categories if isinstance(family, Ordinal) else getattr(family, "labels", ())
+    if labels and column.kind.levels:
+        codes = np.array([level_code(one, tuple(labels), "y") for one in column.kind.levels])
+        return recode(column.values, family.values[codes] if isinstance(family, Ordinal) else codes)
     values, (low, high) = column.numbers("y"), family.support
     if ((values < low) | (values > high)).any():
         raise SmoothError(f"A {family.title} response lies from {low:g} to {high:g}, and some of y do not. Check it.")

@@ -102,9 +102,35 @@ def test_a_transformed_response_is_read_from_the_rows():
         fit.centile(data, data.y)
 
 
-def test_a_group_that_was_not_fitted_has_no_centiles():
+@pytest.mark.parametrize("effects", ["(1|g)", "(1 + a|g) + (1|h)", "(s(a)|g)"])
+@pytest.mark.parametrize("is_skewed", [False, True])
+def test_a_new_groups_effect_is_part_of_the_spread_of_its_centiles(effects, is_skewed):
+    rng = np.random.default_rng(0)
+    a, g, h = rng.uniform(size=600), np.arange(600) // 10, np.arange(600) % 20
+    y = (
+        rng.normal(size=60)[g] * (1 + a)
+        + rng.normal(size=20)[h] / 4
+        + rng.gamma(*[(400, 0.05), (1, 1)][is_skewed], 600)
+    )
+    fit = bs.fit(f"y ~ a + {effects}", {"a": a, "g": g, "h": h, "y": y}, method="reml", noise="auto")
+    assert (fit.smoother.residual_law is not None) == is_skewed
+    new = {"a": [0.1, 0.9, 0.9], "g": [-1, -1, -2], "h": [0, 0, -1]}
+    found, band = fit.quantile(0.9).predict(new), fit.predict(new, 0.8, "prediction")
+    assert (abs(found.estimate - band.upper) < 0.05 * band.se).all() and (found.se < 0.3 * band.se).all()
+    assert_allclose(fit.centile(new, found.estimate).centile, 90)
+
+
+def test_a_binomial_response_may_be_given_by_its_labels():
+    x = np.linspace(0, 1, 40)
+    fit = bs.fit("y ~ x", {"x": x, "y": pd.Categorical(["ill", "well"] * 20, ["well", "ill"])}, "binomial", "ml")
+    assert_allclose(fit.centile(x[:2], ["ill", "well"]), fit.centile(x[:2], [1, 0]))
+    with pytest.raises(bs.SmoothError, match="dead"):
+        fit.centile([0.5], "dead")
+
+
+def test_outside_least_squares_a_group_that_was_not_fitted_has_no_centiles():
     data = pd.DataFrame(simulated("sinh_arcsinh", 200, spread=2))
-    fit = bs.fit("y ~ s(a) + (1|g)", data, method="reml")
+    fit = bs.fit("y ~ s(a) + (1|g)", data, "sinh_arcsinh", "reml")
     assert fit.centile(data).z.std() == pytest.approx(1, abs=0.1)
     with pytest.raises(bs.SmoothError, match="prediction"):
         fit.centile(data.assign(g=-1))
