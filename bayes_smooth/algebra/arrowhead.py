@@ -62,14 +62,14 @@ class Arrow(NamedTuple):
             if slots is None:
                 corner = added_at(corner, (..., places[:, :, None], places[:, None]), matrix[..., None, :, :])
             else:
-                blocks = added_at(blocks, (..., slots[:, None], slots), matrix[..., None, :, :])
+                blocks = added_at(blocks, _within(slots), matrix[..., None, :, :])
         return Arrow(corner, border, blocks)
 
     def linked(self, places: Array, slots: Array | None) -> Array:
         """Each level's r × r entries at the `places` and `slots` of a `LevelLink`."""
         if slots is None:
             return self.corner[..., places[:, :, None], places[:, None]]
-        return self.blocks[..., slots[:, None], slots]
+        return self.blocks[_within(slots)]
 
     def entries(self, like: Precision, left: Array, right: Array) -> Precision:
         """Of this matrix plus the symmetric part of left rightᵀ, those that `like.trace_with` takes."""
@@ -84,7 +84,8 @@ class Arrow(NamedTuple):
         """The diagonal of this matrix times `precision`."""
         diagonal = self.diagonal() * precision.diagonal
         for places, slots, matrix in precision.links:
-            diagonal[..., places] += np.vecdot(self.linked(places, slots), matrix[..., None, :, :])
+            linked = self.linked(places, slots)
+            diagonal[..., places] += sum(linked[..., at] * matrix[..., None, :, at] for at in range(places.shape[1]))
         return diagonal
 
     def times(self, vectors: Array) -> Array:
@@ -252,6 +253,13 @@ class Factor(NamedTuple):
         """U, with H⁻¹ = UᵀU plus a block-diagonal part."""
         dense = _inverted_triangle(self.lower)
         return dense if self.coupling is None else _join(dense, -across(self.gain, dense))
+
+
+def _within(slots: Array) -> tuple[Any, ...]:
+    """The index of these slots' rows and columns in each block. They are neighbours, and a slice is quicker."""
+    if not isinstance(slots, np.ndarray):
+        return ..., slots[:, None], slots
+    return ..., *[slice(slots[0], slots[-1] + 1)] * 2
 
 
 def _inverted_triangle(lower: Array) -> Array:

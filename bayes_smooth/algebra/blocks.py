@@ -26,8 +26,24 @@ def inverse_roots(blocks: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(work, -1, 0)).reshape(blocks.shape)
 
 
+def block_products(left: Array, right: Array) -> Array:
+    """left @ right. For many tiny matrices it is far quicker to work out one entry of all of them at a time."""
+    (rows, shared), columns = left.shape[-2:], right.shape[-1]
+    if namespace(left) is not np or rows * shared * columns > 18 or left.size < 1000:
+        return left @ right
+    found = np.empty((*np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), rows, columns))
+    for row, column in np.ndindex(rows, columns):
+        total = left[..., row, 0] * right[..., 0, column]
+        for at in range(1, shared):
+            total += left[..., row, at] * right[..., at, column]
+        found[..., row, column] = total
+    return found
+
+
 def blockwise(blocks: Array, grouped: Array) -> Array:
     """Each level's block times its vector."""
+    if blocks.shape[-1] == 2 and blocks.ndim > grouped.ndim:
+        return block_products(blocks, grouped[..., None])[..., 0]
     if blocks.shape[-1] <= 2:
         return sum(blocks[..., at] * grouped[..., at, None] for at in range(blocks.shape[-1]))  # type: ignore[return-value]
     if blocks.ndim == 3 and grouped.ndim == 3:

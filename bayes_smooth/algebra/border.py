@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.algebra.blocks import block_products
 from bayes_smooth.core.arrays import Array, chunks
 
 
@@ -89,7 +90,7 @@ class Regression:
 def by_blocks(blocks: Array, border: Any) -> Any:
     """Each level's block, or one for them all, times its rows."""
     if not isinstance(border, SparseBorder):
-        return blocks * border if blocks.shape[-1] == 1 else blocks @ border
+        return blocks * border if blocks.shape[-1] == 1 else block_products(blocks, border)
     from scipy.sparse import bsr_array
 
     (levels, each, _), sparse = border.shape, border.sparse.copy()
@@ -122,7 +123,8 @@ def inner(first: Any, second: Any) -> Array:
     """firstᵀ second, which must be symmetric."""
     if not isinstance(first, SparseBorder):
         flat = _flat(first)
-        return flat.mT @ (flat if second is first else _flat(second))
+        # BLAS's symmetric product is slow on very few columns.
+        return flat.mT @ (_flat(second) if second is not first else flat if flat.shape[-1] > 4 else flat * 1)
     mixed = first.sparse.T @ _flat(second.dense)
     return np.block([[inner(first.dense, second.dense), mixed.T], [mixed, (first.sparse.T @ second.sparse).toarray()]])
 
@@ -131,7 +133,7 @@ def regressed(gain: Any, corner: Array) -> tuple[Any, Array]:
     """The border and the blocks, if levels move by −gain times dense coefficients that have this covariance."""
     if not isinstance(gain, SparseBorder):
         border = (_flat(gain) @ -corner).reshape(gain.shape)
-        return border, -(np.vecdot(border, gain)[..., None] if gain.shape[-2] == 1 else border @ gain.mT)
+        return border, -(np.vecdot(border, gain)[..., None] if gain.shape[-2] == 1 else block_products(border, gain.mT))
     (levels, each, width), entries = gain.dense.shape, gain.sparse.tocoo()
     blocks = np.einsum("klq,lrk->lqr", across(gain, corner[:width]), gain.dense)
     for at in range(each):

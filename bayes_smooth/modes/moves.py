@@ -34,7 +34,7 @@ def move_of(penalty: Penalty, position: Array, inverse: Arrow, coefficients: Arr
     shrinkage, energy, counts = _merged(np.clip(shrinkage, 0, 1 - 1e-15), pulls**2)
     growth = 1 - shrinkage + ratio * shrinkage
     # |P|₊ grows by the ratio at each coefficient that has no other penalty.
-    others = np.delete(each, which, 0).sum(0)
+    others = (np.arange(len(each)) != which) @ each
     shared = others > 0
     log_det = np.log(growth) @ counts - (len(own) - shared.sum()) * (to - position[which])
     if shared.any():

@@ -139,7 +139,7 @@ class Restricted:
             best, starts = found[0][0], []
             for which in np.flatnonzero(low < high).tolist():
                 starts += [(which, place, False) for place in best.other_valleys(which, low, high)]
-                if best.is_shared(which):
+                if is_shared(self.sums.gram, self.penalty, which):
                     is_line = best.position[which] > high[which] - 14
                     starts.append((which, middle[which] if is_line else high[which], True))
             for which, place, settle in starts:
@@ -155,9 +155,10 @@ class Restricted:
                 break
         return [point for point, _ in found], found[0][1]
 
-    def is_shared(self, which: int) -> bool:
-        """Whether other penalized columns could stand in for this term's smoothest ones."""
-        gram, penalized = self.sums.gram.corner, self.penalty.diagonals[:, : len(self.sums.gram.corner)] > 0
-        own, others = np.flatnonzero(penalized[which])[:3], np.flatnonzero(penalized.any(0) & ~penalized[which])
-        sizes = np.sqrt(gram.diagonal()) + 1e-300
-        return bool((abs(gram[own][:, others]) > 0.3 * np.outer(sizes[own], sizes[others])).any())
+
+def is_shared(gram: Arrow, penalty: Penalty, which: int) -> bool:
+    """Whether other penalized columns could stand in for the smoothest ones of this penalty."""
+    corner = gram.corner
+    penalized, sizes = penalty.diagonals[:, : len(corner)] > 0, np.sqrt(corner.diagonal()) + 1e-300
+    own, others = penalized[which].nonzero()[0][:3], penalized.any(0) & ~penalized[which]
+    return bool(((abs(corner[own]) > 0.3 * sizes[own, None] * sizes) & others).any())

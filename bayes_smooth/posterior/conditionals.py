@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.modes.restricted import Restricted, is_shared
 from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.transport import grid_around
 from bayes_smooth.terms.penalty import Penalty
@@ -69,6 +69,8 @@ class LamPosterior:
 
     def settled(self, centre: Array) -> "Conditionals":
         """The conditionals about a centre that has been moved to their medians, which may take a few sweeps."""
+        if self._are_apart():
+            return self.given(centre, self.grids_around(centre))
         for sweep in range(_MOST_SWEEPS):
             found = self.given(centre, self.grids_around(centre))
             lower, median, upper = found.quantiles(np.tile([[0.25], [0.5], [0.75]], len(centre)))
@@ -78,8 +80,17 @@ class LamPosterior:
             centre = median if sweep < 2 else (centre + median) / 2
         return found
 
+    def _are_apart(self) -> bool:
+        """Whether the terms explain such different things, from so many rows, that one λ says little of another."""
+        gram, acts = self.sums.gram, self.penalty.diagonals > 0
+        if gram.blocks is not None or self.penalty.correlated or acts.sum(0).max(initial=0) > 1:
+            return False
+        is_ample = self.dof is None or self.dof > 10 * self.penalty.size
+        return is_ample and not any(is_shared(gram, self.penalty, which) for which in self.free)
 
-class Conditionals(NamedTuple):
+
+@dataclass(frozen=True)
+class Conditionals:
     """Independent densities, each level between the edges in its row of `grids`. They need not be normalised.
 
     The joint log posterior is about `log_base` plus the sum of the `log_densities`.
@@ -89,7 +100,7 @@ class Conditionals(NamedTuple):
     log_densities: Array
     log_base: float
 
-    @property
+    @cached_property
     def log_totals(self) -> Array:
         """The log of each density's integral."""
         top = self.log_densities.max(1)
@@ -105,7 +116,7 @@ class Conditionals(NamedTuple):
         return self.quantiles(np.full((1, len(self.grids)), 0.5))[0]
 
     def tempered(self, power: float) -> "Conditionals":
-        return self._replace(log_densities=power * self.log_densities)
+        return replace(self, log_densities=power * self.log_densities)
 
     def quantiles(self, probabilities: Array) -> Array:
         """Log λ, for probabilities with a column for each."""

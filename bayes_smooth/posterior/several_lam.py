@@ -14,7 +14,7 @@ from bayes_smooth.algebra.lattice import even_points
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.least_squares import RestrictedMode, restricted_mode
 from bayes_smooth.modes.model import Model, log_determinant
-from bayes_smooth.modes.restricted import Restricted
+from bayes_smooth.modes.restricted import Restricted, is_shared
 from bayes_smooth.posterior.conditionals import Conditionals, LamPosterior
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.priors import Prior
@@ -90,7 +90,9 @@ def _log_jacobian(model: Model) -> float:
 def starting_centres(best: Restricted, target: LamPosterior) -> list[Array]:
     """The free log λ at REML's optimum, and wherever terms that explain the same thing have traded places."""
     found = [best]
-    if 1 < len(target.free) <= _MOST_WEIGHTED and any(map(best.is_shared, target.free)):
+    if 1 < len(target.free) <= _MOST_WEIGHTED and any(
+        is_shared(best.sums.gram, best.penalty, at) for at in target.free
+    ):
         low, high = target.whole(target.low[target.free]), target.whole(target.high[target.free])
         optima = best.optima(low, high, np.clip((high - 20) * ~target.penalty.is_tilt, low, high), 1e-3)[0]
         found = [point for point in optima[:4] if point.value < best.value + 6]
@@ -152,7 +154,7 @@ def _unweighted(target: LamPosterior, guess: Conditionals, layout: Layout) -> We
     """
     dimensions = len(target.free)
     others = [target.given(centre, guess.grids) for centre in guess.quantiles(even_points(4, dimensions))]
-    guess = guess._replace(log_densities=np.mean([one.log_densities for one in others], 0))
+    guess = replace(guess, log_densities=np.mean([one.log_densities for one in others], 0))
     log_lam = guess.quantiles(even_points(_COUNTS[0] >> _is_large(target), dimensions))
     nodes = evaluated(target, log_lam, guess.log_density(log_lam), layout, is_weighted=False)
     return replace(nodes, is_accurate=bool(nodes.log_ratios.var() < _MOST_VARIANCE_EACH * dimensions))
