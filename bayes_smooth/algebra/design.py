@@ -264,9 +264,9 @@ def transformed(gram: Arrow, transform: Array) -> Arrow:
     return Arrow(corner) if gram.blocks is None else Arrow(corner, gram.border @ transform, gram.blocks)
 
 
-def assemble(entries: Callable[[slice], list[Block]], width: int, n: int) -> Array | Banded:
+def assemble(entries: Callable[[slice], list[Block]], width: int, n: int, may_be_banded: bool) -> Array | Banded:
     """Terms' raw columns, side by side, `width` in all. `entries` gives the blocks for some rows."""
-    if n * width > thresholds.BANDED_ENTRIES and n > thresholds.BANDED_ROWS:
+    if may_be_banded and n * width > thresholds.BANDED_ENTRIES and n > thresholds.BANDED_ROWS:
         return Banded.of(entries, n)
     matrix, row_starts, start = np.zeros((n, width)), np.arange(n) * width, 0
     for block in entries(slice(n)):

@@ -19,6 +19,7 @@ from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.skew import SkewedPredictor, without_symptoms
 from bayes_smooth.choose.steps.subjects import OwnCurves
 from bayes_smooth.choose.steps.uneven import UnevenNoise
+from bayes_smooth.choose.steps.waves import RegularWaves
 from bayes_smooth.choose.steps.zeros import ExcessZeros
 from bayes_smooth.data.rows import Rows
 
@@ -30,6 +31,7 @@ STEPS: tuple[Step, ...] = (
     ExcessZeros(),
     SkewedPredictor(),
     NarrowFeatures(),
+    RegularWaves(),
     OwnCurves(),
     Autocorrelation(),
     BasisSize(),

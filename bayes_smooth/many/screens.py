@@ -22,6 +22,8 @@ from bayes_smooth.choose.steps.sharp import SharpFeatures
 from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.skew import SkewedPredictor, is_skewed
 from bayes_smooth.choose.steps.uneven import UnevenNoise
+from bayes_smooth.choose.steps.waves import WORTH_A_SEARCH, RegularWaves
+from bayes_smooth.choose.waves import FEWEST_VALUES_FOR_WAVES, binned, waves_in
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.stacked import take
@@ -74,6 +76,18 @@ def has_skewed_x(stack: Stack, plan: Plan) -> Array:
     return np.broadcast_to(is_skewed(stack.space.breaks) & (not plan.is_pinned), stack.size)
 
 
+def has_waves(stack: Stack, plan: Plan) -> Array:
+    """Whether each curve leaves a regular wave in its residuals."""
+    found, breaks, rows = np.zeros(stack.size, bool), stack.space.breaks, stack.rows
+    if plan.is_pinned or rows.n.max() <= FEWEST_VALUES_FOR_WAVES:
+        return found
+    residuals = stack.residuals
+    for curve in np.flatnonzero(_patterns(stack, residuals).score > WORTH_A_SEARCH).tolist():
+        x, (n,), own = (one[curve % len(one)] for one in (rows.x, rows.n, breaks))
+        found[curve] = bool(waves_in(binned(x[:n], residuals[curve, :n], own, int(n))))
+    return found
+
+
 def left_to_growth(stack: Stack, plan: Plan) -> Array:
     """No curve, since `basis_verdicts` judges each basis that a curve is given as it grows."""
     return np.zeros(stack.size, bool)
@@ -81,19 +95,13 @@ def left_to_growth(stack: Stack, plan: Plan) -> Array:
 
 def basis_verdicts(stack: Stack, plan: Plan) -> tuple[Array, Array]:
     """Whether each curve's basis limits it and can grow, and whether its residuals show a narrow feature."""
-    is_patterned, may_be_local = np.zeros((2, stack.size), bool)
     is_open = NarrowFeatures in map(type, plan.steps) and not plan.is_pinned
     if not (is_open or stack.space.can_grow.any()):
-        return is_patterned, may_be_local
+        return np.zeros(stack.size, bool), np.zeros(stack.size, bool)
     residuals, width, splines = stack.residuals, stack.columns.shape[-1], stack.space.basis.splines
-    residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
-    counts = stack.rows.n[:, 0]
-    depths = np.array([patterns.cell_depth(n, splines.size) for n in counts.tolist()])
-    for depth in np.unique(depths).tolist():
-        cells = patterns.spline_cells(splines, stack.rows.x, depth)
-        pattern = _pattern(cells, (splines.breaks.shape[1] - 1, 1 << depth), residuals, counts)
-        is_patterned |= (depths == depth) & (pattern.score > patterns.PATTERNED)
-        may_be_local |= (depths == depth) & pattern.may_be_local & is_open
+    (scores, may_be_local), counts = _patterns(stack, residuals), stack.rows.n[:, 0]
+    is_patterned = scores > patterns.PATTERNED
+    may_be_local &= is_open
     for curve in may_be_local.nonzero()[0].tolist():
         x, n, breaks = (one[curve % len(one)] for one in (stack.rows.x, counts, splines.breaks))
         # Only the breaks are needed to find a row's cell.
@@ -148,6 +156,7 @@ def may_be_sharp(stack: Stack, plan: Plan) -> Array:
 SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
     SkewedPredictor: has_skewed_x,
     NarrowFeatures: left_to_growth,
+    RegularWaves: has_waves,
     Autocorrelation: may_be_correlated,
     BasisSize: left_to_growth,
     UnevenNoise: is_uneven,
@@ -155,6 +164,14 @@ SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
 }
 
 
-def _pattern(cells: Array, shape: tuple[int, int], residuals: Array, n: Array) -> patterns.Pattern:
-    places = cells % math.prod(shape) + math.prod(shape) * np.arange(len(residuals))[:, None]
-    return patterns.Pattern.of(*patterns.sums_in_cells(places, residuals, (len(residuals), *shape)), n)
+def _patterns(stack: Stack, residuals: Array) -> patterns.Pattern:
+    """What each curve has left in its `residuals`, which are rescaled in place."""
+    residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
+    splines, counts, found = stack.space.basis.splines, stack.rows.n[:, 0], np.zeros((2, stack.size))
+    depths = np.array([patterns.cell_depth(n, splines.size) for n in counts.tolist()])
+    for depth in np.unique(depths).tolist():
+        cells, shape = patterns.spline_cells(splines, stack.rows.x, depth), (splines.breaks.shape[1] - 1, 1 << depth)
+        places = cells % math.prod(shape) + math.prod(shape) * np.arange(stack.size)[:, None]
+        pattern = patterns.Pattern.of(*patterns.sums_in_cells(places, residuals, (stack.size, *shape)), counts)
+        found = np.where(depths == depth, pattern, found)
+    return patterns.Pattern(found[0], found[1] > 0)

@@ -5,7 +5,7 @@ span the same space as B-splines, and radial functions with their side condition
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.memory import remembered
 from bayes_smooth.splines.bspline import BSplines, bsplines
+from bayes_smooth.splines.waves import EasedPenalty
 
 BASES = ("bspline", "truncated", "natural", "radial", "cyclic")
 PENALTIES = ("derivative", "difference", "ridge")
@@ -66,11 +67,13 @@ class Basis:
 
     Where knots were added around a feature, `fineness` is each interval's share of the one that it was cut from. A
     derivative penalty is eased there, so that a narrow bump costs what a wide one of the same height does elsewhere.
+    It is also eased for any regular `waves`, as in `EasedPenalty`.
     """
 
     style: Style
     splines: BSplines
     fineness: Array | None = None
+    waves: Array | None = None
 
     @property
     def knots(self) -> Array:
@@ -116,6 +119,12 @@ class Basis:
         return root.reshape(*root.shape[:-3], -1, self.splines.size)
 
     @remembered
+    def eased(self) -> EasedPenalty:
+        assert self.waves is not None
+        root, unit, *_ = replace(self, waves=None).penalty()
+        return EasedPenalty.of(root, unit, self.splines, self.nodes(), self.waves)
+
+    @remembered
     def penalty(self) -> Roughness:
         """The penalty on the B-spline coefficients, in the units of x."""
         style, splines = self.style, self.splines
@@ -134,6 +143,7 @@ class Basis:
         span = splines.breaks[..., -1] - splines.breaks[..., 0]
         if abs(log_unit := power * np.log(span)).max() > 400:
             raise SmoothError(f"The predictor spans {span.max():g}, so λ in its units would overflow. Rescale it.")
+        root = root if self.waves is None else self.eased().root
         rest = space[..., _all_but_spread(len(kept), style.free_functions)]
         return Roughness(root, np.exp(log_unit), _polynomials(splines, style), rest)
 

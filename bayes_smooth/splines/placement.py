@@ -1,4 +1,4 @@
-"""Where a spline spends its flexibility: along a warp of x, and on more knots around narrow features."""
+"""Where a spline spends its flexibility: along a warp of x, on more knots around narrow features, and on waves."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,10 +8,12 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.splines.basis import Basis, make_basis
 from bayes_smooth.splines.warp import Warp
+from bayes_smooth.splines.waves import spacing_for
 
 # Away from a feature, an interval between knots may be this many times its distance from the feature.
 _GRADING = 1.0
-# Not a whole number, so that rounding decides nothing on a regular design.
+# A gap is filled if it is this many times the mean interval. It is not a whole number, so that rounding decides
+# nothing on a regular design.
 _WIDEST = 2.1
 
 
@@ -24,7 +26,7 @@ class Feature(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """The spline's axis is x after the `warp`, and its `features` lie on that axis.
+    """The spline's axis is x after the `warp`, and its `features` and `waves` lie on that axis.
 
     Knots at quantiles leave a long tail with almost none, unless the placement `fills_gaps`.
     """
@@ -32,18 +34,21 @@ class Placement(NamedTuple):
     warp: Warp | None = None
     features: tuple[Feature, ...] = ()
     fills_gaps: bool = False
+    waves: tuple[tuple[float, float], ...] = ()
 
     def applied_to(self, basis: Basis) -> Basis:
         """The knots of a basis in x, moved to this axis, with each interval halved until it suits every feature."""
         breaks = basis.splines.breaks if self.warp is None else self.warp(basis.splines.breaks)
-        breaks = _filled(breaks) if self.fills_gaps else breaks
+        breaks = _filled(breaks, _WIDEST * np.diff(breaks).mean()) if self.fills_gaps else breaks
+        waves = np.array(self.waves) if self.waves else None
+        breaks = breaks if waves is None else _filled(breaks, spacing_for(waves, np.ptp(breaks)))
         if not self.features:
-            return make_basis(breaks, basis.style)
+            return replace(make_basis(breaks, basis.style), waves=waves)
         fineness = np.ones(len(breaks) - 1)
         while (is_wide := self._is_too_wide(breaks)).any():
             breaks = np.union1d(breaks, (breaks[:-1] + breaks[1:])[is_wide] / 2)
             fineness = np.repeat(fineness / (1 + is_wide), 1 + is_wide)
-        return replace(make_basis(breaks, basis.style), fineness=fineness)
+        return replace(make_basis(breaks, basis.style), fineness=fineness, waves=waves)
 
     def _is_too_wide(self, breaks: Array) -> Array:
         start, end, spacing = np.array(self.features).T[..., None]
@@ -53,8 +58,8 @@ class Placement(NamedTuple):
         return np.diff(breaks) > np.maximum(allowed, 1e-12 * abs(breaks).max())
 
 
-def _filled(breaks: Array) -> Array:
-    """With each interval cut into even parts that are at most about twice as wide as the mean interval."""
-    parts = np.ceil(np.diff(breaks) / (_WIDEST * np.diff(breaks).mean()))
+def _filled(breaks: Array, widest: float) -> Array:
+    """With each interval cut into even parts that are at most so wide."""
+    parts = np.ceil(np.diff(breaks) / widest)
     places = np.concatenate([[0], parts.cumsum()])
     return np.interp(np.arange(places[-1] + 1), places, breaks)

@@ -17,8 +17,11 @@ from bayes_smooth.terms.spline import Spline
 from bayes_smooth.terms.tensor import Tensor
 
 
-def _basis(breaks: Array, pieces: Array, wraps: bool, fineness: Array | None = None, **style: Any) -> Basis:
-    return Basis(style=Style(**style), splines=BSplines(breaks=breaks, pieces=pieces, wraps=wraps), fineness=fineness)
+def _basis(
+    breaks: Array, pieces: Array, wraps: bool, fineness: Array | None = None, waves: Array | None = None, **style: Any
+) -> Basis:
+    splines = BSplines(breaks=breaks, pieces=pieces, wraps=wraps)
+    return Basis(style=Style(**style), splines=splines, fineness=fineness, waves=waves)
 
 
 def _surface(variables: Any, **plate: Any) -> Plate:
@@ -39,5 +42,5 @@ COLUMNS = [
     record("warp", Warp, "centre scale"),
     record("tensor", Tensor, "variables bases without"),
     record("surface", Plate, "variables", _surface, **_PLATE),
-    record("bsplines", Basis, "fineness", _basis, **_STYLE, **_PIECES),
+    record("bsplines", Basis, "fineness waves", _basis, **_STYLE, **_PIECES),
 ]

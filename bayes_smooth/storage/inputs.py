@@ -32,6 +32,8 @@ def _plain_options(call: SmoothCall) -> dict[str, Any]:
     def plain(option: Any) -> Any:
         if option is None or isinstance(option, str | int | float | np.number | np.bool_):
             return option
+        if isinstance(option, list | tuple) and any(one is None or np.ndim(one) for one in option):
+            return list(map(plain, option))
         column = read_column(option if np.ndim(option) else [np.asarray(option).item()], "an option")
         return list(column.kind.restore(column.values) if column.kind.name == "factor" else column.values)
 

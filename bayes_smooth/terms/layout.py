@@ -86,6 +86,10 @@ class Term:
         """Of a spline."""
         return self.spline.basis
 
+    def is_local_at(self, columns: Columns) -> bool:
+        """Whether all these rows have the usual number of entries."""
+        return not isinstance(self.source, Spline) or self.source.is_local_at(columns)
+
     def multiplier(self, columns: Columns) -> Any:
         if self.by is None:
             return 1.0
@@ -101,7 +105,7 @@ class Term:
 
     def raw_times(self, columns: Columns, n: int, raw: Array) -> Array:
         """At each row, for these coefficients of the source's own columns."""
-        if isinstance(self.source, Spline):
+        if isinstance(self.source, Spline) and self.source.is_local_at(columns):
             curve = self.source.basis.splines.combine(self.source.axis(columns), raw)
             return curve if self.by is None else curve * self.multiplier(columns)
         if isinstance(self.source, Levels):
@@ -248,7 +252,8 @@ class Layout:
     def raw_design(self, columns: Columns, n: int) -> Design:
         width = sum(term.source.width for term in self.dense)
         runs = [list(run) for _, run in itertools.groupby(self.dense, _run_key)]
-        raw = assemble(lambda rows: [_entries(run, *some_rows(columns, n, rows)) for run in runs], width, n)
+        is_local = all(term.is_local_at(columns) for term in self.dense)
+        raw = assemble(lambda rows: [_entries(run, *some_rows(columns, n, rows)) for run in runs], width, n, is_local)
         if not self.grouped:
             return Design(raw)
         (level, *_), values = zip(*(term.levels.level_and_values(columns, n) for term in self.grouped), strict=True)
@@ -264,8 +269,8 @@ class Layout:
         Only a spline takes a derivative.
         """
         source: Any = term.source
-        order = (derivative,) if derivative else ()
-        raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], source.width, n)
+        order, is_local = (derivative,) if derivative else (), term.is_local_at(columns)
+        raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], source.width, n, is_local)
         if term.siblings:
             return raw @ self.transform[self.raw_places[term.label]]
         rows = np.zeros((n, self.transform.shape[1]))

@@ -56,9 +56,18 @@ class Spline:
         """From a spline in plain x with no features."""
         return Spline(self.variables, placement.applied_to(self.basis), placement.warp)
 
+    def is_local_at(self, columns: Columns) -> bool:
+        """Whether each row has only a few entries. Beyond the ends, a wave draws on all the functions."""
+        if self.basis.waves is None:
+            return True
+        axis, breaks = self.axis(columns), self.basis.splines.breaks
+        return not ((axis < breaks[0]) | (axis > breaks[-1])).any()
+
     def entries(self, columns: Columns, n: int, derivative: int = 0) -> Block:
         """A derivative is with respect to the variable itself."""
         splines, axis = self.basis.splines, self.axis(columns)
+        if not self.is_local_at(columns):
+            return Block(self.basis.eased().evaluate(axis, derivative), self.width)
         first, values = splines.local(axis, derivative)
         if derivative and self.warp is not None:
             *lower, last = self.warp.chain(self.variables[0].evaluate(columns), derivative, splines.breaks.sum())

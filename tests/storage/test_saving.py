@@ -238,3 +238,9 @@ def test_a_family_of_the_users_own_is_refused(path):
 
     with pytest.raises(bs.SmoothError, match=r"Counts.*pickle"):
         bs.fit("count ~ x", keep.table(), family=Counts(), method="reml").save(path)
+
+
+@pytest.mark.parametrize("period", ["[(0, 1), None]", "[(0, 1), (0, 2)]"])
+def test_cyclic_margins_are_saved(period, path):
+    fit = bs.fit(f"y ~ te(x, z, k=4, period={period})", data := keep.table(), method="reml")
+    assert_allclose(reloaded(fit, path).predict(data), fit.predict(data))

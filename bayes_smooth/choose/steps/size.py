@@ -12,6 +12,7 @@ from bayes_smooth.choose.patterns import PATTERNED, leftover_pattern
 from bayes_smooth.choose.profiles import may_be_refined, may_be_sharp
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.step import Finding, Residuals, Step
+from bayes_smooth.choose.steps.waves import WAVE
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
@@ -38,7 +39,8 @@ class BasisSize(Step):
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         model, is_noisier = residuals.model, "autocorrelation" in found or "overdispersion" in found
-        for label, position in model.positions.items() if model and not model.has_correlated_residuals else ():
+        is_explained = model is None or model.has_correlated_residuals or WAVE in found
+        for label, position in model.positions.items() if model and not is_explained else ():
             # A basis that was free to grow is not to blame for following noise that the family does not expect.
             if model and not (is_noisier and position in model.sizes):
                 term = model.layout.term(label)
