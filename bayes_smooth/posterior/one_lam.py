@@ -1,6 +1,7 @@
 """The posterior of a Gaussian model with one λ: an integral over λ, and a sum over whatever else is unknown."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import Spectrum, spectrum_of, variance_at
 from bayes_smooth.posterior.mixture import Mixture
-from bayes_smooth.posterior.priors import Prior, SizePrior, rescaled, sized_prior
+from bayes_smooth.posterior.priors import HalfStudent, Prior, SizePrior, rescaled, sized_prior
 from bayes_smooth.posterior.quadrature import Integral, integrate
 from bayes_smooth.splines.basis import Basis
 
@@ -80,7 +81,10 @@ class Average(NamedTuple):
 def _one(integral: Integral, row: int) -> Integral:
     count = integral.weights[row].nonzero()[0][-1] + 1
     log_lam, weights, scales = (one[row, :count] for one in (integral.log_lam, integral.weights, integral.scales))
-    return Integral(one_spectrum(integral.spectrum, row), None, log_lam, weights, scales, 0.0)
+    prior = integral.prior
+    if isinstance(prior, HalfStudent) and np.ndim(prior.centre):
+        prior = replace(prior, centre=prior.centre.item(row % prior.centre.size))
+    return Integral(one_spectrum(integral.spectrum, row), prior, log_lam, weights, scales, 0.0)
 
 
 def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
@@ -221,7 +225,9 @@ def pivot_within(pivot: Any, first: Spectrum, second: Spectrum) -> Any:
 def can_be_stiffer(basis: Basis) -> Any:
     """Whether a third derivative can join the second in the penalty."""
     style = basis.style
-    return (style.degree >= 3 and (style.penalty, style.order) == ("derivative", 2)) & has_like_knots(basis)
+    return (
+        style.degree >= 3 and (style.penalty, style.order) == ("derivative", 2) and basis.waves is None
+    ) & has_like_knots(basis)
 
 
 def has_like_knots(basis: Basis) -> Any:

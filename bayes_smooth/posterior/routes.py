@@ -13,6 +13,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.methods import MCMC, NUTS, USUAL_DRAWS, Bayes, check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
+from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import Array, preferring_jax
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
@@ -31,7 +32,7 @@ from bayes_smooth.posterior.one_lam import Average, averaged
 from bayes_smooth.posterior.priors import Prior, priors_for
 from bayes_smooth.posterior.sampling import location_scale, nuts, sampler
 from bayes_smooth.posterior.sampling.convergence import Convergence, monitor_for
-from bayes_smooth.posterior.sampling.parts import Sampler, sample_parts
+from bayes_smooth.posterior.sampling.parts import Sampler, run_of_one_lam, sample_parts
 from bayes_smooth.posterior.sampling.start import start_from, with_correlation
 from bayes_smooth.posterior.several_lam import over_nodes
 
@@ -83,7 +84,7 @@ def _routed(choice: Choice) -> Inferred:
             f'{model.n - dof + 3}. Add rows, or use method="reml".'
         )
     if isinstance(method, MCMC | NUTS):
-        is_averaged = _has_one_lam_alone(choice) and choice.serial is None
+        is_averaged = isinstance(choice.serial, SharedErrors) or (_has_one_lam_alone(choice) and choice.serial is None)
         return (_by_sampling_parts if is_averaged else _by_sampling)(choice, method, priors)
     if _has_one_lam_alone(choice):
         return _by_quadrature(choice, method, priors)
@@ -171,13 +172,23 @@ def _sampler(method: Bayes) -> Sampler:
 
 
 def _by_sampling_parts(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Inferred:
-    mode, chains = choice.mode, method.chains if isinstance(method, NUTS) else CHAINS
-    assert isinstance(mode, SpectrumMode)
-    model, average, seed = mode.model, averaged(choice, mode, priors[0]), choice.settings.seed
+    """Each rival penalty, and each rival for shared errors, is sampled for the share that its integral gives it."""
+    mode, chains, seed = choice.mode, method.chains if isinstance(method, NUTS) else CHAINS, choice.settings.seed
+    model, sample, monitor = mode.model, _sampler(method), monitor_for(mode.model)
+    parts: Average | Mixture
+    if isinstance(mode, SpectrumMode):
+        parts = averaged(choice, mode, priors[0])
+        runs = [run_of_one_lam(sample, one, mode.spectrum, monitor, parts.dof) for one in parts.integrals]
+    elif (found := _by_nodes(choice, method, priors)) and isinstance(errors := choice.serial, SharedErrors):
+        parts = cast(Mixture, found.posterior)
+        modes = (_with_dense_border(errors.modes[round(at)]) for at in cast(Array, parts.serial))
+        runs = [partial(sample, start_from(one, priors)) for one in modes]
+    else:
+        return _by_sampling(choice, method, priors)
     with preferring_jax():
-        table, verdict = sample_parts(
-            _sampler(method), average, mode.spectrum, monitor_for(model), method.draws, chains, seed
-        )
+        table, verdict = sample_parts(runs, parts.shares, parts.serial, monitor, method.draws, chains, seed)
+    if not isinstance(mode, SpectrumMode):
+        return _from_draws(table, verdict, _with_dense_border(mode), priors, seed)
     posterior = Draws(table, model.sums.gram, model.layout.penalty, seed)
     return Inferred(posterior, mode.spectrum.rss_at(posterior.mean), mode, priors, sampling=verdict)
 
@@ -194,7 +205,7 @@ def _by_sampling(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> In
     with preferring_jax() if isinstance(method, MCMC) else nullcontext():
         table, verdict = _sampler(method)(start, method.draws, seed)
     if choice.serial is not None and table.serial is None:
-        # Shared errors are held at their posterior median.
+        # Shared errors come here only if they have a single rival.
         table = table._replace(serial=np.full(len(table.shape), float(choice.serial.estimate)))
     if noise is None:
         return _from_draws(table, verdict, mode, priors, seed)
