@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Factor
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.modes import separation
@@ -128,12 +129,19 @@ def laplace_mode(model: Model, may_be_rough: bool = False) -> LaplaceMode:
         separation.refuse_if_running_away(mode.point.mode, mode.point.factor, mode.prior, model.layout.unpenalized)
         return mode
     likelihood = Likelihood(observations)
-    is_plain = not (separated or model.family.has_heavy_tails or any(term.df for term in model.layout.terms))
-    is_rough = may_be_rough and is_plain and not model.layout.grouped and likelihood.has_plenty(model.sums.cross)
+    is_plain = not (separated or any(term.df for term in model.layout.terms))
+    is_rough = may_be_rough and is_plain and not model.layout.grouped and _is_nearly_quadratic(model, likelihood)
     mode = _best(model, replace(likelihood, is_rough=is_rough))
     if (weaker := separation.softened(observations, mode.eta)) is not None:
         mode = _best(model, Likelihood(weaker))
     return replace(mode, separated=separated, is_softened=weaker is not None)
+
+
+def _is_nearly_quadratic(model: Model, likelihood: Likelihood) -> bool:
+    """Whether there are plenty of rows for each coefficient, or plenty of counts."""
+    is_count = model.family.link == "log" and not model.family.has_dispersion
+    is_large = is_count and model.n > thresholds.PLENTY and np.median(likelihood.sample.y) > 20
+    return bool(is_large or likelihood.has_plenty(model.sums.cross))
 
 
 def _best(model: Model, likelihood: Likelihood, start: Scored | None = None) -> LaplaceMode:

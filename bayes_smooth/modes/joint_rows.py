@@ -10,10 +10,7 @@ from bayes_smooth.algebra.predictors import Predictors
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.families.joint import Joint
-from bayes_smooth.modes.observations import Observations
-
-# An observed information is raised to at least this share of the expected one, in every direction.
-_LEAST_SHARE = 0.3
+from bayes_smooth.modes.observations import Observations, floored
 
 
 @dataclass(frozen=True)
@@ -37,17 +34,7 @@ class JointRows(Observations[Predictors]):
     def floored(self, eta: Array, second: Array) -> Arrow:
         """The Hessian from these `second` derivatives, made safe for a quadratic that must serve at every λ.
 
-        Where few rows tell of a direction, they may curve the wrong way, which would promise an endless gain as λ
-        falls. Beside a large factor, many of whose levels would do so, the expected information takes over.
+        Beside a large factor, many of whose levels would curve the wrong way, the expected information takes over.
         """
-        from scipy.linalg import eigh
-
         expected = self.gram(self.working_weights(eta, np.zeros(0)))
-        if expected.blocks is not None:
-            return expected
-        unit = expected.plus_diagonal(1e-9 * expected.diagonal() + 1e-300).corner
-        if not np.isfinite([observed := self.gram(second).corner, unit]).all():
-            raise np.linalg.LinAlgError("The rows' curvatures overflow.")
-        values, vectors = eigh(observed, unit)
-        duals = unit @ vectors
-        return Arrow(duals * np.maximum(values, _LEAST_SHARE) @ duals.T)
+        return expected if expected.blocks is not None else floored(self.gram(second), expected)

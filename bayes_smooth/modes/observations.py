@@ -17,6 +17,23 @@ from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Batch
 
 Matrix = TypeVar("Matrix", Design, Predictors)
+# An observed information is raised to at least this share of the expected one, in every direction.
+_LEAST_SHARE = 0.3
+
+
+def floored(observed: Arrow, expected: Arrow) -> Arrow:
+    """The observed information of dense coefficients, raised towards the expected one.
+
+    Where few rows tell of a direction they may curve the wrong way, which would promise an endless gain as λ falls.
+    """
+    from scipy.linalg import eigh
+
+    unit = expected.plus_diagonal(1e-9 * expected.diagonal() + 1e-300).corner
+    if not np.isfinite([observed.corner, unit]).all():
+        raise np.linalg.LinAlgError("The rows' curvatures overflow.")
+    values, vectors = eigh(observed.corner, unit)
+    duals = unit @ vectors
+    return Arrow(duals * np.maximum(values, _LEAST_SHARE) @ duals.T)
 
 
 @dataclass(frozen=True)

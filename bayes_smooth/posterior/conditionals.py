@@ -73,7 +73,7 @@ class LamPosterior:
             return self.given(centre, self.grids_around(centre))
         for sweep in range(_MOST_SWEEPS):
             found = self.given(centre, self.grids_around(centre))
-            lower, median, upper = found.quantiles(np.tile([[0.25], [0.5], [0.75]], len(centre)))
+            lower, median, upper = found.quartiles
             if (abs(median - centre) < (upper - lower) / 3).all():
                 break
             # Terms that can stand in for each other would swap places at every full step.
@@ -113,7 +113,11 @@ class Conditionals:
 
     @property
     def medians(self) -> Array:
-        return self.quantiles(np.full((1, len(self.grids)), 0.5))[0]
+        return self.quartiles[1]
+
+    @cached_property
+    def quartiles(self) -> Array:
+        return self.quantiles(np.tile([[0.25], [0.5], [0.75]], len(self.grids)))
 
     def tempered(self, power: float) -> "Conditionals":
         return replace(self, log_densities=power * self.log_densities)

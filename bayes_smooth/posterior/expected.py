@@ -17,15 +17,17 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.newton import STEP, Differenced
 from bayes_smooth.core.arrays import Array, chunks, sum_by
+from bayes_smooth.families import Family
 from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.likelihood import Likelihood
-from bayes_smooth.modes.observations import Observations
+from bayes_smooth.modes.model import Model
+from bayes_smooth.modes.observations import Observations, floored
 from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.posterior.conditionals import Conditionals, LamPosterior
 from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.priors import Prior, quantiles
 from bayes_smooth.posterior.row_normals import RowNormals, row_normals
-from bayes_smooth.posterior.sampling.shapes import stand_in
+from bayes_smooth.posterior.sampling.shapes import StandIn, stand_in
 from bayes_smooth.posterior.sampling.transport import grid_around
 from bayes_smooth.posterior.several_lam import integrated, lam_posterior, starting_centres
 from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture
@@ -44,6 +46,8 @@ _MOST_COORDINATES, _MOST_COUPLING = 32, 0.9
 # The nodes take the rows' information as known, so the posterior sd of its log must be less than this. Where a
 # shape's likelihood levels off, that sd understates its reach, and half as much is allowed.
 _MOST_SHAPE_DOUBT = 0.2
+# Under heavy tails, a σ that is known to fewer degrees of freedom may hang on whether a few rows are outliers.
+_LEAST_SCALE_DOF = 90
 
 
 @dataclass(frozen=True)
@@ -77,17 +81,22 @@ class NormalGuess:
 
 @np.errstate(all="ignore")
 def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, seed: int) -> SkewedMixture | None:
-    """None if a check fails. Heavy tails can give a posterior several modes, and separation gives it a wall."""
+    """None if a check fails. Separation gives a posterior a wall, which no quadratic has."""
     layout, likelihood, family = mode.model.layout, mode.likelihood, mode.model.family
-    if family.has_heavy_tails or len(family.shapes) > 1 + family.has_dispersion or mode.separated or mode.is_softened:
+    if len(family.shapes) > 1 + family.has_dispersion or mode.separated or mode.is_softened:
         return None
     # With so few rows the quadratic can promise less than no deviance, which would send σ to zero.
     if family.has_dispersion and likelihood.n < 2 * len(mode.coefficients):
         return None
-    shapes = _shape_quantiles(mode) if len(family.shapes) > family.has_dispersion else np.zeros(0)
+    shapes, scale_dof = np.zeros(0), None
+    if len(family.shapes) > family.has_dispersion:
+        shapes = _shape_quantiles(family, of_shapes := stand_in(likelihood, mode.coefficients, mode.shape, mode.edf))
     # A count's variance is linear in 1 / θ, and a share's nearly so in 1 / φ.
     shape = -np.log(np.exp(-shapes).mean(keepdims=True)) if len(shapes) and not family.has_dispersion else mode.shape
-    if not _doubt(mode, shapes) < _MOST_SHAPE_DOUBT or (found := _agreed(mode, priors, shape)) is None:
+    if family.has_heavy_tails:
+        shape, scale_dof = of_shapes.mode, 0.5 / of_shapes.variances[0]
+    is_known = _doubt(mode, shapes) < _MOST_SHAPE_DOUBT if scale_dof is None else scale_dof > _LEAST_SCALE_DOF
+    if not is_known or (found := _agreed(mode, priors, shape, scale_dof)) is None:
         return None
     site, conditionals, nodes, bend = found
     target, is_gentle = nodes.target, site.at(likelihood.sample).greatest_bend < _SOME_BEND
@@ -98,7 +107,7 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
         return None
     if bend > _SOME_BEND:
         nodes = nodes.shifted(layout, *_remainders(likelihood, site, nodes))
-    guess = _guess_from(nodes, shape).knowing(likelihood)
+    guess = _guess_from(nodes, shape, family).knowing(likelihood)
     at_rows = site if is_gentle else guess
     is_mild, skew = (True, None) if bend < _SLIGHT else _skew(likelihood, at_rows, guess.covariance, nodes)
     if not is_mild:
@@ -137,11 +146,12 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
 
 
 def _agreed(
-    mode: LaplaceMode, priors: Sequence[Prior], shape: Array
+    mode: LaplaceMode, priors: Sequence[Prior], shape: Array, scale_dof: float | None
 ) -> tuple[NormalGuess, Conditionals, WeightedNodes, float] | None:
     """A guess that the posterior under its own quadratic bears out; that posterior; and the rows' greatest bend.
 
-    A round whose rows hardly bend is likely to be the last, and takes all its nodes.
+    A round whose rows hardly bend is likely to be the last, and takes all its nodes. With `scale_dof`, σ has a
+    posterior of its own, on those degrees of freedom.
     """
     model, sample = mode.model, mode.likelihood.sample
     guess = NormalGuess(mode.coefficients, mode.inverse.scaled(model.family.dispersion(shape)), shape)
@@ -149,12 +159,13 @@ def _agreed(
     centre, before = mode.log_lam[target.free], guess.at(sample)
     for _ in range(_MOST_ROUNDS):
         target = _expected_target(target, mode.likelihood, guess)
+        target = target if scale_dof is None else _with_known_scale(target, model, shape, scale_dof)
         if not np.isfinite(target.sums.cross).all():
             break
         if not math.isfinite((conditionals := target.settled(centre)).log_evidence):
             break
         nodes = integrated(target, [conditionals], model.layout, 1 if before.greatest_bend < _SOME_BEND else 1 / 16)
-        improved = _guess_from(nodes, shape).knowing(mode.likelihood)
+        improved = _guess_from(nodes, shape, model.family).knowing(mode.likelihood)
         centre, watched = conditionals.medians, before.watched
         after = improved.at(sample if isinstance(watched, slice) else sample.rows(watched))
         if not (bend := (bends := after.bends()).max()) < _MOST_BEND:
@@ -173,6 +184,16 @@ def _expected_target(target: LamPosterior, likelihood: Likelihood, guess: Normal
         slope = likelihood.summed(partial(_normaliser_slope, guess.shape))
         dof = max(slope - target.penalty.unpenalized.sum(), 3.0)
     return replace(target, sums=sums, dof=dof)
+
+
+def _with_known_scale(target: LamPosterior, model: Model, shape: Array, dof: float) -> LamPosterior:
+    """Under heavy tails no sum of squares gives σ. So the quadratic is raised until it has σ's own posterior."""
+    family, sums = model.family, target.sums._replace(total=0.0)
+    if sums.gram.blocks is None:
+        expected = model.sums.gram.scaled(family.working_weights(np.zeros(1), 1.0, shape).item())
+        sums = sums._replace(gram=floored(sums.gram, expected))
+    total = dof * family.dispersion(shape) - sums.penalized(target.penalty.at(target.held))[2]
+    return replace(target, sums=sums._replace(total=total), dof=dof)
 
 
 def _remainders(likelihood: Likelihood, site: NormalGuess, nodes: WeightedNodes) -> tuple[Array, Array]:
@@ -198,16 +219,17 @@ def _gradient_by_shape(guess: NormalGuess, rows: Observations) -> Array:
     return rows.design.transpose_times(above - below) / (2 * STEP)
 
 
-def _guess_from(nodes: WeightedNodes, shape: Array) -> NormalGuess:
+def _guess_from(nodes: WeightedNodes, shape: Array, family: Family) -> NormalGuess:
     mean = nodes.weights @ nodes.means
     between = nodes.within.products((nodes.means - mean) * np.sqrt(nodes.weights)[:, None])
-    shape = shape if nodes.target.dof is None else np.append(np.log(nodes.weights @ nodes.dispersions) / 2, shape[1:])
+    if family.has_dispersion and not family.has_heavy_tails:
+        shape = np.append(np.log(nodes.weights @ nodes.dispersions) / 2, shape[1:])
     return NormalGuess(mean, nodes.within.plus(between), shape)
 
 
-def _shape_quantiles(mode: LaplaceMode) -> Array:
+def _shape_quantiles(family: Family, found: StandIn) -> Array:
     """Even quantiles of the posterior of a family's last shape, given the coefficients."""
-    last, found = mode.model.family.shapes[-1], stand_in(mode.likelihood, mode.coefficients, mode.shape, mode.edf)
+    last = family.shapes[-1]
     grid = grid_around(found.mode[-1], min(found.variances[-1] ** 0.5, 1), last.low, last.high)
     log_density = found.log_marginal(len(found.mode) - 1, grid) + last.log_prior(grid)
     return quantiles(grid, np.exp(log_density - log_density.max()), (np.arange(255) + 0.5) / 255)

@@ -70,6 +70,10 @@ class RowNormals:
         """By the third derivative or the fourth, which are those at the mean unless they are given."""
         if (rate := self.rows.family.bend) is not None:
             return rate * self.sd
+        if self.rows.family.has_heavy_tails:
+            # A row's own curvature passes through zero, so its typical change is set against the expected one.
+            nu = np.exp(self.shape[1])
+            return 0.6 * (nu + 3) / nu**1.5 * np.sqrt(self.rows.weights) * self.sd / np.exp(self.shape[0])
         derivatives = derivatives or self.rows.loss(self.eta, self.shape, 4)
         third, fourth = np.abs(derivatives[3:]) / np.maximum(derivatives[2], 1e-300)
         return np.maximum(third, np.sqrt(fourth)) * self.sd

@@ -29,7 +29,7 @@ def test_a_skewed_posterior_equals_a_grid_where_the_modes_quadratic_is_wrong():
 
 
 @pytest.mark.parametrize(
-    ("family", "n"), [("binomial", 400), ("poisson", 120), ("negative_binomial", 400), ("gamma", 100)]
+    ("family", "n"), [("binomial", 400), ("poisson", 120), ("negative_binomial", 400), ("gamma", 100), ("student", 400)]
 )
 def test_the_nodes_equal_the_sampler(family, n):
     rng = np.random.default_rng(1)
@@ -40,6 +40,7 @@ def test_the_nodes_equal_the_sampler(family, n):
         "poisson": rng.poisson(np.exp(eta + 0.5)),
         "negative_binomial": rng.negative_binomial(3, 3 / (3 + np.exp(eta + 1))),
         "gamma": rng.gamma(4, np.exp(eta)),
+        "student": eta + 0.4 * rng.standard_t(3, n),
     }[family]
     data, methods = {"a": a, "b": b, "y": y}, ("bayes", bs.MCMC(draws=12_000))
     ours, theirs = (bs.fit("y ~ s(a, k=8) + s(b, k=6)", data, family, method) for method in methods)
@@ -49,11 +50,27 @@ def test_the_nodes_equal_the_sampler(family, n):
         (ours.curve("s(b)").predict(), theirs.curve("s(b)").predict()),
     ):
         assert in_ses(band, expected, ["estimate", "se"]) < 0.07 and in_ses(band, expected) < 0.2
-    for name in {"sigma", "theta"} & set(theirs.smoothness_draws()):
+    for name in {"sigma", "theta", "nu"} & set(theirs.smoothness_draws()):
         found, drawn = (np.log(fit.smoothness_draws()[name]) for fit in (ours, theirs))
         assert abs(found.mean() - drawn.mean()) < 0.2 * drawn.std() and found.std() == pytest.approx(
             drawn.std(), rel=0.15
         )
+
+
+@pytest.mark.parametrize("family", ["binomial", "negative_binomial"])
+def test_a_posterior_that_sets_out_from_a_rough_mode_has_the_tests_of_reml(family):
+    rng = np.random.default_rng(2)
+    a, b = rng.uniform(size=(2, 2000))
+    eta = np.sin(6 * a) + b / 4
+    y = rng.binomial(1, expit(eta)) if family == "binomial" else rng.negative_binomial(3, 3 / (3 + np.exp(eta)))
+    bayes, reml = (
+        bs.fit("y ~ s(a, k=10) + s(b, k=6)", {"a": a, "b": b, "y": y}, family, method) for method in ("bayes", "reml")
+    )
+    rough, exact = (fit.smoother.training.choice.mode for fit in (bayes, reml))
+    assert rough.polished() is not rough and exact.polished() is exact
+    assert rough.misfit() == pytest.approx(exact.misfit(), abs=0.1)
+    assert rough.polished().coefficients == pytest.approx(exact.coefficients, abs=1e-3)
+    assert np.log(bayes.tests().p_effect.to_numpy()) == pytest.approx(np.log(reml.tests().p_effect), rel=1e-3)
 
 
 def test_a_stretch_of_zeros_is_left_to_the_sampler():

@@ -37,7 +37,8 @@ class StandIn(NamedTuple):
     def log_marginal(self, at: int, values: Array) -> Array:
         """The log-likelihood of one shape with the others integrated out, up to a constant."""
         own = slice(at, at + 1)
-        alone = StandIn(self.mode[own], self.slope[own], 1 / self.variances[own, None], self.is_inverse[own])
+        slope = np.linalg.solve(self.curvature, self.slope)[own] / self.variances[own]
+        alone = StandIn(self.mode[own], slope, 1 / self.variances[own, None], self.is_inverse[own])
         return -alone.misfit(values[:, None])
 
 
@@ -79,6 +80,9 @@ def stand_in(likelihood: Likelihood, coefficients: Array, start: Array, edf: flo
     # No prior lets a shape go much further towards its limit than this.
     start = np.where(is_inverse, np.minimum(start, np.log(10 * likelihood.n) / 2), start)
     best = minimise(lambda _, shape: at(shape), at(start), *family.shape_limits, 0.05)[0]
+    if family.has_heavy_tails and best.position[1] < np.log(8):
+        # So far from normal noise, the likelihood is nearer a quadratic in log ν.
+        is_inverse = np.zeros(2, bool)
     values, vectors = np.linalg.eigh(best.curvature + np.diag(best.slope * is_inverse))
     curvature = vectors * np.maximum(abs(values), 0.04) @ vectors.T
     return StandIn(mode=best.position, slope=best.slope, curvature=curvature, is_inverse=is_inverse)
