@@ -18,6 +18,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.modes.nearby import mode_near
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import has_spectrum
 
@@ -79,10 +80,14 @@ def log_odds_of_sharing(rivals: Rivals, log_weights: Array, verdict: Verdict, pl
 
 @dataclass(frozen=True)
 class SharedErrors:
-    """`plain` is the model with independent errors. The number that sets the correlation is a rival's place."""
+    """`plain` is the model with independent errors. The number that sets the correlation is a rival's place.
+
+    `earlier` are the same rivals' modes for rows that differ only a little.
+    """
 
     rivals: Rivals
     plain: Model
+    earlier: tuple[Mode, ...] = ()
 
     @property
     def cells(self) -> Cells:
@@ -90,8 +95,17 @@ class SharedErrors:
 
     @cached_property
     def modes(self) -> tuple[Mode, ...]:
-        """The fit by REML under each rival."""
-        return tuple(best_mode(self._summary(sharing)) for sharing in self.rivals.sharings)
+        """The fit by REML under each rival. Its search sets out from an earlier fit, or from its neighbour's."""
+        found: list[Mode] = []
+        for at, model in enumerate(map(self._summary, sharings := self.rivals.sharings)):
+            has_neighbour = at and INDEPENDENCE not in sharings[at - 1 : at + 1]
+            near = self.earlier[at] if self.earlier else found[-1] if has_neighbour else None
+            found.append(best_mode(model) if near is None else mode_near(near, model))
+        return tuple(found)
+
+    def for_rows(self, plain: Model) -> "SharedErrors":
+        """The same rivals, for rows that differ only a little."""
+        return SharedErrors(self.rivals, plain, vars(self).get("modes", ()))
 
     @cached_property
     def fits(self) -> RivalFits | None:
@@ -164,19 +178,19 @@ class SharedErrors:
 
         start = self.sharing(self.estimate)
         if start == INDEPENDENCE:
-            return replace(self, rivals=Rivals(self.cells, (start,), np.zeros(1)))
+            return SharedErrors(Rivals(self.cells, (start,), np.zeros(1)), self.plain)
 
         def sharing(position: Array) -> Sharing:
             return Sharing(float(expit(position[0])), float(unit * np.exp(position[1])))
 
         def misfit(position: Array) -> float:
-            return best_mode(self._summary(sharing(position))).misfit(criterion)
+            return mode_near(known, self._summary(sharing(position))).misfit(criterion)
 
-        unit = start.length or self.cells.length_for(0.05)
+        unit, known = start.length or self.cells.length_for(0.05), self._mode_at(self.estimate)
         first = np.array([np.clip(logit(start.share), -12, 12), 0.0])
         options = {"initial_simplex": first - np.eye(3, 2) / 2, "xatol": 1e-2, "fatol": 1e-3}
         best = minimize(misfit, first, method="Nelder-Mead", bounds=[(-14, 14), (-3, 3)], options=options).x
-        return replace(self, rivals=Rivals(self.cells, (sharing(best),), np.zeros(1)))
+        return SharedErrors(Rivals(self.cells, (sharing(best),), np.zeros(1)), self.plain)
 
     def _mode_at(self, place: int) -> Mode:
         if self.fits is None:

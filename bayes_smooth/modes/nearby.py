@@ -1,5 +1,7 @@
 """The mode of a model that differs only a little from one that has been fitted."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from bayes_smooth.modes.best import best_mode
@@ -16,8 +18,11 @@ def mode_near(known: Mode, model: Model) -> Mode:
     if not (is_alike and isinstance(known, RestrictedMode)) or any(term.df is not None for term in model.layout.terms):
         return best_mode(model)
     low, high, _ = search_range(model)
-    point = Restricted.at(model.sums, model.layout.penalty, model.residual_dof, known.log_lam.clip(low, high))
-    # Newton's method cannot leave the level ground where a penalty is as good as infinite.
-    least = np.where((point.position > high - 20) | model.layout.penalty.is_tilt, low, high)
-    found = RestrictedMode(model, point.leap(least, high)).descended(low, high)
-    return found if found.converged and found.point.rss > 1e-7 * model.sums.total else best_mode(model)
+    with suppress(np.linalg.LinAlgError):
+        point = Restricted.at(model.sums, model.layout.penalty, model.residual_dof, known.log_lam.clip(low, high))
+        # Newton's method cannot leave the level ground where a penalty is as good as infinite.
+        least = np.where((point.position > high - 14) | model.layout.penalty.is_tilt, low, high)
+        found = RestrictedMode(model, point.leap(least, high)).descended(low, high)
+        if found.converged and found.point.rss > 1e-7 * model.sums.total:
+            return found
+    return best_mode(model)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from bayes_smooth.choose.shared_errors import (
     log_odds_of_sharing,
 )
 from bayes_smooth.choose.step import Finding, Residuals, Step
+from bayes_smooth.choose.steps.waves import WAVE
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.cells import Cells
@@ -29,6 +30,7 @@ from bayes_smooth.data.series import groupings, in_order
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.general import LaplaceMode
+from bayes_smooth.modes.nearby import mode_near
 
 # Correlated errors are modelled if that is expected to widen the band by this share.
 WORTH_WIDENING = 0.09
@@ -118,6 +120,8 @@ class Autocorrelation(Step):
         its own, and so does a random intercept for its group. That is put back.
         """
         frame, values, edf = residuals.frame, residuals.clipped, residuals.term_edf
+        if WAVE in found:
+            return
         # The rows of a sample are not neighbours.
         if residuals.follows_correlation or not values.any() or (residuals.model and not residuals.model.is_in_memory):
             return
@@ -196,7 +200,8 @@ def _large_enough(choice: Choice, evidence: Correlated) -> Choice:
 
 
 def _shared(rivals: Rivals, choice: Choice) -> Choice:
-    errors = SharedErrors(rivals, choice.model)
+    is_refitted = isinstance(before := choice.serial, SharedErrors) and before.rivals is rivals
+    errors = cast(SharedErrors, before).for_rows(choice.model) if is_refitted else SharedErrors(rivals, choice.model)
     errors = errors if choice.settings.is_bayes else errors.polished(choice.settings.noise_criterion)
     return replace(choice, mode=errors.mode, serial=errors)
 
@@ -207,7 +212,7 @@ def _iterated(choice: Choice) -> Choice:
     for _ in range(_MOST_LINEARISATIONS):
         assert choice.linearised is not None
         linearised, model = choice.linearised.about(choice.serial.plain if choice.serial else choice.model, about)
-        moved = replace(choice, rows=model.rows, mode=best_mode(model), linearised=linearised, fitters=())
+        moved = replace(choice, rows=model.rows, mode=mode_near(choice.mode, model), linearised=linearised, fitters=())
         choice, frame = moved.fitted_by(*choice.fitters), model.frame
         step = choice.mode.coefficients - about
         moves = model.layout.times(frame.columns, frame.n, step) ** 2 * frame.weights / choice.mode.dispersion()

@@ -21,8 +21,8 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Columns, Expression
-from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
+from bayes_smooth.modes.nearby import mode_near
 
 
 class UnevenNoise(Step):
@@ -56,10 +56,10 @@ class UnevenNoise(Step):
         """The bases may then grow. The curve is held meanwhile, unless it is for the innovations of stated AR(1)."""
         tolerance, errors = choice.settings.noise_tolerance, choice.serial
         if isinstance(errors, SharedErrors):
-            even = replace(choice, mode=best_mode(errors.plain), serial=None, fitters=())
+            even = replace(choice, mode=mode_near(choice.mode, errors.plain), serial=None, fitters=())
             # Whitened residuals are nearly independent, as the fit of the curve takes them to be.
             noise = _fitted(even.mode if errors.cells.are_bins else choice.mode, evidence, tolerance)
-            uneven = even.fitted_by(partial(_held, noise), *choice.fitters)
+            uneven = replace(even.fitted_by(partial(_held, noise)), serial=errors).fitted_by(*choice.fitters)
         elif not choice.model.is_in_memory:
             uneven = choice.fitted_by(partial(_held, _fitted(choice.mode, evidence, tolerance)))
         else:
@@ -107,7 +107,7 @@ def _has_used_up_a_surface(mode: Mode) -> bool:
 
 def _held(noise: NoiseFit, choice: Choice) -> Choice:
     """Under a noise curve that has already been fitted."""
-    mode = best_mode(choice.model.on(choice.model.rows.changed(partial(_weighted, noise.curve))))
+    mode = mode_near(choice.mode, choice.model.on(choice.model.rows.changed(partial(_weighted, noise.curve))))
     return replace(choice, mode=mode, noise=replace(noise, even=choice.model))
 
 
