@@ -132,6 +132,7 @@ def read_frame(
     columns |= times_at_risk(response, used) if response.operation == "Surv" else {}
     _extent(y, response.label)
     mean_weight = 1.0 if used_weights is None else used_weights.mean()
+    family = family.for_weights(mean_weight)
     schema = Schema(formula, family, predictors, weights_name, mean_weight, noise, keys_of(serial), extras)
     rows = Points(columns, len(y), kept, index, used_weights)
     if kept is None:

@@ -55,12 +55,21 @@ def times_at_risk(response: Expression, given: Mapping[str, Column]) -> dict[str
             f"{response.label} needs times of zero or more, but {parts[0].label} holds {held}. Give the time since "
             "each row's start, or write Surv(start, stop, event)."
         )
+    *start, stop = _with_ties(np.array(times))
     if start and (is_empty := stop <= start[0]).any():
         raise SmoothError(
             f"{response.label} needs each stop after its start, but {is_empty.sum():,} rows have none: the first "
             f"starts at {start[0][is_empty][0]:g} and stops at {stop[is_empty][0]:g}. Correct or drop them."
         )
     return {STOP: stop} | ({START: start[0]} if start else {})
+
+
+def _with_ties(times: Array) -> Array:
+    """Times that differ only by rounding, as differences of ages do, all take the least of them."""
+    distinct, places = np.unique(times, return_inverse=True)
+    sizes = np.maximum(abs(distinct), np.median(abs(times)))
+    is_first = np.diff(distinct, prepend=-np.inf) > 1e-11 * sizes
+    return distinct[is_first][is_first.cumsum() - 1][places].reshape(times.shape)
 
 
 def risk_sets(formula: Formula, columns: Columns, event: Array, weights: Array) -> RiskSets:

@@ -35,7 +35,7 @@ class LocalLikelihood:
         if family.is_least_squares:
             return cls.least_squares()
         extra = 0 if family.has_dispersion else 1
-        anchor = float((weights @ np.abs(y) + extra / 2) / (weights.sum() + extra)) or 1.0
+        anchor = float((weights @ np.abs(y) + extra / 2) / (weights.sum() + (family.support[1] == 1))) or 1.0
         means = [1e-12 * y[y > 0].min(initial=anchor), 1 - 1e-12 if family.support[1] == 1 else 1e12 * anchor]
         return cls(family, np.zeros(len(family.shapes)), anchor, np.sort(family.predictor(np.array(means))))
 

@@ -43,9 +43,8 @@ def likelihood_of(model: Model) -> Likelihood:
     likelihood, family, width = Likelihood(observations_for(model.sample)), model.family, len(model.sums.gram.corner)
     if not isinstance(family, Joint):
         return _with_walls(model, likelihood, np.eye(1, width), np.zeros(1), np.zeros(1), np.full(1, 100.0))
-    strengths, reaches = np.array([(one.strength, one.reach) for one in family.parameters]).T[
-        :, model.layout.predictor_of_each[:width]
-    ]
+    each = np.array([(one.centre, one.reach, one.strength) for one in family.parameters])
+    centres, reaches, strengths = each[model.layout.predictor_of_each[:width]].T
     for parameter, terms in zip(family.parameters, model.layout.predictors, strict=True):
         if parameter.limits is not None:
             low, high = _STEEPNESS * np.array(parameter.limits)[:, None]
@@ -53,9 +52,7 @@ def likelihood_of(model: Model) -> Likelihood:
             strength = model.sample.weights.sum(keepdims=True) / _STEEPNESS
             likelihood = _with_walls(model, likelihood, row, (low + high) / 2, (high - low) / 2, strength)
     own = model.layout.unpenalized[:width] & (strengths > 0)
-    return _with_walls(
-        model, likelihood, np.diag(_sizes(model))[own], np.zeros(own.sum()), reaches[own], strengths[own]
-    )
+    return _with_walls(model, likelihood, np.diag(_sizes(model))[own], centres[own], reaches[own], strengths[own])
 
 
 @np.errstate(all="ignore")

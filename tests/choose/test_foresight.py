@@ -34,3 +34,16 @@ def test_only_the_basis_that_doubling_would_keep_is_built(monkeypatch, formula, 
     slow, doublings = fitted_with_count(monkeypatch, formula, data, family)
     assert count == builds < doublings
     assert quick.fitted == pytest.approx(slow.fitted, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("formula", ["y ~ te(a, b)", "y ~ s(a, b)"])
+def test_a_surface_grows_as_far_in_fewer_passes(monkeypatch, formula):
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(size=(2, 20_000))
+    truth = np.sin(9 * a) * np.cos(8 * b)
+    data = {"a": a, "b": b, "y": rng.normal(truth, 2)}
+    quick, count = fitted_with_count(monkeypatch, formula, data)
+    monkeypatch.setattr(size, "foreseen", lambda choice, growing: Foreseen(growing, are_last=False))
+    slow, doublings = fitted_with_count(monkeypatch, formula, data)
+    assert count < doublings
+    assert np.std(quick.fitted - truth) < 1.05 * np.std(slow.fitted - truth)

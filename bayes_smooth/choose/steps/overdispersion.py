@@ -52,7 +52,7 @@ class Overdispersion(Step):
 
     def detect(self, choice: Choice) -> Rows | None:
         """The rows as they were given, if they vary too much, or if the curve follows counts too closely to tell."""
-        rows, counts = choice.rows, choice.rows.sample.response
+        rows, counts = choice.rows, choice.rows.sample.response * choice.rows.sample.weights
         is_hidden = isinstance(choice.family, Poisson) and rows.n > 5 and counts.max() > 3
         is_hidden = is_hidden and 2 * _edf(choice.mode) > rows.n * np.mean(counts > 0)
         return rows if is_hidden or _is_too_wide(rows, choice.mode) else None
@@ -99,7 +99,8 @@ class Overdispersion(Step):
 
 def _as_negative_binomial(frame: Frame) -> Frame:
     kind = ZeroInflatedNegativeBinomial if frame.schema.family.is_joint else NegativeBinomial
-    return replace(frame, schema=replace(frame.schema, family=kind(frame.schema.family.link)))
+    family = kind(frame.schema.family.link).for_weights(frame.schema.mean_weight)
+    return replace(frame, schema=replace(frame.schema, family=family))
 
 
 def _discounted(choice: Choice, given: Rows) -> Choice:
