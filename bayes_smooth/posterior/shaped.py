@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.banded import Banded
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
@@ -26,6 +27,8 @@ from bayes_smooth.terms.penalty import Penalty
 
 # The draws by which a shape is tested.
 _TESTED = 1000
+# The most by which a cone's masses may overstate the size of the draws' errors at the rows.
+_MOST_OVERSTATED = 4.0
 
 
 class Constraint(NamedTuple):
@@ -92,7 +95,7 @@ class Shaped(Draws):
         mean, found = self.free.mean, {}
         errors = self.free.draws.coefficients[:: max(self.count // _TESTED, 1)] - mean
         for one in self.constraints:
-            observed, *by_chance = one.moves(np.vstack([mean, errors])) ** 2 @ one.cone.masses
+            observed, *by_chance = one.cone.distances(one.moves(np.vstack([mean, errors])))
             found[one.label] = float((1 + np.sum(np.array(by_chance) >= observed)) / (1 + len(errors)))
         return found
 
@@ -122,20 +125,39 @@ def constraints_of(model: Model) -> tuple[Constraint, ...]:
 
 
 def _constraint(model: Model, term: Term, shapes: tuple[str, ...]) -> Constraint:
-    frame, basis, size = model.frame, term.basis, term.source.width
+    basis, size = term.basis, term.source.width
     if term.siblings or term.transform.shape[1] < size - 1:
         raise SmoothError(
             f"{term.label} shares its line with another term, so it cannot have a shape by itself. Remove the other "
             "term in the same predictor."
         )
-    block, nodes = term.source.entries(frame.columns, frame.n), basis.nodes()
-    weights = model.sample.weights if frame.whitener is None else np.ones(frame.n)
-    values = block.values * (weights * term.multiplier(frame.columns) ** 2)[:, None]
-    masses = np.bincount((block.cell[:, None] + block.offsets).ravel(), values.ravel(), size)
-    ends = basis.splines.breaks[[0, -1]]
+    nodes, ends = basis.nodes(), basis.splines.breaks[[0, -1]]
     places = np.linalg.lstsq(basis.splines.evaluate(nodes), (nodes - ends[0]) / np.ptp(ends))[0]
-    cone = Cone(shapes, places, masses / masses.mean() + 1e-4)
+    cone = Cone(shapes, places, _gram(model, term).sum(0) + 1e-4)
     return Constraint(term.label, model.layout.places[term.label].start, term.transform, cone)
+
+
+def across_gaps(model: Model, constraint: Constraint, free: Posterior) -> Constraint:
+    """With distance measured at the rows themselves, if the masses cannot stand for them.
+
+    Between far doses a free curve swings widely, and the masses would drag the curve at the doses after those swings.
+    A slight ridge, in units of each coefficient's own spread, settles what the rows leave open.
+    """
+    draws, gram = free.draws.coefficients[:, constraint.place], _gram(model, model.layout.term(constraint.label))
+    errors = (draws - draws.mean(0)) @ constraint.transform.T
+    variances, at_rows = errors.var(0), np.vecdot(errors @ gram, errors).mean()
+    if not variances @ constraint.cone.masses > _MOST_OVERSTATED * at_rows > 0:
+        return constraint
+    ridge = 1e-4 * at_rows / np.maximum(variances, 1e-6 * at_rows) / len(gram) + 1e-12 * gram.diagonal()
+    return constraint._replace(cone=constraint.cone._replace(root=np.linalg.cholesky(gram + np.diag(ridge)).T))
+
+
+def _gram(model: Model, term: Term) -> Array:
+    """The weighted products of the term's B-splines over the rows, such that its columns have a mean sum of one."""
+    frame = model.frame
+    weights = model.sample.weights if frame.whitener is None else np.ones(frame.n)
+    gram = Banded((term.source.entries(frame.columns, frame.n),)).gram(weights * term.multiplier(frame.columns) ** 2)
+    return gram / gram.sum(0).mean()
 
 
 def _applied(constraints: tuple[Constraint, ...], coefficients: Array) -> Array:

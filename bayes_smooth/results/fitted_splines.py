@@ -21,7 +21,7 @@ from bayes_smooth.posterior.interface import Posterior
 from bayes_smooth.posterior.marginals import weighted_quantiles
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.routes import infer
-from bayes_smooth.posterior.shaped import constraints_of, shaped
+from bayes_smooth.posterior.shaped import across_gaps, constraints_of, shaped
 from bayes_smooth.results.remarks import doubts, remarks
 from bayes_smooth.results.series_ends import series_ends
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
@@ -39,6 +39,7 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
     free = inferred.posterior
     if constraints:
         check_draws(free.count, len(free.mean))
+        constraints = tuple(across_gaps(choice.model, one, free) for one in constraints)
     noise = inferred.noise or (None if choice.noise is None else choice.noise.curve)
     smoother = SplineSmoother(
         schema=rows.schema if choice.family is rows.schema.family else replace(rows.schema, family=choice.family),

@@ -15,11 +15,18 @@ SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concav
 
 
 class Cone(NamedTuple):
-    """The coefficients whose polygon over these `places` has the `shapes`. Distance is a sum of squares by `masses`."""
+    """The coefficients whose polygon over these `places` has the `shapes`.
+
+    Distance is a sum of squares by `masses`, or if there is a triangular `root`, the square of that times the move.
+    """
 
     shapes: tuple[str, ...]
     places: Array
     masses: Array
+    root: Array | None = None
+
+    def distances(self, moves: Array) -> Array:
+        return moves**2 @ self.masses if self.root is None else ((moves @ self.root.T) ** 2).sum(1)
 
     def nearest(self, rows: Array) -> Array:
         """The projection of each row of coefficients."""
@@ -34,10 +41,12 @@ class Cone(NamedTuple):
         found, is_outside = rows.copy(), (rows @ conditions.T < 0).any(1)
         if is_outside.any():
             outside = rows[is_outside]
-            found[is_outside] = (
-                self._under(conditions, outside) if 2 in signs else signs[1] * self._rising(signs[1] * outside)
-            )
-        return found
+            if 2 in signs or self.root is not None:
+                found[is_outside] = self._under(conditions, outside)
+            else:
+                found[is_outside] = signs[1] * self._rising(signs[1] * outside)
+        # A root is ill-conditioned, and the masses take away what its rounding leaves outside.
+        return found if self.root is None else self._replace(root=None).nearest(found)
 
     def _rising(self, rows: Array) -> Array:
         """Pools adjacent violators. Each row is lifted above the last, so that one call serves them all."""
@@ -52,8 +61,8 @@ class Cone(NamedTuple):
         """By the dual problem, which is least squares in one multiplier for each condition, none of them negative."""
         from scipy.optimize import nnls
 
-        roots = np.sqrt(self.masses)
-        normals = (conditions / roots).T
+        root = np.diag(np.sqrt(self.masses)) if self.root is None else self.root
+        normals = (conditions @ (inverse := np.linalg.inv(root))).T
         normals = np.ascontiguousarray(normals / np.linalg.norm(normals, axis=0))
-        multipliers = np.array([nnls(normals, -roots * row, maxiter=50 * len(roots))[0] for row in rows])
-        return rows + multipliers @ normals.T / roots
+        multipliers = np.array([nnls(normals, row, maxiter=50 * len(root))[0] for row in -rows @ root.T])
+        return rows + multipliers @ normals.T @ inverse.T

@@ -118,7 +118,7 @@ POSTERIORS = [
     ),
     record("shaped", Shaped, "free constraints", shaped, blocks="gram.block_counts"),
     record("constraint", Constraint, "label start transform cone"),
-    record("cone", Cone, "shapes places masses"),
+    record("cone", Cone, "shapes places masses root"),
     record("half_student_prior", HalfStudent, "centre dof rise"),
     record("selective_prior", Selective, "slab edge"),
     record("tilt_prior", Tilt),

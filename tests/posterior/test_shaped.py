@@ -129,3 +129,13 @@ def test_the_mean_of_replicates_is_less_skewed_than_one_reading():
     fit = bs.smooth(x, x + rng.exponential(size=5000))
     found = fit.inverse(5 + rng.exponential(size=(1000, 25)).mean(1), replicates=25)
     assert 0.01 < np.mean(found.upper < 5) < 0.05 and 0.01 < np.mean(found.lower > 5) < 0.05
+
+
+@pytest.mark.parametrize("shape", ["increasing", ["increasing", "concave"]], ids=str)
+def test_a_shape_costs_no_accuracy_on_doses_that_are_far_apart(shape, tmp_path):
+    dose = np.repeat([0, 0.1, 1, 10, 100, 1000], 10)
+    y = dose / (dose + 5.5) + NOISE[:60] / 6
+    free, fit = (bs.smooth(dose, y, shape=one, method="reml") for one in (None, shape))
+    assert abs(fit.fitted - free.fitted).max() < 0.03
+    fit.save(tmp_path / "m.bsm")
+    assert not breaks_shape(bs.load(tmp_path / "m.bsm").draws(np.linspace(0, 1000, 50)), shape)
