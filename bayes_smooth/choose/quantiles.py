@@ -89,7 +89,8 @@ def _scored(model: Model, y: Array, pilot: Mode, share: float) -> tuple[Mode, bo
     mode, eta, length, last = pilot, eta + level / roots, 1.0, np.zeros(frame.n)
     for _ in range(_MOST_STEPS):
         scores = (eta - y) * roots / width
-        density = np.exp(-scores * scores / 2).mean() / (width * math.sqrt(2 * math.pi)) + 1e-300
+        # With no row near the curve, the next step would be without bound.
+        density = max(np.exp(-scores * scores / 2).sum(), 1) / (frame.n * width * math.sqrt(2 * math.pi))
         working = replace(frame, response=eta + (target - ndtr(scores)) / (density * roots))
         mode = mode_near(mode, _on_response(model, working))
         step = mode.model.sample.predictor(mode.coefficients) - eta

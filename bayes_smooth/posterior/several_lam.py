@@ -118,7 +118,7 @@ def _refined(target: LamPosterior, guesses: list[Conditionals], layout: Layout, 
     if len(target.free) > _MOST_WEIGHTED:
         return _unweighted(target, guesses[0], layout)
     best = max(one.log_evidence for one in guesses)
-    guesses = [one for one in guesses if one.log_evidence > best - 5]
+    guesses = [one for one in guesses if one.log_evidence >= best - 5]
     halvings = min(int(-math.log(importance, 4)) + _is_large(target), 3)
     is_easy = len(guesses) == 1 and len(target.free) <= _FEW and np.ptp(guesses[0].quartiles, 0).max() < _NARROW
     first = _COUNTS[0] >> int(is_easy and not halvings)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.responses import STOP
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns
@@ -89,6 +90,8 @@ def baseline_of(model: Model, coefficients: Array, log_lam: Array) -> Baseline:
             stride *= 2
         return values.T
 
+    if risks.totals.min() < 1e-150:
+        raise SmoothError("The predictors sort the events perfectly, so there is no baseline hazard. Use fewer terms.")
     steps = sets.shares / risks.totals
     hazards, variances = running(steps), running(steps / risks.totals)
     variances /= hazards**2
