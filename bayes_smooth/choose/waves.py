@@ -68,7 +68,7 @@ def waves_in(sums: Array) -> list[SeenWave]:
 
 
 def _clearest_peak(power: Array) -> int | None:
-    """The peak that stands furthest above the frequencies on either side, if that is far enough."""
+    """The peak that stands furthest above the frequencies on its louder side, if that is far enough."""
     at = np.arange(_STEPS_PER_CYCLE * _FEWEST_CYCLES, len(power) - 3 * _STEPS_PER_CYCLE)
     # A peak is about two cycles wide. On either side, its neighbours span a third of its frequency, or twelve cycles.
     gap, reach, running = 2 * _STEPS_PER_CYCLE, np.maximum(at // 3, 12 * _STEPS_PER_CYCLE), power.cumsum()
@@ -76,6 +76,6 @@ def _clearest_peak(power: Array) -> int | None:
     below = (running[at - gap] - running[low]) / (at - gap - low)
     above = (running[high] - running[at + gap]) / (high - at - gap)
     is_peak = (power[at] >= power[at - 1]) & (power[at] >= power[at + 1])
-    ratios = is_peak * power[at] / (np.sqrt(below * above) + 1e-300)
+    ratios = is_peak * power[at] / (np.maximum(below, above) + 1e-300)
     best = ratios.argmax()
     return int(at[best]) if ratios[best] > _STANDS_OUT + math.log(len(power) / _STEPS_PER_CYCLE) else None

@@ -23,7 +23,7 @@ from bayes_smooth.terms.layout import Layout
 
 # The number of nodes in each try, and the number of guesses that are mixed for the later ones.
 _COUNTS, _CENTRES = (64, 256, 1024), 8
-# With so few λ, each of whose logs has its quartiles this close together, the first try has half as many.
+# With so few λ, each of whose logs has its quartiles this close together, half as many are tried first.
 _FEW, _NARROW = 3, 2.0
 # The most variance that the weights may add to a mean over the nodes, as a share of the variance between them.
 _MOST_NOISE = 0.012
@@ -121,8 +121,7 @@ def _refined(target: LamPosterior, guesses: list[Conditionals], layout: Layout, 
     guesses = [one for one in guesses if one.log_evidence >= best - 5]
     halvings = min(int(-math.log(importance, 4)) + _is_large(target), 3)
     is_easy = len(guesses) == 1 and len(target.free) <= _FEW and np.ptp(guesses[0].quartiles, 0).max() < _NARROW
-    first = _COUNTS[0] >> int(is_easy and not halvings)
-    for count in (first, *_COUNTS[1:]):
+    for count in (_COUNTS[0] // 2,) * int(is_easy and not halvings) + _COUNTS:
         nodes = _weighted(target, guesses, max(count >> halvings, len(guesses)), layout)
         if nodes.noise * importance < _MOST_NOISE:
             return nodes

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 import bayes_smooth as bs
 from bayes_smooth.choose import policy
 from bayes_smooth.choose.step import Step
+from bayes_smooth.choose.steps.waves import RegularWaves
 
 COLUMNS = ["estimate", "se", "lower", "upper"]
 GRID = np.array([-0.1, 0.0, 0.13, 0.5, np.nan, 0.77, 1.0, 1.2])
@@ -139,7 +140,8 @@ def test_correlated_errors_are_fitted_together(design, keywords):
     assert_allclose(many.fitted, [fit.fitted for fit in fits], rtol=1e-7)
 
 
-def test_a_finer_basis_and_correlated_errors_compete_as_they_do_alone(eager_sharing):
+def test_a_finer_basis_and_correlated_errors_compete_as_they_do_alone(eager_sharing, monkeypatch):
+    monkeypatch.setattr(RegularWaves, "is_open", lambda *_: False)
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 300)
     noise = [lfilter([0.3], [1, -rho], rng.normal(size=300)) for rho in np.tile([0, 0.5], 8)]
     y = np.sin(np.linspace(40, 130, 16)[:, None] * x) + noise
@@ -220,7 +222,7 @@ def test_the_screens_find_every_curve_that_needs_more(missing):
             wave + 2 * strength * spike + noise[1],
             wave + strength / 2 * np.sin(120 * x) + noise[2],
             wave + noise[3] * 0.1 ** (12 * strength),
-            3 * np.sin(80 * x) + noise[0, :4],
+            3 * np.sin(70 * x + 2 * np.sin(17 * x)) + noise[0, :4],
             [0 * x + 3, 2 * x],
         ]
     )

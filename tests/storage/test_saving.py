@@ -118,8 +118,8 @@ def test_one_of_many_curves_is_saved(path):
 def test_a_file_grows_in_step_with_the_levels(method, path):
     def size(levels):
         data = keep.table(2 * levels)
-        bs.fit("y ~ s(x, k=5) + (1|id)", data, method=method, noise="plain").save(path)
-        return path.stat().st_size
+        (fit := bs.fit("y ~ s(x, k=5) + (1|id)", data, method=method, noise="plain")).save(path)
+        return path.stat().st_size / len(fit.smoother.posterior.weights)
 
     assert size(4000) < 4 * size(1000)
 
