@@ -9,7 +9,7 @@ from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING
 from bayes_smooth.choose.steps.overdispersion import Excess
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.data.cells import Cells
+from bayes_smooth.data.cells import Cells, Ordering
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.local.backfitting import Backfit
 from bayes_smooth.local.fit import LocalFit, RowFit
@@ -54,13 +54,22 @@ def may_be_correlated(frame: Frame, fit: RowFit) -> bool:
 
 def _are_alike(sample: SortedRows, residuals: Array, curve: Callable[[Array], Array], edf: float) -> bool:
     """`residuals` are those of the sorted rows, and `curve` gives the fit at some of those rows, in the same units."""
-    cells = Cells.along(sample.x)
+    cells = _cells(sample.x)
     if len(counts := cells.counts) - 2 < thresholds.FEWEST_CELLS:
         return False
     means, middles = cells.sorted_sums(residuals) / np.sqrt(counts), (counts.cumsum() - counts / 2).astype(int)
     within = max(residuals @ residuals - means @ means, 0) if cells.has_ties else 0.0
     gram = periodogram(means, curve(middles) * counts.mean() ** 0.5, edf, cells, 2, within)
     return bool(expected_widening(gram) > _LENIENCY * WORTH_WIDENING)
+
+
+def _cells(x: Array) -> Cells:
+    """As `Cells.along`. Since x is sorted, its bins are found by bisection, with no pass over the rows."""
+    if len(x) <= thresholds.ROWS_FOR_BINS:
+        return Cells.along(x)
+    starts = x.searchsorted(np.linspace(x[0], x[-1], thresholds.BINS, False))
+    counts = np.diff(starts, append=len(x))
+    return Cells.of(Ordering("x", (), len(starts), low=x[0], high=x[-1]), np.array([counts, counts * x[starts]]))
 
 
 def _rough_edf(fit: RowFit) -> float:
