@@ -11,6 +11,7 @@ from bayes_smooth.comparison.null_model import constant_predictor, null_predicto
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.core.threads import one_thread
+from bayes_smooth.families import Cox
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
@@ -55,6 +56,9 @@ def scores_of(fit: FittedModel, is_patient: bool = False) -> Scores | None:
                 left_out = deviances(held_out(fit, smoother.band(frame.used, BandRequest())))
                 how = "one at a time" + ", given the errors before them" * (smoother.serial is not None)
     is_scored = ~np.isnan(left_out)
+    # A constant response leaves nothing to explain, unless times or offsets set its rows apart.
+    is_set_apart = isinstance(family, Cox) or (frame.schema.formula.offsets and frame.response.any())
+    null = null if is_set_apart or np.ptp(frame.response) else np.zeros(fit.n)
     return Scores(
         explained=_explained(own, null),
         held_out=_explained(left_out[is_scored], null[is_scored]),

@@ -30,3 +30,9 @@ def test_terms_have_their_evidence_and_random_effects_their_own_table_and_no_lam
     assert random[0].split()[:3] == ["random", "effect", "edf"] and random[1].startswith("(1|id)")
     assert spreads[1].split()[:3] == ["(1|id)", "sd", f"{fit.terms.sd['(1|id)']:.4g}"]
     assert "lam" not in fit.summary() and "e+" not in fit.summary()
+
+
+@pytest.mark.filterwarnings("ignore::bayes_smooth.SmoothWarning")
+def test_a_constant_response_has_no_deviance_to_explain():
+    fit = bs.fit("y ~ x", {"x": range(9), "y": [0] * 9}, "poisson", "reml")
+    assert np.isnan(fit.scores.explained) and "deviance explained" not in fit.summary()
