@@ -210,3 +210,9 @@ def test_a_very_skewed_gamma_series_does_not_send_the_fit_far_from_it(seed):
     y = np.exp(2 * ar(rng, 80, 0.5)) * rng.gamma(5, 0.2, 80)
     fit = bs.smooth(np.arange(80), y, family="gamma", method="reml", noise="auto")
     assert fit.converged and 0.5 < np.mean(y / fit.fitted) < 2
+
+
+def test_long_runs_of_yes_and_no_are_not_taken_for_exact_data():
+    x, errors = np.linspace(0, 1, 1000), lfilter([0.19**0.5], [1, -0.9], np.random.default_rng(0).normal(size=1050))
+    fit = bs.smooth(x, errors[50:] < 0.7 * np.sin(5 * x), family="binomial")
+    assert fit.shapes["rho"] > 0.4 and fit.edf < 10

@@ -222,14 +222,14 @@ def test_the_screens_find_every_curve_that_needs_more(missing):
             wave + 2 * strength * spike + noise[1],
             wave + strength / 2 * np.sin(120 * x) + noise[2],
             wave + noise[3] * 0.1 ** (12 * strength),
-            3 * np.sin(70 * x + 2 * np.sin(17 * x)) + noise[0, :4],
+            3 * np.sin(80 * x) + noise[0, :4],
             [0 * x + 3, 2 * x],
         ]
     )
     y[rng.uniform(size=y.shape) < missing] = np.nan
     many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
     assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
-    assert len({batch.space.breaks.shape[1] for batch in many._batches}) > 1
+    assert any("includes a regular wave" in fit.summary() for fit in fits[24:36])
     assert_as_alone(many, fits)
 
 

@@ -170,7 +170,8 @@ def _most_correlated(choice: Choice, is_stated: bool) -> Correlated | None:
         return None
     _, cells, best = max(found, key=lambda one: one[0])
     residuals = cell_residuals(choice.mode, cells)
-    if not is_stated and is_noise_free(cells, residuals):
+    # Within a run of equal outcomes the residuals are smooth too, so counts are never taken to be exact.
+    if not is_stated and choice.model.family.has_dispersion and is_noise_free(cells, residuals):
         return None
     return Correlated(cells, best, are_widespread(cells, residuals, np.mean(choice.mode.residuals**2)))
 
