@@ -84,6 +84,8 @@ def is_noise_free(cells: Cells, residuals: Array) -> bool:
     inner = np.arange(2, count + 2)[:: count // 500 + 1]
     inner = inner[np.isfinite(cells.gaps[inner[:, None] + np.arange(-1, 3)]).all(1)]
 
+    # Two times may differ by less than the rounding of their distance from a third. The median passes over those.
+    @np.errstate(divide="ignore", invalid="ignore")
     def typical_error(steps: list[int]) -> float:
         places, own = inner + np.array(steps)[:, None], np.eye(len(steps))[..., None]
         times = cells.times[places] - cells.times[inner]

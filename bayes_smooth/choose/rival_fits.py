@@ -114,7 +114,7 @@ class RivalFits(NamedTuple):
     @classmethod
     def of(cls, sums: RivalSums, roughness: Array, n: Any) -> "RivalFits":
         spectrum, is_free = sums.spectrum(roughness, n), roughness[0] == 0
-        least = CLOSEST_FIT * sums.total + 1e-150
+        least = CLOSEST_FIT * abs(sums.total) + 1e-150
         is_too_close, spectrum = (
             (spectrum.floor <= least)[:, 0],
             spectrum._replace(floor=np.maximum(spectrum.floor, least)),

@@ -84,7 +84,7 @@ class LaplaceMode(FactoredMode[Laplace]):
         family = self.model.family
         if not family.has_dispersion or family.has_heavy_tails or len(family.shapes) > 1:
             return float(family.dispersion(self.shape))
-        return self._pearson_statistic / max(self.model.n - self.edf, 1e-8)
+        return max(self._pearson_statistic, 1e-200) / max(self.model.n - self.edf, 1e-8)
 
     @cached_property
     def _pearson_statistic(self) -> float:

@@ -84,6 +84,7 @@ class Restricted:
         hessian = (twice - self.factor.traces(self.inverse, parts)) / 2 - whitened @ whitened.T
         return hessian if self.dof is None else hessian - np.outer(sizes, sizes) / (2 * self.dof)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def profile(self, which: int, log_lam: Array) -> Array:
         """The change in V if one log λ alone moved to each of `log_lam`."""
         move = move_of(self.penalty, self.position, self.inverse, self.coefficients, which, log_lam)

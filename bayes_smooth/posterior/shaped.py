@@ -16,6 +16,7 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.modes.factored import Influence
+from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import Posterior
@@ -29,15 +30,21 @@ from bayes_smooth.terms.penalty import Penalty
 _TESTED = 1000
 # The most by which a cone's masses may overstate the size of the draws' errors at the rows.
 _MOST_OVERSTATED = 4.0
+# With more functions than this, a whole matrix would take many seconds for the draws, and its diagonal stands in.
+_LARGEST_ROOT = 64
 
 
 class Constraint(NamedTuple):
-    """The term with this `label` has its coefficients from `start` on. `transform` takes them into the `cone`'s."""
+    """The term with this `label` has its coefficients from `start` on. `transform` takes them into the `cone`'s.
+
+    If it `moves_intercept`, that takes the constant part of each move, which a centred term cannot hold.
+    """
 
     label: str
     start: int
     transform: Array
     cone: Cone
+    moves_intercept: bool = False
 
     @property
     def place(self) -> slice:
@@ -52,8 +59,9 @@ class Constraint(NamedTuple):
         """A centred term stays centred, since a constant changes no shape."""
         size, width = self.transform.shape
         whole = np.column_stack([self.transform, np.ones(size)])[:, :size]
-        moved = coefficients.copy()
-        moved[:, self.place] += np.linalg.solve(whole, self.moves(coefficients).T)[:width].T
+        moved, steps = coefficients.copy(), np.linalg.solve(whole, self.moves(coefficients).T)
+        moved[:, self.place] += steps[:width].T
+        moved[:, 0] += self.moves_intercept * steps[width:].sum(0)
         return moved
 
 
@@ -137,25 +145,32 @@ def _constraint(model: Model, term: Term, shapes: tuple[str, ...]) -> Constraint
     return Constraint(term.label, model.layout.places[term.label].start, term.transform, cone)
 
 
-def across_gaps(model: Model, constraint: Constraint, free: Posterior) -> Constraint:
+def across_gaps(mode: Mode, constraint: Constraint, free: Posterior) -> Constraint:
     """With distance measured at the rows themselves, if the masses cannot stand for them.
 
     Between far doses a free curve swings widely, and the masses would drag the curve at the doses after those swings.
-    A slight ridge, in units of each coefficient's own spread, settles what the rows leave open.
+    A slight ridge, in units of each coefficient's own spread, settles what the rows leave open. Outside least
+    squares a row counts by its information, since η is all but free where the mean has reached its limit.
     """
-    draws, gram = free.draws.coefficients[:, constraint.place], _gram(model, model.layout.term(constraint.label))
+    model, term = mode.model, mode.model.layout.term(constraint.label)
+    by_information = not model.family.is_least_squares and model.frame.schema.formula.intercept and term.by is None
+    gram = _gram(model, term, mode.working_weights if by_information else None)
+    draws = free.draws.coefficients[:, constraint.place]
     errors = (draws - draws.mean(0)) @ constraint.transform.T
     variances, at_rows = errors.var(0), np.vecdot(errors @ gram, errors).mean()
     if not variances @ constraint.cone.masses > _MOST_OVERSTATED * at_rows > 0:
         return constraint
     ridge = 1e-4 * at_rows / np.maximum(variances, 1e-6 * at_rows) / len(gram) + 1e-12 * gram.diagonal()
-    return constraint._replace(cone=constraint.cone._replace(root=np.linalg.cholesky(gram + np.diag(ridge)).T))
+    cone = constraint.cone._replace(masses=gram.diagonal() + ridge)
+    cone = cone._replace(root=np.linalg.cholesky(gram + np.diag(ridge)).T) if len(gram) <= _LARGEST_ROOT else cone
+    return constraint._replace(cone=cone, moves_intercept=by_information)
 
 
-def _gram(model: Model, term: Term) -> Array:
+def _gram(model: Model, term: Term, weights: Array | None = None) -> Array:
     """The weighted products of the term's B-splines over the rows, such that its columns have a mean sum of one."""
     frame = model.frame
-    weights = model.sample.weights if frame.whitener is None else np.ones(frame.n)
+    if weights is None:
+        weights = model.sample.weights if frame.whitener is None else np.ones(frame.n)
     gram = Banded((term.source.entries(frame.columns, frame.n),)).gram(weights * term.multiplier(frame.columns) ** 2)
     return gram / gram.sum(0).mean()
 

@@ -39,7 +39,7 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
     free = inferred.posterior
     if constraints:
         check_draws(free.count, len(free.mean))
-        constraints = tuple(across_gaps(choice.model, one, free) for one in constraints)
+        constraints = tuple(across_gaps(choice.mode, one, free) for one in constraints)
     noise = inferred.noise or (None if choice.noise is None else choice.noise.curve)
     smoother = SplineSmoother(
         schema=rows.schema if choice.family is rows.schema.family else replace(rows.schema, family=choice.family),

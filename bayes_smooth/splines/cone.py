@@ -38,31 +38,36 @@ class Cone(NamedTuple):
             # Where the slopes are in order, they all have the sign if the one at the right end has it.
             end = [signs[1] * slopes[0 if signs[1] == signs[2] else -1]] if 1 in signs else []
             conditions = np.vstack([signs[2] * np.diff(slopes, axis=0), *end])
-        found, is_outside = rows.copy(), (rows @ conditions.T < 0).any(1)
-        if is_outside.any():
-            outside = rows[is_outside]
-            if 2 in signs or self.root is not None:
-                found[is_outside] = self._under(conditions, outside)
-            else:
+        found = rows.copy()
+        # A root is ill-conditioned, and the sizes of its columns take away what its rounding leaves outside.
+        for root in [None] if self.root is None else [self.root, np.diag(np.linalg.norm(self.root, axis=0))]:
+            # SciPy's nnls can go far astray from a row that is on the edge to within rounding.
+            is_outside = (found @ conditions.T < -1e-12 * abs(found) @ abs(conditions).T).any(1)
+            if not len(outside := found[is_outside]):
+                break
+            if root is None and 2 not in signs:
                 found[is_outside] = signs[1] * self._rising(signs[1] * outside)
-        # A root is ill-conditioned, and the masses take away what its rounding leaves outside.
-        return found if self.root is None else self._replace(root=None).nearest(found)
+            else:
+                found[is_outside] = _under(conditions, outside, np.diag(self.masses**0.5) if root is None else root)
+        return found
 
     def _rising(self, rows: Array) -> Array:
         """Pools adjacent violators. Each row is lifted above the last, so that one call serves them all."""
         from scipy.optimize import isotonic_regression
 
-        lowest, size = rows.min(1, keepdims=True), np.ptp(rows, axis=1, keepdims=True)
+        lowest, size = rows.min(1, keepdims=True), np.ptp(rows, axis=1, keepdims=True) + 1e-300
         lift = 2.0 * np.arange(len(rows))[:, None]
         pooled = isotonic_regression(((rows - lowest) / size + lift).ravel(), weights=np.tile(self.masses, len(rows))).x
         return (pooled.reshape(rows.shape) - lift) * size + lowest
 
-    def _under(self, conditions: Array, rows: Array) -> Array:
-        """By the dual problem, which is least squares in one multiplier for each condition, none of them negative."""
-        from scipy.optimize import nnls
 
-        root = np.diag(np.sqrt(self.masses)) if self.root is None else self.root
-        normals = (conditions @ (inverse := np.linalg.inv(root))).T
-        normals = np.ascontiguousarray(normals / np.linalg.norm(normals, axis=0))
-        multipliers = np.array([nnls(normals, row, maxiter=50 * len(root))[0] for row in -rows @ root.T])
-        return rows + multipliers @ normals.T @ inverse.T
+def _under(conditions: Array, rows: Array, root: Array) -> Array:
+    """By the dual problem, which is least squares in one multiplier for each condition, none of them negative."""
+    from scipy.optimize import nnls
+
+    normals = (conditions @ (inverse := np.linalg.inv(root))).T
+    normals = np.ascontiguousarray(normals / np.linalg.norm(normals, axis=0))
+    multipliers = np.array([nnls(normals, row, maxiter=50 * len(root))[0] for row in -rows @ root.T])
+    moved = rows + multipliers @ normals.T @ inverse.T
+    before, after = ((one @ root.T @ normals).min(1, keepdims=True) for one in (rows, moved))
+    return np.where(after > before, moved, rows)

@@ -117,7 +117,7 @@ POSTERIORS = [
         taken="shrinkage.taken",
     ),
     record("shaped", Shaped, "free constraints", shaped, blocks="gram.block_counts"),
-    record("constraint", Constraint, "label start transform cone"),
+    record("constraint", Constraint, "label start transform cone moves_intercept"),
     record("cone", Cone, "shapes places masses root"),
     record("half_student_prior", HalfStudent, "centre dof rise"),
     record("selective_prior", Selective, "slab edge"),

@@ -139,3 +139,17 @@ def test_a_shape_costs_no_accuracy_on_doses_that_are_far_apart(shape, tmp_path):
     assert abs(fit.fitted - free.fitted).max() < 0.03
     fit.save(tmp_path / "m.bsm")
     assert not breaks_shape(bs.load(tmp_path / "m.bsm").draws(np.linspace(0, 1000, 50)), shape)
+
+
+@pytest.mark.filterwarnings("ignore::bayes_smooth.SmoothWarning")
+def test_a_far_row_whose_outcome_is_certain_does_not_drag_the_others():
+    x, y = np.append(X[:60], 1e9), np.append(X[:60] + NOISE[:60] > 0.5, True)
+    free, fit = (bs.smooth(x, y, shape=one, family="binomial", method="reml") for one in (None, "increasing"))
+    assert fit.deviance < free.deviance + 3
+
+
+def test_a_curve_that_has_been_given_a_shape_is_not_moved_again():
+    rng = np.random.default_rng(0)
+    cone = Cone(("concave",), np.array([0, 1, 3, 6, 9, 11, 12]) / 12, rng.uniform(0.2, 2, 7))
+    once = cone.nearest(rng.normal(size=(4000, 7)))
+    assert_allclose(cone.nearest(once), once, atol=1e-9)
