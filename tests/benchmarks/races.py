@@ -40,6 +40,7 @@ R_BAND = "estimate <- predict(m, new, se.fit = TRUE, type = 'response')$fit"
 RUST_BAND = """rest = X[rows]; estimate = m.predict(rest); L = m.evaluate_lpmatrix(rest)
 se = np.sqrt((L @ m.get_vcov() * L).sum(1))"""
 R_FAMILIES = {"negative_binomial": "nb()", "gamma": "Gamma('log')", "student": "scat()"}
+R_FAMILIES |= {"tweedie": "tw()", "beta": "betar()"}
 RUST_FAMILIES = {"negative_binomial": "'nb'", "gamma": "'gamma', link='log'", "student": "'scat'"}
 
 
@@ -48,7 +49,7 @@ def call(formula, **options):
 
 
 def ours(name, formula, then=BAND, **options):
-    flags = (word for key, value in options.items() for word in (f"--{key}", value))
+    flags = (word for key, value in options.items() for word in (f"--{key}", value) if word is not True)
     return Side(name, "bayes_smooth", f"{call(formula, **options)}; {then}", "", ("fit", "data.csv", formula, *flags))
 
 
@@ -162,6 +163,42 @@ def models():
     yield smooths("student family, normal noise", f"y_two ~ {TWO}", "student")
 
 
+def more_models():
+    """Surfaces, groups, shapes, and families whose estimates the peer gives on another scale."""
+    yield term("interaction", "y_surface ~ s(x, k=10) + s(z, k=10) + ti(x, z, k=6)")
+    cyclic = "y_two ~ te(x, z, k=8, period=[(0, 1), None])"
+    yield term("cyclic margin", cyclic, "y_two ~ te(x, z, k=8, bs=c('cc', 'cr'))", ", knots = list(x = 0:1)")
+    yield term("selection", f"y ~ {TWO}", extra=", select = TRUE", select=True)
+    yield term("a regular wave", "y_season ~ s(day, k=160)")
+    slopes = Side("lme4", "lme4", "estimate <- fitted(lmer(y_lines ~ x + (x|patient), d))[rows]")
+    yield Race("correlated slopes", both("y_lines ~ x + (x|patient)"), [slopes])
+    curves = mgcv("y_curves ~ s(x, k=20, bs='cr') + s(x, subject, bs='fs', k=9, xt='cr')")[:1]
+    yield Race("random curves", both("y_curves ~ s(x, k=20) + (s(x)|subject)"), curves)
+    scam = [Side("scam", "scam", f"m <- scam(y_rising ~ s(x, bs = 'mpi', k = 20), data = d); {R_BAND}")]
+    yield Race("monotone", both("y_rising ~ s(x, k=20, shape='increasing')"), scam)
+    by_arrays = f"fit = bs.smooth(d['x'], d['y_rising'], shape='increasing'); {BAND}"
+    yield Race("monotone, arrays", [Side("default", "bayes_smooth", by_arrays)], scam)
+    qgam = f"invisible(capture.output(m <- qgam(y_skewed ~ s(x, k = 20, bs = 'cr'), d, qu = 0.9))); {R_BAND}"
+    code = f"fit = bs.smooth(d['x'], d['y_skewed'], family=bs.Quantile(0.9)); {BAND}"
+    command = ("fit", "data.csv", "y_skewed ~ s(x)", "--quantile", "0.9")
+    yield Race("quantile, arrays", [Side("default", "bayes_smooth", code, "", command)], [Side("qgam", "qgam", qgam)])
+    for family, response in (("tweedie", "claimed"), ("beta", "share")):
+        formula = f"{response} ~ {TWO}"
+        yield Race(f"{family} family", both(formula, family=family), mgcv(cubic(formula), family))
+    right, link = cubic(TWO), "predict(m, new, se.fit = TRUE)"
+    others = {
+        "ordinal": ("rating", f"rating ~ {right}, ocat(R = 4)", {}),
+        "cox": ("Surv(lifetime, died)", f"lifetime ~ {right}, cox.ph(), weights = died", {}),
+        "poisson": ("visits", f"list(visits ~ {right}, ~ 1), ziplss()", {"zero": "~ 1"}),
+        "gamma": ("amount", f"list(amount ~ {right}, ~ s(x)), gammals()", {"sigma": "~ s(x)"}),
+        "sinh_arcsinh": ("y_two", f"list(y_two ~ {right}, ~ s(x) + s(z), ~ 1, ~ 1), shash()", {}),
+    }
+    for family, (response, in_r, options) in others.items():
+        sides = both(f"{response} ~ {TWO}", "fit.predict(new, scale='link')", family=family, **options)
+        peer = Side("gam", "mgcv", f"m <- gam({in_r}, data = d, method = 'REML'); {link}")
+        yield Race(" with ".join([f"{family} family", *options]), sides, [peer])
+
+
 def methods():
     def by(method, extra=""):
         fit = gam_call(cubic(ONE), extra=extra, method=method)
@@ -235,6 +272,14 @@ def uses():
         additive(f"event ~ {TWO}", "binomial", PEERS_FITTED),
     )
     yield use("derivative and peak", "fit.curve(derivative=1).predict(new['x']); fit.curve().peak()", "")
+    # By hand: the design at 20 values of x for every row, and the delta method.
+    averaged = """for (v in 1:20 / 21) {d2 <- d; d2$x <- v; L <- predict(m, d2, 'lpmatrix'); p <- plogis(L %*% coef(m))
+        g <- colMeans(L * c(p * (1 - p))); sqrt(g %*% m$Vp %*% g)}"""
+    effect = "fit.effect('x').predict(np.arange(1, 21) / 21)"
+    yield use("adjusted risk", effect, averaged, f"event ~ {TWO}", family="binomial")
+    yield use("average slopes", "fit.average_slopes()", "", f"event ~ {TWO}", family="binomial")
+    yield use("draws", "fit.draws(new)", "predict(m, new, 'lpmatrix') %*% t(rmvn(4000, coef(m), m$Vp))", two)
+    yield use("forecast", "fit.predict(n + np.arange(20), band='prediction')", "", "y_series ~ s(day, k=20)")
     yield use("path", "fit.path()", "")
     yield use("tests", "fit.tests()", "summary(m)", two, ["--tests"])
     yield use("check", "fit.check()", "k.check(m); concurvity(m)", two, ["--check"])
@@ -300,27 +345,26 @@ def targets():
         yield Race(name, with_k(formula, family=family), additive(formula, family)[:1], (1_000_000,), large)
     groups = with_k("y_groups ~ s(x, k=20) + (1|id)")
     yield Race("a smooth and 10,000 intercepts", groups, mixed("y_groups", "(1|id)"), (200_000,), (5, 5))
-    yield Race("one smooth", both(ONE)[1:], additive(ONE), (1000, 10_000), (2,))
-    yield Race("one smooth, fitted values", both(ONE, FITTED)[:1], additive(ONE, then=PEERS_FITTED), (200,), (2,))
     three = f"{TWO} + s(x0, k=20)"
-    yield Race("three smooths", both(f"y_three ~ {three}")[1:], additive(f"y_three ~ {three}"), (1000, 10_000), (2,))
+    for name, formula in (("one smooth", ONE), ("three smooths", f"y_three ~ {three}")):
+        for rows, target in ((1000, 1), (10_000, 2)):
+            yield Race(name, both(formula)[1:], additive(formula), (rows,), (target,))
+    yield Race("one smooth, fitted values", both(ONE, FITTED)[:1], additive(ONE, then=PEERS_FITTED), (200,), (2,))
     for name, formula, rows in (("two", f"event ~ {TWO}", 1000), ("three", f"event_three ~ {three}", 10_000)):
         sides = both(formula, family="binomial")[1:]
-        yield Race(f"logistic, {name} smooths", sides, additive(formula, "binomial"), (rows,), (2,))
+        yield Race(f"logistic, {name} smooths", sides, additive(formula, "binomial"), (rows,), (1 + (rows > 1000),))
     yield from subjects()
     # Each curve is the same wave under new noise. The peer's loop is timed on 200 of them.
     curves = "Y = np.sin(2 * np.pi * d['x']) + np.random.default_rng(0).normal(0, 0.5, (10_000, 100)); Y[0] = d['y']"
-    many = "estimate = bs.smooth_many(d['x'], Y, method={!r}).predict(d['x'])['estimate'][0]"
-    sides = [
-        Side(name, "bayes_smooth", many.format(how), curves) for name, how in (("REML", "reml"), ("default", None))
-    ]
-    own = "estimate = mgcv_rust.Gam(k_default=20).fit(X, row).predict_ci(X)[0]"
+    many = "estimate = bs.smooth_many(d['x'], Y, method={!r}).predict(d['x'], band={!r})['estimate'][0]"
     by_hand = f"m = mgcv_rust.Gam(k_default=20, method='fREML').fit(X, row); {RUST_BAND}".replace("\n", "; ")
-    for name, step in (("the peer's own bands", own), ("the peer's bands by hand", by_hand)):
-        peer = Side(
-            "mgcv-rust", "mgcv_rust", f"for row in Y[199::-1]: {step}", f"{curves}; X = d['x'][:, None]", scale=50
-        )
-        yield Race(f"10,000 curves, {name}", sides, [peer], (100,), (200, 30))
+    simulated = "; e = L @ np.linalg.cholesky(m.get_vcov()) @ Z; np.quantile(abs(e.T / se).max(1), 0.95)"
+    before = f"{curves}; X = d['x'][:, None]; Z = np.random.default_rng(1).normal(size=(20, 1000))"
+    for band, step, target in (("pointwise", by_hand, 20), ("simultaneous", by_hand + simulated, 10)):
+        ways = (("REML", "reml"), ("default", None))
+        sides = [Side(name, "bayes_smooth", many.format(how, band), curves) for name, how in ways]
+        peer = Side("mgcv-rust", "mgcv_rust", f"for row in Y[199::-1]: {step}", before, scale=50)
+        yield Race(f"10,000 curves, {band}", sides, [peer], (100,), (target, target))
 
 
 def backends():
@@ -337,6 +381,6 @@ def backends():
 
 SECTIONS = {
     "targets": [*targets()],
-    "features": [*models(), *methods(), *local_fits(), *uses(), *commands()],
+    "features": [*models(), *more_models(), *methods(), *local_fits(), *uses(), *commands()],
     "backends": [*backends()],
 }

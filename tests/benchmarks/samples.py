@@ -16,7 +16,9 @@ def gu_wahba(a, b, c):
 
 @cache
 def sample(n):
-    """All the columns, as floats, and the truth by response. `g`, `id`, `subject` and `patient` code factors."""
+    """All the columns, as floats, and the truth by response, which for `y_skewed` is its 90th centile.
+
+    `g`, `id`, `subject` and `patient` code factors."""
     rng = np.random.default_rng(n)
     x, z, *others = rng.uniform(size=(22, n))
     groups = min(n // 5, 10_000)
@@ -60,8 +62,21 @@ def sample(n):
     }
     three = expit(with_noise["y_three"])
     responses["event_three"] = three, rng.binomial(1, three)
+    rng, season = np.random.default_rng([n, 2]), trend + 0.3 * np.sin(60 * np.pi * np.arange(n) / n)
+    claims, lifetime, rising = rng.poisson(rate), rng.exponential(1 / rate), expit(10 * x - 5)
+    responses |= {
+        "claimed": (rate, rng.gamma(2 * claims, 0.5)),
+        "share": (chance, rng.beta(8 * chance, 8 * (1 - chance)).clip(1e-6, 1 - 1e-6)),
+        "rating": (two, 1 + np.searchsorted([-1, 0.3, 1.5], two + rng.logistic(size=n))),
+        "died": (rate, lifetime < 2),
+        "visits": (0.7 * rate, claims * rng.binomial(1, 0.7, n)),
+        "y_rising": (rising, rising + noise),
+        "y_season": (season, season + noise),
+        "y_skewed": (wave + 0.5 * np.log(10), wave + rng.exponential(0.5, n)),
+    }
     columns = {"x": x, "z": z, "x_sorted": np.sort(x), "x_tied": tied, "x_skewed": np.exp(8 * x), "g": g, "id": ids}
-    columns |= {"day": np.arange(n), "subject": subject, "patient": patient, **dict(zip(TWENTY, others, strict=True))}
+    columns |= {"day": np.arange(n), "subject": subject, "patient": patient, "lifetime": np.minimum(lifetime, 2)}
+    columns |= dict(zip(TWENTY, others, strict=True))
     columns |= {name: values for name, (_, values) in responses.items()}
     truth = {name: mean for name, (mean, _) in responses.items()}
     return {name: np.asarray(values, float) for name, values in columns.items()}, truth

@@ -2,7 +2,8 @@
 
 Run: python tests/benchmarks/speed.py [WORD ...] [--rows 100 10000] [--cold none] [--page docs/performance.md]
 
-With words, only the jobs whose name or section holds one of them are run. R needs mgcv, lme4, gamm4, locfit and gam.
+With words, only the jobs whose name or section holds one of them are run. R needs mgcv, lme4, gamm4, scam,
+qgam, locfit and gam.
 """
 
 import argparse
