@@ -18,7 +18,7 @@ def logistic_loss(successes: Array | float, trials: Array | float, t: Array, ord
     terms = [trials * (xp.maximum(t, 0) + xp.log1p(small)) - successes * t]
     if order > 0:
         large = 1 / (1 + small)
-        chance = xp.where(t > 0, large, small * large)
+        chance = xp.maximum(small, t > 0) * large
         terms.append(trials * chance - successes)
     if order > 1:
         variance = small * large * large
