@@ -12,7 +12,7 @@ from pathlib import Path
 
 import random_cases as cases
 
-COUNTS = {"awkward_data": 10_000, "mutated_formula": 100_000, "damaged_model": 100_000}
+COUNTS = {"awkward_data": 10_000, "long_series": 2_000, "mutated_formula": 100_000, "damaged_model": 100_000}
 PATIENCE = 20
 
 
