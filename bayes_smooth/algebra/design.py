@@ -38,6 +38,16 @@ class Sums(NamedTuple):
         step = coefficients - self.centre
         return self.total + ((self.gram.times(step) - 2 * self.cross) * step).sum(-1)
 
+    def floored(self, rss: Any) -> Any:
+        """A minimum of these sums, raised to the rounding error of the subtraction that gave it."""
+        return namespace(rss).maximum(rss, 1e-14 * self.total + 1e-250)
+
+    def turned(self, own: Array, matrix: Array) -> "Sums":
+        """For new coefficients c, where the old ones at the dense positions `own` are matrix @ c."""
+        cross, centre = self.cross.copy(), self.centre.copy()
+        cross[own], centre[own] = cross[own] @ matrix, np.linalg.solve(matrix, centre[own])
+        return Sums(transformed(self.gram, embedded(matrix, own, len(self.gram.corner))), cross, self.total, centre)
+
     def plus(self, other: "Sums") -> "Sums":
         """With the sums of other rows, about the same centre."""
         return Sums(self.gram.plus(other.gram), self.cross + other.cross, self.total + other.total, self.centre)
@@ -78,6 +88,21 @@ class Design(NamedTuple):
     def width(self) -> int:
         """The number of columns before the large factor's."""
         return (self.raw if self.transform is None else self.transform).shape[1]
+
+    @property
+    def whole_transform(self) -> Array:
+        """The `transform` as a matrix, even where it is the identity."""
+        return np.eye(self.width) if self.transform is None else self.transform
+
+    @property
+    def banded(self) -> Banded:
+        """The `raw` columns, as one block if they are dense."""
+        return self.raw if isinstance(self.raw, Banded) else Banded((Block(self.raw, self.raw.shape[1]),))
+
+    def level_columns(self) -> list[Block]:
+        """A block for each of a level's columns, and none if there is no large factor."""
+        columns = () if self.level is None else self.values.T
+        return [Block(column[:, None].copy(), len(self.levels), self.level, np.arange(1)) for column in columns]
 
     def dense(self) -> "Design":
         if self.transform is None:
@@ -136,7 +161,7 @@ class Design(NamedTuple):
         gram = Arrow(self.raw.gram(weights) if isinstance(self.raw, Banded) else _dense_gram(self.raw, weights))
         if self.level is not None:
             own, (first, crossed) = Banded((Block(self.values, self.values.shape[1]),)), self._parts()
-            columns = self._factor()
+            columns = self.level_columns()
             border, blocks = (np.stack([part.cross(one, weights) for one in columns], 1) for part in (first, own))
             if self.crossed:
                 sparse = self._levels_matrix(weights).T @ crossed
@@ -146,8 +171,12 @@ class Design(NamedTuple):
 
     def sums(self, residuals: Array, weights: Array, centre: Array) -> Sums:
         """For the residuals of the coefficients `centre`."""
+        return Sums(self.gram(weights), *self.cross_and_total(residuals, weights), centre)
+
+    def cross_and_total(self, residuals: Array, weights: Array) -> tuple[Array, float]:
+        """XᵀWr and rᵀWr."""
         weighted = weights * residuals
-        return Sums(self.gram(weights), self.transpose_times(weighted), weighted @ residuals, centre)
+        return self.transpose_times(weighted), weighted @ residuals
 
     def raw_sums_by(self, group: Array, count: int, weights: Array) -> Array:
         """The weighted sum of the `raw` rows in each of `count` groups."""
@@ -157,7 +186,7 @@ class Design(NamedTuple):
 
     def quadratic(self, matrix: Arrow) -> Array:
         """xᵀ A x for each row x."""
-        transform = np.eye(self.width) if self.transform is None else self.transform
+        transform = self.whole_transform
         corner, raw = _congruent(matrix.corner, transform.T, self.crossed), self.raw
         if isinstance(raw, Banded):
             found = raw.quadratic(corner)
@@ -200,14 +229,13 @@ class Design(NamedTuple):
     def _through_border(self, matrix: Arrow, transform: Array) -> Array:
         """zᵀ B x for each row, where x has its dense columns and z its level's, and B is that level's border."""
         if not isinstance(matrix.border, Regression):
-            whole = self._replace(crossed=0)._parts()[0]
-            each = enumerate(self._factor())
+            whole, each = self.banded, enumerate(self.level_columns())
             return sum(whole.against(one, matrix.border[:, at] @ transform.T) for at, one in each)  # type: ignore[return-value]
         gain, count = matrix.border.gain, matrix.border.gain.dense.shape[-1]
         first, crossed = self._replace(crossed=self.width - count)._parts()
         leading = across(gain, transform[: first.shape[1], :count] @ matrix.corner[:count])
         found, entries = np.zeros(self.n), crossed.tocoo()
-        for at, column in enumerate(self._factor()):
+        for at, column in enumerate(self.level_columns()):
             found -= first.against(column, leading[..., at].T)
             rows = self.level[entries.row] * gain.shape[1] + at
             pulled = entries.data * gain.product_entries(matrix.corner, rows, count + entries.col)
@@ -218,7 +246,7 @@ class Design(NamedTuple):
         """The raw columns before the `crossed` ones, and those as a sparse matrix."""
         raw, end = self.raw, self.raw.shape[1] - self.crossed
         if not self.crossed:
-            return raw if isinstance(raw, Banded) else Banded((Block(raw, end),)), None
+            return self.banded, None
         from scipy.sparse import csr_array, eye_array
 
         if not isinstance(raw, Banded):
@@ -232,10 +260,6 @@ class Design(NamedTuple):
         return (
             Block(self.values, len(self.levels) * each, self.level * each, np.arange(each)).weighted(weights).matrix()
         )
-
-    def _factor(self) -> list[Block]:
-        """A block for each of a level's columns."""
-        return [Block(column[:, None].copy(), len(self.levels), self.level, np.arange(1)) for column in self.values.T]
 
 
 def _dense_gram(matrix: Array, weights: Array) -> Array:
@@ -254,6 +278,13 @@ def _congruent(matrix: Array, transform: Array, crossed: int) -> Array:
     own = transform[:-crossed, :-crossed]
     mixed = matrix[-crossed:, :-crossed] @ own
     return np.block([[own.T @ matrix[:-crossed, :-crossed] @ own, mixed.T], [mixed, matrix[-crossed:, -crossed:]]])
+
+
+def embedded(matrix: Array, own: Array, size: int) -> Array:
+    """The identity of this size, with `matrix` in the rows and columns `own`."""
+    whole = np.eye(size)
+    whole[own[:, None], own] = matrix
+    return whole
 
 
 def transformed(gram: Arrow, transform: Array) -> Arrow:

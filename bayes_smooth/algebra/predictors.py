@@ -1,12 +1,12 @@
 """The design of a model with several linear predictors."""
 
 from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
-from bayes_smooth.algebra.banded import Banded, Block
+from bayes_smooth.algebra.banded import Banded
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, namespace
 
@@ -39,7 +39,7 @@ class Predictors(NamedTuple):
         """One predictor's rows, over all the coefficients."""
         block, places = self.blocks[at], self.places
         transform = np.zeros((block.raw.shape[1], places[-1].stop))
-        transform[:, places[at]] = _transform(block)
+        transform[:, places[at]] = block.whole_transform
         return block._replace(transform=transform)
 
     def dense(self) -> "Predictors":
@@ -73,8 +73,8 @@ class Predictors(NamedTuple):
         for k, j in () if is_diagonal else combinations(range(len(blocks)), 2):
             corner[places[k], places[j]] = cross = _cross(blocks[k], blocks[j], weights[k, j])
             corner[places[j], places[k]] = cross.T
-            for at, column in enumerate(_level_columns(blocks[k])):
-                border[:, at, places[j]] = _banded(blocks[j]).cross(column, weights[k, j]) @ _transform(blocks[j])
+            for at, column in enumerate(blocks[k].level_columns()):
+                border[:, at, places[j]] = blocks[j].banded.cross(column, weights[k, j]) @ blocks[j].whole_transform
         return Arrow(corner, border, levels)
 
     def quadratic(self, matrix: Arrow) -> Array:
@@ -86,38 +86,24 @@ class Predictors(NamedTuple):
             found[at, at] = block.quadratic(Arrow(matrix.corner[place, place], border, matrix.blocks))
         for k, j in combinations(range(len(blocks)), 2):
             own = _bilinear(blocks[k], blocks[j], matrix.corner[places[k], places[j]])
-            for at, column in enumerate(_level_columns(blocks[k])):
-                own += _banded(blocks[j]).against(column, matrix.border[:, at, places[j]] @ _transform(blocks[j]).T)
+            for at, column in enumerate(blocks[k].level_columns()):
+                own += blocks[j].banded.against(column, matrix.border[:, at, places[j]] @ blocks[j].whole_transform.T)
             found[k, j] = found[j, k] = own
         return found
-
-
-def _transform(design: Design) -> Array:
-    return np.eye(design.width) if design.transform is None else design.transform
-
-
-def _banded(design: Design) -> Banded:
-    raw: Any = design.raw
-    return raw if isinstance(raw, Banded) else Banded((Block(raw, raw.shape[1]),))
-
-
-def _level_columns(design: Design) -> list[Block]:
-    columns = () if design.level is None else design.values.T
-    return [Block(column[:, None].copy(), len(design.levels), design.level, np.arange(1)) for column in columns]
 
 
 def _cross(first: Design, second: Design, weights: Array) -> Array:
     """firstᵀ diag(weights) second, for the dense columns."""
     if isinstance(first.raw, Banded) or isinstance(second.raw, Banded):
-        raw = np.vstack([_banded(first).cross(block, weights) for block in _banded(second).blocks]).T
+        raw = np.vstack([first.banded.cross(block, weights) for block in second.banded.blocks]).T
     else:
         raw = first.raw.T @ (second.raw * weights[:, None])
-    return _transform(first).T @ raw @ _transform(second)
+    return first.whole_transform.T @ raw @ second.whole_transform
 
 
 def _bilinear(first: Design, second: Design, matrix: Array) -> Array:
     """xᵀ A m for each row x of `first` and m of `second`, for the dense columns."""
-    matrix = _transform(first) @ matrix @ _transform(second).T
+    matrix = first.whole_transform @ matrix @ second.whole_transform.T
     if isinstance(first.raw, Banded) and isinstance(second.raw, Banded):
         return np.sum([first.raw.against(block, matrix[:, block.place].T) for block in second.raw.blocks], 0)
     if isinstance(second.raw, Banded):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.algebra.design import Sums, transformed
+from bayes_smooth.algebra.design import embedded
 from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.newton import minimise
 from bayes_smooth.choose.settings import Settings
@@ -106,7 +106,7 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
         sums = fit.point.mode.working()
     others = model.layout.penalty.at(log_lam)
     others.diagonal[own] = 0
-    sums = _turned(sums.plus_penalty(others), own, turn / sizes[:, None])
+    sums = sums.plus_penalty(others).turned(own, turn / sizes[:, None])
     penalties = Penalty((own[:, None] == np.arange(len(sums.cross))).astype(float))
     level = min(log_lam[penalty], model.log_lam_range[1][penalty] - 17)
     dof = model.residual_dof if model.family.has_dispersion else None
@@ -198,19 +198,6 @@ class _Joint:
         return vectors * (1 + np.maximum(values, 0)) @ vectors.T
 
 
-def _block(size: int, own: Array, matrix: Array) -> Array:
-    whole = np.eye(size)
-    whole[own[:, None], own] = matrix
-    return whole
-
-
-def _turned(sums: Sums, own: Array, matrix: Array) -> Sums:
-    """For new coefficients c, where the old ones at `own` are matrix @ c."""
-    cross, centre = sums.cross.copy(), sums.centre.copy()
-    cross[own], centre[own] = cross[own] @ matrix, np.linalg.solve(matrix, centre[own])
-    return Sums(transformed(sums.gram, _block(len(sums.gram.corner), own, matrix)), cross, sums.total, centre)
-
-
 def _reshaped(model: Model, term: Term, profile: Profile) -> tuple[Layout, Array]:
     """The layout with the most probable profile, and the rotation that makes that penalty diagonal."""
     own, rough = _places(model, term), term.penalties[0].nonzero()[0]
@@ -218,7 +205,7 @@ def _reshaped(model: Model, term: Term, profile: Profile) -> tuple[Layout, Array
     rotation, _, roughness = diagonalise(
         model.sums.gram.corner[own[:, None], own], profile.root(profile.mode), columns[:, :0], columns
     )
-    penalties, transform = term.penalties.copy(), term.transform @ _block(term.penalties.shape[1], rough, rotation)
+    penalties, transform = term.penalties.copy(), term.transform @ embedded(rotation, rough, term.penalties.shape[1])
     penalties[0, rough] = roughness
     new = replace(term, transform=transform, penalties=penalties, profile=profile.mode - profile.mode.mean())
     return Layout(
@@ -228,7 +215,7 @@ def _reshaped(model: Model, term: Term, profile: Profile) -> tuple[Layout, Array
 
 def _relaid(model: Model, layout: Layout, own: Array, rotation: Array) -> Model:
     design = model.sample.built_design and model.sample.built_design._replace(transform=layout.transform_of(0))
-    sample, sums = Batch(model.frame, layout, design), _turned(model.sums, own, rotation)
+    sample, sums = Batch(model.frame, layout, design), model.sums.turned(own, rotation)
     start = model.start if model.start is None else model.start.copy()
     if start is not None:
         start[own] = np.linalg.solve(rotation, start[own])

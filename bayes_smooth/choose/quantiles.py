@@ -108,10 +108,8 @@ def _scored(model: Model, y: Array, pilot: Mode, share: float) -> tuple[Mode, bo
 def _on_response(model: Model, frame: Frame) -> Model:
     """The model of the same rows and weights, whose XᵀWX need not be summed again."""
     sample = replace(model.sample, frame=frame, built_design=model.sample.design)
-    residuals = sample.residuals(model.sums.centre)
-    weighted = sample.weights * residuals
-    sums = model.sums._replace(cross=sample.design.transpose_times(weighted), total=weighted @ residuals)
-    return replace(model, rows=frame, sample=sample, sums=sums)
+    cross, total = sample.cross_and_total(model.sums.centre)
+    return replace(model, rows=frame, sample=sample, sums=model.sums._replace(cross=cross, total=total))
 
 
 def _bandwidth(residuals: Array, share: float, rows_each: float) -> float:

@@ -16,7 +16,7 @@ _FEW_DIRECTIONS, _MOST_DIRECTIONS, _EXPLAINED = 100, 1500, 0.01
 
 def is_exact_fit(model: Model, total: float) -> bool:
     """Whether a null model's sum of squares is only rounding error."""
-    return total < (1e4 * model.smallest_rss if model.family.is_least_squares else 1e-20)
+    return model.is_rounding_error(total) if model.family.is_least_squares else total < 1e-20
 
 
 def tested_precision(model: Model, log_lam: Mapping[str, float]) -> Precision:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.design import Sums, transformed
+from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.inference.directions import directions, eased_step, is_exact_fit, tested_precision
 from bayes_smooth.inference.ratio import Projections, p_value
@@ -49,8 +49,9 @@ class Submodels:
         mode, model, tested = self.mode, self.mode.model, dropped.columns
         if isinstance(mode, LaplaceMode) and (mode.separated or mode.is_softened or not has_plenty(model)):
             return None
-        turn = self._turn(dropped)
-        sums, fitted = _turned(self._sums, turn), _times(self._fitted.coefficients, turn)
+        turn = dropped.turn
+        sums = self._sums if turn is None else self._sums.turned(np.arange(len(turn)), turn)
+        fitted = _times(self._fitted.coefficients, turn)
         layout = _without(model.layout, tested)
         own = [model.layout.penalty_labels.index(label) for label in layout.penalty_labels]
         dof = model.n - int(layout.unpenalized.sum()) if model.family.has_dispersion else None
@@ -102,14 +103,6 @@ class Submodels:
         # The difference loses its digits under a vast penalty.
         return np.clip(precision - precision**2 * self._fitted.inverse.diagonal(), 1e-4 * alone, alone)
 
-    def _turn(self, dropped: Dropped) -> Array | None:
-        """The turn of all the dense columns, of which the parametric ones come first."""
-        if dropped.turn is None:
-            return None
-        turn = np.eye(len(self._sums.gram.corner))
-        turn[: len(dropped.turn), : len(dropped.turn)] = dropped.turn
-        return turn
-
     def _is_apart(self, null: Restricted, sums: Sums, fitted: Array, tested: Array) -> bool:
         """Whether the scores of the other penalized columns, which settle their λ, barely notice the loss."""
         change = _spread(null.coefficients, tested) - fitted
@@ -149,14 +142,8 @@ def _spread(coefficients: Array, dropped: Array) -> Array:
     return spread
 
 
-def _turned(sums: Sums, turn: Array | None) -> Sums:
-    if turn is None:
-        return sums
-    return Sums(transformed(sums.gram, turn), _times(sums.cross, turn), sums.total, _times(sums.centre, turn))
-
-
 def _times(vectors: Array, turn: Array | None) -> Array:
-    """With their dense entries turned."""
+    """With their parametric entries, which come first, turned."""
     if turn is None:
         return vectors
     return np.concatenate([vectors[..., : len(turn)] @ turn, vectors[..., len(turn) :]], axis=-1)

@@ -101,8 +101,7 @@ def _less_offsets(frame: Frame) -> Array:
 def _raw_sums(layout: Layout, mean: float, frame: Frame, design: Design | None = None) -> tuple[Arrow, Array, float]:
     """XᵀWX, XᵀWy and yᵀWy before any change of basis, with y less its `mean`."""
     design, weights = design or layout.raw_design(frame.columns, frame.n), frame.weights
-    y = _less_offsets(frame) - mean
-    return design.gram(weights), design.transpose_times(weights * y), float(weights * y @ y)
+    return design.gram(weights), *design.cross_and_total(_less_offsets(frame) - mean, weights)
 
 
 def _suits_power_sums(layout: Layout) -> bool:

@@ -34,7 +34,7 @@ class RestrictedMode(FactoredMode[Restricted]):
 
     @cached_property
     def deviance(self) -> float:
-        return max(float(self.point.sums.at(self.coefficients)), self.model.smallest_rss)
+        return self.model.rss_at(self.coefficients)
 
     def dispersion(self, criterion: str = "reml") -> float:
         if criterion in ("reml", "ml"):
@@ -60,5 +60,5 @@ def restricted_mode(model: Model) -> RestrictedMode:
         if best.rss > 1e-7 * model.sums.total:
             break
         model, start = model.centred_on(best.coefficients), best.position
-    mode = RestrictedMode(model, best, converged or best.rss < 1e4 * model.smallest_rss)
+    mode = RestrictedMode(model, best, converged or model.is_rounding_error(best.rss))
     return with_fixed_df(mode, RestrictedMode.descended)

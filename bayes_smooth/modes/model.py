@@ -92,6 +92,10 @@ class Batch:
         """The response less η, which is the residual of least squares."""
         return self.frame.response - self.predictor(coefficients)
 
+    def cross_and_total(self, coefficients: Array) -> tuple[Array, float]:
+        """XᵀWr and rᵀWr, for the `residuals` r."""
+        return self.design.cross_and_total(self.residuals(coefficients), self.weights)
+
     def pearson(self, coefficients: Array, shape: Array) -> Array:
         """Pearson's residuals, whose variance is the dispersion."""
         frame, family = self.frame, self.frame.schema.family
@@ -241,6 +245,14 @@ class Model:
         size = self.sums.total + self.sums.gram.diagonal() @ self.sums.centre**2
         return float(1e-31 * size + 1e-250)
 
+    def rss_at(self, coefficients: Array) -> float:
+        """The residual sum of squares, from the `sums` alone."""
+        return max(float(self.sums.at(coefficients)), self.smallest_rss)
+
+    def is_rounding_error(self, rss: float) -> bool:
+        """Whether a fit that leaves this sum of squares is as good as exact."""
+        return rss < 1e4 * self.smallest_rss
+
     def log_jacobian(self, restricted: bool) -> float:
         """What the weights and the whitening add to the log-likelihood. The sample stands for rows in partitions."""
         frame, total = self.frame, 0.0
@@ -261,12 +273,7 @@ class Model:
     def centred_on(self, coefficients: Array) -> "Model":
         """The same model with its sums taken about a close fit, so that a tiny residual does not cancel away."""
 
-        def about(batch: Batch) -> tuple[Array, float]:
-            residuals = batch.residuals(coefficients)
-            weighted = batch.weights * residuals
-            return batch.design.transpose_times(weighted), weighted @ residuals
-
-        cross, total = self.summed(about)
+        cross, total = self.summed(lambda batch: batch.cross_and_total(coefficients))
         return replace(self, sums=Sums(self.sums.gram, cross, total + self.smallest_rss, coefficients))
 
 

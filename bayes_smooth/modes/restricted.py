@@ -44,7 +44,7 @@ class Restricted:
     def at(cls, sums: Sums, penalty: Penalty, dof: float | None, log_lam: Array) -> "Restricted":
         precision = penalty.at(log_lam)
         factor, whitened, rss = sums.penalized(precision)
-        rss = np.maximum(rss, 1e-14 * sums.total + 1e-250) if dof is not None else rss
+        rss = sums.floored(rss) if dof is not None else rss
         value = float(misfit(rss, dof) + log_det_ratio(factor, precision))
         coefficients = sums.centre + factor.colour(whitened)
         return cls(sums, penalty, dof, log_lam, precision, factor, coefficients, float(rss), value)

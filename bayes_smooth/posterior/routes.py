@@ -149,7 +149,7 @@ def _by_nodes(choice: Choice, method: Bayes, priors: tuple[Prior, ...]) -> Infer
     posterior = over_nodes(models, log_priors, priors, method.draws, choice.settings.seed, values, start=mode)
     if posterior is None:
         return None
-    deviance = max(float(mode.model.sums.at(posterior.mean)), mode.model.smallest_rss)
+    deviance = mode.model.rss_at(posterior.mean)
     return Inferred(posterior, deviance, mode, priors)
 
 
@@ -239,7 +239,7 @@ def _from_draws(
 ) -> Inferred:
     model, mean, shape = mode.model, table.coefficients.mean(0), np.median(table.shape, axis=0)
     if model.family.is_least_squares:
-        gram, deviance = model.sums.gram, max(float(model.sums.at(mean)), model.smallest_rss)
+        gram, deviance = model.sums.gram, model.rss_at(mean)
     else:
         gram, deviance = _gram_and_deviance(cast(LaplaceMode, mode), mean, shape)
         is_flat = not gram.diagonal().max() > 1e-30 * model.information.max()

@@ -113,7 +113,7 @@ def evaluated(
             own = sums._replace(cross=sums.cross + shifts[0][some], total=sums.total + shifts[1][some])
         factors, whitened, rss = own.penalized(precisions)
         if dof is not None:
-            rss = np.maximum(rss, 1e-14 * sums.total + 1e-250)
+            rss = sums.floored(rss)
             dispersions[some] = rss / dof
         log_ratios[some] -= misfit(rss, dof) + log_det_ratio(factors, precisions)
         means[some], inverses = sums.centre + factors.colour(whitened), factors.inverse()

@@ -138,7 +138,7 @@ def _strongest_warp(breaks: Array) -> Warp:
 def _best_warped(plain: Choice, positions: list[int]) -> Choice:
     """Ever milder warps are tried, for as long as each beats the last."""
     model = plain.model
-    if model.family.is_least_squares and plain.mode.dispersion() * model.n < 1e4 * model.smallest_rss:
+    if model.family.is_least_squares and model.is_rounding_error(plain.mode.dispersion() * model.n):
         return plain
     label = next(label for label, position in model.positions.items() if position == positions[0])
     breaks, best = model.layout.term(label).basis.splines.breaks, None

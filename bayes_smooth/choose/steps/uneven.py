@@ -37,7 +37,7 @@ class UnevenNoise(Step):
     def detect(self, choice: Choice) -> Formula | None:
         """A formula for log σ in the predictors along which the noise clearly changes."""
         mode, model, frame = choice.mode, choice.model, choice.model.frame
-        if frame.n < thresholds.FEWEST_ROWS_FOR_NOISE or mode.dispersion() * model.n < 1e4 * model.smallest_rss:
+        if frame.n < thresholds.FEWEST_ROWS_FOR_NOISE or model.is_rounding_error(mode.dispersion() * model.n):
             return None
         if _has_used_up_a_surface(mode):
             return None

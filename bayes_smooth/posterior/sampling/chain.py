@@ -136,7 +136,7 @@ def condition(target: Target, family: Family, position: Array) -> tuple[Factor, 
     sums, log_jacobian = (target.sums, 0.0) if target.serial is None else target.serial.at(position[..., -1])
     factor, whitened, rss = sums.penalized(precision)
     if target.dof is not None:
-        rss = xp.maximum(rss, 1e-14 * target.sums.total + 1e-250)
+        rss = target.sums.floored(rss)
     log_likelihood = log_jacobian - misfit(rss, target.dof) - log_det_ratio(factor, precision)
     if target.rows is not None and family.shapes:
         y, weights, counts = target.rows.tally
