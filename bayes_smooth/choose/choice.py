@@ -75,14 +75,13 @@ class Choice:
     @cached_property
     def patterns(self) -> dict[str, Pattern]:
         """By label, what each of those smooths leaves in the residuals."""
-        model = self.model
-        labels = [label for label, position in model.positions.items() if position in model.sizes]
-        return dict(zip(labels, leftover_patterns(self.mode, list(map(model.layout.term, labels))), strict=True))
+        terms = self.model.terms_at(self.model.sizes)
+        return dict(zip((term.label for term in terms), leftover_patterns(self.mode, terms), strict=True))
 
     def placed_splines(self) -> Iterator[tuple[str, Spline, Placement]]:
         """For each of the `placements`: the label of its `s()`, its spline, and itself."""
         for position, placement in sorted(self.placements.items()):
-            term = self.model.layout.term(next(label for label, at in self.model.positions.items() if at == position))
+            term = self.model.terms_at([position])[0]
             yield self.model.call_of(term).label, term.spline, placement
 
     @property

@@ -99,7 +99,7 @@ def foreseen(choice: Choice, growing: dict[int, int]) -> Foreseen:
     They also take at least one if they leave a pattern, since a narrow feature may show only on a finer basis.
     """
     model, doubled = choice.model, Foreseen(growing, are_last=False)
-    terms = [model.layout.term(label) for label, position in model.positions.items() if position in growing]
+    terms = model.terms_at(growing)
     if not all(_can_be_foreseen(choice, term) for term in terms):
         return doubled
     positions, rows = [model.positions[term.label] for term in terms], _cells(choice.mode, terms)

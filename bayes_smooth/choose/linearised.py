@@ -47,19 +47,14 @@ class Linearised:
         """That of the rows' own family."""
 
         def total(frame: Frame) -> float:
-            eta = _predictor(layout, coefficients, frame)
-            return frame.schema.family.deviance(frame.response, eta, frame.weights, shape).sum()
+            return Batch(frame, layout).deviance_at(layout.predictor_at(frame, coefficients), shape)
 
         shape = self.shape
         return float(self.rows.summed(total, 1))
 
 
-def _predictor(layout: Layout, coefficients: Array, frame: Frame) -> Array:
-    return layout.times(frame.columns, frame.n, coefficients) + frame.schema.offset(frame.columns)
-
-
 def _working(layout: Layout, coefficients: Array, shape: Array, frame: Frame) -> Frame:
-    family, eta = frame.schema.family, _predictor(layout, coefficients, frame)
+    family, eta = frame.schema.family, layout.predictor_at(frame, coefficients)
     with np.errstate(all="ignore"):
         weights = family.working_weights(eta, frame.weights, shape)
         steps = family.pearson(frame.response, eta, frame.weights, shape) / np.sqrt(weights)

@@ -138,7 +138,7 @@ def _penalty_rows(model: Model, term: Term) -> tuple[int, Array, Array]:
     rough = term.penalties[0] > 0
     sizes = np.sqrt(term.penalties[0, rough])
     rows = local_rows(term.basis.penalty(), term.transform[:, rough], sizes)
-    return [owner is term for owner in model.layout.owners].index(True), sizes, rows
+    return model.layout.penalties_of(term)[0], sizes, rows
 
 
 def local_rows(penalty: Roughness, transform: Array, sizes: Array) -> Array:

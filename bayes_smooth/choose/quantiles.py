@@ -80,7 +80,7 @@ def _scored(model: Model, y: Array, pilot: Mode, share: float) -> tuple[Mode, bo
 
     frame, sample = model.frame, model.sample
     roots, eta = np.sqrt(sample.weights), sample.predictor(pilot.coefficients)
-    residuals, edf = (y - eta) * roots, max(sum(map(pilot.term_edf, model.layout.terms)), 2)
+    residuals, edf = (y - eta) * roots, max(pilot.edf, 2)
     # A fit leans towards its own rows, which draws an outer quantile in by about (share − ½) · edf / n of them.
     aim = np.clip(share + (share - 0.5) * edf / frame.n, share / 4, (3 + share) / 4)
     level, width = np.quantile(residuals, aim), _bandwidth(residuals, share, frame.n / edf)

@@ -143,7 +143,7 @@ class FactoredMode(Mode, Generic[Criterion]):
         pull = np.where(room > 1e-10, self.residuals / np.sqrt(self.working_weights + 1e-300) * (1 - room), 0)
         eta = self.eta - pull / np.maximum(room, 1e-10)
         with np.errstate(all="ignore"):
-            total = model.family.deviance(model.frame.response, eta, model.sample.weights, self.shape).sum()
+            total = model.sample.deviance_at(eta, self.shape)
         return finite_deviance(total) / model.n
 
 

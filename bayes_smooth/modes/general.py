@@ -68,12 +68,11 @@ class LaplaceMode(FactoredMode[Laplace]):
 
     @cached_property
     def deviance(self) -> float:
-        family, coefficients, shape = self.model.family, self.coefficients, self.shape
+        coefficients, shape = self.coefficients, self.shape
 
         @np.errstate(all="ignore")
         def total(batch: Batch, eta: Array | None = None) -> float:
-            eta = batch.predictor(coefficients) if eta is None else eta
-            return family.deviance(batch.frame.response, eta, batch.weights, shape).sum()
+            return batch.deviance_at(batch.predictor(coefficients) if eta is None else eta, shape)
 
         return finite_deviance(
             total(self.model.sample, self.eta) if self.model.is_in_memory else self.model.summed(total)

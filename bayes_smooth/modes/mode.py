@@ -67,6 +67,11 @@ class Mode(ABC):
     def by(self, criterion: str) -> "Mode":
         """From the mode by REML, the mode at the λ that another criterion prefers."""
 
+    @property
+    def edf(self) -> float:
+        """tr S."""
+        return sum(map(self.term_edf, self.model.layout.terms))
+
     def polished(self) -> "Mode":
         """The same mode, or if its search stopped at about a tenth of a standard error, the exact one."""
         return self

@@ -1,6 +1,6 @@
 """The mixed model: unpenalized columns, and penalized ones whose coefficients are independent random effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -104,14 +104,16 @@ class Batch:
         return self.residuals(coefficients) * (1 if frame.used.weights is None else np.sqrt(self.weights))
 
     def deviance(self, coefficients: Array, shape: Array) -> float:
-        family, eta = self.frame.schema.family, self.fitted(coefficients)
-        return float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
+        return self.deviance_at(self.fitted(coefficients), shape)
+
+    def deviance_at(self, eta: Array, shape: Array) -> float:
+        return float(self.frame.schema.family.deviance(self.frame.response, eta, self.weights, shape).sum())
 
     def gram_and_deviance(self, coefficients: Array, shape: Array) -> tuple[Arrow, float]:
         """XᵀWX with the expected information, and the deviance."""
         family, eta = self.frame.schema.family, self.predictor(coefficients)
         gram = self.design.gram(family.working_weights(eta, self.weights, shape))
-        return gram, float(family.deviance(self.frame.response, eta, self.weights, shape).sum())
+        return gram, self.deviance_at(eta, shape)
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,10 @@ class Model:
     def call_of(self, term: Term) -> SmoothCall:
         """The `s()` or `te()` that a smooth term came from."""
         return self.rows.schema.formula.smooths[self.positions[term.label]]
+
+    def terms_at(self, positions: Container[int]) -> list[Term]:
+        """The smooth terms that came from these places in the formula. A factor `by` gives one for each level."""
+        return [self.layout.term(label) for label, position in self.positions.items() if position in positions]
 
     def summed(self, work: Callable[[Batch], Total]) -> Total:
         """The total over all the rows of `work`, which gives sums over a batch of them."""

@@ -70,7 +70,7 @@ def with_fixed_df(mode: Movable, optimise: Callable[[Movable, Array, Array], Mov
 def _at_df(mode: Movable, term: Term) -> Movable:
     """A tensor's margins move together, each measured from the λ that first bites."""
     low, high = mode.model.log_lam_range
-    own = np.flatnonzero([owner is term for owner in mode.model.layout.owners])
+    own = mode.model.layout.penalties_of(term)
 
     def at(shift: float) -> Any:
         position = mode.point.position.copy()

@@ -36,7 +36,7 @@ def selection_table(layout: Layout, priors: Sequence[Prior], log_lam: Array) -> 
     """For each selected term, the shares of these draws in which it is nothing, a line and a curve."""
     table = {}
     for term in (term for term in layout.dense if term.is_selected and len(term.penalties)):
-        own = [at for at, owner in enumerate(layout.owners) if owner is term]
+        own = layout.penalties_of(term)
         acts = log_lam[:, own] < [getattr(priors[at], "edge", np.inf) for at in own]
         is_curve = acts[:, : len(term.source.penalty_names)].any(1)
         nothing, curve = float(1 - acts.any(1).mean()), float(is_curve.mean())

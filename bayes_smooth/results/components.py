@@ -21,9 +21,9 @@ def components(schema: Schema, layout: Layout, log_lam: Array, sigma: Array) -> 
     A curve's sd is the root mean square of a level's departure from its own line.
     """
     found: Components = {}
-    correlated, owners = {int(one.lams[0]): one for one in layout.penalty.correlated}, layout.owners
+    correlated = {int(one.lams[0]): one for one in layout.penalty.correlated}
     for term in (term for term in layout.terms if isinstance(term.source, Levels) and term.source.random):
-        first, source = [owner is term for owner in owners].index(True), term.source
+        first, source = layout.penalties_of(term)[0], term.source
         sds = sigma[:, None] * np.exp(-log_lam[:, first:] / 2)
         if not isinstance(source, LevelCurves):
             found[term.label, "sd"] = sds[:, 0]
@@ -66,7 +66,7 @@ def level_variances(smoother: Any, term: Term, rows: Points) -> Array:
     taken = np.arange(smoother.draw_count) % len(draws.log_lam)
     log_lam = np.vstack([smoother.posterior.log_lam, draws.log_lam[taken]])
     dispersions = np.append(smoother.scale**2, smoother.family.dispersion(draws.shape[taken].T))
-    own = np.flatnonzero([owner is term for owner in layout.owners])
+    own = layout.penalties_of(term)
     values = source.values(rows.columns, rows.count) * np.reshape(term.multiplier(rows.columns), (-1, 1))
     effects = next((one for one in layout.penalty.correlated if one.lams[0] == own[0]), None)
     count = 0 if effects is None else source.correlated

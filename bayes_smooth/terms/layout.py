@@ -11,6 +11,7 @@ from bayes_smooth.algebra.banded import Block
 from bayes_smooth.algebra.design import Design, assemble
 from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.threads import in_parallel
+from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.expression import Columns, Expression, some_rows
 from bayes_smooth.splines.basis import Basis
 from bayes_smooth.splines.warp import Warp
@@ -173,6 +174,10 @@ class Layout:
         """The term of each penalty."""
         return tuple(term for term in self.terms for _ in term.penalties)
 
+    def penalties_of(self, term: Term) -> list[int]:
+        """The numbers of a term's penalties."""
+        return [at for at, owner in enumerate(self.owners) if owner is term]
+
     @cached_property
     def penalty(self) -> Penalty:
         """The terms' penalties, over all the coefficients."""
@@ -276,6 +281,10 @@ class Layout:
         rows = np.zeros((n, self.transform.shape[1]))
         rows[:, self.places[term.label]] = raw @ term.transform
         return rows
+
+    def predictor_at(self, frame: Frame, coefficients: Array) -> Array:
+        """`times` at a frame's rows, with their offsets."""
+        return self.times(frame.columns, frame.n, coefficients) + frame.schema.offset(frame.columns)
 
     def times(self, columns: Columns, n: int, coefficients: Array) -> Array:
         """The first linear predictor, with no design matrix."""

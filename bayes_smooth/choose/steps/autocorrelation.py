@@ -192,8 +192,7 @@ def _unwhitened(choice: Choice) -> Choice:
 def _large_enough(choice: Choice, evidence: Correlated) -> Choice:
     """A basis that is too small for the signal would leave it to the noise, and then seem large enough."""
     model, key = choice.model, evidence.cells.ordering.key
-    sizes = {position: size.now for position, size in model.sizes.items()}
-    larger = dict(sizes)
+    sizes, larger = choice.sizes, dict(choice.sizes)
     for label, position in model.positions.items():
         if position in sizes and model.layout.term(label).names == (key,) and not model.sizes[position].myopic:
             larger[position] = knots_to_follow(evidence.verdict, sizes[position], model.sizes[position].most)

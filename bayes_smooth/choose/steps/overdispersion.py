@@ -22,6 +22,7 @@ from bayes_smooth.families.zero_inflated import ZeroInflatedNegativeBinomial, Ze
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch
+from bayes_smooth.terms.layout import Layout
 
 
 class Excess(NamedTuple):
@@ -54,7 +55,7 @@ class Overdispersion(Step):
         """The rows as they were given, if they vary too much, or if the curve follows counts too closely to tell."""
         rows, counts = choice.rows, choice.rows.sample.response * choice.rows.sample.weights
         is_hidden = isinstance(choice.family, Poisson) and rows.n > 5 and counts.max() > 3
-        is_hidden = is_hidden and 2 * _edf(choice.mode) > rows.n * np.mean(counts > 0)
+        is_hidden = is_hidden and 2 * choice.mode.edf > rows.n * np.mean(counts > 0)
         return rows if is_hidden or _is_too_wide(rows, choice.mode) else None
 
     def amend(self, choice: Choice, evidence: Rows) -> Choice:
@@ -120,11 +121,7 @@ def _is_too_wide(given: Rows, fit: Mode) -> bool:
 def _squares(frame: Frame, fit: Mode) -> tuple[Array, float]:
     """The squares of Pearson's residuals under the frame's own family and weights, and their degrees of freedom."""
     residuals = Batch(frame, fit.model.layout, fit.model.sample.design).pearson(fit.coefficients, np.zeros(0))
-    return residuals**2, frame.n * (1 - _edf(fit) / fit.model.n)
-
-
-def _edf(fit: Mode) -> float:
-    return sum(map(fit.term_edf, fit.model.layout.terms))
+    return residuals**2, frame.n * (1 - fit.edf / fit.model.n)
 
 
 def is_binary(frame: Frame) -> bool:
@@ -158,19 +155,19 @@ def _design_effect(given: Rows, fit: Mode) -> float:
         return kish
     if weights.max() <= 1:
         return 1.0
-    pooled = partial(_pooled_sums, fit.model.layout.times, fit.coefficients, is_whole := given is given.sample)
+    pooled = partial(_pooled_sums, fit.model.layout, fit.coefficients, is_whole := given is given.sample)
     sums = pooled(given.sample) if is_whole else given.summed(pooled, 1)
     squares = sums[0, sums[1] > 0] ** 2 / sums[1, sums[1] > 0]
-    ratio, z = Excess.of(squares, len(squares) - _edf(fit))
+    ratio, z = Excess.of(squares, len(squares) - fit.edf)
     # A survey's squares are so skewed that their mean is a better guide than their z-score.
-    is_wide = ratio > 1.3 and (z > 3 or (ratio > 3 and len(squares) > _edf(fit) + 10))
+    is_wide = ratio > 1.3 and (z > 3 or (ratio > 3 and len(squares) > fit.edf + 10))
     # Scatter far short of Kish's factor is that of a table with some extra dispersion.
     return 1.0 if not is_wide else kish if ratio > kish / 3 else float(ratio)
 
 
-def _pooled_sums(times: Callable[..., Array], coefficients: Array, is_whole: bool, frame: Frame) -> Array:
+def _pooled_sums(layout: Layout, coefficients: Array, is_whole: bool, frame: Frame) -> Array:
     """The excess of events and its binomial variance, over rows with the same η. Partitions hash η into a few bins."""
-    eta = times(frame.columns, frame.n, coefficients) + frame.schema.offset(frame.columns)
+    eta = layout.predictor_at(frame, coefficients)
     chance, places = (
         frame.schema.family.mean(eta),
         _alike(eta) if is_whole else (eta * 1e6 // 1).astype(int) % thresholds.BINS,

@@ -101,7 +101,7 @@ def _shows_a_sharp_feature(choice: Choice, positions: Collection[int]) -> bool:
     model = choice.model
     if model.rows.schema.formula.is_lone_smooth:
         return False
-    terms = [model.layout.term(label) for label, position in model.positions.items() if position in positions]
+    terms = model.terms_at(positions)
     return any(may_be_refined(model, term, choice.settings) and may_be_sharp(choice.mode, term) for term in terms)
 
 

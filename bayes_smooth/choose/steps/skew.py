@@ -140,8 +140,7 @@ def _best_warped(plain: Choice, positions: list[int]) -> Choice:
     model = plain.model
     if model.family.is_least_squares and model.is_rounding_error(plain.mode.dispersion() * model.n):
         return plain
-    label = next(label for label, position in model.positions.items() if position == positions[0])
-    breaks, best = model.layout.term(label).basis.splines.breaks, None
+    breaks, best = model.terms_at(positions[:1])[0].basis.splines.breaks, None
     warp = _strongest_warp(breaks)
     while warp.scale < np.ptp(breaks) / 2:
         rival = plain.placed(dict.fromkeys(positions, Placement(warp, fills_gaps=True)))

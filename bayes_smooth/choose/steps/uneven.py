@@ -100,7 +100,7 @@ def is_plainly_uneven(residuals: Residuals) -> list[Expression]:
 def _has_used_up_a_surface(mode: Mode) -> bool:
     """Whether a surface is all but unpenalized on its largest basis. Its residuals are then the basis's own error."""
     model = mode.model
-    terms = [model.layout.term(label) for label, position in model.positions.items() if position in model.sizes]
+    terms = model.terms_at(model.sizes)
     surfaces = [term for term in terms if len(term.source.variables) > 1]
     return any(mode.term_edf(term) > 0.9 * term.penalties.shape[1] for term in surfaces)
 

@@ -88,7 +88,7 @@ def _with_waves(choice: Choice, label: str, seen: list[SeenWave]) -> Choice:
     """The choice with this spline's penalty eased for the waves, if they pay for that."""
     mode, model = choice.mode, choice.model
     term, position = model.layout.term(label), model.positions[label]
-    penalty = [owner is term for owner in model.layout.owners].index(True)
+    penalty = model.layout.penalties_of(term)[0]
     # At the trend's own λ, or at one that just lets a line bend, each wave's prior variance is about its square.
     lam = min(math.exp(mode.log_lam[penalty]), model.half_points(penalty).max())
     unit, span = lam / (2 * np.mean(mode.working_weights) * mode.dispersion()), np.ptp(term.basis.splines.breaks)
