@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design, Sums
+from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.choose.correlation import SummedModel
 from bayes_smooth.choose.periodogram import Verdict
 from bayes_smooth.choose.rival_fits import RIDGE, RivalFits, RivalSums, one_spectrum
@@ -131,7 +132,7 @@ class SharedErrors:
 
     @property
     def weights(self) -> Array:
-        return np.exp(self.log_weights - np.logaddexp.reduce(self.log_weights))
+        return shares_of(self.log_weights)
 
     @cached_property
     def estimate(self) -> int:

@@ -185,10 +185,7 @@ def _spline_trials(smoother: SplineSmoother) -> Iterator[Any]:
         log_lam = smoother.posterior.log_lam + _LOG_LAM_STEP * np.array([0, -1, 1] if free else [0])
         variances = spectrum.variances(log_lam)
         leverage = [model.sample.design.quadratic(Arrow(inverse)) for inverse in spectrum.covariance(variances)]
-        etas = (
-            model.sample.design.times(spectrum.coefficients(variances * spectrum.seen * spectrum.target))
-            + model.sample.offset
-        )
+        etas = model.sample.design.times(spectrum.estimate(variances)) + model.sample.offset
         figures = spectrum.rss(spectrum.shrinkage(log_lam)), score(spectrum, log_lam, 1.0, likelihood)
         for eta, own, *rest in zip(etas, leverage, *figures, strict=True):
             yield Linearisation(

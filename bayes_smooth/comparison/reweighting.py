@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Model
@@ -42,8 +43,7 @@ def by_quadrature(model: Model, posterior: Mixture) -> Array:
         errors = (y - centres) / room
         left = np.maximum(1 - weights * errors**2 * room / (dof * variances), 1e-12)
         logs = np.log(shares * np.sqrt(variances) + 1e-300) - (np.log(room) + (dof - 1) * np.log(left)) / 2
-        shares = np.exp(logs - logs.max(1, keepdims=True))
-        found[rows] = np.where(room.max(1) > 1e-6, y[:, 0] - np.vecdot(shares, errors) / shares.sum(1), np.nan)
+        found[rows] = np.where(room.max(1) > 1e-6, y[:, 0] - np.vecdot(shares_of(logs), errors), np.nan)
     return found
 
 

@@ -49,6 +49,12 @@ ROWS_FOR_QUADRATIC = 2000
 # A fit to more rows tabulates its band, or takes its draws as normal, wherever a check allows that.
 ROWS_FOR_QUICK_BANDS = 5000
 
+# ---- Tests of terms
+
+# With more rows than both of these, in all and for each coefficient, a null model keeps the weights of the whole fit,
+# and is not fitted again.
+HELD_WEIGHTS, HELD_WEIGHTS_PER_COEFFICIENT = 1000, 20
+
 # ---- Local fits
 
 # Up to here, a search along the span orders each row's neighbours once. That takes five arrays of n by n.

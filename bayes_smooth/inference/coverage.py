@@ -17,7 +17,7 @@ from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
-from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.smoother import Smoother, mean_variances
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
@@ -74,7 +74,7 @@ def trials(
         raise SmoothError("Cox's model has no law for the times or their censoring, so none can be simulated.")
     fitted = cast(SplineSmoother, smoother).at_rows if smoother.family.is_joint else truth
     rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
-    weights = frame.weights / np.atleast_2d(smoother.noise_variances(frame.used)).mean(0)
+    weights = frame.weights / mean_variances(smoother, frame.used)
     shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
     noise = FittedNoise.of(frame, smoother)
     shape = noise.family.unconstrained(shapes)

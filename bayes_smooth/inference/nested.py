@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.noise_curve import ROUGH_TOLERANCE, fit_noise_curve
 from bayes_smooth.choose.shared_errors import SharedErrors
@@ -18,7 +19,7 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.series import log_prior
 from bayes_smooth.inference.directions import directions, eased_step, is_exact_fit, tested_precision
 from bayes_smooth.inference.ratio import Projections, p_value
-from bayes_smooth.inference.submodels import Dropped, Submodels, has_plenty
+from bayes_smooth.inference.submodels import Dropped, Submodels, may_hold_weights
 from bayes_smooth.modes.best import best_mode, factored_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.general import LaplaceMode
@@ -60,7 +61,7 @@ class Nested:
         added = [replace(term, label=f"+{term.label}", siblings=()) for term in added]
         held, noise = self._averaged(frame, null, added, dropped), self.fitted.noise
         is_shared = isinstance(self.fitted.serial, SharedErrors)
-        if noise is None or math.isnan(held) or is_shared or has_plenty(self.fitted.model):
+        if noise is None or math.isnan(held) or is_shared or may_hold_weights(self.fitted.model):
             return held
         even = frame.weighted(noise.even.frame.used.weights)
         frame = fit_noise_curve(best_mode(_model(even, null)), noise.curve.formula, ROUGH_TOLERANCE)[0].model.frame
@@ -108,7 +109,7 @@ class Nested:
                 if log_share < nodes[0][0] - 700:
                     break
         logs, numbers = zip(*sorted(nodes, key=lambda node: -node[0]), strict=True)
-        return list(zip(np.exp(logs - np.logaddexp.reduce(logs)).tolist(), numbers, strict=True))
+        return list(zip(shares_of(np.array(logs)).tolist(), numbers, strict=True))
 
 
 def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float:

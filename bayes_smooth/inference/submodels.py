@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.inference.directions import directions, eased_step, is_exact_fit, tested_precision
 from bayes_smooth.inference.ratio import Projections, p_value
@@ -19,7 +20,6 @@ from bayes_smooth.terms.layout import Layout
 
 # With more rows than both of these, in all and for each coefficient, the weights of the rows owe next to nothing to
 # the chance wiggles of a tested term. Those of the fit then serve under each null.
-_PLENTY, _PLENTY_PER_COEFFICIENT = 1000, 20
 # The other λ are chosen again if their terms would take up more than this share of what the tested columns explain.
 _OVERLAP = 0.1
 # A fall in deviance beyond this is overwhelming, whether a score, a quadratic or the likelihood measures it.
@@ -33,9 +33,9 @@ class Dropped(NamedTuple):
     turn: Array | None = None
 
 
-def has_plenty(model: Model) -> bool:
+def may_hold_weights(model: Model) -> bool:
     """Whether the weights of a fit may be held while its terms are tested."""
-    return model.n > max(_PLENTY, _PLENTY_PER_COEFFICIENT * model.layout.penalty.size)
+    return model.n > max(thresholds.HELD_WEIGHTS, thresholds.HELD_WEIGHTS_PER_COEFFICIENT * model.layout.penalty.size)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Submodels:
     def p_value(self, dropped: Dropped) -> float | None:
         """Of the `dropped` columns; or None if the sums cannot stand for the rows, and the null must be fitted."""
         mode, model, tested = self.mode, self.mode.model, dropped.columns
-        if isinstance(mode, LaplaceMode) and (mode.separated or mode.is_softened or not has_plenty(model)):
+        if isinstance(mode, LaplaceMode) and (mode.separated or mode.is_softened or not may_hold_weights(model)):
             return None
         turn = dropped.turn
         sums = self._sums if turn is None else self._sums.turned(np.arange(len(turn)), turn)
@@ -59,7 +59,7 @@ class Submodels:
         if dof is not None and (null.rss < 1e-7 * null.sums.total or is_exact_fit(model, null.rss)):
             return None
         if own and (
-            layout.penalty.correlated or not (has_plenty(model) and self._is_apart(null, sums, fitted, tested))
+            layout.penalty.correlated or not (may_hold_weights(model) and self._is_apart(null, sums, fitted, tested))
         ):
             low, high, middle = (bound[own] for bound in self._search_range)
             null = null.leap(low, high).optima(low, high, middle, 1e-2)[0][0]

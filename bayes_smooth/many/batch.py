@@ -9,7 +9,6 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import copied_out, take
 from bayes_smooth.many.noise import NoiseCurves
 from bayes_smooth.many.spaces import Space
-from bayes_smooth.many.stack import coefficients_from
 from bayes_smooth.modes.spectrum import Spectrum, times
 from bayes_smooth.posterior.mixture import log_mean_scale
 from bayes_smooth.posterior.one_lam import Average, pivot_of, pivot_within
@@ -84,7 +83,7 @@ class CurveBatch:
         """Each curve's estimate, at a row of x for each or one for all."""
         integrals = self.average.integrals
         each = [
-            coefficients_from(copied_out(one.spectrum), times(one.weights, one.spectrum.variances(one.log_lam)))
+            copied_out(one.spectrum).estimate(times(one.weights, one.spectrum.variances(one.log_lam)))
             for one in integrals
         ]
         coefficients = np.add.reduceat(np.einsum("cp,pck->ck", self.average.shares, each), self.starts)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes_smooth.choose.foresight import WORTH_GROWING
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.screens import basis_verdicts
@@ -22,7 +23,7 @@ def grown(first: Stack, plan: Plan) -> Iterator[Stack]:
     while waiting:
         stack, before = waiting.pop()
         at, misfit = order[first.rows.curves.searchsorted(stack.rows.curves, sorter=order)], stack.misfit
-        is_better = misfit < least[at] - 2
+        is_better = misfit < least[at] - WORTH_GROWING
         best[at] = np.where(is_better, len(tried), before[at])
         least[at[is_better]] = misfit[is_better]
         is_limited, has_feature = basis_verdicts(stack, plan)

@@ -30,7 +30,7 @@ from bayes_smooth.core.stacked import take
 from bayes_smooth.data.cells import Cells, are_spaced
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.rows import pieces, positions_by
-from bayes_smooth.many.stack import Stack, coefficients_from
+from bayes_smooth.many.stack import Stack
 from bayes_smooth.modes.spectrum import Spectrum, times
 from bayes_smooth.terms.spline import CROWDED
 
@@ -138,7 +138,7 @@ def may_be_sharp(stack: Stack, plan: Plan) -> Array:
     def promise_at(log_lam: Array, rows: Array, sizes: Array, spectrum: Spectrum, dispersion: Array) -> Array:
         units, variances = sizes * np.exp(log_lam / 2), spectrum.variances(log_lam)[:, 0]
         left = spectrum.covariance(variances)[:, rough, rough] * units[..., None] * units[:, None]
-        return promise(rows, left, units * coefficients_from(spectrum, variances)[:, rough] / np.sqrt(dispersion))
+        return promise(rows, left, units * spectrum.estimate(variances)[:, rough] / np.sqrt(dispersion))
 
     every = rows, sizes, stack.spectrum, stack.dispersion
     if len(stack.spectrum.half) == 1:

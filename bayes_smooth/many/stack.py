@@ -136,7 +136,7 @@ class Stack(NamedTuple):
 
     @property
     def coefficients(self) -> Array:
-        return coefficients_from(self.spectrum, self.variances)
+        return self.spectrum.estimate(self.variances)
 
     @property
     def residuals(self) -> Array:
@@ -156,11 +156,6 @@ def stacks(rows: CurveRows, plan: Plan, knots: int = 0) -> Iterator[Stack]:
     for own, space, columns in spaces(rows, plan.options, partial(plan.size, knots=knots)):
         stack = Stack.of(take(rows, own), space, columns, plan)
         yield from stack.some(np.isfinite(stack.log_lam[:, 0]))
-
-
-def coefficients_from(spectrum: Spectrum, variances: Array) -> Array:
-    """Each curve's estimate, from the spectrum's `variances` at one λ or their mean over several."""
-    return spectrum.coefficients(variances * spectrum.seen * spectrum.target)
 
 
 def _log_lam_for_df(spectrum: Spectrum, df: float, low: Array, high: Array) -> Array:

@@ -38,7 +38,7 @@ class SpectrumMode(Mode):
 
     @cached_property
     def coefficients(self) -> Array:
-        return self.spectrum.coefficients(self._variances * self.spectrum.seen * self.spectrum.target)
+        return self.spectrum.estimate(self._variances)
 
     @property
     def shape(self) -> Array:

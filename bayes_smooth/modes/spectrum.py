@@ -41,6 +41,10 @@ class Spectrum(NamedTuple):
     def coefficients(self, rotated: Array) -> Array:
         return self.centre + (rotated if self.rotation is None else each_times(rotated, self.rotation.mT))
 
+    def estimate(self, variances: Array) -> Array:
+        """The coefficients, from the `variances` at one λ or their mean over several."""
+        return self.coefficients(variances * self.seen * self.target)
+
     def variances(self, log_lam: Array) -> Array:
         """Of each a, over σ², with a row for each λ."""
         return _along_lam(self.seen[..., None], self.roughness, log_lam)

@@ -14,9 +14,19 @@ from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.sampling.transport import grid_around
 from bayes_smooth.terms.penalty import Penalty
 
-# A λ nearer than this to the top of its range would leave nothing of the data in a profile's low-rank update.
-_PLATEAU = 8.0
 _MOST_SWEEPS = 8
+
+
+def below_plateau(high: Array, penalty: Penalty) -> Array:
+    """The greatest log λ to take a profile from. Nearer to `high`, its low-rank update keeps nothing of the data."""
+    return high - 8.0 * ~penalty.is_tilt
+
+
+def profile_grid(prior: Prior, centre: float, low: float, count: int) -> tuple[Array, float]:
+    """A grid over the prior's support for a log λ on `count` coefficients, and the spread within which it is fine."""
+    least, most = max(prior.support[0], low - 15), prior.support[1]
+    spread = min(1.0, 2 / math.sqrt(count), (most - least) / 200)
+    return grid_around(min(max(centre, least), most), spread, least, most), spread
 
 
 @dataclass(frozen=True)
@@ -48,17 +58,13 @@ class LamPosterior:
 
     def grids_around(self, centre: Array) -> Array:
         """A row for each free log λ, which covers its prior's support and is fine near the `centre`."""
-        grids, counts = [], self.penalty.counts
-        for at, middle in zip(self.free, centre, strict=True):
-            least, most = self.priors[at].support
-            least = max(least, self.low[at] - 15)
-            spread = min(1.0, 2 / math.sqrt(counts[at]), (most - least) / 200)
-            grids.append(grid_around(min(max(middle, least), most), spread, least, most))
+        each, counts = zip(self.free, centre, strict=True), self.penalty.counts
+        grids = [profile_grid(self.priors[at], middle, self.low[at], counts[at])[0] for at, middle in each]
         return np.array(grids).reshape(len(centre), -1 if len(centre) else 2)
 
     def given(self, centre: Array, grids: Array) -> "Conditionals":
         """The posterior of each free log λ on its grid, with the others at `centre`."""
-        top = self.high - _PLATEAU * ~self.penalty.is_tilt
+        top = below_plateau(self.high, self.penalty)
         position = self.whole(np.clip(centre, self.low[self.free], top[self.free]))
         here, rows = Restricted.at(self.sums, self.penalty, self.dof, position), []
         for at, grid in zip(self.free, grids, strict=True):

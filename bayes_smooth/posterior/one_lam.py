@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.profiles import Profile, is_pinned
@@ -46,7 +47,7 @@ class Average(NamedTuple):
     @classmethod
     def of(cls, integrals: list[Integral], log_weights: list[Any], over: str = "") -> "Average":
         """Rivals with next to no share are left out, unless there are many curves."""
-        shares = _shares(np.array(log_weights).T)
+        shares = shares_of(np.array(log_weights).T)
         shares = shares * (shares > 1e-5)
         kept = shares.nonzero()[0] if shares.ndim == 1 else np.arange(len(integrals))
         return cls(tuple(integrals[at] for at in kept), (shares / shares.sum(-1, keepdims=True))[..., kept], over)
@@ -134,7 +135,7 @@ def _over_correlations(serial: SerialFit | SharedErrors, over_lam: Any, has_orde
         )
         integrals, numbers = integrals + own, numbers + [number] * len(own)
         log_weights += [log + log_prior + model.log_jacobian(restricted=True) for log in logs]
-    shares = _shares(np.array(log_weights))
+    shares = shares_of(np.array(log_weights))
     kept = np.flatnonzero(shares > (_LEAST_SHARE if has_orders else -1))
     return Average(
         tuple(integrals[at] for at in kept), shares[kept] / shares[kept].sum(), over, np.array(numbers)[kept]
@@ -241,8 +242,3 @@ def stiffer_root(basis: Basis, transform: Array, roughness: Array) -> Array:
     span = np.ptp(basis.splines.breaks, axis=-1)[..., None, None]
     third = basis.integral_root(3) @ transform * (STIFFER_LENGTH * span**-1.5)
     return np.concatenate([np.eye(roughness.shape[-1]) * np.sqrt(roughness)[..., None], third], -2)
-
-
-def _shares(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)

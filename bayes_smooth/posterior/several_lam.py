@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_smooth.algebra.lattice import even_points
+from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.least_squares import RestrictedMode, restricted_mode
 from bayes_smooth.modes.model import Model, log_determinant
@@ -18,7 +19,7 @@ from bayes_smooth.modes.restricted import Restricted, is_shared
 from bayes_smooth.posterior.conditionals import Conditionals, LamPosterior
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.priors import Prior
-from bayes_smooth.posterior.weighted import WeightedNodes, evaluated, shares_of
+from bayes_smooth.posterior.weighted import WeightedNodes, evaluated
 from bayes_smooth.terms.layout import Layout
 
 # The number of nodes in each try, and the number of guesses that are mixed for the later ones.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence, influence
 from bayes_smooth.modes.restricted import log_det_ratio, misfit
@@ -151,8 +152,3 @@ def _weighed(weights: Array, values: Any) -> Any:
     if not np.ndim(weights):
         return values * weights
     return (weights @ values.reshape(len(weights), -1)).reshape(values.shape[1:])
-
-
-def shares_of(log_weights: Array) -> Array:
-    """Weights that sum to one."""
-    return np.exp(log_weights - np.logaddexp.reduce(log_weights))

@@ -35,6 +35,7 @@ from bayes_smooth.results.forecasts import SeriesEnds, with_forecasts
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.residual_law import ResidualLaw, residual_law
+from bayes_smooth.results.smoother import mean_variances
 from bayes_smooth.results.spline_bands import SplineBands
 from bayes_smooth.results.training import Training
 from bayes_smooth.terms.layout import Layout
@@ -165,7 +166,7 @@ class SplineSmoother:
         if not (self.family.is_least_squares and choice.settings.is_noise_open):
             return None
         used, y = choice.rows.sample.used, choice.rows.sample.response
-        precisions = choice.rows.sample.weights / np.atleast_2d(self.noise_variances(used)).mean(0)
+        precisions = choice.rows.sample.weights / mean_variances(self, used)
         return residual_law((y - self.mean(used)) * np.sqrt(precisions))
 
     def coefficients(self, level: float) -> tuple[list[str], Band]:
@@ -189,7 +190,7 @@ class SplineSmoother:
         deviations = self.largest_deviations(request.quantity) if request.band == "simultaneous" else None
         band = self._bands.band(rows, request, deviations)
         if request.band == "prediction" and self.residual_law is not None:
-            noise = self.sigma**2 * np.atleast_2d(self.noise_variances(rows)).mean(0) / self.schema.weights_at(rows)
+            noise = self.sigma**2 * mean_variances(self, rows) / self.schema.weights_at(rows)
             band = self.residual_law.reshaped(band, noise, request.level, request.replicates)
         if request.band == "prediction" and self.ends is not None and request.quantity.is_prediction:
             return with_forecasts(self._bands, self.ends, rows, band, request.level)

@@ -1,6 +1,5 @@
 """A model made ready for sampling: the quadratic part of its likelihood, and a first guess at its posterior of λ."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.modes.risk_rows import RiskRows
+from bayes_smooth.posterior.conditionals import below_plateau, profile_grid
 from bayes_smooth.posterior.sampling.chain import PaddedRows, Target
 from bayes_smooth.posterior.sampling.quadratic import linearise, over_rows
 from bayes_smooth.posterior.sampling.start import Start
@@ -82,15 +82,12 @@ def problem_for(start: Start, exact: bool, centre: Array | None = None) -> Probl
     position = np.array(modes if centre is None else centre)
     shifts = 2 * scaled * position[count] if scaled.any() else scaled
     marginals: dict[int, Marginal] = {}
+    top = below_plateau(high, start.penalty)
     for _ in range(3):
-        # A λ on the plateau would leave nothing of the data in the profile's low-rank update.
-        top = high - 8 * ~start.penalty.is_tilt
         here = Restricted.at(start.sums, start.penalty, start.dof, np.clip(position[:count], low, top) - shifts)
         for at, one in enumerate(start.smoothness):
             if (prior := one.prior) is not None:
-                bottom, end = max(prior.support[0], low[at] - 15), prior.support[1]
-                spread = min(1.0, 2 / math.sqrt(one.size), (end - bottom) / 200)
-                grid = grid_around(min(max(position[at], bottom), end), spread, bottom, end)
+                grid, spread = profile_grid(prior, position[at], low[at], one.size)
                 log_density = prior(grid) - here.profile(at, np.clip(grid, low[at], high[at]) - shifts[at])
                 position[at] = np.trapezoid(grid * normalised(grid, np.exp(log_density - log_density.max())), grid)
                 marginals[at] = Marginal(grid, with_wider_tails(grid, log_density, spread), prior)
