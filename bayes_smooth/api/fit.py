@@ -10,7 +10,7 @@ import numpy as np
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.comparison.scores import scores_of
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.columns import read_numbers
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, one_of, whole_number
 from bayes_smooth.core.progress import shows_progress
 from bayes_smooth.core.sizes import check_size
@@ -303,7 +303,7 @@ class Fit(FittedModel):
         if not given:
             return pd.DataFrame(self.smoother.path(term, None, None))
         along, values = given.popitem()
-        values = read_column(values if np.ndim(values) else [values], along).numbers(along)
+        values = read_numbers(values, along)
         if given or not len(values) or not (values >= 0).all():
             raise SmoothError("Give one of lam, span and bandwidth, as a list of values that are not negative.")
         return pd.DataFrame(self.smoother.path(term, along, values))

@@ -11,7 +11,7 @@ from bayes_smooth.algebra.design import Sums, stacked
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.data.series import Series, combination, innovation_variance, log_prior, series_of, whitened
+from bayes_smooth.data.series import Series, combination, innovation_variance, log_prior, series_of
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
@@ -26,6 +26,11 @@ class SummedModel(Model):
 
     whole: Any = None
     whitening: float = 0.0
+
+    @classmethod
+    def of(cls, plain: Model, sums: Sums, whole: Callable[[], Model], whitening: float) -> "SummedModel":
+        """The model `plain`, with the `sums` of its whitened rows."""
+        return cls(plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening)
 
     def summed(self, work: Callable[[Batch], Any]) -> Any:
         return work(self.whole().sample)
@@ -66,14 +71,11 @@ class SerialFit:
             shares = np.array([c * (c + 1) / 2, 1 - c**2, c * (c - 1) / 2]) / variances
             sums = self._table.mapped(partial(np.tensordot, np.append(shares.T, 1), axes=1))
         whitening = ((0 if self.weights is None else np.log(self.weights).sum()) - counts @ np.log(variances)) / 2
-        whole = partial(self.model_at, a)
-        return SummedModel(
-            plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening
-        )
+        return SummedModel.of(plain, sums, partial(self.model_at, a), whitening)
 
     def frame_at(self, a: float) -> Frame:
         """The rows, with their response whitened at this correlation."""
-        return whitened(self.plain.frame, self.series, a)
+        return self.plain.frame.whitened(self.series.whitener(a, self.plain.frame.weights))
 
     def nodes(self) -> tuple[Array, list[Model], Array]:
         """Even steps of a across its posterior, no wider than about one sd, with their models and log priors."""

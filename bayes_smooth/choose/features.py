@@ -9,6 +9,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.patterns import spline_cells
 from bayes_smooth.choose.profiles import Profile, fitted_profile, may_be_refined
 from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.core.runs import stretches
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.splines.bspline import BSplines
 from bayes_smooth.splines.placement import Feature, Placement
@@ -66,8 +67,7 @@ def _log_evidence(choice: Choice, profile: Profile) -> float:
 def _crowded_stretches(breaks: Array, used: Array) -> list[Feature]:
     """Each run of knots that are mostly used, as a feature that halves their intervals."""
     is_crowded = np.interp(np.linspace(0, 1, len(breaks)), np.linspace(0, 1, len(used)), used) > _CROWDED
-    is_cut = is_crowded[:-1] | is_crowded[1:]
-    runs = np.flatnonzero(np.diff(is_cut, prepend=False, append=False)).reshape(-1, 2).tolist()
+    runs = (stretches(is_crowded[:-1] | is_crowded[1:]) + [0, 1]).tolist()
     return [Feature(breaks[a], breaks[b], 0.7 * (breaks[b] - breaks[a]) / (b - a)) for a, b in runs]
 
 

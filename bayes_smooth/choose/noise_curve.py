@@ -130,9 +130,7 @@ def noise_model(frame: Frame, formula: Formula, mean: Layout) -> Model:
         raise SmoothError(
             "A formula for sigma keeps its intercept, and takes no offset, lo(), df or shape. Remove that."
         )
-    schema = replace(
-        frame.schema, formula=formula, family=Gaussian(), predictors=frame.schema.extras | frame.schema.predictors
-    )
+    schema = replace(frame.schema, formula=formula, family=Gaussian(), predictors=frame.schema.known_columns)
     rows = Points(frame.columns, frame.n)
     own = Frame(schema, rows, np.zeros(frame.n), rows)
     layout, positions = plan_beside(own, mean)

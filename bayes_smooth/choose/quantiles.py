@@ -41,7 +41,7 @@ def quantile_choice(rows: Rows, settings: Settings) -> Choice:
             f"Of {frame.n:,} rows, fewer than {_FEWEST_BEYOND} are expected beyond the {family.share:g} quantile. "
             'Use a share nearer to one half, or family="sinh_arcsinh" and its quantile().'
         )
-    gaussian = replace(frame, schema=replace(frame.schema, family=Gaussian()))
+    gaussian = frame.under(family=Gaussian())
     is_uneven = settings.sigma is None and settings.noise != "plain"
     pilot = choose(_tamed(gaussian, settings), settings._replace(sigma="auto") if is_uneven else settings).unadapted
     model = pilot.model if pilot.serial is None else pilot.serial.plain

@@ -13,6 +13,7 @@ from bayes_smooth.algebra.arrowhead import each_times
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import global_minimum
 from bayes_smooth.core.arrays import Array, chunks, joined
+from bayes_smooth.core.runs import run_starts
 from bayes_smooth.core.stacked import Picked, one_row, take
 from bayes_smooth.data.cells import CellFilter, Cells, Sharing
 from bayes_smooth.modes.spectrum import CLOSEST_FIT, Spectrum, score, spectrum_from
@@ -145,13 +146,8 @@ def one_spectrum(spectrum: Spectrum, row: int) -> Spectrum:
     return Spectrum(seen, roughness, target, half[:count], energy[:count], floor, n, free, centre, rotation)
 
 
-def starts_of(owners: Array) -> Array:
-    """The first row of each curve."""
-    return np.flatnonzero(np.diff(owners, prepend=-1))
-
-
 def shares_within(log_weights: Array, owners: Array) -> Array:
     """Weights that add up to one over each curve's rows, and over any columns."""
-    starts, table = starts_of(owners), log_weights.reshape(len(owners), -1)
+    starts, table = run_starts(owners), log_weights.reshape(len(owners), -1)
     totals = np.logaddexp.reduceat(np.logaddexp.reduce(table, 1), starts)
     return np.exp(table - totals.repeat(np.diff(starts, append=len(owners)))[:, None]).reshape(log_weights.shape)

@@ -1,6 +1,5 @@
 """How much more a proportion varies than its number of trials allows."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bayes_smooth.data.frame import Frame
@@ -29,5 +28,5 @@ class Scatter(NamedTuple):
 
     def _discounted(self, frame: Frame) -> Frame:
         mean_weight = frame.schema.mean_weight / self.variances(frame.schema.mean_weight)
-        frame = replace(frame, schema=replace(frame.schema, mean_weight=mean_weight))
+        frame = frame.under(mean_weight=mean_weight)
         return frame.weighted(frame.weights / self.variances(frame.weights))

@@ -204,9 +204,7 @@ class SharedErrors:
 
     def _whitened(self, sharing: Sharing) -> Frame:
         frame = self.plain.frame
-        whitener = CellWhitener(CellFilter(self.cells, sharing), self._places, np.sqrt(frame.weights))
-        response = whitener @ (frame.response - frame.schema.offset(frame.columns))
-        return replace(frame.weighted(None), response=response, whitener=whitener)
+        return frame.whitened(CellWhitener(CellFilter(self.cells, sharing), self._places, np.sqrt(frame.weights)))
 
     def _summary(self, sharing: Sharing) -> Model:
         """The sums within the cells, plus those of their whitened means."""
@@ -227,9 +225,7 @@ class SharedErrors:
     def _model(self, sharing: Sharing, sums: Sums, whitening: float) -> Model:
         plain = self.plain
         whole: Callable[[], Model] = partial(_whole, self, sharing) if plain.is_in_memory else lambda: plain
-        return SummedModel(
-            plain.rows, plain.sample, sums, plain.sizes, plain.positions, whole=whole, whitening=whitening
-        )
+        return SummedModel.of(plain, sums, whole, whitening)
 
     @cached_property
     def _places(self) -> Array:

@@ -10,11 +10,11 @@ import numpy as np
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.columns import in_words
+from bayes_smooth.core.runs import stretches
 from bayes_smooth.plots.comparison import View
 from bayes_smooth.plots.panels import Panel
 from bayes_smooth.results.draws import smoothness
 from bayes_smooth.results.fitted_model import FittedModel
-from bayes_smooth.results.landmarks import stretches
 from bayes_smooth.results.panels import panels
 from bayes_smooth.results.spline_smoother import SplineSmoother
 

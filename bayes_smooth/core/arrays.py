@@ -192,6 +192,12 @@ def chunks(rows: int, width: int = 1, least: int = 256) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, max(rows, 1), size))
 
 
+def subdivided(breaks: Array, counts: Array) -> Array:
+    """With each interval cut into its count of even parts."""
+    places = np.concatenate([[0], counts.cumsum()])
+    return np.interp(np.arange(places[-1] + 1), places, breaks)
+
+
 def joined(batches: Iterable[Sequence[Array]]) -> Sequence[Array]:
     """Each column of the batches, end to end."""
     first, *rest = batches

@@ -122,6 +122,11 @@ class Column:
         return Column(values, Kind("factor", tuple(map(_label, self.kind.restore(distinct)))))
 
 
+def read_numbers(given: Any, name: str) -> Array:
+    """One number or several, as floats."""
+    return read_column(given if np.ndim(given) else [given], name).numbers(name)
+
+
 def read_column(given: Any, name: str) -> Column:
     """A private copy of one column. Plain numbers never touch pandas, which is slow to import."""
     if isinstance(given, Column):

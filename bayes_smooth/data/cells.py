@@ -15,6 +15,7 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, sum_by
 from bayes_smooth.core.memory import remembered
+from bayes_smooth.core.runs import sorted_within
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 
@@ -40,18 +41,12 @@ class Ordering(NamedTuple):
         time = frame.columns[key]
         if not groups and (rows.n > thresholds.ROWS_FOR_BINS or rows is not frame):
             return cls(key, groups, thresholds.BINS, low=time.min(), high=time.max())
-        codes = [frame.columns[group] for group in groups]
-        order = time.argsort()
-        for values in codes:
-            # Small integers are sorted in linear time.
-            order = order[values.astype(np.min_scalar_type(int(values.max())))[order].argsort(kind="stable")]
-        is_new, begins, time = np.ones(frame.n, bool), np.zeros(frame.n, bool), time[order]
-        for values in codes:
-            begins[1:] |= np.diff(values[order]) != 0
+        order, begins = sorted_within(time, [frame.columns[group] for group in groups])
+        is_new, time = np.ones(frame.n, bool), time[order]
         is_new[1:] = begins[1:] | (time[1:] > time[:-1])
         slots = np.empty(frame.n, np.intp)
         slots[order] = is_new.cumsum() - 1
-        return cls(key, groups, int(slots[order[-1]]) + 1, slots, begins.cumsum()[is_new] if codes else None)
+        return cls(key, groups, int(slots[order[-1]]) + 1, slots, begins.cumsum()[is_new] if groups else None)
 
     def slots_of(self, frame: Frame) -> Array:
         return self.bins_of(frame.columns[self.key]) if self.slots is None else self.slots
@@ -253,8 +248,12 @@ class CellFilter:
         from scipy.linalg.lapack import dtbtrs
 
         c = self._parts[0]
-        steps = np.array([np.ones(len(c)), np.append(-c[1:], 0)])
-        return dtbtrs(steps, noise * np.sqrt(self.sharing.share * (1 - c * c))[:, None], "L", "N", "U")[0]
+        return dtbtrs(recursion(c), noise * np.sqrt(self.sharing.share * (1 - c * c))[:, None], "L", "N", "U")[0]
+
+
+def recursion(correlations: Array) -> Array:
+    """The bidiagonal matrix that takes from each cell its correlation times the one before, in LAPACK's banded form."""
+    return np.array([np.ones(len(correlations)), np.append(-correlations[1:], 0)])
 
 
 def _delayed(values: Array) -> Array:

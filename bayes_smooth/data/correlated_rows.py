@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, sum_by
-from bayes_smooth.data.cells import CellFilter, Cells, CellWhitener, Ordering, Sharing
+from bayes_smooth.data.cells import CellFilter, Cells, CellWhitener, Ordering, Sharing, recursion
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,7 @@ class CorrelatedRows:
         """C times `columns`, which have a row for each cell: one recursion forwards, and one backwards."""
         from scipy.linalg.lapack import dtbtrs
 
-        correlations = self.filter.sharing.correlation(self.filter.cells.gaps)
-        steps = np.array([np.ones(len(correlations)), np.append(-correlations[1:], 0)])
+        steps = recursion(self.filter.sharing.correlation(self.filter.cells.gaps))
         forwards, backwards = (dtbtrs(steps, columns, "L", way, "U")[0] for way in "NT")
         return self.share * (forwards + backwards - columns)
 

@@ -74,6 +74,15 @@ class Frame:
         """The same rows under other weights."""
         return replace(self, used=replace(self.used, weights=weights))
 
+    def whitened(self, whitener: Any) -> "Frame":
+        """The frame whose response has independent errors. A model built on it whitens its columns in the same way."""
+        response = whitener @ (self.response - self.schema.offset(self.columns))
+        return replace(self.weighted(None), response=response, whitener=whitener)
+
+    def under(self, **changes: Any) -> "Frame":
+        """The same rows, with these fields of the schema changed."""
+        return replace(self, schema=replace(self.schema, **changes))
+
     def changed(self, change: Callable[["Frame"], "Frame"]) -> "Frame":
         return change(self)
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.core.columns import Column, Kind, read_column
+from bayes_smooth.core.columns import NUMBER, Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import column_names, index_of, is_table, read_table
 from bayes_smooth.data.responses import trials
 from bayes_smooth.families import Family
 from bayes_smooth.formula.calls import Formula
-from bayes_smooth.formula.expression import Columns, keys_of, some_rows
+from bayes_smooth.formula.expression import Columns, Expression, keys_of, some_rows
 
 # Squares of the data, and sums of them, must stay within a float.
 LARGEST_VALUE = 1e100
@@ -104,6 +104,15 @@ class Schema:
             raise SmoothError(f"This needs the columns {', '.join(names)}. Pass a table or a mapping with them.")
         columns = {key: coded(given[predictor.name], predictor) for key, predictor in needed.items()}
         return complete_rows(columns, count, index, weights)
+
+    @property
+    def known_columns(self) -> dict[str, Predictor]:
+        """The `predictors` and the `extras`, by key."""
+        return self.extras | self.predictors
+
+    def kind_of(self, variable: Expression) -> Kind:
+        """That of its column, or plain numbers if it is worked out from columns."""
+        return self.predictors[variable.key].kind if variable.key else NUMBER
 
     @property
     def noise_keys(self) -> tuple[str, ...]:

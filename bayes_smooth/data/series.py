@@ -1,12 +1,13 @@
 """AR(1) errors: each row's predecessor in time, and the matrix that makes the errors independent."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.runs import sorted_within
 from bayes_smooth.data.frame import Frame
 
 
@@ -72,13 +73,6 @@ def log_prior(a: Array) -> Array:
     return -2 * np.logaddexp(a, -a)
 
 
-def whitened(frame: Frame, series: Series, a: float) -> Frame:
-    """The frame whose response has independent errors. A model built on it whitens its columns in the same way."""
-    whitener = series.whitener(a, frame.weights)
-    response = whitener @ (frame.response - frame.schema.offset(frame.columns))
-    return replace(frame.weighted(None), response=response, whitener=whitener)
-
-
 def series_of(frame: Frame) -> Series | None:
     """The groups are those that `ar` names, or else the first grouping in the formula that leaves no tied times.
 
@@ -98,11 +92,8 @@ def groupings(frame: Frame) -> list[tuple[str, ...]]:
 
 def in_order(frame: Frame, time: Array, groups: tuple[str, ...]) -> Series | None:
     """None if times are tied within a group, or there are hardly any steps."""
-    codes = [frame.columns[key] for key in groups]
-    order = np.lexsort([time, *codes]) if codes else time.argsort()
-    same = np.ones(frame.n - 1, bool)
-    for values in codes:
-        same &= np.diff(values[order]) == 0
+    order, begins = sorted_within(time, [frame.columns[key] for key in groups])
+    same = ~begins[1:]
     gaps = np.diff(time[order])[same]
     if len(gaps) < 3 or gaps.min() == 0:
         return None

@@ -29,7 +29,7 @@ def reml_twin(frame: Frame, smoother: Smoother, df: Mapping[str, float] | None =
     if local.serial is not None:
         frame = replace(frame, response=local.clean_response)
     elif local.fit.robustness is not None:
-        frame = replace(frame, schema=replace(frame.schema, family=Student()))
+        frame = frame.under(family=Student())
     is_uneven = local.frame.schema.family.is_least_squares and local.follows_noise
     sigma = "auto" if is_uneven else None if local.follows_noise else "constant"
     return choose(frame, Settings("reml", sigma=sigma, noise="auto" if local.is_noise_open else None)).unadapted

@@ -125,7 +125,7 @@ def other_terms(frame: Frame, sizes: Mapping[int, int]) -> Model:
     if not formula.intercept:
         raise SmoothError("A model with lo() needs an intercept, because each curve is centred. Remove the 0 or -1.")
     formula = replace(formula, smooths=tuple(call for call in formula.smooths if call.kind != "lo"))
-    return build_model(replace(frame, schema=replace(frame.schema, formula=formula)), sizes)
+    return build_model(frame.under(formula=formula), sizes)
 
 
 def additive_model(frame: Frame, others: Layout, terms: tuple[LocalTerm, ...]) -> Additive:

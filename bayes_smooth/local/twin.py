@@ -104,4 +104,4 @@ def with_smooths(frame: Frame, smooths: list[SmoothCall]) -> Frame:
         terms += [effect.label for effect in formula.random] + [f"offset({one.label})" for one in formula.offsets]
         response = formula.response and formula.response.label
         formula = replace(formula, text=f"{response} ~ {' + '.join(['0'] * (not formula.intercept) + terms)}")
-    return replace(frame, schema=replace(frame.schema, formula=formula))
+    return frame.under(formula=formula)

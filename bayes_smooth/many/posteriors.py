@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.choose.methods import check_draws
-from bayes_smooth.choose.rival_fits import starts_of
 from bayes_smooth.choose.shared_errors import LEAST_WEIGHT
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column
+from bayes_smooth.core.runs import run_starts
 from bayes_smooth.core.stacked import take
 from bayes_smooth.data.frame import read_frame
 from bayes_smooth.many.batch import CurveBatch
@@ -82,7 +82,9 @@ def _over_rivals(stack: Stack, plan: Plan) -> Iterator[CurveBatch]:
         halves, n = take((_halves(stack), rows.n), owners[own])
         prior, size = _prior(stack, halves, n, plan), halves.sum(1, keepdims=True)
         average = over_rivals(*take((fits, stiffer), own), prior, size, log_priors[own], not plan.is_pinned)  # type: ignore[call-arg]
-        yield _batch(take(stack._replace(columns=stack.columns[:1]), some), None, average, plan, starts_of(owners[own]))
+        yield _batch(
+            take(stack._replace(columns=stack.columns[:1]), some), None, average, plan, run_starts(owners[own])
+        )
 
 
 def _halves(stack: Stack) -> Array:

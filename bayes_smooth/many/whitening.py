@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_smooth.algebra.design import Sums
-from bayes_smooth.choose.rival_fits import RivalFits, RivalSums, shares_within, starts_of
+from bayes_smooth.choose.rival_fits import RivalFits, RivalSums, shares_within
 from bayes_smooth.choose.shared_errors import Rivals
+from bayes_smooth.core.runs import run_starts
 from bayes_smooth.core.stacked import copied_out, one_row, take
 from bayes_smooth.data.cells import CellFilter, CellWhitener
 from bayes_smooth.many.rivals import CurveRivals, Pairs, StackErrors
@@ -21,7 +22,7 @@ def whitened(plain: Stack, evidence: dict[int, CurveRivals]) -> Iterator[Stack]:
     each = [_sums(take(plain, own), [rivals[row] for row in own]) for own in designs]
     fits = RivalFits.of(each[0] if len(each) == 1 else RivalSums.end_to_end(each), plain.space.roughness, rows.n)
     log_priors, owners = np.concatenate([one.log_priors for one in rivals]), fits.sums.owners
-    weights, starts = shares_within(log_priors - fits.misfits / 2, owners), starts_of(owners)
+    weights, starts = shares_within(log_priors - fits.misfits / 2, owners), run_starts(owners)
     medians = weights.cumsum().searchsorted(np.arange(plain.size) + 0.5)
     stack = plain._replace(spectrum=copied_out(take(fits.spectrum, medians)), log_lam=fits.log_lam[medians])
     residuals, places = stack.residuals, (medians - starts).tolist()

@@ -15,6 +15,7 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.border import down, regressed
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, chunks, sum_by
+from bayes_smooth.core.runs import run_starts
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.formula.expression import Columns, keys_of
 from bayes_smooth.results.contrasts import gain_of
@@ -133,7 +134,7 @@ class RowAverage:
     def in_strata(self, strata: Array) -> "RowAverage":
         """With each row in one of these, which are numbered from zero."""
         order = strata.argsort(kind="stable")
-        return replace(self, rows=self.rows.at(order), starts=np.flatnonzero(np.diff(strata[order], prepend=-1)))
+        return replace(self, rows=self.rows.at(order), starts=run_starts(strata[order]))
 
     @cached_property
     def strata(self) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.core.columns import read_column, recode
+from bayes_smooth.core.columns import read_column, read_numbers, recode
 from bayes_smooth.core.errors import SmoothError, number
 from bayes_smooth.core.tables import is_table, read_table
 from bayes_smooth.core.threads import one_thread
@@ -59,7 +59,7 @@ def centile_chart(fit: FittedModel, shares: Any, at: Any, level: float | None, a
 
     from bayes_smooth.plots.centiles import draw_centiles
 
-    shares = np.unique(read_column(np.atleast_1d(shares), "shares").numbers("shares"))
+    shares = np.unique(read_numbers(shares, "shares"))
     if not (curves := {share: quantile_curve(fit, share) for share in shares}):
         raise SmoothError("A chart needs at least one share. Give some, such as [0.03, 0.5, 0.97].")
     key, rows = rows_along(fit, None, at)

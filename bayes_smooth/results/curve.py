@@ -11,6 +11,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Kind, in_words
 from bayes_smooth.core.errors import SmoothError, checks_keywords, number, warn
 from bayes_smooth.core.progress import shows_progress
+from bayes_smooth.core.runs import stretches
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.plots.panels import Panel, draw_panels
@@ -57,7 +58,7 @@ class Curve:
         return Answer(self.schema, self.smoother, self.quantity, self.fit.sample)
 
     def __repr__(self) -> str:
-        along = ", ".join((self.schema.extras | self.schema.predictors)[key].name for key in self.quantity.columns)
+        along = ", ".join(self.schema.known_columns[key].name for key in self.quantity.columns)
         return f"<Curve along {along}: {'; '.join(filter(None, [self.label, self.note]))}>"
 
     @checks_keywords
@@ -128,7 +129,7 @@ class Curve:
         rows = [
             (*table.index[ends], name)
             for name, bound in signs.items()
-            for ends in landmarks.stretches(bound > 1e-11 * size / np.ptp(grid))
+            for ends in stretches(bound > 1e-11 * size / np.ptp(grid))
         ]
         return pd.DataFrame(sorted(rows), columns=["start", "end", "direction"])
 

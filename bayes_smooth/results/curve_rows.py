@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, subdivided
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns
@@ -52,8 +52,7 @@ def grid_within(schema: Schema, key: str, grid: Array, within: object) -> Array:
 
 def grid_between(breaks: Array) -> Array:
     counts = np.maximum(3, np.ceil(200 * np.diff(breaks) / np.ptp(breaks) - 1e-6))
-    places = np.concatenate([[0], counts.cumsum()])
-    return np.unique(np.interp(np.arange(places[-1] + 1), places, breaks))
+    return np.unique(subdivided(breaks, counts))
 
 
 def period_of(schema: Schema, layout: Layout, quantity: Quantity) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks, joined
-from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.columns import read_numbers
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
@@ -60,7 +60,7 @@ def survival_table(fit: FittedModel, new: Any, times: Any, asked: BandRequest) -
         raise SmoothError(f"survival() is for the cox family, not {smoother.family.name}. Use predict().")
     if times is None:
         times = np.linspace(min(baseline.times.min(), 0), baseline.ends.max(), 101)
-    values = read_column(times if np.ndim(times) else [times], "times").numbers("times")
+    values = read_numbers(times, "times")
     if not len(values) or not np.isfinite(values).all():
         raise SmoothError("times must be one or more finite times. Give some, or none for a grid over the follow-up.")
     keys = (*needed_keys(schema, smoother, asked.quantity, asked.band), *keys_of(schema.formula.strata))

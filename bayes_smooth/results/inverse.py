@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import read_column
+from bayes_smooth.core.columns import read_numbers
 from bayes_smooth.core.errors import SmoothError, one_of, whole_number
 from bayes_smooth.core.tables import index_of
 from bayes_smooth.data.schema import Points
@@ -32,7 +32,7 @@ def inverse_table(
         raise SmoothError(f"The {smoother.family.title} family has no law for a mean of readings. Give each by itself.")
     weights = np.full(rows.count, schema.mean_weight * replicates)
     estimate, _, lower, upper = smoother.band(replace(rows, weights=weights), asked)
-    grid, values = rows.columns[key], read_column(y if np.ndim(y) else [y], "y").numbers("y")
+    grid, values = rows.columns[key], read_numbers(y, "y")
     sign = 1 if estimate[-1] >= estimate[0] else -1
     found = np.full((len(values), 3), np.nan)
     for place in np.flatnonzero(~np.isnan(values)):
@@ -79,7 +79,7 @@ def rows_along(fit: FittedModel, name: str | None, at: Any, within: Any = None) 
     grid = grid_within(schema, key, fit.smoother.grid(Quantity((key,))), within)
     grid = np.interp(np.arange(4 * len(grid) - 3) / 4, np.arange(len(grid)), grid)
     others = tuple(one for one in needed_keys(schema, fit.smoother, Quantity(), "prediction") if one != key)
-    if lacking := [own for one in others if (own := (schema.extras | schema.predictors)[one].name) not in at]:
+    if lacking := [own for one in others if (own := schema.known_columns[one].name) not in at]:
         raise SmoothError(f"This depends on {', '.join(dict.fromkeys(lacking))} too. Give a value of each in at.")
     held = schema.read({other: [value] for other, value in at.items()}, others).columns if others else {}
     return key, Points({other: values.repeat(len(grid)) for other, values in held.items()} | {key: grid}, len(grid))

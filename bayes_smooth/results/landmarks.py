@@ -70,11 +70,6 @@ def _matches(grid: Array, draws: Array, zeros: Array, rising: Array, period: flo
     return found
 
 
-def stretches(holds: Any) -> Array:
-    """The first and last position of each run of true values, a row for each run."""
-    return np.flatnonzero(np.diff(np.concatenate([[0], holds, [0]]))).reshape(-1, 2) - [0, 1]
-
-
 def _landmark(estimate: float, places: Array, probability: float, level: float) -> Landmark:
     if np.isnan(estimate) or not len(places):
         return Landmark(np.nan, np.nan, np.nan, probability, False)

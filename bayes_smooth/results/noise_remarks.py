@@ -101,4 +101,4 @@ def _within(schema: Schema, groups: tuple[str, ...]) -> str:
 
 
 def _name(schema: Schema, key: str) -> str:
-    return (schema.extras | schema.predictors)[key].name
+    return schema.known_columns[key].name

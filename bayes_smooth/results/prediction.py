@@ -28,7 +28,7 @@ def read_rows(answer: Answer, new: Any, band: str = "pointwise") -> tuple[Answer
     if isinstance(new, Points):
         return answer, new
     schema, smoother, quantity = answer.schema, answer.smoother, answer.quantity
-    names, known = list(map(str, column_names(new))) if is_table(new) else [], schema.extras | schema.predictors
+    names, known = list(map(str, column_names(new))) if is_table(new) else [], schema.known_columns
     if quantity.contrast is not None:
         crossed = [key for key in crossed_keys(schema, quantity) if known[key].name in names]
         answer = Answer(schema, smoother, quantity.also_along(crossed), answer.sample)

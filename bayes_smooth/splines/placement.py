@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, subdivided
 from bayes_smooth.splines.basis import Basis, make_basis
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.splines.waves import spacing_for
@@ -60,6 +60,4 @@ class Placement(NamedTuple):
 
 def _filled(breaks: Array, widest: float) -> Array:
     """With each interval cut into even parts that are at most so wide."""
-    parts = np.ceil(np.diff(breaks) / widest)
-    places = np.concatenate([[0], parts.cumsum()])
-    return np.interp(np.arange(places[-1] + 1), places, breaks)
+    return subdivided(breaks, np.ceil(np.diff(breaks) / widest))

@@ -67,7 +67,7 @@ class LevelCurves(Levels):
         term has gained its slopes, or if one is along a date, whose zero means nothing.
         """
         names, mixing = self.lines.names, self.lines.mixing
-        is_dated = any(schema.predictors[one.key].kind.name == "date" for one in self.lines.variables if one.key)
+        is_dated = any(schema.kind_of(one).name == "date" for one in self.lines.variables)
         is_height = self.is_gained or (is_dated and names[0] == "Intercept")
         return np.vstack([np.eye(1, len(names)), mixing[1:]]) if is_height else mixing
 

@@ -25,7 +25,7 @@ def predictor_rows(frame: Frame, at: int) -> Frame:
     """The rows under one predictor's own formula, as if for least squares."""
     formula, name = frame.schema.formula, frame.schema.family.predictors[at]
     own = dict(formula.others).get(name, _CONSTANT) if at else replace(formula, others=())
-    return replace(frame, schema=replace(frame.schema, formula=own, family=Gaussian()))
+    return frame.under(formula=own, family=Gaussian())
 
 
 def plan_predictors(
@@ -36,7 +36,7 @@ def plan_predictors(
     The others' terms have their parameter's name in their labels, and a size that the number of rows sets.
     """
     frame, family = rows.sample, rows.schema.family
-    own = replace(frame, schema=replace(frame.schema, formula=replace(frame.schema.formula, others=())))
+    own = frame.under(formula=replace(frame.schema.formula, others=()))
     first, open_sizes, positions = plan(own, sizes, share, placements=placements)
     is_small = not family.is_joint and sum(term.source.width for term in first.grouped) <= _DENSE_FRAILTIES
     if first.grouped and (is_small or not first.grouped[0].levels.random):

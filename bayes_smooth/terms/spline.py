@@ -9,7 +9,6 @@ import numpy as np
 from bayes_smooth.algebra.banded import Block
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import NUMBER
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.data.schema import Schema
@@ -128,7 +127,7 @@ def _curves(schema: Schema) -> int:
 
 def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
     (variable,) = call.variables
-    kind = rows.schema.predictors[variable.key].kind if variable.key else NUMBER
+    kind = rows.schema.kind_of(variable)
     chosen, found = options.spline_options(call.label, given, kind), None
 
     def count(distinct: int) -> int:

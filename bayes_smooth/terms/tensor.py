@@ -9,7 +9,6 @@ import numpy as np
 
 from bayes_smooth.algebra.banded import Block
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import NUMBER
 from bayes_smooth.core.errors import SmoothError, whole_number
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import SmoothCall
@@ -95,7 +94,7 @@ def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: fl
 
 def _margin(rows: Rows, call: SmoothCall, variable: Expression, k: int, period: Any) -> Basis:
     """Cubic, with k functions."""
-    kind = rows.schema.predictors[variable.key].kind if variable.key else NUMBER
+    kind = rows.schema.kind_of(variable)
     chosen = options.spline_options(call.label, {"basis": "cyclic", "period": period} if period else {}, kind)
     knots = k - chosen.style.extra_functions
     return spline_basis(rows.values(variable), call.label, variable.label, chosen, lambda _: knots)

@@ -9,7 +9,7 @@ from bayes_smooth.choose.features import patterned_splines, refined
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.choose.step import Step
-from bayes_smooth.core.columns import NUMBER, in_words
+from bayes_smooth.core.columns import in_words
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.splines.placement import Feature
 from bayes_smooth.terms.spline import Spline
@@ -44,7 +44,7 @@ class NarrowFeatures(Step):
         for label, spline, placement in choice.placed_splines():
             if places := _places(spline, placement.features):
                 (variable,) = spline.variables
-                kind = choice.rows.schema.predictors[variable.key].kind if variable.key else NUMBER
+                kind = choice.rows.schema.kind_of(variable)
                 named = ", ".join(in_words(one, 4) for one in kind.restore(np.array(places[:_MOST_NAMED])).tolist())
                 rest = f" and {len(places) - _MOST_NAMED} more places" * (len(places) > _MOST_NAMED)
                 yield f"{label} has a finer basis around {variable.label} = {named}{rest}, where it needs one."

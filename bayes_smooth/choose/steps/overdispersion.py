@@ -101,7 +101,7 @@ class Overdispersion(Step):
 def _as_negative_binomial(frame: Frame) -> Frame:
     kind = ZeroInflatedNegativeBinomial if frame.schema.family.is_joint else NegativeBinomial
     family = kind(frame.schema.family.link).for_weights(frame.schema.mean_weight)
-    return replace(frame, schema=replace(frame.schema, family=family))
+    return frame.under(family=family)
 
 
 def _discounted(choice: Choice, given: Rows) -> Choice:

@@ -160,4 +160,4 @@ def _curved(effect: RandomEffect) -> tuple[Expression, ...]:
 
 
 def _with_formula(formula: Formula, frame: Frame) -> Frame:
-    return replace(frame, schema=replace(frame.schema, formula=formula))
+    return frame.under(formula=formula)
