@@ -67,7 +67,7 @@ def _log_evidence(choice: Choice, profile: Profile) -> float:
 def _crowded_stretches(breaks: Array, used: Array) -> list[Feature]:
     """Each run of knots that are mostly used, as a feature that halves their intervals."""
     is_crowded = np.interp(np.linspace(0, 1, len(breaks)), np.linspace(0, 1, len(used)), used) > _CROWDED
-    runs = (stretches(is_crowded[:-1] | is_crowded[1:]) + [0, 1]).tolist()
+    runs = [(first, last + 1) for first, last in stretches(is_crowded[:-1] | is_crowded[1:]).tolist()]
     return [Feature(breaks[a], breaks[b], 0.7 * (breaks[b] - breaks[a]) / (b - a)) for a, b in runs]
 
 

@@ -51,8 +51,7 @@ ROWS_FOR_QUICK_BANDS = 5000
 
 # ---- Tests of terms
 
-# With more rows than both of these, in all and for each coefficient, a null model keeps the weights of the whole fit,
-# and is not fitted again.
+# With more rows than both of these, in all and for each coefficient, a null model may keep the whole fit's weights.
 HELD_WEIGHTS, HELD_WEIGHTS_PER_COEFFICIENT = 1000, 20
 
 # ---- Local fits
