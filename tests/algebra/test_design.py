@@ -21,7 +21,7 @@ FORMULAS = [
 
 def both_designs(layout, frame, monkeypatch):
     plain = layout.design(frame.columns, frame.n)
-    monkeypatch.setattr("bayes_smooth.terms.layout.assemble", lambda entries, _, n: Banded.of(entries, n))
+    monkeypatch.setattr("bayes_smooth.terms.layout.assemble", lambda entries, _, n, __: Banded.of(entries, n))
     monkeypatch.setattr("bayes_smooth.algebra.banded._ROWS", 100)
     assert not isinstance(plain.raw, Banded)
     return layout.design(frame.columns, frame.n), plain.transposed_matrix().T
