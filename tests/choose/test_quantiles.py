@@ -64,3 +64,9 @@ def test_the_default_prediction_band_follows_skewed_noise_and_a_plain_one_does_n
     assert_allclose(bs.load(tmp_path / "m.bsm").predict(new_x[:5], band="prediction"), band[:5])
     together = bs.smooth_many(x, np.array([y, y, y])).predict(new_x[:5], band="prediction")
     assert_allclose(together["lower"][2], band.lower[:5])
+
+
+def test_a_quantile_along_a_skewed_x_has_a_summary():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 2, 80)
+    assert bs.smooth(x, np.log(x) + rng.normal(size=80), family=bs.Quantile(0.5), k=6, method="reml").summary()

@@ -13,6 +13,7 @@ from bayes_smooth.choose.steps.size import grown
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Schema
+from bayes_smooth.families import Quantile
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.modes.model import Model
 from bayes_smooth.splines.placement import Placement
@@ -66,7 +67,7 @@ class SkewedPredictor(Step):
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         """A spline in plain x is to blame only if a warp of x is tried, and does far better."""
         model, settings = residuals.model, Settings(BAYESIAN["bayes"])
-        if model is None or residuals.frame.schema.serial:
+        if model is None or residuals.frame.schema.serial or isinstance(residuals.frame.schema.family, Quantile):
             return
         # Uneven or correlated noise would hide the misfit, while a model for dispersion keeps the comparison fair.
         frame = residuals.frame if model.family.is_least_squares else model.frame
