@@ -72,9 +72,13 @@ def _amended(choice: Choice, steps: list[Step]) -> Choice:
     """
     for at, step in enumerate(steps, 1):
         if evidence := step.detect(choice):
-            amended = _amended(step.amend(choice, evidence), steps[at:])
-            return step.settled(amended, evidence, without=partial(_amended, choice, steps[at:]))
+            later = partial(_later, steps[at:], choice)
+            return step.settled(later(step.amend(choice, evidence)), evidence, without=later)
     return choice
+
+
+def _later(steps: list[Step], unamended: Choice, instead: Choice | None = None) -> Choice:
+    return _amended(instead or unamended, steps)
 
 
 def findings(residuals: Residuals) -> list[Finding]:

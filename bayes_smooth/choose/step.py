@@ -71,9 +71,9 @@ class Step:
         """The model that allows for what was detected."""
         return choice
 
-    def settled(self, amended: Choice, evidence: Any, without: Callable[[], Choice]) -> Choice:
+    def settled(self, amended: Choice, evidence: Any, without: Callable[..., Choice]) -> Choice:
         """The last word, after the later steps have worked on the `amended` model. `without` has them work on the
-        model as it was, in case they can explain the evidence in another way.
+        model as it was, or on one that it is given, in case they can explain the evidence in another way.
         """
         return amended
 

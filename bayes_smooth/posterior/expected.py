@@ -48,6 +48,7 @@ _MOST_COORDINATES, _MOST_COUPLING = 32, 0.9
 _MOST_SHAPE_DOUBT = 0.2
 # Under heavy tails, a σ that is known to fewer degrees of freedom may hang on whether a few rows are outliers.
 _LEAST_SCALE_DOF = 90
+_MOST_OUTLYING = 0.3
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,9 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
     if family.has_heavy_tails:
         shape, scale_dof = of_shapes.mode, 0.5 / of_shapes.variances[0]
     is_known = _doubt(mode, shapes) < _MOST_SHAPE_DOUBT if scale_dof is None else scale_dof > _LEAST_SCALE_DOF
-    if not is_known or (found := _agreed(mode, priors, shape, scale_dof)) is None:
+    if not is_known or (family.has_heavy_tails and _may_side_with_outliers(mode, shape)):
+        return None
+    if (found := _agreed(mode, priors, shape, scale_dof)) is None:
         return None
     site, conditionals, nodes, bend = found
     target, is_gentle = nodes.target, site.at(likelihood.sample).greatest_bend < _SOME_BEND
@@ -184,6 +187,14 @@ def _expected_target(target: LamPosterior, likelihood: Likelihood, guess: Normal
         slope = likelihood.summed(partial(_normaliser_slope, guess.shape))
         dof = max(slope - target.penalty.unpenalized.sum(), 3.0)
     return replace(target, sums=sums, dof=dof)
+
+
+def _may_side_with_outliers(mode: LaplaceMode, shape: Array) -> bool:
+    """Whether far rows hold so much of the information in some direction that the posterior may have a mode at them."""
+    rows = mode.likelihood.sample
+    is_far = rows.weights * (rows.y - mode.eta) ** 2 > 4 * np.exp(2 * shape[0] + shape[1])
+    corner, _, blocks = mode.factor.congruence(rows.design.gram(is_far * mode.working_weights))
+    return any(np.linalg.eigvalsh(part).max() > _MOST_OUTLYING for part in (corner, blocks) if part is not None)
 
 
 def _with_known_scale(target: LamPosterior, model: Model, shape: Array, dof: float) -> LamPosterior:

@@ -34,7 +34,7 @@ class Placement(NamedTuple):
     warp: Warp | None = None
     features: tuple[Feature, ...] = ()
     fills_gaps: bool = False
-    waves: tuple[tuple[float, float], ...] = ()
+    waves: tuple[tuple[float, float, float], ...] = ()
 
     def applied_to(self, basis: Basis) -> Basis:
         """The knots of a basis in x, moved to this axis, with each interval halved until it suits every feature."""

@@ -1,7 +1,8 @@
 """Regular waves within a spline: its penalty is eased for them, and they go on beyond its ends.
 
-`waves` have a row each: the frequency in radians to a unit of x, and a size. The cosine and the sine each have the
-prior variance σ² size / λ.
+`waves` have a row each: the frequency in radians to a unit of x, a size, and a wobble. The cosine and the sine each
+have the prior variance σ² size / λ. Their coefficients may drift along a line, and wander like a random walk, whose
+slowest term is the share `wobble` of them.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,8 @@ _DRIFT = 0.2
 # A cycle has so many knots, unless they would pass the limit. With four, a spline still follows it to about 2%.
 _KNOTS_EACH, _MOST_KNOTS = 5.3, 641.3
 MOST_CYCLES = _MOST_KNOTS / 4
+# The random walk's terms are cosines of so many half cycles, and each one's sd is in inverse proportion to that.
+WALK = np.arange(1, 17)
 
 
 def spacing_for(waves: Array, span: float) -> float:
@@ -59,9 +62,15 @@ class EasedPenalty(NamedTuple):
 
 
 def _functions(waves: Array, breaks: Array, x: Array, derivative: int) -> Array:
-    """Each wave's cosine and sine, and the same times a line, scaled so that their coefficients have one variance."""
-    rate, slope = 1j * waves[:, 0], 2 * _DRIFT / (breaks[-1] - breaks[0])
-    offset = (x - (breaks[0] + breaks[-1]) / 2)[:, None]
-    turning = np.sqrt(waves[:, 1]) * rate**derivative * np.exp(rate * offset)
-    both = np.hstack([turning, turning * slope * (offset + derivative / rate)])
-    return np.hstack([both.real, both.imag])
+    """Each wave's cosine and sine, then the same times its drift and its walk. Their coefficients have one variance."""
+    (frequency, size, wobble), span, offset = waves.T, breaks[-1] - breaks[0], (x - breaks[0])[:, None]
+
+    def turning(rate: Array) -> Array:
+        return np.sqrt(size) * (1j * rate) ** derivative * np.exp(1j * rate * offset)
+
+    drifting = turning(frequency) * (2 * _DRIFT / span) * (offset - span / 2 + derivative / (1j * frequency))
+    # A product with a cosine is the mean of a faster wave and a slower one.
+    beats = zip(WALK, WALK * np.pi / span, strict=True)
+    walking = [(turning(frequency + beat) + turning(frequency - beat)) * (wobble / half / 2) for half, beat in beats]
+    every = np.hstack([turning(frequency), drifting, *walking])
+    return np.hstack([every.real, every.imag])

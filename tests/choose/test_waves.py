@@ -54,6 +54,29 @@ def test_units_order_and_company_do_not_matter(series):
     assert bs.smooth_many(x, np.vstack([y, others])).predict(x)["estimate"][0] == pytest.approx(fit.fitted)
 
 
+@pytest.mark.parametrize("change", ["stops", "slips", "wanders"])
+def test_the_band_allows_for_one_that_is_not_quite_regular(change):
+    x, shares = np.arange(600.0), []
+    phase = x / 3 + {"stops": 0, "slips": x > 300, "wanders": 0.6 * np.sin(x / 70)}[change]
+    truth = 0.55 * np.sin(phase) * (x < 400 if change == "stops" else 1)
+    for seed in range(3):
+        fit = bs.smooth(x, truth + np.random.default_rng(seed).normal(0, 0.5, 600))
+        shares.append(covered(fit.predict(), truth))
+    assert np.mean(shares) > 0.85
+
+
+def test_a_strong_one_is_followed_as_any_curve_is():
+    x = np.arange(400.0)
+    fit = bs.smooth(x, np.sin(x / 2.5) + np.random.default_rng(0).normal(0, 0.01, 400))
+    assert FOLLOWED not in fit.summary() and covered(fit.predict(), np.sin(x / 2.5)) > 0.9
+
+
+def test_gaps_at_weekends_do_not_alias_the_week():
+    x = np.flatnonzero(np.arange(700) % 7 < 5)
+    fit = bs.smooth(x, 0.6 * np.sin(2 * np.pi * x / 7) + np.random.default_rng(0).normal(0, 0.5, 500), k=10)
+    assert "99.6 regular cycles" in str(fit.check())
+
+
 def test_correlated_noise_is_not_taken_for_one():
     rng, x = np.random.default_rng(2), np.linspace(0, 1, 300)
     for _ in range(10):

@@ -73,6 +73,16 @@ def test_a_posterior_that_sets_out_from_a_rough_mode_has_the_tests_of_reml(famil
     assert np.log(bayes.tests().p_effect.to_numpy()) == pytest.approx(np.log(reml.tests().p_effect), rel=1e-3)
 
 
+def test_a_level_whose_rows_disagree_is_left_to_the_sampler():
+    rng = np.random.default_rng(1)
+    x, is_rare = rng.uniform(size=600), np.arange(600) < 4
+    y = np.append([0, 0.1, 5, 5.1], 0.4 * rng.standard_t(3, 596))
+    data = {"x": x, "y": y, "h": np.where(is_rare, "b", "a")}
+    with warnings.catch_warnings(action="ignore", category=bs.SmoothWarning):
+        fit = bs.fit("y ~ x + h", data, "student", bs.Bayes(draws=40), backend="numpy")
+    assert fit.smoother.sampling is not None
+
+
 def test_a_stretch_of_zeros_is_left_to_the_sampler():
     x = np.linspace(0, 1, 200)
     y = np.random.default_rng(0).poisson(np.exp(2 - 60 * (x - 0.25) ** 2))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,19 @@ from bayes_smooth.terms.layout import Term
 from bayes_smooth.terms.spline import Spline
 
 WAVE = "regular wave"
-# A wave that stands out leaves at least this much of a pattern.
+# A spline follows a wave if it has this share of its amplitude.
+_FOLLOWED = 0.7
+# Waves are looked for given this much of a pattern. One of under about ten rows leaves none, and is only reported.
 WORTH_A_SEARCH = 2.0
 # Each wave must lower −2 log-likelihood by this much.
 _WORTH_A_WAVE = 15.0
+
+
+class _Seen(NamedTuple):
+    """By label, the `waves` that the splines of this `choice` have left, and could follow."""
+
+    choice: Choice
+    waves: dict[str, list[SeenWave]]
 
 
 class RegularWaves(Step):
@@ -32,35 +42,37 @@ class RegularWaves(Step):
     def is_open(self, schema: Schema, settings: Settings) -> bool:
         return settings.is_bayes and schema.family.is_simple and not schema.serial
 
-    def detect(self, choice: Choice) -> dict[str, list[SeenWave]]:
-        """By label, the waves that a spline has left, and could follow."""
+    def detect(self, choice: Choice) -> _Seen | None:
         model, found = choice.model, {}
         for label, pattern in choice.patterns.items():
             term = model.layout.term(label)
             is_open = _is_plain(term) and may_be_refined(model, term, choice.settings)
             if pattern.score > WORTH_A_SEARCH and is_open and not model.call_of(term).options.get("shape"):
                 found[label] = [one for one in waves_left(choice.mode, term) if one.cycles < MOST_CYCLES]
-        return {label: waves for label, waves in found.items() if waves}
+        found = {label: waves for label, waves in found.items() if waves}
+        return _Seen(choice, found) if found else None
 
-    def amend(self, choice: Choice, evidence: dict[str, list[SeenWave]]) -> Choice:
-        for label, seen in evidence.items():
-            choice = _with_waves(choice, label, seen)
-        return choice
-
-    def settled(self, amended: Choice, evidence: dict[str, list[SeenWave]], without: Callable[[], Choice]) -> Choice:
-        """More knots, or correlated noise, may explain a wave that is not quite regular better."""
-        count = sum(len(placement.waves) for placement in amended.placements.values())
-        # The likelihoods of working rows and of the rows themselves cannot be compared.
-        if not count or amended.linearised is not None or (plain := without()).linearised is not None:
+    def settled(self, amended: Choice, evidence: _Seen, without: Callable[..., Choice]) -> Choice:
+        """Nothing has been amended yet. A spline that has come to follow its wave anyway is left as it is."""
+        first = eased = evidence.choice
+        for label, seen in evidence.waves.items():
+            gained = _amplitude(amended, label, seen[0]) - _amplitude(first, label, seen[0])
+            if gained < _FOLLOWED * seen[0].amplitude / np.sqrt(np.mean(first.mode.working_weights)):
+                eased = _with_waves(eased, label, seen)
+        if eased is first:
             return amended
-        gain = plain.unadapted.mode.misfit() - amended.unadapted.mode.misfit()
-        return amended if gain > _WORTH_A_WAVE * count else plain
+        # The likelihoods of working rows and of the rows themselves cannot be compared.
+        if (eased := without(eased)).linearised is not None or amended.linearised is not None:
+            return eased
+        count = sum(len(placement.waves) for placement in eased.placements.values())
+        gain = amended.unadapted.mode.misfit() - eased.unadapted.mode.misfit()
+        return eased if gain > _WORTH_A_WAVE * count else amended
 
     def remarks(self, choice: Choice) -> Iterator[str]:
         for label, spline, placement in choice.placed_splines():
             if placement.waves:
                 span, name = np.ptp(spline.breaks), spline.variables[0].label
-                cycles = " and ".join(f"{frequency * span / (2 * np.pi):.1f}" for frequency, _ in placement.waves)
+                cycles = " and ".join(f"{frequency * span / (2 * np.pi):.1f}" for frequency, *_ in placement.waves)
                 yield (
                     f"{label} includes a regular wave, of {cycles} cycles over the range of {name}. To see the trend "
                     "without it, give the wave a cyclic term of its own."
@@ -84,6 +96,19 @@ def _is_plain(term: Term) -> bool:
     return is_spline and term.basis.style.basis == "bspline"
 
 
+def _amplitude(choice: Choice, label: str, wave: SeenWave) -> float:
+    """That of a spline's fitted curve at the wave's frequency, over the rows."""
+    layout, frame = choice.model.layout, choice.model.frame
+    term = layout.term(label)
+    x, curve = (
+        term.spline.axis(frame.columns),
+        term.times(frame.columns, frame.n, choice.mode.coefficients[layout.places[label]]),
+    )
+    phase = (x - x.min()) * (2 * np.pi * wave.cycles / np.ptp(term.basis.splines.breaks))
+    columns = np.column_stack([np.cos(phase), np.sin(phase), np.ones(frame.n), phase / phase.max()])
+    return math.hypot(*np.linalg.lstsq(columns, curve)[0][:2])
+
+
 def _with_waves(choice: Choice, label: str, seen: list[SeenWave]) -> Choice:
     """The choice with this spline's penalty eased for the waves, if they pay for that."""
     mode, model = choice.mode, choice.model
@@ -92,6 +117,6 @@ def _with_waves(choice: Choice, label: str, seen: list[SeenWave]) -> Choice:
     # At the trend's own λ, or at one that just lets a line bend, each wave's prior variance is about its square.
     lam = min(math.exp(mode.log_lam[penalty]), model.half_points(penalty).max())
     unit, span = lam / (2 * np.mean(mode.working_weights) * mode.dispersion()), np.ptp(term.basis.splines.breaks)
-    waves = tuple((2 * np.pi * one.cycles / span, unit * one.amplitude**2) for one in seen)
+    waves = tuple((2 * np.pi * one.cycles / span, unit * one.amplitude**2, one.wobble) for one in seen)
     rival = choice.placed({position: choice.placements.get(position, Placement())._replace(waves=waves)})
     return rival if rival and rival.mode.misfit() < mode.misfit() - _WORTH_A_WAVE * len(waves) else choice
