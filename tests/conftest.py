@@ -6,11 +6,14 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ["MPLBACKEND"] = "agg"
 
+import gc
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+# JAX and pytest keep millions of objects, which the usual threshold would walk again and again.
+gc.set_threshold(100_000, 20, 100)
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )

@@ -121,7 +121,9 @@ def average_slopes(fit: FittedModel, at: Any, exclude: Any, level: float, only: 
             shares = np.bincount(runs, weights)
             centres = np.bincount(runs, weights * rows.columns[name]) / shares
             values = drawn.values(Points({name: centres}, len(centres))) @ shares[:, None]
-        found[:, place : place + 1] = drawn.band_of(values, asked)
+        # A vast y over a tiny x has a slope whose square would overflow.
+        unit = abs(values).max() or 1.0
+        found[:, place : place + 1] = np.multiply(drawn.band_of(values / unit, asked), unit)
     return names, Band(*found)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.memory import remembered
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class BSplines:
         breaks = self.breaks
         return (breaks[..., 1:] - breaks[..., :-1]) / (2 * (breaks[..., -1:] - breaks[..., :1]))
 
+    @remembered
     def are_even(self) -> Any:
         """Rows that crowd into one end of a long interval, as beside a far outlier, would cancel out of power sums."""
         widths = self.half_widths()

@@ -106,7 +106,8 @@ class Term:
 
     def raw_times(self, columns: Columns, n: int, raw: Array) -> Array:
         """At each row, for these coefficients of the source's own columns."""
-        if isinstance(self.source, Spline) and self.source.is_local_at(columns):
+        # Beside a far outlier a piece's coefficients are vast, and would cancel away the curve at its near end.
+        if isinstance(self.source, Spline) and self.source.is_local_at(columns) and self.basis.splines.are_even():
             curve = self.source.basis.splines.combine(self.source.axis(columns), raw)
             return curve if self.by is None else curve * self.multiplier(columns)
         if isinstance(self.source, Levels):

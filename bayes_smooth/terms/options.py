@@ -21,7 +21,7 @@ _FOR_BS = {
     "re": "(1|g), or (1 + x|g) for slopes too",
     "fs": "(s(t)|g) for a random curve in each group",
     "sz": "s(t) + s(t, by=g), where the groups' departures sum to zero",
-    "cc": "s(x, period=(start, end)), or te(a, b, period=[(start, end), None])",
+    "cc": "a cyclic term: s(x, period=(start, end)), or te(a, b, period=[(start, end), None])",
     "cp": "s(x, period=(start, end), penalty='difference')",
     "cr": "s(x, basis='natural'), or just s(x)",
     "cs": "s(x, select=True)",

@@ -59,7 +59,7 @@ def test_the_band_allows_for_one_that_is_not_quite_regular(change):
     x, shares = np.arange(600.0), []
     phase = x / 3 + {"stops": 0, "slips": x > 300, "wanders": 0.6 * np.sin(x / 70)}[change]
     truth = 0.55 * np.sin(phase) * (x < 400 if change == "stops" else 1)
-    for seed in range(3):
+    for seed in range(6):
         fit = bs.smooth(x, truth + np.random.default_rng(seed).normal(0, 0.5, 600))
         shares.append(covered(fit.predict(), truth))
     assert np.mean(shares) > 0.85
@@ -74,7 +74,7 @@ def test_a_strong_one_is_followed_as_any_curve_is():
 def test_gaps_at_weekends_do_not_alias_the_week():
     x = np.flatnonzero(np.arange(700) % 7 < 5)
     fit = bs.smooth(x, 0.6 * np.sin(2 * np.pi * x / 7) + np.random.default_rng(0).normal(0, 0.5, 500), k=10)
-    assert "99.6 regular cycles" in str(fit.check())
+    assert float(fit.check().findings[0].statement.split()[3]) == pytest.approx(x.max() / 7, abs=0.2)
 
 
 def test_correlated_noise_is_not_taken_for_one():

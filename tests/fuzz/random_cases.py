@@ -154,7 +154,9 @@ def assert_finite(fit):
     formula, y = fit.schema.formula, fit.frame.response
     is_by_deviance = fit.smoother.noise is None and not isinstance(fit.schema.family, bs.Quantile)
     has_constant = formula.intercept and not formula.offsets
-    if fit.converged and is_by_deviance and has_constant and np.ptp(y) > 1e-9 * abs(y).max():
+    # Under separation a prior of half an event costs about one unit of deviance, which may dwarf the rest.
+    is_telling = fit.schema.family.has_dispersion or fit.deviance > 2
+    if fit.converged and is_by_deviance and has_constant and is_telling and np.ptp(y) > 1e-9 * abs(y).max():
         assert not fit.scores.explained < -2, "the fit is far worse than a constant"
 
 

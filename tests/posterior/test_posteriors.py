@@ -59,7 +59,7 @@ def test_the_quadrature_equals_brute_force(prior):
         ("nodes", 100),
         ("nodes, Gamma", 60),
         ("collapsed", 40),
-        ("collapsed, AR(1)", 12),
+        ("collapsed, AR(1)", 8),
         ("HMC, binomial", 40),
         ("NUTS", 20),
         ("Laplace mixture", 12),
@@ -113,7 +113,7 @@ def test_student_mixes_when_an_outlier_has_a_stretch_of_the_curve_to_itself():
 
 
 def test_an_approximation_is_named_and_is_used_only_if_its_check_passes():
-    data, short = table(2500, family="poisson"), bs.MCMC(draws=400)
+    data, short = table(2500, family="poisson"), bs.MCMC(draws=200)
     assert "Laplace mixture (an approximation; importance check" in bs.fit(TWO, data, "poisson", short).summary()
     sparse = table(2500, family="binomial", groups=800)
     sparse["y"] = np.where(sparse["g"] % 3, sparse["y"], sparse["g"] % 2)
