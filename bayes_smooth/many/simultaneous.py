@@ -35,7 +35,15 @@ class _Chance(NamedTuple):
 def _chance(seed: int, count: int, dof: float, width: int) -> _Chance:
     rng = np.random.default_rng(seed)
     sigma = scale_ratios(dof, count, rng).astype(np.float32)
-    return _Chance(sigma, rng.standard_normal(count * width).astype(np.float32), Strata.of(seed, count))
+    return _Chance(sigma, *_after_sigma(seed, rng.bit_generator.state["state"]["state"], count, width))
+
+
+@lru_cache(maxsize=16)
+def _after_sigma(seed: int, place: int, count: int, width: int) -> tuple[Array, Strata]:
+    """From this `place` in the seed's stream. Like degrees of freedom mostly leave it at the same one."""
+    state = (rng := np.random.default_rng(seed)).bit_generator.state
+    rng.bit_generator.state = {**state, "state": {**state["state"], "state": place}}
+    return rng.standard_normal(count * width).astype(np.float32), Strata.of(seed, count)
 
 
 class _Spreads(NamedTuple):
