@@ -16,9 +16,8 @@ FEWEST_CELLS = 12
 # Beyond this many rows, and in partitions, correlated errors are modelled between this many even bins of their
 # predictor. That keeps their variance over the stretches that a curve follows, and ignores their detail within a bin.
 ROWS_FOR_BINS, BINS = 8192, 4096
-# From here, a spline beside other terms starts with 16 knots and not 12; and with so many rows for each curve, with 32.
-# Each usually saves one doubling.
-ROWS_FOR_MORE_KNOTS, ROWS_EACH_FOR_MOST_KNOTS = 2000, 50_000
+# From here, a spline beside other terms starts with 16 knots and not 12, which usually saves one doubling.
+ROWS_FOR_MORE_KNOTS = 2000
 # From here, the gain from a larger basis is foreseen from binned residuals, and only a promising one is fitted. The
 # same bases win, but for near ties. A lone spline is so quick to fit that this pays only with far more rows.
 ROWS_FOR_FORESIGHT, ROWS_FOR_LONE_FORESIGHT = 1000, 50_000

@@ -51,7 +51,7 @@ def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, NoiseCurves]]:
     """A curve is left out if its noise curve does not converge or runs away, or if its basis must then grow."""
 
     def size_for(n: int, distinct: int) -> Size:
-        return open_size(_CUBIC, {}, n, distinct, noise_knots(n), NOISE_SHARE)
+        return open_size(_CUBIC, {}, n, distinct, noise_knots(n), NOISE_SHARE, is_alone=True)
 
     unweighted = even.rows._replace(weights=np.sign(even.rows.weights))
     for own, space, columns in spaces(unweighted, _CUBIC, size_for):

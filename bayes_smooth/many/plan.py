@@ -45,7 +45,7 @@ class Plan:
         if (fixed := self.options.knots) is not None:
             count = len(fixed) if isinstance(fixed, np.ndarray) else fixed
             return Size(count, most=0, larger=count, crowded=1.0)
-        size = open_size(self.options, self.given, n, distinct, size=knots, share=self.settings.share)
+        size = open_size(self.options, self.given, n, distinct, size=knots, share=self.settings.share, is_alone=True)
         return size if self.df is None else size._replace(most=0)
 
 

@@ -11,7 +11,6 @@ from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.rows import Rows
-from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.splines.basis import Basis, make_basis, spaced_breaks
@@ -102,27 +101,16 @@ def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions,
 
 
 def open_size(
-    chosen: options.SplineOptions, given: Any, n: int, distinct: int, size: int | None, share: float, curves: int = 0
+    chosen: options.SplineOptions, given: Any, n: int, distinct: int, size: int | None, share: float, is_alone: bool
 ) -> Size:
-    """The knots of a spline that was told neither their number nor their places: `size`, if the rows allow it.
-
-    The model has so many `curves`, unless it is this spline alone.
-    """
-    is_alone = not curves
+    """The knots of a spline that was told neither their number nor their places: `size`, if the rows allow it."""
     room = min(distinct - 2, int(share * n) - 2 - chosen.style.extra_functions)
     usual = min(max(24, 16 + n // 20), 40) if is_alone else 12 if n < thresholds.ROWS_FOR_MORE_KNOTS else 16
-    usual = 32 if curves and n >= curves * thresholds.ROWS_EACH_FOR_MOST_KNOTS else usual
     usual = 5 if chosen.knots == "myopic" else max(usual, 2 * math.ceil(min(_fixed_df(given), 900)))
     most = min(room, 120 if chosen.knots else max(usual, min(n // 3, 640 if is_alone else 320)))
     now = max(min(size or usual, most), chosen.style.least_knots)
     crowded = CROWDED if is_alone else _CROWDED_BESIDE_OTHERS
     return Size(now, most, larger=min(2 * now, most), crowded=crowded, myopic=chosen.knots == "myopic")
-
-
-def _curves(schema: Schema) -> int:
-    """The number of a model's curves, with one for each level of a `by`; or zero for a lone smooth."""
-    each = (call.by and schema.predictors.get(str(call.by.key)) for call in schema.formula.smooths)
-    return 0 if schema.formula.is_lone_smooth else sum(max(len(by.kind.levels), 1) if by else 1 for by in each)
 
 
 def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
@@ -134,7 +122,7 @@ def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: fl
         nonlocal found
         if isinstance(chosen.knots, int):
             return chosen.knots
-        found = open_size(chosen, given, rows.n, distinct, size, share, _curves(rows.schema))
+        found = open_size(chosen, given, rows.n, distinct, size, share, rows.schema.formula.is_lone_smooth)
         return found.now
 
     return Spline((variable,), spline_basis(rows.values(variable), call.label, variable.label, chosen, count)), found

@@ -169,7 +169,7 @@ def more_models():
     cyclic = "y_two ~ te(x, z, k=8, period=[(0, 1), None])"
     yield term("cyclic margin", cyclic, "y_two ~ te(x, z, k=8, bs=c('cc', 'cr'))", ", knots = list(x = 0:1)")
     yield term("selection", f"y ~ {TWO}", extra=", select = TRUE", select=True)
-    yield term("a regular wave", "y_season ~ s(day, k=160)")
+    yield term("a regular wave", "y_season ~ s(day, k=160)")._replace(sizes=SIZES[1:])
     slopes = Side("lme4", "lme4", "estimate <- fitted(lmer(y_lines ~ x + (x|patient), d))[rows]")
     yield Race("correlated slopes", both("y_lines ~ x + (x|patient)"), [slopes])
     curves = mgcv("y_curves ~ s(x, k=20, bs='cr') + s(x, subject, bs='fs', k=9, xt='cr')")[:1]
