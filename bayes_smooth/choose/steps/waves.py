@@ -100,10 +100,8 @@ def _amplitude(choice: Choice, label: str, wave: SeenWave) -> float:
     """That of a spline's fitted curve at the wave's frequency, over the rows."""
     layout, frame = choice.model.layout, choice.model.frame
     term = layout.term(label)
-    x, curve = (
-        term.spline.axis(frame.columns),
-        term.times(frame.columns, frame.n, choice.mode.coefficients[layout.places[label]]),
-    )
+    x, coefficients = term.spline.axis(frame.columns), choice.mode.coefficients[layout.places[label]]
+    curve = term.times(frame.columns, frame.n, coefficients)
     phase = (x - x.min()) * (2 * np.pi * wave.cycles / np.ptp(term.basis.splines.breaks))
     columns = np.column_stack([np.cos(phase), np.sin(phase), np.ones(frame.n), phase / phase.max()])
     return math.hypot(*np.linalg.lstsq(columns, curve)[0][:2])
