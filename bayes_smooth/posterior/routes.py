@@ -77,7 +77,8 @@ def _routed(choice: Choice) -> Inferred:
     priors = priors_for(model if choice.serial is None else choice.serial.plain, choice.settings.priors)
     if not isinstance(method, Bayes):
         return _plug_in(choice.mode.polished().by(method), method, priors, choice.settings.seed)
-    check_draws(method.draws, model.layout.penalty.size)
+    if method.draws > USUAL_DRAWS or isinstance(method, MCMC | NUTS):
+        check_draws(method.draws, model.layout.penalty.size)
     if model.family.has_dispersion and (dof := model.residual_dof) < 3:
         raise SmoothError(
             f"{model.n} rows are too few for a posterior with a finite spread: this model needs at least "
@@ -94,6 +95,8 @@ def _routed(choice: Choice) -> Inferred:
     with suppress(np.linalg.LinAlgError):
         if not _samples_noise(choice) and (found := by_nodes(choice, method, priors)):
             return found
+    # Nodes draw only the levels that a question needs, but a sampler holds them all.
+    check_draws(method.draws, model.layout.penalty.size)
     return _by_sampling(choice, method, priors)
 
 

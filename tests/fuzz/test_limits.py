@@ -71,6 +71,14 @@ def test_many_draws_are_taken_in_batches(ask):
         tracemalloc.stop()
 
 
+def test_nodes_need_no_room_for_the_draws_of_every_level():
+    levels = 250_001
+    rng, g = np.random.default_rng(0), np.arange(2 * levels) // 2
+    fit = bs.fit("y ~ (1|g)", {"g": g, "y": rng.normal(size=levels)[g] + rng.normal(size=len(g))}, noise="plain")
+    assert fit.converged and fit.sigma == pytest.approx(1, abs=0.01)
+    assert fit.draws({"g": [0, 1]}).shape == (4000, 2)
+
+
 def test_a_plate_on_many_rows_is_refused_or_stops_growing_at_its_limit(monkeypatch):
     rough = DATA | {"y": np.sin(25 * x) * np.sin(25 * z) + noise}
     monkeypatch.setattr("bayes_smooth.terms.plate.MOST_PLATE_ENTRIES", 70 * ROWS)
