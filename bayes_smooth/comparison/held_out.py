@@ -18,7 +18,7 @@ from bayes_smooth.comparison import joint_scores
 from bayes_smooth.comparison.reweighting import by_draws, by_quadrature, of_mean_response
 from bayes_smooth.comparison.serial import serial_errors
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
+from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence, left_out_errors, left_out_predictors
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.engines import settings_of, smoother_for
 from bayes_smooth.local.likelihood import NotConverged
@@ -55,11 +55,16 @@ class Linearisation(NamedTuple):
     @property
     def errors(self) -> Array:
         """The working residuals that the rows would have if each were left out."""
-        return self.residuals / np.maximum(1 - self.leverage, 1e-8)
+        return left_out_errors(self.residuals, self.leverage)
 
     @property
     def left_out(self) -> Array:
-        return self.eta - self.leverage * self.errors
+        return left_out_predictors(self.eta, self.residuals, self.leverage)
+
+    @property
+    def is_predictable(self) -> Array:
+        """Whether the other rows say anything about each row."""
+        return self.leverage < 1 - 1e-6
 
 
 def held_out(fit: FittedModel, band: Band) -> Array:
@@ -79,7 +84,7 @@ def held_out(fit: FittedModel, band: Band) -> Array:
         pairs, dispersion = zip(others[::2], others[1::2], strict=True), smoother.sigma**2 + 1e-300
         moves = sum(_move(centre, low, high, smoother.method, dispersion, fit) for low, high in pairs if low and high)
         eta = centre.left_out + moves + (0 if is_serial else band.estimate - centre.eta)
-        eta = np.where(centre.leverage < 1 - 1e-6, eta, np.nan)
+        eta = np.where(centre.is_predictable, eta, np.nan)
         eta = eta if fit.schema.family.is_least_squares or is_serial else _with_refits(fit, band.estimate, eta)
     elif (stepped := _by_one_step(smoother, band)) is not None:
         eta = stepped
@@ -116,8 +121,8 @@ def _beside_correlated_rows(smoother: LocalSmoother, fitted: Array) -> Array:
     assert errors is not None
     whitener = errors.whitener(trial.weights)
     innovations = whitener @ trial.residuals / whitener.diagonal()
-    eta = fitted + trial.residuals - innovations / np.maximum(1 - trial.leverage, 1e-8)
-    return np.where(trial.leverage < 1 - 1e-6, eta, np.nan)
+    eta = fitted + trial.residuals - left_out_errors(innovations, trial.leverage)
+    return np.where(trial.is_predictable, eta, np.nan)
 
 
 def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
@@ -149,7 +154,7 @@ def _move(
             return fit.n * trial.restricted
         if method == "cv":
             errors = centre.errors + centre.left_out - trial.left_out
-            return float((centre.weights * (centre.leverage < 1 - 1e-6)) @ errors**2) / dispersion
+            return float((centre.weights * centre.is_predictable) @ errors**2) / dispersion
         is_known = not fit.schema.family.has_dispersion
         evidence = Evidence(np.float64(trial.deviance + 1e-300), trial.leverage.sum(), fit.n, dispersion, is_known)
         value = fit.n * float(CRITERIA.get(method, CRITERIA["gcv"])(evidence))

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.criteria import left_out_errors
 from bayes_smooth.modes.model import Model
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
@@ -65,7 +66,7 @@ def _deletions(model: Model, log_lam: Array) -> Deletions:
     dof = model.n - model.layout.unpenalized.sum()
     return Deletions(
         errors=(residuals + cross * pulls / room) / diagonal,
-        innovations=residuals / np.maximum(1 - weights * own, 1e-8),
+        innovations=left_out_errors(residuals, weights * own),
         losses=pulls**2 / room * dof / rss - np.log(room * (diagonal * weights) ** 2),
         misfit=float(dof * np.log(rss) + factor.log_determinant() - 2 * np.log(diagonal).sum()),
     )

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.columns import in_words
+from bayes_smooth.core.criteria import IN_SQUARES
 from bayes_smooth.core.runs import stretches
 from bayes_smooth.plots.comparison import View
 from bayes_smooth.plots.panels import Panel
@@ -113,7 +114,7 @@ def _paths(fits: Mapping[str, FittedModel], labels: Mapping[str, Any], is_whole:
             known[key] = pd.DataFrame(smoother.path(label, None, None)).replace(np.inf, np.nan)
         path = known[key]
         score = path.get(fit.smoother.method, path.get("gcv"))
-        if fit.smoother.method in ("gcv", "gcv_squared", "cv", "cp"):
+        if fit.smoother.method in IN_SQUARES:
             score = (
                 score / (fit.smoother.sigma**2 + 1e-300)
                 if not fit.schema.family.has_dispersion

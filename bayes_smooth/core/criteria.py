@@ -41,6 +41,16 @@ def bic(fit: Evidence) -> Array:
     return _misfit(fit) + namespace(fit.deviance).log(fit.n) * _parameters(fit) / fit.n
 
 
+def left_out_errors(residuals: Array, leverage: Array) -> Array:
+    """r / (1 − h): the working residual that each row would have if it were left out of the fit."""
+    return residuals / namespace(leverage).maximum(1 - leverage, 1e-8)
+
+
+def left_out_predictors(eta: Array, residuals: Array, leverage: Array) -> Array:
+    """η − h r / (1 − h): each row's η without that row. It is exact for least squares, and else one Newton step."""
+    return eta - leverage * left_out_errors(residuals, leverage)
+
+
 def _misfit(fit: Evidence) -> Array:
     """−2 log-likelihood / n, up to a constant: D / n, or its log when σ is estimated."""
     return fit.deviance / fit.n if fit.known else namespace(fit.deviance).log(fit.deviance / fit.n)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_smooth.algebra.minima import valleys
 from bayes_smooth.core import thresholds
-from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence
+from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES, Evidence, left_out_predictors
 from bayes_smooth.local.fit import REWEIGHTINGS, LocalFit, RowFit
 from bayes_smooth.local.likelihood import LocalLikelihood, NotConverged
 from bayes_smooth.local.neighbours import Neighbours
@@ -110,9 +110,7 @@ class Search:
         if self.criterion in ("gcv_squared", None):
             record["squared_error"] = weights @ np.square(y - family.mean(fit.eta))
         if self.criterion in ("cv", None):
-            # Exact for least squares, and one Newton step from the full fit otherwise.
-            leverage = fit.leverage * fit.inflation.optimism
-            left_out = fit.eta - (fit.working[0] - fit.eta) * leverage / np.maximum(1 - leverage, 1e-8)
+            left_out = left_out_predictors(fit.eta, fit.working[0] - fit.eta, fit.leverage * fit.inflation.optimism)
             record["cv"] = fit.likelihood.deviance(y, left_out, weights) / len(y)
         return self.records.setdefault(value, record)
 
