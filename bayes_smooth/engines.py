@@ -26,7 +26,7 @@ def fit_frame(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) 
 def smoother_for(frame: Frame, settings: Settings, earlier: Iterable[Choice] = ()) -> Smoother:
     """`earlier` are choices for the same rows by other methods, whose bases may serve."""
     with refusing_singular():
-        if not any(call.kind == "lo" for call in frame.schema.formula.smooths):
+        if not frame.schema.formula.has_local_terms:
             return fit_splines(frame, settings, earlier)
         _refuse_beside_local(frame)
         from bayes_smooth.local.fitting import fit_local
@@ -44,7 +44,7 @@ def _refuse_beside_local(frame: Frame) -> None:
         if call.kind != "lo" and (asked := [name for name in ("shape", "select") if call.options.get(name)]):
             raise SmoothError(f"{call.label} cannot have {asked[0]} beside lo(). Use s() in place of lo().")
     for effect in frame.schema.formula.random:
-        if effect.beside or effect.curve or (effect.slope and effect.slope.operation == "factor"):
+        if not effect.is_one_column:
             raise SmoothError(f"{effect.label} cannot stand beside lo(). Use s() in place of lo().")
 
 

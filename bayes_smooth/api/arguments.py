@@ -104,7 +104,7 @@ def read_settings(
 def selected(formula: Any) -> Formula:
     """The formula with `select` set in each smooth that does not say otherwise."""
     formula = parse(formula)
-    if any(call.kind == "lo" for call in formula.smooths):
+    if formula.has_local_terms:
         raise SmoothError("select=True needs penalties, and lo() has none. Use s() in its place.")
     smooths = tuple(replace(call, options={"select": True, **call.options}) for call in formula.smooths)
     return replace(formula, smooths=smooths)

@@ -48,12 +48,11 @@ def _check_supported(formula: Formula, family: Family, weights: Any, settings: S
         raise SmoothError('The weights of a Dask frame must be one of its columns. Name it, as in weights="w".')
     has_df = any(call.options.get("df") for call in formula.smooths)
     unsupported = {
-        "lo()": any(call.kind == "lo" for call in formula.smooths),
+        "lo()": formula.has_local_terms,
         "ar": settings.ar is not None,
         "A formula for sigma": noise is not None,
         f"The {family.title} family": family.has_heavy_tails or not family.is_simple,
-        "cbind(), in place of a proportion and its weights,": formula.response is not None
-        and formula.response.operation == "cbind",
+        "cbind(), in place of a proportion and its weights,": bool(formula.trial_names),
         f"df with the {family.name} family": has_df and not family.is_least_squares,
     }
     if not unsupported["lo()"]:

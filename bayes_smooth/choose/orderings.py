@@ -42,9 +42,9 @@ def possible_orders(model: Model) -> list[tuple[str, tuple[str, ...]]]:
 
 
 def _groupings(formula: Formula) -> list[tuple[str, ...]]:
-    random = [keys_of(effect.factors) for effect in formula.random]
-    fixed = [(str(one.key),) for one in formula.fixed_variables() if one.operation == "factor"]
-    return list(dict.fromkeys([(), *random, *fixed]))
+    """No groups, and every grouping that the formula has. All compete, since cells allow for tied times."""
+    fixed = [keys_of([one]) for one in formula.fixed_variables() if one.operation == "factor"]
+    return list(dict.fromkeys([(), *formula.groupings(), *fixed]))
 
 
 def periodograms(mode: Mode, orders: list[tuple[str, tuple[str, ...]]]) -> list[tuple[Cells, Periodogram]]:

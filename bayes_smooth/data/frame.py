@@ -224,7 +224,7 @@ def _with_levels_of_curves(formula: Formula, given: dict[str, Column]) -> Formul
         one.key for term in formula.parametric if all(one.operation == "factor" for one in term) for one in term
     }
     present |= {factor.key for factor in formula.strata}
-    factors = {by.key: by for call in formula.smooths if (by := call.by) and by.operation == "factor"}
+    factors = {by.key: by for call in formula.smooths if (by := call.by_factor)}
     absent = (by for key, by in factors.items() if key not in present)
     added = tuple((by,) for by in absent if np.nanmin(codes := given[by.names[0]].values) < np.nanmax(codes))
     return replace(formula, parametric=tuple(sorted(formula.parametric + added, key=len)))

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.runs import sorted_within
 from bayes_smooth.data.frame import Frame
+from bayes_smooth.formula.expression import keys_of
 
 
 @dataclass(frozen=True)
@@ -74,23 +75,24 @@ def log_prior(a: Array) -> Array:
 
 
 def series_of(frame: Frame) -> Series | None:
-    """The groups are those that `ar` names, or else the first grouping in the formula that leaves no tied times.
-
-    It is None if none does.
-    """
+    """The series that `ar` states."""
     time, *named = frame.schema.serial
-    each = (in_order(frame, frame.columns[time], groups) for groups in ([tuple(named)] if named else groupings(frame)))
-    return next(filter(None, each), None)
+    return series_along(frame, frame.columns[time], tuple(named))
 
 
-def groupings(frame: Frame) -> list[tuple[str, ...]]:
+def series_along(frame: Frame, time: Array, named: tuple[str, ...] = ()) -> Series | None:
+    """Within the groups that are `named`, or else the first grouping in the formula that leaves no tied times.
+
+    Each random effect's groups are tried, then all of those crossed, then each factor with curves of its own. Without
+    random effects, the first trial has no groups. It is None if every trial has ties.
+    """
     formula = frame.schema.formula
-    random = [tuple(str(factor.key) for factor in effect.factors) for effect in formula.random]
-    by = [(str(call.by.key),) for call in formula.smooths if call.by and call.by.operation == "factor"]
-    return [*random, tuple(dict.fromkeys(sum(random, ()))), *by]
+    random, by = formula.groupings(), [keys_of([call.by_factor]) for call in formula.smooths if call.by_factor]
+    trials = [named] if named else [*random, tuple(dict.fromkeys(sum(random, ()))), *by]
+    return next(filter(None, (_in_order(frame, time, groups) for groups in trials)), None)
 
 
-def in_order(frame: Frame, time: Array, groups: tuple[str, ...]) -> Series | None:
+def _in_order(frame: Frame, time: Array, groups: tuple[str, ...]) -> Series | None:
     """None if times are tied within a group, or there are hardly any steps."""
     order, begins = sorted_within(time, [frame.columns[key] for key in groups])
     same = ~begins[1:]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_smooth.formula.expression import Expression
+from bayes_smooth.formula.expression import Expression, keys_of, product_label
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,11 @@ class SmoothCall:
     @property
     def label(self) -> str:
         return f"{self.kind}({', '.join(variable.label for variable in self.variables)})"
+
+    @property
+    def by_factor(self) -> Expression | None:
+        """`by`, if it gives each level of a factor a curve."""
+        return self.by if self.by and self.by.operation == "factor" else None
 
     @property
     def periods(self) -> dict[Expression, Any]:
@@ -47,7 +52,12 @@ class RandomEffect:
     @property
     def label(self) -> str:
         effect = self.written or ("1" if self.slope is None else f"0 + {self.slope.label}")
-        return f"({effect}|{':'.join(factor.label for factor in self.factors)})"
+        return f"({effect}|{product_label(self.factors)})"
+
+    @property
+    def is_one_column(self) -> bool:
+        """Whether each level has just an intercept, or just a slope in a number."""
+        return not (self.beside or self.curve or (self.slope and self.slope.operation == "factor"))
 
     @property
     def within(self) -> tuple[Expression, ...]:
@@ -91,12 +101,20 @@ class Formula:
         return [*(effect.label for effect in self.random), *others]
 
     @property
+    def has_local_terms(self) -> bool:
+        return any(call.kind == "lo" for call in self.smooths)
+
+    @property
     def is_lone_smooth(self) -> bool:
         """Whether it is an intercept and one curve, with one penalty."""
         if len(self.smooths) != 1 or self.parametric or self.random or not self.intercept or self.others:
             return False
         (call,) = self.smooths
         return len(call.variables) == 1 and call.by is None and not call.options.get("select")
+
+    def groupings(self) -> list[tuple[str, ...]]:
+        """The keys of each random effect's factors."""
+        return [keys_of(effect.factors) for effect in self.random]
 
     def fixed_variables(self) -> list[Expression]:
         """The variables outside random effects and offsets."""

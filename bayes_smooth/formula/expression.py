@@ -111,3 +111,8 @@ def keys_of(variables: Iterable[Expression]) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(key for variable in variables for key in ([variable.key] if variable.key else variable.names))
     )
+
+
+def product_label(variables: Iterable[Expression]) -> str:
+    """As in "a:b"."""
+    return ":".join(variable.label for variable in variables)

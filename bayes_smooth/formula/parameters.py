@@ -14,7 +14,7 @@ def checked_for(name: str, formula: Formula) -> Formula:
         raise SmoothError(
             f'The formula for {name} has nothing before its "~", as in "~ s(x)". It was {formula.text!r}.'
         )
-    is_odd = any(call.kind == "lo" or call.options.get("shape") for call in formula.smooths)
+    is_odd = formula.has_local_terms or any(call.options.get("shape") for call in formula.smooths)
     if is_odd or formula.offsets or formula.strata or not formula.intercept:
         raise SmoothError(
             f"A formula for {name} keeps its intercept, and takes no offset, strata, lo() or shape. Remove that."
@@ -39,6 +39,6 @@ def one_sided(curved: Iterable[Expression], plain: Iterable[Expression], beside:
 def along_the_same(formula: Formula) -> Formula:
     """A one-sided formula with a curve in each variable of this one's smooths, and with its main effects."""
     curved = dict.fromkeys(variable for call in formula.smooths for variable in call.variables)
-    factors = (call.by for call in formula.smooths if call.by and call.by.operation == "factor")
+    factors = (call.by_factor for call in formula.smooths if call.by_factor)
     plain = dict.fromkeys([*(term[0] for term in formula.parametric if len(term) == 1), *factors])
     return one_sided(curved, (one for one in plain if one not in curved), formula)

@@ -5,7 +5,7 @@ from typing import Any
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.formula.calls import RandomEffect, SmoothCall
-from bayes_smooth.formula.expression import Expression
+from bayes_smooth.formula.expression import Expression, product_label
 
 
 def random_effect(
@@ -22,7 +22,7 @@ def random_effect(
         raise SmoothError(f"({text}) may have one s(), of one predictor and with no by. Write (s(t)|g).")
     if not has_intercept and (curves or len(plain[0]) > 1):
         raise SmoothError(f"({text}) needs its intercept. Remove the 0, or write a product of numbers as I(a * b).")
-    names = [":".join(part.label for part in term) for term in terms]
+    names = [product_label(term) for term in terms]
     written = " + ".join((["1"] * says_one if has_intercept else ["0"]) + names) if terms else ""
     slope = None if has_intercept else plain.pop(0)[0]
     return RandomEffect(factors, slope, tuple(plain), next(iter(curves), None), written * bool(plain or curves))

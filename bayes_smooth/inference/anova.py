@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.formula.calls import Formula
+from bayes_smooth.formula.expression import product_label
 from bayes_smooth.inference.nested import Nested
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel
@@ -111,5 +112,5 @@ def _missing(small: Formula, large: Formula) -> list[str]:
             lost.append(call.label)
     for term in small.parametric:
         if set(term) not in map(set, large.parametric) and not any(names(term) <= one for one in curves + factors):
-            lost.append(":".join(variable.label for variable in term))
+            lost.append(product_label(term))
     return lost + ["an intercept"] * (small.intercept > large.intercept)

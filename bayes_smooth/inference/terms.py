@@ -12,7 +12,7 @@ from bayes_smooth.choose.choice import Choice
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.formula.expression import Columns, Expression, product_label
 from bayes_smooth.inference.directions import is_exact_fit
 from bayes_smooth.inference.nested import Nested
 from bayes_smooth.inference.ratio import Projections, p_value
@@ -120,7 +120,7 @@ def term_tests(choice: Choice) -> dict[str, tuple[float, float]]:
                 null = replace(own, source=_only(source, kept))
                 others = [null if term is own else _beside(owner, term) for term in (plain, *terms)]
                 effect = adds(frame, others, [own], _beyond(model, source, kept) if is_whole and own is plain else None)
-                label = own.label.removesuffix(PARAMETRIC) + ":".join(variable.label for variable in owner)
+                label = own.label.removesuffix(PARAMETRIC) + product_label(owner)
                 found[label] = effect, math.nan
     return found
 

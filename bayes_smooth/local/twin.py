@@ -15,7 +15,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.correlated_rows import CorrelatedRows
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.calls import SmoothCall
-from bayes_smooth.formula.expression import Expression
+from bayes_smooth.formula.expression import Expression, product_label
 from bayes_smooth.local.request import read_request
 from bayes_smooth.modes.mode import Mode
 
@@ -100,7 +100,7 @@ def with_smooths(frame: Frame, smooths: list[SmoothCall]) -> Frame:
     formula = replace(frame.schema.formula, smooths=tuple(smooths))
     if [call.kind for call in smooths] != [call.kind for call in frame.schema.formula.smooths]:
         terms = [call.label[:-1] + (f", by={call.by.label})" if call.by else ")") for call in smooths]
-        terms += [":".join(variable.label for variable in term) for term in formula.parametric]
+        terms += [product_label(term) for term in formula.parametric]
         terms += [effect.label for effect in formula.random] + [f"offset({one.label})" for one in formula.offsets]
         response = formula.response and formula.response.label
         formula = replace(formula, text=f"{response} ~ {' + '.join(['0'] * (not formula.intercept) + terms)}")

@@ -92,9 +92,9 @@ def _curves_by_group(fit: FittedModel) -> dict[str, tuple[SmoothCall, list[str]]
     """Each curve with a `by` factor, under a name such as "s(x):g", with the labels of its levels' terms."""
     layout, curves, found = layout_of(fit.smoother), fit.smoother.curves, {}
     for call in fit.schema.formula.smooths:
-        if layout and call.by and call.by.operation == "factor" and len(keys_of(call.variables)) == 1:
+        if layout and call.by_factor and len(keys_of(call.variables)) == 1:
             own = [one for one in curves if one.startswith(f"{call.label}:") and layout.term(one).by == call.by]
-            if (name := f"{call.label}:{call.by.label}") not in curves:
+            if (name := f"{call.label}:{call.by_factor.label}") not in curves:
                 found[name] = call, own
     return found
 

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.errors import SmoothError, unknown
 from bayes_smooth.data.schema import Schema
-from bayes_smooth.formula.expression import Columns, Expression, keys_of
+from bayes_smooth.formula.expression import Columns, Expression, keys_of, product_label
 from bayes_smooth.terms.layout import PARAMETRIC, Layout, Term
 from bayes_smooth.terms.parametric import Parametric, Product
 
@@ -118,7 +118,7 @@ class KeptTerms:
 
 
 def _label(term: Term, product: Product) -> str:
-    return term.label.removesuffix(PARAMETRIC) + (":".join(variable.label for variable, _ in product) or "Intercept")
+    return term.label.removesuffix(PARAMETRIC) + (product_label(variable for variable, _ in product) or "Intercept")
 
 
 def _offset_label(offset: Expression) -> str:

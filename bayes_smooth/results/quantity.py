@@ -151,6 +151,6 @@ def level_code(label: Any, levels: tuple[Any, ...], factor: str) -> int:
 def crossed_keys(schema: Schema, quantity: Quantity) -> list[str]:
     """The further factors that a random effect crosses with that of a difference, as h is in (1|g:h)."""
     assert quantity.contrast is not None
-    key, effects = quantity.contrast.key, (keys_of(effect.factors) for effect in schema.formula.random)
-    crossed = dict.fromkeys(other for keys in effects if key in keys for other in keys)
+    key = quantity.contrast.key
+    crossed = dict.fromkeys(other for keys in schema.formula.groupings() if key in keys for other in keys)
     return [other for other in crossed if other not in (key, *quantity.columns)]

@@ -96,8 +96,7 @@ def level_effects(
     A curve with no options takes the warp that the `warps` have for its variables.
     """
     levels = random_levels(rows, effect)
-    is_factor = effect.slope is not None and effect.slope.operation == "factor"
-    if not (effect.beside or effect.curve or is_factor):
+    if effect.is_one_column:
         return levels, None
     products, curve, found = [(effect.slope,)] * bool(effect.slope) + list(effect.beside), {}, None
     if effect.curve is not None:

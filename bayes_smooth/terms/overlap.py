@@ -16,10 +16,10 @@ def is_departure(formula: Formula, call: SmoothCall) -> bool:
 
     Of two factors with curves in the same predictors, the first by name carries the shared one.
     """
-    if call.by is None or call.by.operation != "factor":
+    if (by := call.by_factor) is None:
         return False
     return any(
-        other.by is None or (other.by.operation == "factor" and other.by.label < call.by.label)
+        other.by is None or (other.by_factor is not None and other.by.label < by.label)
         for other in formula.smooths
         if other.kind == call.kind and {*other.variables} == {*call.variables}
     )
@@ -44,7 +44,7 @@ def given_up(formula: Formula, call: SmoothCall) -> tuple[tuple[int, ...], ...]:
     def has(other: SmoothCall, part: tuple[int, ...]) -> bool:
         wanted, own = {call.variables[at] for at in part}, {*other.variables}
         is_first = (len(own), other.label) < (count, call.label) and own != {*call.variables}
-        covers = other.by == call.by or (call.by is None and other.by is not None and other.by.operation == "factor")
+        covers = other.by == call.by or (call.by is None and other.by_factor is not None)
         return is_first and covers and (wanted == own if other.kind == "ti" else wanted <= own)
 
     return tuple(part for part in parts if any(has(other, part) for other in formula.smooths))

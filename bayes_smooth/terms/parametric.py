@@ -12,7 +12,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.core.errors import SmoothError, warn
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.formula.expression import Columns, Expression, some_rows
+from bayes_smooth.formula.expression import Columns, Expression, product_label, some_rows
 from bayes_smooth.terms.options import LARGEST_BASIS
 
 # One column is a product of variables, each with the code of a level if it is a factor. The intercept has none.
@@ -66,7 +66,7 @@ def parametric(frame: Frame, terms: list[tuple[Expression, ...]], intercept: boo
         choices = [_choices(frame, variable, frozenset(term) - {variable} in present) for variable in term]
         if len(names) + math.prod(map(len, choices)) > LARGEST_BASIS:
             raise SmoothError(
-                f"{':'.join(variable.label for variable in term)} takes the parametric columns past "
+                f"{product_label(term)} takes the parametric columns past "
                 f"{LARGEST_BASIS:,}. Make the large factor a random effect, as in (1|g)."
             )
         for choice in itertools.product(*choices):

@@ -117,8 +117,8 @@ def _by_level(rows: Rows, term: Term) -> list[Term]:
                 f"{term.label} with by={term.by.label} makes {len(levels):,} curves, and more than "
                 f"{MOST_COLUMNS:,} coefficients. Lower k, or use ({term.label}|{term.by.label})."
             )
-        rivals = [call for call in rows.schema.formula.smooths if call.label == term.label and call.by]
-        prefix = f"{term.by.label}=" if sum(call.by.operation == "factor" for call in rivals if call.by) > 1 else ""
+        rivals = [call for call in rows.schema.formula.smooths if call.label == term.label and call.by_factor]
+        prefix = f"{term.by.label}=" if len(rivals) > 1 else ""
         terms = [replace(term, label=f"{term.label}:{prefix}{level}", level=code) for code, level in enumerate(levels)]
     for one in terms:
         own = one.multiplier(rows.sample.columns) != 0

@@ -26,7 +26,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.cells import Cells
 from bayes_smooth.data.schema import Schema
-from bayes_smooth.data.series import groupings, in_order
+from bayes_smooth.data.series import series_along
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.general import LaplaceMode
@@ -133,8 +133,7 @@ class Autocorrelation(Step):
         if abs(steps.sum()) < 0.9 * np.count_nonzero(steps):
             orders[None] = np.arange(frame.n, dtype=float)
         for variable, time in orders.items():
-            series = next(filter(None, (in_order(frame, time, groups) for groups in groupings(frame))), None)
-            if series is None:
+            if (series := series_along(frame, time)) is None:
                 continue
             pairs, product = len(series.gaps), values[series.earlier] @ values[series.later]
             taken = 1 + sum(edf[effect.label] for effect in formula.random) * pairs / frame.n
