@@ -4,7 +4,7 @@ Products of two terms are summed within each pair of their cells, such as knot i
 multiplications a row for two cubic splines, however many knots they have, and no value of x is rounded.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -61,14 +61,14 @@ class Block(NamedTuple):
         return _row_sums(coefficients[self.columns].take(self.cell, 0), self)
 
     def matrix(self, transposed: bool = False) -> Any:
-        return self.matrices()[transposed]
+        return next(self.matrices(transposed))
 
-    def matrices(self) -> tuple[Any, Any]:
-        """The block and its transpose, which share their entries."""
+    def matrices(self, *transposed: bool) -> Iterator[Any]:
+        """The block or its transpose, for each of these choices. They share their entries."""
         if self.cell is None:
-            return self.values, self.values.T
+            return (self.values.T if turn else self.values for turn in transposed)
         values, columns = np.ascontiguousarray(self.values), self.columns.take(self.cell, 0)
-        return _sparse(values, columns, self.width, False), _sparse(values, columns, self.width, True)
+        return (_sparse(values, columns, self.width, turn) for turn in transposed)
 
     def split_by(self, other: "Block", transposed: bool = False) -> tuple[Any, tuple[Array, Array]]:
         """This block with separate columns for each cell of `other`.
@@ -140,12 +140,11 @@ class Banded:
 
     def gram(self, weights: Array) -> Array:
         def sums(rows: slice, some: Banded) -> Array:
-            half, is_even = np.zeros((self.shape[1],) * 2), (weights[rows] == 1).all()
-            for at, block in enumerate(some.blocks):
-                weighted = block if is_even else block.weighted(weights[rows])
-                half[block.place, block.place] += _square(block, weighted, weights[rows]) / 2
-                for other in some.blocks[at + 1 :]:
-                    half[other.place, block.place] += _cross(other, weighted)
+            half, (left, right) = np.zeros((self.shape[1],) * 2), _sides(some.blocks, weights[rows])
+            for at, block in enumerate(right):
+                half[block.place, block.place] += _cross(left[at], block) / 2
+                for other in left[at + 1 :]:
+                    half[other.place, block.place] += _cross(other, block)
             return half + half.T
 
         return _total(self._by_rows(sums))
@@ -186,9 +185,9 @@ class Banded:
         return Banded(tuple(blocks))
 
     @cached_property
-    def _matrices(self) -> list[tuple[Any, Any]]:
+    def _matrices(self) -> list[tuple[Any, ...]]:
         """Each block as a matrix, and its transpose. A search multiplies by them many times."""
-        return [block.matrices() for block in self.blocks]
+        return [tuple(block.matrices(False, True)) for block in self.blocks]
 
     def _by_rows(self, work: Callable[[slice, "Banded"], Array]) -> Iterator[Array]:
         """On slices so long that the work on their rows outweighs that on the pairs of cells."""
@@ -209,12 +208,17 @@ def _cross(first: Block, second: Block) -> Array:
     return np.bincount(places, (matrix @ second.values).ravel(), first.width * second.width).reshape(first.width, -1)
 
 
-def _square(block: Block, weighted: Block, weights: Array) -> Array:
-    """blockᵀ weighted. If it is dense and wide, a symmetric product is half the work."""
-    if block.cell is not None or block.width < 16 or weights.min() < 0:
-        return _cross(block, weighted)
-    rooted = block if weighted is block else block.weighted(np.sqrt(weights))
-    return rooted.values.T @ rooted.values
+def _sides(blocks: tuple[Block, ...], weights: Array) -> tuple[Sequence[Block], Iterable[Block]]:
+    """L and R, with LᵀR = XᵀWX. Each block is weighted once at most.
+
+    If one is dense and wide, both sides take the roots of the weights, since a symmetric product is half the work.
+    """
+    if (weights == 1).all():
+        return blocks, blocks
+    if any(block.cell is None and block.width >= 16 for block in blocks) and weights.min() >= 0:
+        roots = np.sqrt(weights)
+        return (rooted := [block.weighted(roots) for block in blocks]), rooted
+    return blocks, (block.weighted(weights) for block in blocks)
 
 
 def _pulled(first: Block, matrix: Array, second: Block) -> Array:
