@@ -6,7 +6,7 @@ any size in next to no time. The other terms are held, which hardly matters for 
 
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -153,7 +153,7 @@ def _is_sharp(choice: Choice, trial: _Trial) -> bool:
 def _cells(mode: Mode, terms: list[Term]) -> list[Frame]:
     """For each term, a weighted row for each cell: its mean predictors, and the term there plus its mean residual."""
     model, found = mode.model, []
-    ladders = [None if isinstance(term.source, Spline) else ladders_of(model.rows, term) for term in terms]
+    ladders = [ladders_of(model.rows, term) for term in terms]
     work = partial(_cell_sums, terms, ladders, mode.working_weights if model.is_in_memory else None)
     for term, sums in zip(terms, mode.summed_over_residuals(work), strict=True):
         weight, *totals = sums[:, sums[0] > 1e-12 * sums[0].max()]
@@ -168,7 +168,7 @@ def _cells(mode: Mode, terms: list[Term]) -> list[Frame]:
 
 
 def _cell_sums(
-    terms: list[Term], ladders: list[Any], weights: Array | None, frame: Frame, residuals: Array
+    terms: list[Term], ladders: list[list[Array]], weights: Array | None, frame: Frame, residuals: Array
 ) -> tuple[Array, ...]:
     """Σ w, then Σ w x for each predictor, then Σ √w r, for Pearson's residuals r."""
     working = frame.weights if weights is None else weights
@@ -178,7 +178,7 @@ def _cell_sums(
         scores, found = np.sqrt(w) * residuals[rows], []
         for term, ladder in zip(terms, ladders, strict=True):
             values = [variable.evaluate(columns) for variable in term.source.variables]
-            if ladder is None:
+            if not ladder:
                 cell, count = spline_cells(term.basis.splines, values[0], _DEPTH), (len(term.basis.knots) + 1) << _DEPTH
             else:
                 cell, count = nested_cells(values, ladder), NESTED_CELLS

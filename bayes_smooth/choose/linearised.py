@@ -60,6 +60,5 @@ def _working(layout: Layout, coefficients: Array, shape: Array, frame: Frame) ->
         steps = family.pearson(frame.response, eta, frame.weights, shape) / np.sqrt(weights)
     # A row whose mean is at the edge of its range says nothing.
     is_inside = np.isfinite(steps) & (weights > 1e-100)
-    schema = replace(frame.schema, family=Gaussian())
-    moved = replace(frame, schema=schema, response=eta + np.where(is_inside, steps, 0))
+    moved = replace(frame.under(family=Gaussian()), response=eta + np.where(is_inside, steps, 0))
     return moved.weighted(np.where(is_inside, weights, 1e-100))

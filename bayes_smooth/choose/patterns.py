@@ -64,7 +64,7 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
     if mode.model.has_correlated_residuals:
         return [Pattern(score=0.0, may_be_local=False)] * len(terms)
     model, unit = mode.model, abs(mode.residuals).max() + 1e-300
-    n, ladders = model.n, [None if isinstance(term.source, Spline) else ladders_of(model.rows, term) for term in terms]
+    n, ladders = model.n, [ladders_of(model.rows, term) for term in terms]
 
     def sums(frame: Frame, residuals: Array) -> tuple[Any, ...]:
         scaled = residuals / unit
@@ -74,8 +74,11 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
 
 
 def ladders_of(rows: Rows, term: Term) -> list[Array]:
-    """For each of a term's variables, the edges of its `nested_cells`, at even ranks of its distinct values."""
-    variables, ladders = term.source.variables, []
+    """For each of a term's variables, the edges of its `nested_cells`, at even ranks of its distinct values.
+
+    A spline has none, since its knots make its cells.
+    """
+    variables, ladders = () if isinstance(term.source, Spline) else term.source.variables, []
     for at, variable in enumerate(variables):
         distinct, count = np.unique(rows.values(variable)), 2 ** len(range(at, _HALVINGS, len(variables)))
         ranks = np.ceil(np.arange(count + 1) * len(distinct) / count - 0.5).astype(np.intp)

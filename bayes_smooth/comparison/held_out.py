@@ -7,7 +7,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,11 +132,9 @@ def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
         before, after = (family.deviance(frame.response, eta, frame.weights, shape) for eta in (fitted, left_out))
         shares = np.nan_to_num((after - before) / np.nansum(before))
     for row in np.argsort(-shares)[: min(_MOST_REFITS, int((shares > _REFIT_SHARE).sum()))]:
-        kept = np.arange(frame.n) != row
-        rows = frame.used.at(np.flatnonzero(kept))
+        rest = frame.at(np.delete(np.arange(frame.n), row))
         # The fit has given its own warnings. If the other rows cannot be fitted, the linear step stands.
         with warnings.catch_warnings(action="ignore", category=SmoothWarning), suppress(SmoothError):
-            rest = replace(frame, used=rows, response=frame.response[kept], input=rows)
             again = smoother_for(rest, settings_of(fit.smoother))
             found[row] = again.band(frame.used.at(np.array([row])), BandRequest()).estimate[0]
     return found

@@ -77,5 +77,4 @@ def _local(frame: Frame) -> Frame:
     calls = [call if call.by or call.kind == "lo" else SmoothCall("lo", call.variables, options) for call in smooths]
     if schema.serial or not any(call.kind == "lo" for call in calls):
         raise SmoothError("It takes neither ar nor by, and needs a smooth term.")
-    schema = replace(schema, family=Gaussian() if options else schema.family, noise=None)
-    return with_smooths(replace(frame, schema=schema), calls)
+    return with_smooths(frame.under(family=Gaussian() if options else schema.family, noise=None), calls)

@@ -16,7 +16,7 @@ from bayes_smooth.core.tables import index_of, read_table
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.data.responses import evaluated, times_at_risk, trials
 from bayes_smooth.data.schema import LARGEST_VALUE, Points, Predictor, Schema, coded, complete_rows, read_weights
-from bayes_smooth.families import Family, Gaussian, Student
+from bayes_smooth.families import Binomial, Family, Gaussian, Student
 from bayes_smooth.formula.calls import Formula, SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression, factor_key, keys_of
 
@@ -56,6 +56,11 @@ class Frame:
         return np.ones(self.used.count) if self.used.weights is None else self.used.weights
 
     @property
+    def is_binary(self) -> bool:
+        """Whether the family is binomial, and every response is 0 or 1."""
+        return isinstance(self.schema.family, Binomial) and bool(np.isin(self.response, (0, 1)).all())
+
+    @property
     def sample(self) -> "Frame":
         return self
 
@@ -64,11 +69,14 @@ class Frame:
             return work(self)
 
         def of_piece(start: int) -> Any:
-            rows = slice(start, start + thresholds.ROWS_IN_A_PIECE)
-            used = self.used.at(rows)
-            return work(replace(self, used=used, response=self.response[rows], input=used))
+            return work(self.at(slice(start, start + thresholds.ROWS_IN_A_PIECE)))
 
         return reduce(added, in_parallel(of_piece, range(0, self.n, thresholds.ROWS_IN_A_PIECE)))
+
+    def at(self, rows: slice | Array) -> "Frame":
+        """Some of the rows, which must not be whitened: a slice, or an array of row numbers."""
+        used = self.used.at(rows)
+        return replace(self, used=used, response=self.response[rows], input=used)
 
     def weighted(self, weights: Array | None) -> "Frame":
         """The same rows under other weights."""

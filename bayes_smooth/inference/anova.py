@@ -59,8 +59,8 @@ def nested_test(smaller: FittedModel, larger: FittedModel) -> Anova:
         raise SmoothError('Only one fit has found extra dispersion. Fit both with family="negative_binomial".')
     added = [term for term in full.layout.terms if term.label not in set(null.layout.places) - redone - plain]
     used = replace(full.frame.used, columns={**null.frame.columns, **full.frame.columns})
-    schema = replace(full.frame.schema, formula=replace(full.frame.schema.formula, intercept=small.intercept))
-    p_value = Nested(twin).adds(replace(full.frame, used=used, schema=schema), null.layout.terms, added)
+    frame = full.frame.under(formula=replace(full.frame.schema.formula, intercept=small.intercept))
+    p_value = Nested(twin).adds(replace(frame, used=used), null.layout.terms, added)
     if math.isnan(p_value):
         raise SmoothError(f"{large.text!r} adds nothing to {small.text!r}. To see two methods together, use compare().")
     rows = [

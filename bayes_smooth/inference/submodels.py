@@ -18,8 +18,6 @@ from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.modes.search import search_range
 from bayes_smooth.terms.layout import Layout
 
-# With more rows than both of these, in all and for each coefficient, the weights of the rows owe next to nothing to
-# the chance wiggles of a tested term. Those of the fit then serve under each null.
 # The other λ are chosen again if their terms would take up more than this share of what the tested columns explain.
 _OVERLAP = 0.1
 # A fall in deviance beyond this is overwhelming, whether a score, a quadratic or the likelihood measures it.
@@ -34,7 +32,10 @@ class Dropped(NamedTuple):
 
 
 def may_hold_weights(model: Model) -> bool:
-    """Whether the weights of a fit may be held while its terms are tested."""
+    """Whether the weights of a fit may be held while its terms are tested.
+
+    With so many rows, they owe next to nothing to the chance wiggles of a tested term.
+    """
     return model.n > max(thresholds.HELD_WEIGHTS, thresholds.HELD_WEIGHTS_PER_COEFFICIENT * model.layout.penalty.size)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.choose.settings import Settings
-from bayes_smooth.choose.steps.overdispersion import Overdispersion, is_binary
+from bayes_smooth.choose.steps.overdispersion import Overdispersion
 from bayes_smooth.choose.steps.uneven import UnevenNoise
 from bayes_smooth.core.criteria import CRITERIA
 from bayes_smooth.core.errors import SmoothError, one_of
@@ -67,7 +67,7 @@ def _under_found_noise(
     A search for the window would follow extra dispersion until no sign of it was left, so there the twin comes first.
     """
     is_dispersed = Overdispersion().is_open(frame.schema, settings)
-    has_cases = is_binary(frame)
+    has_cases = frame.is_binary
     is_dispersed &= not has_cases or frame.used.weights is not None
     plain = None if is_dispersed and (is_chosen or has_cases) else fit_to(frame, None)
     is_suspect = plain is None or (is_dispersed and may_be_too_wide(plain.fit)) or may_be_correlated(frame, plain.fit)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.choose.steps.overdispersion import is_binary
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.data.frame import Frame
@@ -126,7 +125,7 @@ class Sketcher:
         is_whole &= quantity.scale == "response" or family.link == "identity"
         is_whole &= (quantity.outcome == MEAN or quantity.outcome.reads_rows) and not isinstance(family, Cox)
         if is_whole:
-            usual = "bins" if is_binary(frame) or family.name == "ordinal" else "points"
+            usual = "bins" if frame.is_binary or family.name == "ordinal" else "points"
         elif not family.is_simple:
             usual, is_level = "rug", False
         else:

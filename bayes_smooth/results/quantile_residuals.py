@@ -4,7 +4,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from bayes_smooth.choose.steps.overdispersion import is_binary
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.families import Cox, Tweedie
@@ -28,7 +27,7 @@ def quantile_residuals(frame: Frame, smoother: Smoother, place: Any) -> Array:
         # A censored row's event lies anywhere beyond its own cumulative hazard.
         return -ndtri((np.exp(-np.exp(mean)) * np.where(y > 0, 1, place)).clip(1e-15, 1 - 1e-15))
     weights, scatter = frame.weights, getattr(smoother, "scatter", None)
-    if is_binary(frame):
+    if frame.is_binary:
         # The weights count cases, or are a survey's.
         weights, scatter = np.ones(frame.n), None
     elif scatter is None:

@@ -33,7 +33,7 @@ def series_ends(frame: Frame, smoother: SplineSmoother) -> SeriesEnds | None:
         residuals = plain.response[used] - design.times(smoother.posterior.mean) - plain.schema.offset(rows.columns)
         last = (scaled * residuals).T
     else:
-        given = Frame(frame.schema, frame.used.at(used), frame.response[used], frame.input)
+        given = frame.at(used)
         last, scaled = (gains * quantile_residuals(given, smoother, 0.5)).T, scaled / choice.mode.dispersion() ** 0.5
     order = np.lexsort([rows.columns[keys[0]], series])
     final = order[np.diff(series[order], append=count) > 0]

@@ -85,7 +85,7 @@ class Overdispersion(Step):
         if residuals.follows_correlation or not is_counted or (family.name == "binomial" and frame.weights.max() < 2):
             return
         values = residuals.values
-        if is_binary(frame) and residuals.eta is not None:
+        if frame.is_binary and residuals.eta is not None:
             values = _pooled(frame, residuals.eta, values)
         ratio, z = Excess.of(values**2, len(values) - residuals.edf)
         if ratio > 1.15 and z > 3:
@@ -113,7 +113,7 @@ def _discounted(choice: Choice, given: Rows) -> Choice:
 def _is_too_wide(given: Rows, fit: Mode) -> bool:
     """Whether the `given` rows vary too much about a fit, which may have been made under another model."""
     frame = given.sample
-    if not is_binary(frame):
+    if not frame.is_binary:
         return Excess.of(*_squares(frame, fit)).is_worth_a_model
     return frame.used.weights is not None and _scatter(given, fit) != Scatter()
 
@@ -124,13 +124,8 @@ def _squares(frame: Frame, fit: Mode) -> tuple[Array, float]:
     return residuals**2, frame.n * (1 - fit.edf / fit.model.n)
 
 
-def is_binary(frame: Frame) -> bool:
-    """Whether the family is binomial, and every response is 0 or 1."""
-    return isinstance(frame.schema.family, Binomial) and bool(np.isin(frame.response, (0, 1)).all())
-
-
 def _scatter(given: Rows, fit: Mode) -> Scatter:
-    if is_binary(given.sample):
+    if given.sample.is_binary:
         return Scatter(factor=_design_effect(given, fit))
     from scipy.optimize import brentq
 

@@ -62,7 +62,7 @@ class OwnCurves(Step):
     def amend(self, choice: Choice, evidence: list[Lead]) -> Choice:
         """The clearest lead first. Once that is allowed for, there is less noise to hide the next."""
         for lead in evidence:
-            rows = choice.rows.changed(partial(_with_formula, _gained(choice.rows.schema.formula, lead)))
+            rows = choice.rows.changed(partial(Frame.under, formula=_gained(choice.rows.schema.formula, lead)))
             try:
                 rival = replace(choice, rows=rows).resized(choice.sizes)
             except (SmoothError, np.linalg.LinAlgError):
@@ -157,7 +157,3 @@ def _gained(formula: Formula, lead: Lead) -> Formula:
 
 def _curved(effect: RandomEffect) -> tuple[Expression, ...]:
     return effect.curve.variables if effect.curve else ()
-
-
-def _with_formula(formula: Formula, frame: Frame) -> Frame:
-    return frame.under(formula=formula)
