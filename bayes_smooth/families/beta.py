@@ -1,6 +1,6 @@
 """Shares of a whole that are not counts of trials."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError, warn
-from bayes_smooth.families.family import Family
+from bayes_smooth.families.family import PerWeight
 from bayes_smooth.families.links import compose
 from bayes_smooth.families.log_gamma import beyond_stirling, log_gamma, stirling
 from bayes_smooth.families.shape import Shape
@@ -20,14 +20,13 @@ _PHI = Shape("phi", low=-5.0, high=20.0, log_prior=np.zeros_like, is_coupled=Tru
 
 
 @dataclass(frozen=True)
-class Beta(Family):
+class Beta(PerWeight):
     """A share with variance μ (1 − μ) / (1 + w φ). Links: "logit", "probit", "cloglog".
 
     An exact 0 or 1 has no density, so it is taken as rounded, and moved in to its end of the `edges`.
     """
 
     edges: tuple[float, float] = (0.0, 1.0)
-    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
 
     name = "beta"
     links = ("logit", "probit", "cloglog")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -108,6 +108,10 @@ class Family(ABC):
         """With what it takes from the whole of a response before it can `read` any of it, such as its categories."""
         return self
 
+    def for_weights(self, mean_weight: float) -> "Family":
+        """For rows whose weights have this mean."""
+        return self
+
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         """The response as numbers, or a refusal if it lies outside the family."""
         return column.numbers(name)
@@ -145,11 +149,6 @@ class Family(ABC):
         return {one.name: one.transform.constrain(value) for one, value in zip(self.shapes, shape, strict=True)}
 
     # What follows.
-
-    def for_weights(self, mean_weight: float) -> "Family":
-        """A family whose shape is per unit of weight keeps their mean, so that their unit changes no limit or prior."""
-        has_field = hasattr(self, "mean_weight")
-        return replace(self, mean_weight=float(mean_weight)) if has_field else self  # type: ignore[call-arg]
 
     @property
     def is_canonical(self) -> bool:
@@ -233,3 +232,13 @@ class Family(ABC):
     def _require(self, holds: Array, y: Array, name: str, needs: str, remedy: str) -> None:
         if not holds.all():
             raise SmoothError(f"The {self.name} family needs {needs}, but {name} holds {y[~holds][0]:g}. {remedy}")
+
+
+@dataclass(frozen=True)
+class PerWeight(Family):
+    """A family with a parameter per unit of weight. It keeps their mean, so their unit changes no limit or prior."""
+
+    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
+
+    def for_weights(self, mean_weight: float) -> "PerWeight":
+        return replace(self, mean_weight=float(mean_weight))

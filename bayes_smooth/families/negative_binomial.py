@@ -1,6 +1,6 @@
 """Counts that vary more than Poisson's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_smooth.core.arrays import Array, namespace, special
 from bayes_smooth.families.binomial import logistic_loss
+from bayes_smooth.families.family import PerWeight
 from bayes_smooth.families.poisson import Poisson
 from bayes_smooth.families.shape import Shape
 
@@ -21,10 +22,8 @@ THETA = Shape("theta", low=-9.0, high=16.0, log_prior=_log_prior, levels_off=Tru
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Poisson):
+class NegativeBinomial(Poisson, PerWeight):
     """A count with variance μ + μ² / θ, or the mean of w such counts. Links: "log", "sqrt", "identity"."""
-
-    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
 
     name = "negative_binomial"
     canonical_link = None

@@ -1,6 +1,6 @@
 """Counts with more zeros than their family gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayes_smooth.core.arrays import Array, namespace, special
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.families.binomial import logistic_loss
+from bayes_smooth.families.family import PerWeight
 from bayes_smooth.families.joint import Joint, Parameter, on_a_grid, symmetric, vector
 from bayes_smooth.families.law import Law
 from bayes_smooth.families.links import LINKS
@@ -109,10 +110,8 @@ class ZeroInflatedPoisson(Joint):
 
 
 @dataclass(frozen=True)
-class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
+class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson, PerWeight):
     """Its third predictor is log θ, with the prior that it has without extra zeros."""
-
-    mean_weight: float = field(default=1.0, kw_only=True, repr=False)
 
     name = "negative_binomial"
 
