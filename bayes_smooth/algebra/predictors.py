@@ -1,6 +1,6 @@
 """The design of a model with several linear predictors."""
 
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.banded import Banded
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, namespace
+from bayes_smooth.core.runs import side_by_side
 
 
 class Predictors(NamedTuple):
@@ -32,8 +33,7 @@ class Predictors(NamedTuple):
     @property
     def places(self) -> list[slice]:
         """Where each block's dense coefficients stand."""
-        ends = np.cumsum([0, *(block.width for block in self.blocks)]).tolist()
-        return [slice(start, end) for start, end in pairwise(ends)]
+        return side_by_side(block.width for block in self.blocks)
 
     def alone(self, at: int) -> Design:
         """One predictor's rows, over all the coefficients."""

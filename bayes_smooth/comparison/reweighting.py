@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.core.arrays import Array, chunks, joined
+from bayes_smooth.core.runs import middle_places
 from bayes_smooth.families import Family
 from bayes_smooth.modes.model import Model
 from bayes_smooth.posterior.interface import DrawTable
@@ -122,4 +123,4 @@ def _spread(draws: DrawTable, count: int) -> Array:
     if draws.serial is not None:
         gaps = abs(draws.serial - np.median(draws.serial))
         order = order[gaps[order] <= np.median(gaps)]
-    return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    return order[middle_places(len(order), count)]

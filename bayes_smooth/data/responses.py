@@ -8,6 +8,7 @@ from bayes_smooth.algebra.risk_sets import RiskSets
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.columns import Column
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.runs import kinds_of
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Columns, Expression
 
@@ -73,7 +74,5 @@ def _with_ties(times: Array) -> Array:
 
 
 def risk_sets(formula: Formula, columns: Columns, event: Array, weights: Array) -> RiskSets:
-    strata = np.zeros(len(event), np.int64)
-    for factor in formula.strata:
-        strata = np.unique(strata * len(event) + factor.evaluate(columns).astype(np.int64), return_inverse=True)[1]
+    strata = kinds_of((factor.evaluate(columns).astype(np.int64) for factor in formula.strata), len(event))
     return RiskSets.of(columns.get(START), columns[STOP], event, strata, weights)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.memory import remembered
+from bayes_smooth.core.runs import middle_places
 from bayes_smooth.local.correlated_nodes import CorrelatedNodes
 from bayes_smooth.local.likelihood import LocalLikelihood
 from bayes_smooth.local.noise import NoiseByRank, uneven_noise
@@ -219,7 +220,7 @@ class LocalFit(RowFit):
     def correlated_inflation(self) -> Inflation:
         errors, n = self.likelihood.errors, len(self.sample)
         assert errors is not None
-        rows = np.unique(((np.arange(_PROBED_ROWS) + 0.5) * n / _PROBED_ROWS).astype(int))
+        rows = np.unique(middle_places(n, _PROBED_ROWS))
         nodes, weights = CorrelatedNodes.condensed(self.polynomial, errors), self.working[1][rows]
         found = nodes.moments(self.sample.x[rows], cells=errors.places[self.sample.order[rows]])
         shared = np.sqrt(weights) @ found.with_cells / (self.influence[rows] @ self.sample.weights[rows])

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, one_of
 from bayes_smooth.core.memory import remembered
+from bayes_smooth.core.runs import even_places
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.data.schema import Points
@@ -200,6 +201,6 @@ class LoneSmoother(LocalSmoother):
 def _even_grid(distinct: Array, edf: float) -> Array:
     """Points spaced half by distance and half by rank, so that both gaps and clusters are resolved."""
     count = int(np.clip(12 * edf, 201, 100_000))
-    marks = distinct[np.unique(np.linspace(0, len(distinct) - 1, count).astype(int))]
+    marks = distinct[even_places(len(distinct), count)]
     places = np.linspace(0, 1, len(marks)) + (marks - marks[0]) / (marks[-1] - marks[0])
     return np.unique(np.interp(np.linspace(0, 2, count), places, marks))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bayes_smooth.core.runs import sorted_points
 from bayes_smooth.local.tree import Tree
 
 Result = TypeVar("Result")
@@ -24,9 +25,7 @@ class SortedRows:
 
     @classmethod
     def sort(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> "SortedRows":
-        order = np.argsort(x if x.ndim == 1 else x[:, -1])
-        if x.ndim > 1 and not np.diff(x[order, -1]).all():
-            order = np.lexsort(x.T)
+        order = x.argsort() if x.ndim == 1 else sorted_points(x)
         weights = np.broadcast_to(1.0, len(y)) if weights is None else weights.take(order)
         return cls(x.take(order, axis=0), y.take(order), weights, order)
 

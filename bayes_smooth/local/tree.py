@@ -6,6 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from bayes_smooth.core.runs import middle_places
+
 _BITS, _BITS_AT_ONCE = 62, 11
 
 
@@ -44,7 +46,7 @@ class Tree:
 
     def spread_evenly(self, count: int) -> np.ndarray:
         """The places of `count` points, each from the middle of an equal share of the rows."""
-        return self.rows_before.searchsorted((np.arange(count) + 0.5) * self.rows_before[-1] / count, "right") - 1
+        return self.rows_before.searchsorted(middle_places(self.rows_before[-1], count), "right") - 1
 
     def cuts(self, fewest: int, most: float, is_wide: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """The gaps to cut so that no cell of more than `fewest` points has more than `most` rows, or is too wide.

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import chunks
+from bayes_smooth.core.runs import even_places
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.schema import Points
@@ -33,7 +34,7 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
         if names:
             posterior[name] = Variable(rows.times(draws.coefficients), dimension, [str(one) for one in names])
     for label, keys in smoother.curves.items():
-        chosen = np.unique(np.linspace(0, model.n - 1, 11).astype(int))
+        chosen = even_places(model.n, 11)
         columns, labels = {key: frame.columns[key][chosen] for key in keys}, chosen
         if len(keys) == 1:
             predictor = schema.predictors[keys[0]]

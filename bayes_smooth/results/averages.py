@@ -15,7 +15,7 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.border import down, regressed
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, chunks, sum_by
-from bayes_smooth.core.runs import run_starts
+from bayes_smooth.core.runs import kinds_of, run_starts
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.formula.expression import Columns, keys_of
 from bayes_smooth.results.contrasts import gain_of
@@ -202,10 +202,7 @@ class RowAverage:
 
 def distinct_rows(columns: Iterable[Array], n: int) -> tuple[Array, Array]:
     """The place of the first row of each kind, in sorted order, and each row's kind."""
-    kinds = np.zeros(n, np.intp)
-    for values in columns:
-        if values.min() < values.max():
-            kinds = np.unique(kinds * n + np.unique(values, return_inverse=True)[1], return_inverse=True)[1]
+    kinds = kinds_of((np.unique(one, return_inverse=True)[1] for one in columns if one.min() < one.max()), n)
     return np.unique(kinds, return_index=True)[1], kinds
 
 

@@ -15,6 +15,7 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.core.arrays import Array, joined
 from bayes_smooth.core.errors import SmoothError
+from bayes_smooth.core.runs import even_places
 from bayes_smooth.data.schema import Points, Schema
 from bayes_smooth.families.links import Link
 from bayes_smooth.formula.expression import Columns
@@ -226,7 +227,7 @@ class Drawn:
             probes = Points({over.along[0]: np.array([-0.5, 0.5]) * self._step}, 2)
         else:
             probes = bands.rows_to_hold(self.schema, self.quantity, smoother.grid, lambda: self._middle)
-            probes = probes.at(np.unique(np.linspace(0, probes.count - 1, 7).astype(int)))
+            probes = probes.at(even_places(probes.count, 7))
         link = unbounded(self._outcome_support)
 
         def of(eta: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, subdivided
 from bayes_smooth.core.columns import read_numbers
 from bayes_smooth.core.errors import SmoothError, one_of, whole_number
 from bayes_smooth.core.tables import index_of
@@ -77,7 +77,7 @@ def rows_along(fit: FittedModel, name: str | None, at: Any, within: Any = None) 
         raise SmoothError(f"Just one of the predictors {numeric} may vary. Give a value of each other one in at.")
     key = one_of("numeric predictor called", numeric[0] if name is None else name, numeric)
     grid = grid_within(schema, key, fit.smoother.grid(Quantity((key,))), within)
-    grid = np.interp(np.arange(4 * len(grid) - 3) / 4, np.arange(len(grid)), grid)
+    grid = subdivided(grid, np.full(len(grid) - 1, 4))
     others = tuple(one for one in needed_keys(schema, fit.smoother, Quantity(), "prediction") if one != key)
     if lacking := [own for one in others if (own := schema.known_columns[one].name) not in at]:
         raise SmoothError(f"This depends on {', '.join(dict.fromkeys(lacking))} too. Give a value of each in at.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.runs import middle_places
 from bayes_smooth.families import Family, Tweedie
 from bayes_smooth.posterior.marginals import Band, central, student_quantile
 from bayes_smooth.results.response_scale import edge_lift, with_width
@@ -29,8 +30,7 @@ def new_observation(family: Family, mean: Band, eta: Array, shape: Array, weight
     inverted. `se` is that mixture's sd, and never below that of the mean.
     """
     count = _DEAR_RANKS if isinstance(family, Tweedie) else _RANKS
-    places = ((np.arange(count) + 0.5) * eta.shape[1] / count).astype(int)
-    ranks = _at_ranks(eta, places)
+    ranks = _at_ranks(eta, middle_places(eta.shape[1], count))
     eta = np.take_along_axis(eta, ranks, axis=1)
     shape = shape[:, :1, None] if (shape == shape[:, :1]).all() else shape[:, ranks]
     median = central(eta, 0)[0]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.algebra.design import Design
+from bayes_smooth.core.runs import even_places
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.formula.expression import keys_of
 from bayes_smooth.plots.panels import Panel
@@ -36,7 +37,7 @@ def subject_panel(fit: FittedModel, label: str, level: float) -> Panel:
 
     grid, names, curves = np.linspace(along.low, along.high, _POINTS), level_names(schema, term), []
     groups = None if fit.sample is None else source.level_of(fit.sample.columns)
-    for group in np.unique(np.linspace(0, len(names) - 1, _MOST_SHOWN).astype(int)):
+    for group in even_places(len(names), _MOST_SHOWN):
         own = grid if fit.sample is None else fit.sample.columns[key][groups == group]
         x = np.unique(grid.clip(own.min(), own.max()))
         y = rows(group, x).times(smoother.posterior.mean)

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_smooth.algebra.banded import Block
 from bayes_smooth.algebra.design import Design, assemble
 from bayes_smooth.core.arrays import Array, chunks
+from bayes_smooth.core.runs import side_by_side
 from bayes_smooth.core.threads import in_parallel
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.formula.expression import Columns, Expression, some_rows
@@ -161,9 +162,9 @@ class Layout:
     @cached_property
     def places(self) -> dict[str, Any]:
         """Where each term's coefficients stand, as a slice or an array of indices."""
-        ends = [0, *itertools.accumulate(term.transform.shape[1] for term in self.dense)]
-        places: dict[str, Any] = {term.label: slice(ends[at], ends[at + 1]) for at, term in enumerate(self.dense)}
-        start, each = ends[-1], sum(term.levels.each for term in self.grouped)
+        widths = [term.transform.shape[1] for term in self.dense]
+        places: dict[str, Any] = self._side_by_side(widths)
+        start, each = sum(widths), sum(term.levels.each for term in self.grouped)
         for term in self.grouped:
             own, firsts = term.levels.each, np.arange(term.levels.count)[:, None] * each
             places[term.label] = slice(start, None, each) if own == 1 else (start + firsts + np.arange(own)).ravel()
@@ -239,8 +240,10 @@ class Layout:
     @cached_property
     def raw_places(self) -> dict[str, slice]:
         """Where each dense term's raw columns stand."""
-        ends = [0, *itertools.accumulate(term.source.width for term in self.dense)]
-        return {term.label: slice(ends[at], ends[at + 1]) for at, term in enumerate(self.dense)}
+        return self._side_by_side([term.source.width for term in self.dense])
+
+    def _side_by_side(self, widths: list[int]) -> dict[str, slice]:
+        return {term.label: place for term, place in zip(self.dense, side_by_side(widths), strict=True)}
 
     @property
     def crossed(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_smooth.algebra.banded import Block
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, whole_number
+from bayes_smooth.core.runs import sorted_points
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
@@ -45,8 +46,7 @@ class Plate:
 def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
     dimension = len(call.variables)
     points = rows.values(*call.variables)
-    ordered = points[points[:, -1].argsort()]
-    points = ordered if np.diff(ordered[:, -1]).all() else points[np.lexsort(points.T)]
+    points = points[sorted_points(points)]
     distinct = points[np.concatenate([[True], (points[1:] != points[:-1]).any(1)])]
     spread = np.ptp(distinct, axis=0)
     if len(distinct) < dimension + 2 or np.linalg.matrix_rank((distinct - distinct[0]) / (spread + 1e-300)) < dimension:
