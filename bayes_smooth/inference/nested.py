@@ -126,9 +126,7 @@ def _p_value(frame: Frame, null: Sequence[Term], added: Sequence[Term]) -> float
     if is_exact_fit(joint, total):
         return 1.0
 
-    tested = np.zeros(len(layout.unpenalized), bool)
-    for term in added:
-        tested[layout.places[term.label]] = True
+    tested = layout.columns_of(added)
     precision = tested_precision(joint, dict(zip(mode.model.layout.penalty_labels, mode.log_lam, strict=True)))
     scores = design.transpose_times(scores) * tested
     half, energy = directions(gram, scores, precision, tested)

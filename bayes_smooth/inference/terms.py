@@ -163,9 +163,7 @@ def _all_of(model: Model, term: Term) -> Dropped | None:
     """The columns of a term, unless it shares the blocks of its factor with another."""
     if term.transform is None and len(model.layout.grouped) > 1:
         return None
-    columns = np.zeros(model.layout.penalty.size, bool)
-    columns[model.layout.places[term.label]] = True
-    return Dropped(columns)
+    return Dropped(model.layout.columns_of([term]))
 
 
 def _curved_part(model: Model, term: Term) -> Dropped | None:
@@ -180,8 +178,7 @@ def _curved_part(model: Model, term: Term) -> Dropped | None:
     is_straight = abs(curves - plane @ np.linalg.lstsq(plane, curves)[0]).max(0) < 1e-9 * abs(curves).max(0)
     if is_straight.sum() != plane.shape[1] - _is_centred(term):
         return None
-    columns = np.zeros(model.layout.penalty.size, bool)
-    columns[place] = True
+    columns = model.layout.columns_of([term])
     columns[place.start + free[is_straight]] = False
     return Dropped(columns)
 

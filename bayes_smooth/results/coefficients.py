@@ -62,7 +62,7 @@ def effect_rows(schema: Schema, layout: Layout, label: str) -> tuple[list[Any], 
     source: Any = term.source
     if isinstance(source, Parametric):
         own = slice(isinstance(schema.family, Cox), None)
-        return list(source.names[own]), _dense_rows(layout, term, source.mixing[own])
+        return list(source.names[own]), Design(layout.rows_of(term, source.mixing[own]))
     names, values = level_names(schema, term), np.ones((1, 1))
     level = np.arange(len(names))
     if isinstance(source, LevelCurves) and source.is_gained:
@@ -81,19 +81,13 @@ def level_rows(layout: Layout, term: Term, level: Array, values: Array) -> Desig
         return Design(np.zeros((n, layout.transform.shape[1])), None, level, np.hstack(each), np.arange(source.count))
     own = np.zeros((n, source.count, source.each))
     own[np.arange(n), level] = values
-    return _dense_rows(layout, term, own.reshape(n, source.width))
-
-
-def _dense_rows(layout: Layout, term: Term, raw: Array) -> Design:
-    rows = np.zeros((len(raw), layout.transform.shape[1]))
-    rows[:, layout.places[term.label]] = raw @ term.transform
-    return Design(rows)
+    return Design(layout.rows_of(term, own.reshape(n, source.width)))
 
 
 def level_names(schema: Schema, term: Term) -> list[Any]:
     """Of the levels that the rows had. Those of crossed factors are tuples, and a fixed factor's first has none."""
     source = term.levels
-    levels = [schema.predictors[str(factor.key)].kind.levels for factor in source.factors]
+    levels = [schema.kind_of(factor).levels for factor in source.factors]
     codes = np.unravel_index(source.seen, [count + 1 for count in source.counts])
     each = [[own[code] for code in column] for own, column in zip(levels, codes, strict=True)]
     names = each[0] if len(each) == 1 else list(zip(*each, strict=True))

@@ -99,10 +99,7 @@ class KeptTerms:
     @cached_property
     def _is_kept(self) -> Any:
         """For each of the whole model's coefficients."""
-        is_kept = np.ones(len(self.layout.unpenalized), bool)
-        for term in filter(self._drops, self.layout.terms):
-            is_kept[self.layout.places[term.label]] = False
-        return is_kept
+        return ~self.layout.columns_of(filter(self._drops, self.layout.terms))
 
     def _drops(self, term: Term) -> bool:
         is_excluded = term.label in self.excluded and not isinstance(term.source, Parametric)

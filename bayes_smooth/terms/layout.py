@@ -1,6 +1,7 @@
 """A model's terms and the place of their coefficients. None of it holds training rows."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -254,6 +255,13 @@ class Layout:
     def term(self, label: str) -> Term:
         return next(term for term in self.terms if term.label == label)
 
+    def columns_of(self, terms: Iterable[Term]) -> Array:
+        """Whether each coefficient belongs to one of these terms."""
+        found = np.zeros(self.penalty.size, bool)
+        for term in terms:
+            found[self.places[term.label]] = True
+        return found
+
     def entries_per_row(self, columns: Columns) -> int:
         """The number of a row's raw entries that are kept, which is far less than the number of columns."""
         return sum(term.entries(*some_rows(columns, 1, slice(1))).values.shape[1] for term in self.terms)
@@ -282,7 +290,11 @@ class Layout:
         raw = assemble(lambda rows: [source.entries(*some_rows(columns, n, rows), *order)], source.width, n, is_local)
         if term.siblings:
             return raw @ self.transform[self.raw_places[term.label]]
-        rows = np.zeros((n, self.transform.shape[1]))
+        return self.rows_of(term, raw)
+
+    def rows_of(self, term: Term, raw: Any) -> Array:
+        """From rows in a dense term's raw columns, those over all the dense coefficients."""
+        rows = np.zeros((raw.shape[0], self.transform.shape[1]))
         rows[:, self.places[term.label]] = raw @ term.transform
         return rows
 

@@ -20,7 +20,7 @@ from bayes_smooth.terms.levels import Levels, random_levels
 from bayes_smooth.terms.overlap import with_lines_penalized
 from bayes_smooth.terms.parametric import Parametric, parametric
 from bayes_smooth.terms.source import Size, rotate
-from bayes_smooth.terms.spline import Spline, spline_basis
+from bayes_smooth.terms.spline import Spline, sized_spline
 
 MOST_CORRELATED, MOST_FUNCTIONS = 8, 60
 _CURVE_KEYWORDS = ("k", "knots", "basis", "period")
@@ -123,21 +123,16 @@ def level_effects(
 
 def _spline(rows: Rows, call: SmoothCall, rows_each: float, size: int | None) -> tuple[Spline, Size | None]:
     """Time goes as the square of the basis's size, so it starts small, and the more so if a level has few rows."""
-    (variable,), found = call.variables, None
     given = options.given_options(f"{call.label} before a bar", call.options, _CURVE_KEYWORDS)
-    kind = rows.schema.predictors[variable.names[0]].kind
+    kind = rows.schema.predictors[call.variables[0].names[0]].kind
     chosen = options.spline_options(call.label, given | {"penalty": "derivative"}, kind)
 
-    def count(distinct: int) -> int:
-        nonlocal found
-        if isinstance(chosen.knots, int):
-            return chosen.knots
+    def size_for(distinct: int) -> Size:
         most = max(min(distinct - 4, int(rows_each), 36), chosen.style.least_knots)
         now = min(size or max(min(round(rows_each / 4), 6), 1, chosen.style.least_knots), most)
-        found = Size(now, most, larger=min(2 * now + 2, most), crowded=0.6)
-        return now
+        return Size(now, most, larger=min(2 * now + 2, most), crowded=0.6)
 
-    spline = Spline((variable,), spline_basis(rows.values(variable), call.label, variable.label, chosen, count))
+    spline, found = sized_spline(rows, call, chosen, size_for)
     if spline.width > MOST_FUNCTIONS:
         raise SmoothError(f"A random curve may have {MOST_FUNCTIONS} basis functions. Lower k in {call.label}.")
     return spline, found

@@ -95,7 +95,7 @@ def combined_codes(factors: tuple[Expression, ...], counts: tuple[int, ...], col
 
 def levels_of(rows: Rows, factors: tuple[Expression, ...], **details: Any) -> Levels:
     """The levels that these rows have, with the other fields of `Levels` as `details`."""
-    counts = tuple(len(rows.schema.predictors[str(factor.key)].kind.levels) for factor in factors)
+    counts = tuple(len(rows.schema.kind_of(factor).levels) for factor in factors)
     seen = np.unique(combined_codes(factors, counts, rows.sample.columns)) if len(factors) > 1 else np.arange(counts[0])
     return Levels(factors, counts, seen, **details)
 

@@ -81,7 +81,7 @@ def parametric(frame: Frame, terms: list[tuple[Expression, ...]], intercept: boo
 def _choices(frame: Frame, variable: Expression, by_contrasts: bool) -> list[tuple[str, int | None]]:
     if variable.operation != "factor":
         return [(variable.label, None)]
-    levels = frame.schema.predictors[str(variable.key)].kind.levels
+    levels = frame.schema.kind_of(variable).levels
     if len(levels) < 2:
         raise SmoothError(f"{variable.label} has only the level {levels[0]!r}, so it has no effect to fit. Remove it.")
     mark = "T." if by_contrasts else ""

@@ -111,7 +111,7 @@ def _by_level(rows: Rows, term: Term) -> list[Term]:
     if term.by.operation != "factor":
         terms = [replace(term, label=f"{term.label}:{term.by.label}")]
     else:
-        levels = rows.schema.predictors[str(term.by.key)].kind.levels
+        levels = rows.schema.kind_of(term.by).levels
         if len(levels) * term.source.width > MOST_COLUMNS:
             raise SmoothError(
                 f"{term.label} with by={term.by.label} makes {len(levels):,} curves, and more than "

@@ -1,7 +1,9 @@
 """A curve in one predictor: `s(x)`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,19 +115,28 @@ def open_size(
     return Size(now, most, larger=min(2 * now, most), crowded=crowded, myopic=chosen.knots == "myopic")
 
 
-def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
-    (variable,) = call.variables
-    kind = rows.schema.kind_of(variable)
-    chosen, found = options.spline_options(call.label, given, kind), None
+def sized_spline(
+    rows: Rows, call: SmoothCall, chosen: options.SplineOptions, size_for: Callable[[int], Size]
+) -> tuple[Spline, Size | None]:
+    """A call's spline, and its `Size` if that is open. `size_for` gives that from the number of distinct x."""
+    (variable,), found = call.variables, None
 
     def count(distinct: int) -> int:
         nonlocal found
         if isinstance(chosen.knots, int):
             return chosen.knots
-        found = open_size(chosen, given, rows.n, distinct, size, share, rows.schema.formula.is_lone_smooth)
+        found = size_for(distinct)
         return found.now
 
     return Spline((variable,), spline_basis(rows.values(variable), call.label, variable.label, chosen, count)), found
+
+
+def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: float) -> tuple[Source, Size | None]:
+    chosen = options.spline_options(call.label, given, rows.schema.kind_of(call.variables[0]))
+    is_alone = rows.schema.formula.is_lone_smooth
+    return sized_spline(
+        rows, call, chosen, partial(open_size, chosen, given, rows.n, size=size, share=share, is_alone=is_alone)
+    )
 
 
 def _fixed_df(given: Any) -> float:
