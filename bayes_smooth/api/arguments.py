@@ -6,7 +6,7 @@ from typing import Any
 
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import BACKENDS
-from bayes_smooth.core.errors import SmoothError, one_of, whole_number
+from bayes_smooth.core.errors import SmoothError, checked_seed, one_of
 from bayes_smooth.data.frame import Frame, read_frame
 from bayes_smooth.families import Binomial, Family, Gamma, NegativeBinomial, Poisson, as_family
 from bayes_smooth.families.cox import Cox
@@ -96,7 +96,7 @@ def read_settings(
 ) -> tuple[Formula, Settings]:
     """The parsed formula and the settings, which need no data."""
     formula = parse(formula)
-    seed, backend = whole_number("seed", seed, 0, 2**63), one_of("backend", backend, BACKENDS)
+    seed, backend = checked_seed(seed), one_of("backend", backend, BACKENDS)
     noise = None if noise is None else one_of("noise", noise, ("auto", "plain"))
     return formula, Settings(method=method, sigma=sigma, ar=ar, seed=seed, backend=backend, noise=noise)
 

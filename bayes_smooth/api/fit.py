@@ -35,7 +35,7 @@ from bayes_smooth.results.mixed_form import MixedForm, mixed_form
 from bayes_smooth.results.noise_band import noise_band
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.prediction import band_at, read_rows
-from bayes_smooth.results.quantity import difference_quantity, prediction_quantity
+from bayes_smooth.results.quantity import SCALES, difference_quantity, prediction_quantity
 from bayes_smooth.results.request import BandRequest, request
 from bayes_smooth.results.scores import Scores
 from bayes_smooth.results.spline_smoother import SplineSmoother
@@ -84,7 +84,7 @@ class Fit(FittedModel):
     @checks_keywords
     def draws(self, new: Any = None, scale: str = "response", exclude: Any = None) -> Array:
         """Posterior draws of the mean at each row of `new`, of shape (draws, rows). Draw i is always the same curve."""
-        scale = one_of("scale", scale, ("response", "link"))
+        scale = one_of("scale", scale, SCALES)
         quantity = prediction_quantity(self.schema, layout_of(self.smoother), scale, exclude)
         answer, rows = read_rows(Answer(self.schema, self.smoother, quantity), self._input if new is None else new)
         return answer.draws(rows)

@@ -25,8 +25,7 @@ def predict_lazily(schema: Schema, smoother: Smoother, data: Any, asked: BandReq
         quantity = asked.quantity.on_link_scale()
         kept = {quantity: smoother.largest_deviations(quantity)} if asked.band == "simultaneous" else {}
         smoother = replace(smoother, origin=SAVED, deviations=kept, kept_law=smoother.residual_law)
-    known = [*schema.predictors.values(), *schema.extras.values()]
-    names = {schema.weights_name, *(predictor.name for predictor in known)}
+    names = {schema.weights_name, *(predictor.name for predictor in schema.known_columns.values())}
     meta = pd.DataFrame(columns=list(Band._fields), index=data._meta.index, dtype=float)
     data = data[[key for key in data.columns if str(key) in names]]
     return data.map_partitions(_predicted, shipped(partial(_table, schema, smoother, asked)), meta=meta)

@@ -1,7 +1,8 @@
 """A user's columns, whatever holds them, as plain arrays: numbers as floats, times as days, factors as codes."""
 
 import numbers
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from decimal import Decimal
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.arrow import as_pandas
 from bayes_smooth.core.errors import SmoothError
-from bayes_smooth.core.labels import codes_among, meaning
+from bayes_smooth.core.labels import codes_among, meaning, mixed_zones
 
 _TIMES = {"date": "dates", "duration": "durations"}
 _LONG = 2**53  # From here on, a float does not tell neighbouring integers apart.
@@ -24,6 +25,10 @@ class Kind:
     name: str = "number"
     levels: tuple[Any, ...] = ()
     zone: str | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
 
     def restore(self, values: Any) -> Any:
         """Floats as the user would write them: timestamps for dates, labels for a factor."""
@@ -89,9 +94,7 @@ class Column:
             wanted, given = (_TIMES.get(one.name, "plain values") for one in (kind, self.kind))
             raise SmoothError(f"{name} was fitted as {wanted}, but is given as {given}. Give it as {wanted}.")
         if (kind.zone is None) != (self.kind.zone is None):
-            raise SmoothError(
-                f"{name} has a time zone in only one of the fitted and the new data. Give both a zone, or neither."
-            )
+            raise mixed_zones(name)
         return self.numbers(name)
 
     def _among(self, levels: tuple[Any, ...], name: str) -> Array:
@@ -120,6 +123,10 @@ class Column:
         values = np.full(len(present), np.nan)
         values[present] = codes
         return Column(values, Kind("factor", tuple(map(_label, self.kind.restore(distinct)))))
+
+
+def at_rows(columns: Mapping[str, Column], rows: slice | Array) -> dict[str, Column]:
+    return {name: replace(column, values=column.values[rows]) for name, column in columns.items()}
 
 
 def read_numbers(given: Any, name: str) -> Array:

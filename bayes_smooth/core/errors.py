@@ -54,6 +54,10 @@ def whole_number(name: str, given: object, least: int, most: int) -> int:
     raise SmoothError(f"{name} must be a whole number from {least:,} to {most:,}, not {given!r}.")
 
 
+def checked_seed(given: object) -> int:
+    return whole_number("seed", given, 0, 2**63)
+
+
 def number(name: str, given: object, above: float = -math.inf, below: float = math.inf) -> float:
     """`given` as a finite float strictly between `above` and `below`."""
     if isinstance(given, numbers.Real) and not isinstance(given, bool) and above < float(given) < below:

@@ -29,9 +29,7 @@ def codes_among(labels: Sequence[Any], levels: Sequence[Any], name: str) -> list
     for label in others:
         is_date = isinstance(value := meaning(label), datetime)
         if is_date and zoned == {value.tzinfo is None}:
-            raise SmoothError(
-                f"{name} has a time zone in only one of the fitted and the new data. Give both a zone, or neither."
-            )
+            raise mixed_zones(name)
         found = [one for one in alike.get(value, ()) if is_date or isinstance(one, str) != isinstance(label, str)]
         if len(found) > 1:
             raise SmoothError(f"{name} has {label!r}, which may be {found[0]!r} or {found[1]!r}. Write it as fitted.")
@@ -48,3 +46,9 @@ def meaning(label: Any) -> Any:
         with suppress(ValueError):
             return datetime.fromisoformat(text.upper())
     return TRUTHS.get(text, label)
+
+
+def mixed_zones(name: str) -> SmoothError:
+    return SmoothError(
+        f"{name} has a time zone in only one of the fitted and the new data. Give both a zone, or neither."
+    )

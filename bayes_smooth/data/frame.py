@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, added
-from bayes_smooth.core.columns import NUMBER, TRUTH, Column, read_column
+from bayes_smooth.core.columns import NUMBER, TRUTH, Column, at_rows, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
 from bayes_smooth.core.threads import in_parallel
@@ -49,7 +49,7 @@ class Frame:
 
     @property
     def dropped(self) -> int:
-        return 0 if self.used.present is None else len(self.used.present) - self.n
+        return self.used.given_count - self.n
 
     @property
     def weights(self) -> Array:
@@ -129,9 +129,7 @@ def read_frame(
     if response.operation == "cbind":
         w = trials(response, given) * (1 if w is None else w)
     kept = _usable_rows(given, w, count)
-    used = (
-        given if kept is None else {name: replace(column, values=column.values[kept]) for name, column in given.items()}
-    )
+    used = given if kept is None else at_rows(given, kept)
     used_weights = w if w is None or kept is None else w[kept]
 
     formula = _with_factors(formula, given)

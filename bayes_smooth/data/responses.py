@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_smooth.algebra.risk_sets import RiskSets
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import Column
+from bayes_smooth.core.columns import Column, at_rows
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.runs import kinds_of
 from bayes_smooth.formula.calls import Formula
@@ -30,7 +30,7 @@ def evaluated(variable: Expression, given: Mapping[str, Column]) -> Column:
 def trials(response: Expression, given: Mapping[str, Column]) -> Array:
     """The sum of the two counts of `cbind`, which is zero where one is missing."""
     is_complete = ~np.any([np.isnan(given[name].values) for name in response.names], 0)
-    complete = {name: Column(given[name].values[is_complete], given[name].kind) for name in response.names}
+    complete = at_rows({name: given[name] for name in response.names}, is_complete)
     total = np.zeros(len(is_complete))
     for part in response.operands:
         counts = evaluated(part, complete).numbers(part.label)

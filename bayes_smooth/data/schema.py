@@ -40,6 +40,11 @@ class Points:
     index: Any = None
     weights: Array | None = None
 
+    @property
+    def given_count(self) -> int:
+        """The number of rows in a result, which has the incomplete ones too."""
+        return self.count if self.present is None else len(self.present)
+
     def batches(self, width: int) -> Iterator["Points"]:
         return map(self.at, chunks(self.count, width))
 
@@ -85,14 +90,9 @@ class Schema:
             weighted = (keys is None or with_weights) and self.weights_name in column_names(new)
             given, index = read_table(new, (*names, str(self.weights_name)) if weighted else names)
             weights = read_weights(given[str(self.weights_name)]) if weighted else None
-            response = self.formula.response
-            if (
-                with_weights
-                and response
-                and response.operation == "cbind"
-                and {*response.names} <= {*column_names(new)}
-            ):
-                weights = trials(response, read_table(new, response.names)[0]) * (1 if weights is None else weights)
+            response, counts = self.formula.response, self.formula.trial_names
+            if with_weights and response and counts and {*counts} <= {*column_names(new)}:
+                weights = trials(response, read_table(new, counts)[0]) * (1 if weights is None else weights)
             unused = next(iter(new.values()), ()) if isinstance(new, Mapping) else new
             count = len(next(iter(given.values())).values if given else unused)
         elif len(names) == 1:

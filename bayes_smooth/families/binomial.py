@@ -44,10 +44,10 @@ class Binomial(Family):
     has_atoms = True
 
     def for_response(self, column: Column, name: str) -> "Binomial":
-        return replace(self, labels=column.as_factor().kind.levels if _is_text(column) else ())
+        return replace(self, labels=column.as_factor().kind.levels if column.kind.is_text else ())
 
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
-        if _is_text(column):
+        if column.kind.is_text:
             labels = column.as_factor()
             if len(labels.kind.levels) != 2:
                 raise SmoothError(
@@ -83,7 +83,3 @@ class Binomial(Family):
         from scipy.stats import binom
 
         return binom(self.multiple(w).astype(int), mean)
-
-
-def _is_text(column: Column) -> bool:
-    return any(isinstance(level, str) for level in column.kind.levels)

@@ -26,7 +26,7 @@ class Cox(Poisson):
     def read(self, column: Column, name: str, weights: Array | None) -> Array:
         """As in R, a column of ones and twos has the event as two."""
         remedy = f"Write the test for an event, as in Surv(time, {name} == 2)."
-        if any(isinstance(level, str) for level in column.kind.levels):
+        if column.kind.is_text:
             raise SmoothError(f"The event must be 0 and 1, or true and false, but {name} holds text. Recode it so.")
         y = column.numbers(name)
         y = y - 1 if (y.min(), y.max()) == (1, 2) else y

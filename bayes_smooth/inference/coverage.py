@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.errors import SmoothError, SmoothWarning, whole_number
+from bayes_smooth.core.errors import SmoothError, SmoothWarning, checked_seed, whole_number
 from bayes_smooth.core.progress import working
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.engines import settings_of, smoother_for
@@ -73,7 +73,7 @@ def trials(
     if isinstance(smoother.family, Cox):
         raise SmoothError("Cox's model has no law for the times or their censoring, so none can be simulated.")
     fitted = cast(SplineSmoother, smoother).at_rows if smoother.family.is_joint else truth
-    rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
+    rng = np.random.default_rng(checked_seed(seed))
     weights = frame.weights / mean_variances(smoother, frame.used)
     shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
     noise = FittedNoise.of(frame, smoother)

@@ -58,7 +58,7 @@ class Answer:
     @one_thread
     def draws(self, rows: Points) -> Array:
         """Shape (draws, rows), with NaN for an incomplete row. Draw i is the same curve at every call."""
-        count = given_count(rows)
+        count = rows.given_count
         check_size("The draws", self.smoother.draw_count, count, "Ask for fewer points.")
         if not rows.count:
             return np.full((self.smoother.draw_count, count), np.nan)
@@ -105,8 +105,3 @@ class Answer:
         if self.sample is None:
             raise SmoothError("This simultaneous band holds over the training rows, which a saved model does not have.")
         return self.sample
-
-
-def given_count(rows: Points) -> int:
-    """The number of rows in a result, which has the incomplete ones too."""
-    return rows.count if rows.present is None else len(rows.present)

@@ -14,7 +14,6 @@ from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.responses import evaluated
 from bayes_smooth.families import Cox, Ordinal, Quantile
 from bayes_smooth.posterior.marginals import Band, central
-from bayes_smooth.results.answer import given_count
 from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.inverse import rows_along
@@ -41,8 +40,8 @@ def centile_table(fit: FittedModel, new: Any, y: Any, level: float) -> Any:
     from scipy.special import ndtri
 
     rows = read_rows(quantile_curve(fit, 0.5).answer, new)[1]
-    if len(values := _responses(fit, new, y)) != given_count(rows):
-        raise SmoothError(f"y has {len(values):,} values, for {given_count(rows):,} rows. Give one for each row.")
+    if len(values := _responses(fit, new, y)) != rows.given_count:
+        raise SmoothError(f"y has {len(values):,} values, for {rows.given_count:,} rows. Give one for each row.")
     values, found = values if rows.present is None else values[rows.present], np.full((4, rows.count), np.nan)
     known = np.flatnonzero(~np.isnan(values))
     for some in (known[part] for part in chunks(len(known), 1024)) if len(known) else ():

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.errors import whole_number
+from bayes_smooth.core.errors import checked_seed
 from bayes_smooth.core.sizes import check_size
 from bayes_smooth.posterior.priors import draw_log_lam
-from bayes_smooth.results.answer import given_count
 from bayes_smooth.results.components import correlated_draws
 from bayes_smooth.results.curve import Curve
 from bayes_smooth.results.curve_rows import curve_rows
@@ -37,9 +36,9 @@ def smoothness(smoother: SplineSmoother) -> Any:
 
 def prior_curves(smoother: SplineSmoother, curve: Curve, x: Any, count: int, seed: int) -> Array:
     """Draws from the prior of a curve's penalized part, in units of σ: shape (count, points)."""
-    layout, rng, rows = smoother.layout, np.random.default_rng(whole_number("seed", seed, 0, 2**63)), curve.rows(x)
+    layout, rng, rows = smoother.layout, np.random.default_rng(checked_seed(seed)), curve.rows(x)
     width = layout.transform.shape[1]
-    check_size("The curves", count, given_count(rows), "Ask for fewer curves or points.")
+    check_size("The curves", count, rows.given_count, "Ask for fewer curves or points.")
     check_size("The curves' coefficients", count, width, "Ask for fewer curves.")
     log_lam = np.tile(smoother.posterior.log_lam, (count, 1))
     for at, (term, prior) in enumerate(zip(layout.owners, smoother.priors, strict=True)):

@@ -19,7 +19,7 @@ from bayes_smooth.results.drawn import Drawn
 from bayes_smooth.results.extrapolation import warn_if_far
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.parts import excluded_labels, keys_read, layout_of
-from bayes_smooth.results.quantity import Quantity, curve_quantity, level_code
+from bayes_smooth.results.quantity import SCALES, Quantity, curve_quantity, level_code
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.wording import value_label
 
@@ -31,7 +31,7 @@ _STEPPED = ("floor", "ceil", "Mod", "FloorDiv", "Lt", "LtE", "Gt", "GtE", "Eq", 
 def curve_of(fit: FittedModel, term: str | None, derivative: int, scale: str | None) -> Curve:
     """A term has no response scale by itself, so there it is the effect of its predictors, in its own group."""
     quantity = curve_quantity(fit.schema, fit.smoother.curves, term, whole_number("derivative", derivative, 0, 9))
-    scale = one_of("scale", ("link" if term else "response") if scale is None else scale, ("response", "link"))
+    scale = one_of("scale", ("link" if term else "response") if scale is None else scale, SCALES)
     if term is not None and (terms := layout_of(fit.smoother)) is not None and fit.smoother.family.is_joint:
         quantity = replace(quantity, predictor=terms.term(term).predictor * (scale == "link"))
     if term is None or scale == "link":
@@ -60,7 +60,7 @@ def effect_of(
     quantity = Quantity(
         (key,),
         derivative=whole_number("derivative", derivative, 0, 9),
-        scale=one_of("scale", scale, ("response", "link")),
+        scale=one_of("scale", scale, SCALES),
         reference=None if reference is None else _one_value(schema, key, reference),
         comparison=one_of("contrast", contrast, ("difference", "ratio", "odds_ratio")),
     )

@@ -15,7 +15,7 @@ from bayes_smooth.results.family_tables import Category
 from bayes_smooth.results.fitted_model import FittedModel
 from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.prediction import needed_keys
-from bayes_smooth.results.quantity import prediction_quantity
+from bayes_smooth.results.quantity import SCALES, prediction_quantity
 from bayes_smooth.results.subject_panel import subject_panel
 from bayes_smooth.results.tables import band_table
 from bayes_smooth.results.wording import link_suffix, response_label, value_label
@@ -32,7 +32,7 @@ def panels(
 ) -> list[Panel]:
     """The whole fit if it is one surface, or one curve for each of a few groups. Otherwise, each term."""
     sketcher, formula, curves = Sketcher(fit, level, band, data), fit.schema.formula, fit.smoother.curves
-    one_of("scale", scale or "link", ("response", "link"))
+    one_of("scale", scale or "link", SCALES)
     random, by_group = formula.random_labels, _curves_by_group(fit)
     if term is None and (whole := _whole(sketcher, scale or "response")):
         return whole + [_random(fit, label, level) for label in random]

@@ -13,6 +13,8 @@ from bayes_smooth.results.outcomes import MEAN, Outcome
 from bayes_smooth.results.parts import KeptTerms, excluded_labels
 from bayes_smooth.terms.layout import Layout
 
+SCALES = ("response", "link")
+
 
 class Contrast(NamedTuple):
     """The predictor `key` at the coded value `first` less the same at `second`, with all else equal."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bayes_smooth.core.errors import SmoothError, number, one_of
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Cox
-from bayes_smooth.results.quantity import PREDICTION, Quantity
+from bayes_smooth.results.quantity import PREDICTION, SCALES, Quantity
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def request(schema: Schema, quantity: Quantity, level: float, band: str, bias: s
     one_of("band", band, ("pointwise", "simultaneous", "prediction"))
     if band == "prediction" and quantity.is_curve:
         raise SmoothError('A curve has no prediction band. For new observations, use fit.predict(band="prediction").')
-    scale, bias = one_of("scale", quantity.scale, ("response", "link")), one_of("bias", bias, ("allow", "ignore"))
+    scale, bias = one_of("scale", quantity.scale, SCALES), one_of("bias", bias, ("allow", "ignore"))
     if band == "prediction" and isinstance(schema.family, Cox):
         raise SmoothError("A Cox fit predicts a relative hazard, which has no prediction band. Use survival().")
     if band == "prediction" and scale == "link" and schema.family.link != "identity":

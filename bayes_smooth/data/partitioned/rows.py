@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from bayes_smooth.core.arrays import Array, added
-from bayes_smooth.core.columns import Column, Kind
+from bayes_smooth.core.columns import Column, Kind, at_rows
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import read_table
 from bayes_smooth.data.frame import Frame, read_frame
@@ -36,10 +36,7 @@ class Reader:
         """The number of usable rows in one partition, and the sum of `work` on `size` of them at a time."""
         given, kept = self.surveyor.usable(table)
         n = int(kept.sum())
-        slices = (
-            {name: Column(one.values[start : start + size], one.kind) for name, one in given.items()}
-            for start in range(0, n, size)
-        )
+        slices = (at_rows(given, slice(start, start + size)) for start in range(0, n, size))
         return n, reduce(added, (work(self._frame(some)) for some in slices), None)
 
     def _frame(self, given: dict[str, Column]) -> Frame:
@@ -95,7 +92,6 @@ def read_partitions(formula: Formula, data: Any, family: Family, weights: str | 
     schema = replace(sample.schema, mean_weight=found.weight / found.n)
     assert schema.formula.response is not None
     response = evaluated(schema.formula.response, surveyor.usable(found.sample)[0])
-    is_text = any(isinstance(level, str) for level in response.kind.levels)
-    reader = Reader(surveyor, schema, response.as_factor().kind if is_text else None)
+    reader = Reader(surveyor, schema, response.as_factor().kind if response.kind.is_text else None)
     distinct = {variable: one.values() for variable, one in found.distinct.items()}
     return Partitions(schema, found.n, replace(sample, schema=schema), parts, reader, distinct, [found.n]), dropped

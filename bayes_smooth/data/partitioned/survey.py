@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.columns import Column
+from bayes_smooth.core.columns import Column, at_rows
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import read_table, stacked
 from bayes_smooth.data.frame import evaluated
@@ -46,7 +46,7 @@ class Surveyor:
         kept = np.logical_and.reduce([~np.isnan(column.values) for column in given.values()])
         if self.weights:
             kept &= given[self.weights].numbers("weights") != 0
-        return given if kept.all() else {name: Column(one.values[kept], one.kind) for name, one in given.items()}, kept
+        return given if kept.all() else at_rows(given, kept), kept
 
     def survey(self, table: Any, number: int) -> Survey:
         given, kept = self.usable(table)
