@@ -61,8 +61,7 @@ def periodograms(mode: Mode, orders: list[tuple[str, tuple[str, ...]]]) -> list[
         skipped = 2 if terms or _has_own_slope(model, ordering) else 1
         if np.maximum(lengths - skipped, 0).sum() < thresholds.FEWEST_CELLS:
             continue
-        residuals = sums[2][cells.is_used] / np.sqrt(cells.counts)
-        within = max(total - residuals @ residuals, 0) if cells.has_ties else 0.0
+        residuals, within = cells.split(sums[2][cells.is_used], total)
         curve = _fitted(mode, cells, terms) if terms else None
         edf = sum(map(mode.term_edf, terms)) / len(lengths)
         found.append((cells, periodogram(residuals, curve, edf, cells, skipped, within)))
@@ -71,8 +70,8 @@ def periodograms(mode: Mode, orders: list[tuple[str, tuple[str, ...]]]) -> list[
 
 def cell_residuals(mode: Mode, cells: Cells) -> Array:
     """Each cell's sum of Pearson residuals, over the root of its count."""
-    sums, _ = mode.summed_over_residuals(partial(_sums, [cells.ordering]))
-    return sums[2, cells.is_used] / np.sqrt(cells.counts)
+    sums, total = mode.summed_over_residuals(partial(_sums, [cells.ordering]))
+    return cells.split(sums[2, cells.is_used], total)[0]
 
 
 def is_noise_free(cells: Cells, residuals: Array) -> bool:

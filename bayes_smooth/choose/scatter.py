@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 
@@ -21,6 +22,16 @@ class Scatter(NamedTuple):
     def of_new_rows(self, weights: Any) -> Any:
         """The `variances` of new observations. One from a survey is a single case, whatever its weight."""
         return self.variances(weights) if self.factor == 1 else weights
+
+    @property
+    def is_beta(self) -> bool:
+        """Whether each row's own chance has a beta law, which makes its count beta-binomial."""
+        return 0 < self.correlation < 1
+
+    def beta_shapes(self, mean: Array) -> tuple[Array, Array]:
+        """Those of that law, about this mean."""
+        size = 1 / self.correlation - 1
+        return size * mean.clip(1e-12), size * (1 - mean).clip(1e-12)
 
     def applied_to(self, rows: Rows) -> Rows:
         """The rows with the number of independent trials that each is worth."""

@@ -137,7 +137,11 @@ class SharedErrors:
     @cached_property
     def estimate(self) -> int:
         """The posterior median."""
-        return int(self.weights.cumsum().searchsorted(0.5))
+        return self.quantile(0.5)
+
+    def quantile(self, share: float) -> int:
+        """The place of the rival at this share of the posterior."""
+        return int(self.weights.cumsum().searchsorted(share))
 
     @property
     def mode(self) -> Mode:

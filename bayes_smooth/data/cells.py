@@ -132,6 +132,13 @@ class Cells:
         slots = self.ordering.slots_of(frame)
         return (self.is_used.cumsum() - 1)[slots] if self.are_bins else slots
 
+    def split(self, sums: Array, total: Any) -> tuple[Array, Any]:
+        """From the residuals' `sums` in each cell, and their `total` of squares: the cells' own residuals, which have
+        a row's variance, and the sum of squares that is left within the cells.
+        """
+        residuals = sums / np.sqrt(self.counts)
+        return residuals, max(total - residuals @ residuals, 0) if self.has_ties else 0.0
+
     def sorted_sums(self, values: Array) -> Array:
         """The sum in each cell, of values whose last axis has the rows in the order of the cells."""
         return (

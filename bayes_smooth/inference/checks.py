@@ -17,7 +17,7 @@ from bayes_smooth.families import Cox, Quantile
 from bayes_smooth.local.smoother import LocalSmoother
 from bayes_smooth.posterior.shaped import Shaped
 from bayes_smooth.results.quantile_residuals import quantile_residuals
-from bayes_smooth.results.smoother import Smoother
+from bayes_smooth.results.smoother import Smoother, fitted_shape
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 # Not a small number, which simulated data may have been drawn from too.
@@ -118,10 +118,9 @@ def standardised(frame: Frame, smoother: Smoother) -> Array:
         assert isinstance(smoother, LocalSmoother)
         frame, family, errors = smoother.frame, smoother.frame.schema.family, smoother.fit.likelihood.errors
         eta = family.predictor(np.clip(smoother.mean(frame.used), *np.add(family.support, [1e-12, -1e-12])))
-    shapes = {"sigma": 1.0, **smoother.shapes}
     if family.has_heavy_tails:
         return (frame.response - eta) * np.sqrt(frame.weights) / smoother.sigma
-    shape = family.unconstrained(shapes)
+    shape = fitted_shape(smoother, family, sigma=1.0)
     residuals = family.pearson(frame.response, eta, frame.weights, shape) / (smoother.sigma + 1e-300)
     return residuals if errors is None else errors.whitener(np.ones(frame.n)) @ residuals
 

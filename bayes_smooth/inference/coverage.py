@@ -17,7 +17,7 @@ from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.request import BandRequest
-from bayes_smooth.results.smoother import Smoother, mean_variances
+from bayes_smooth.results.smoother import Smoother, fitted_shape, mean_variances
 from bayes_smooth.results.spline_smoother import SplineSmoother
 
 
@@ -75,9 +75,8 @@ def trials(
     fitted = cast(SplineSmoother, smoother).at_rows if smoother.family.is_joint else truth
     rng = np.random.default_rng(checked_seed(seed))
     weights = frame.weights / mean_variances(smoother, frame.used)
-    shapes, serial = {"sigma": sigma + 1e-300, **smoother.shapes}, smoother.serial
-    noise = FittedNoise.of(frame, smoother)
-    shape = noise.family.unconstrained(shapes)
+    noise, serial = FittedNoise.of(frame, smoother), smoother.serial
+    shape = fitted_shape(smoother, noise.family, sigma + 1e-300)
     with working("Refitting", "fits", whole_number("repeats", repeats, 2, 1_000_000)) as progress:
         while progress.done < progress.total:
             response = noise.new_response(fitted, weights, shape, serial and serial.number, rng)

@@ -25,6 +25,7 @@ from bayes_smooth.results.coefficients import effect_rows, fixed_effects, terms_
 from bayes_smooth.results.contrasts import curve_design
 from bayes_smooth.results.curve_rows import curve_columns, grid_for
 from bayes_smooth.results.quantity import PREDICTION, Quantity
+from bayes_smooth.results.smoother import check_spline_path
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,7 @@ class AdditiveSmoother(LocalSmoother):
         if term is None:
             raise SmoothError(f"Name the term to follow: {labels + penalties}.")
         if one_of("term with a smoothness", term, labels + penalties) in penalties:
-            if along not in (None, "lam"):
-                raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
+            check_spline_path(along)
             place = np.arange(len(penalties)) == penalties.index(term)
             search = Search(
                 lambda lam: converged_fit(model, fit.likelihood, fit.windows, np.where(place, lam, fit.lam), fit), None

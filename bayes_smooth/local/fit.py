@@ -84,8 +84,7 @@ class RowFit:
 
     @cached_property
     def leverage(self) -> np.ndarray:
-        weights = self.sample.weights if self.robustness is None else self.sample.weights * self.robustness
-        return np.minimum(self.influence * weights, 1)
+        return np.minimum(self.influence * self.sample.weights_under(self.robustness), 1)
 
     @cached_property
     def edf(self) -> float:

@@ -43,6 +43,10 @@ class Weights(NamedTuple):
     influence: np.ndarray
     """The leverage that a row of unit weight would have at the target."""
 
+    def scaled(self) -> np.ndarray:
+        """l, for responses in units of their own sd."""
+        return self.l * np.sqrt(self.variances)
+
     def values(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The estimate, its sd in units of σ, and the influence."""
         return np.vecdot(self.l, self.response), np.sqrt(np.vecdot(self.l, self.l * self.variances)), self.influence
@@ -232,7 +236,7 @@ class LocalPolynomial:
 
     @property
     def fitting_weights(self) -> np.ndarray:
-        return self.sample.weights if self.robustness is None else self.sample.weights * self.robustness
+        return self.sample.weights_under(self.robustness)
 
     def smooth(self, at: np.ndarray, columns: np.ndarray, derivative: int = 0, scaled: bool = False) -> np.ndarray:
         """l(x) times `columns`, which have a row for each node. If `scaled`, they are in units of its sd."""
@@ -255,7 +259,7 @@ class LocalPolynomial:
             reached, places = np.unique(one.nodes, return_inverse=True)
             dense = np.zeros((len(one.l), len(reached)))
             places = np.broadcast_to(places.reshape(one.nodes.shape), one.l.shape)
-            np.put_along_axis(dense, places, one.l * np.sqrt(one.variances) if scaled else one.l, 1)
+            np.put_along_axis(dense, places, one.scaled() if scaled else one.l, 1)
             yield one.targets, reached, dense
         for rows in slices(len(at), CELLS_AT_ONCE // 256) if at.ndim == 1 else ():
             found = list(self.weights(at[rows], derivative))
@@ -263,7 +267,5 @@ class LocalPolynomial:
             dense = np.zeros((len(at[rows]), high - low))
             starts = np.arange(len(dense)) * (high - low) - low
             for one in found:
-                dense.ravel()[starts[one.targets, None] + one.nodes] = (
-                    one.l * np.sqrt(one.variances) if scaled else one.l
-                )
+                dense.ravel()[starts[one.targets, None] + one.nodes] = one.scaled() if scaled else one.l
             yield rows, slice(low, high), dense

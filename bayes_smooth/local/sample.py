@@ -74,6 +74,10 @@ class SortedRows:
             last = vars(self)[f"_shared_{name}"] = key, work()
         return last[1]
 
+    def weights_under(self, robustness: np.ndarray | None) -> np.ndarray:
+        """With a robust fit's factor on each, if there is one."""
+        return self.weights if robustness is None else self.weights * robustness
+
     def repeat(self, values: np.ndarray) -> np.ndarray:
         """From a value for each distinct x, along the last axis, to one for each row."""
         if self.count == len(self):

@@ -57,8 +57,8 @@ def _are_alike(sample: SortedRows, residuals: Array, curve: Callable[[Array], Ar
     cells = _cells(sample.x)
     if len(counts := cells.counts) - 2 < thresholds.FEWEST_CELLS:
         return False
-    means, middles = cells.sorted_sums(residuals) / np.sqrt(counts), (counts.cumsum() - counts / 2).astype(int)
-    within = max(residuals @ residuals - means @ means, 0) if cells.has_ties else 0.0
+    means, within = cells.split(cells.sorted_sums(residuals), residuals @ residuals)
+    middles = (counts.cumsum() - counts / 2).astype(int)
     gram = periodogram(means, curve(middles) * counts.mean() ** 0.5, edf, cells, 2, within)
     return bool(expected_widening(gram) > _LENIENCY * WORTH_WIDENING)
 

@@ -11,7 +11,7 @@ def tube_length(polynomial: LocalPolynomial, grid: np.ndarray, derivative: int) 
     """κ, the length of the path that l(x) / ‖l(x)‖ traces on the unit sphere as x runs along the grid."""
     angles = []
     for found in polynomial.weights(grid, derivative):
-        unit = found.l * np.sqrt(found.variances)
+        unit = found.scaled()
         unit /= np.linalg.norm(unit, axis=1, keepdims=True)
         # Each window's weights are lined up with those of the window before it.
         place = found.nodes[1:] - found.nodes[:-1, :1]

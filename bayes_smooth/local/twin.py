@@ -50,7 +50,7 @@ def found_noise(frame: Frame, response: Array, settings: Settings) -> FoundNoise
         return None
     rivals, errors = choice.serial if isinstance(choice.serial, SharedErrors) else None, None
     if rivals is not None and _is_clear(rivals):
-        cells, sharing = rivals.cells, rivals.sharing(rivals.weights.cumsum().searchsorted(_QUANTILE))
+        cells, sharing = rivals.cells, rivals.sharing(rivals.quantile(_QUANTILE))
         errors = CorrelatedRows(
             share=sharing.share,
             length=sharing.length,

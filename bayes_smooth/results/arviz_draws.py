@@ -17,6 +17,7 @@ from bayes_smooth.results.draws import shape_draws
 from bayes_smooth.results.quantity import PREDICTION
 from bayes_smooth.results.replicates import FittedNoise
 from bayes_smooth.results.spline_smoother import SplineSmoother
+from bayes_smooth.results.wording import response_label
 from bayes_smooth.terms.layout import PARAMETRIC
 
 
@@ -50,7 +51,7 @@ def for_arviz(frame: Frame, smoother: SplineSmoother) -> Any:
     eta, shape = smoother.predictors(frame.used, PREDICTION)[1:], draws.shape.T[..., None]
     used = np.arange(model.n) if frame.used.present is None else np.flatnonzero(frame.used.present)
     rng = np.random.default_rng([smoother.posterior.seed, 1])
-    response = str(schema.formula.response and schema.formula.response.label)
+    response = response_label(schema)
     weights = np.broadcast_to(frame.weights / smoother.noise_variances(frame.used), (count, model.n))
     (densities, replicates), fitted_noise = np.empty((2, count, model.n)), FittedNoise.of(frame, smoother)
     for some in chunks(count, model.n):

@@ -22,6 +22,7 @@ from bayes_smooth.results.parts import layout_of
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import request
 from bayes_smooth.results.response_scale import predictor_of
+from bayes_smooth.results.smoother import fitted_shape
 from bayes_smooth.results.tables import band_table
 from bayes_smooth.results.wording import axis_label, quantity_label
 
@@ -160,7 +161,7 @@ class Sketcher:
         mean = self.fit.smoother.mean(frame.used)
         if family.link == "identity":
             return frame.response - mean, frame.weights
-        eta, shape = predictor_of(family, mean), family.unconstrained({"sigma": 1.0, **self.fit.smoother.shapes})
+        eta, shape = predictor_of(family, mean), fitted_shape(self.fit.smoother, sigma=1.0)
         return (frame.response - mean) / family.mean_slope(eta), family.working_weights(eta, frame.weights, shape)
 
     def _band(self, quantity: Quantity, columns: dict[str, Array]) -> Band:

@@ -9,7 +9,7 @@ from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.formula.expression import Columns
 from bayes_smooth.results.quantity import Quantity
-from bayes_smooth.results.stencils import central_difference
+from bayes_smooth.results.stencils import central_difference, relative_step
 from bayes_smooth.terms.layout import Layout, Term
 from bayes_smooth.terms.levels import Levels
 from bayes_smooth.terms.parametric import Parametric
@@ -97,5 +97,5 @@ def derivative_of(schema: Schema, quantity: Quantity, columns: Columns, at: Call
     key = quantity.columns[0]
     span = schema.predictors[key].high - schema.predictors[key].low
     x = columns[key]
-    step = 10 ** (-14 / (order + 2)) * np.where(x == 0, span, np.minimum(span, np.maximum(abs(x), 1e-3 * span)))
+    step = relative_step(order) * np.where(x == 0, span, np.minimum(span, np.maximum(abs(x), 1e-3 * span)))
     return central_difference(lambda shift: at({**columns, key: x + shift}).T, step, order).T

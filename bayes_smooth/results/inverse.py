@@ -13,6 +13,7 @@ from bayes_smooth.core.tables import index_of
 from bayes_smooth.data.schema import Points
 from bayes_smooth.results.curve_rows import grid_within
 from bayes_smooth.results.fitted_model import FittedModel
+from bayes_smooth.results.landmarks import zero_between
 from bayes_smooth.results.prediction import needed_keys
 from bayes_smooth.results.quantity import Quantity
 from bayes_smooth.results.request import request
@@ -63,8 +64,7 @@ def inverse_table(
 
 
 def _between(grid: Array, values: Array, cell: int) -> float:
-    """Where the line through the `values` at the two ends of a cell is zero."""
-    return grid[cell] + (grid[cell + 1] - grid[cell]) * values[cell] / (values[cell] - values[cell + 1] + 1e-300)
+    return zero_between(grid, cell, values[cell], values[cell + 1])
 
 
 def rows_along(fit: FittedModel, name: str | None, at: Any, within: Any = None) -> tuple[str, Points]:

@@ -94,4 +94,9 @@ def _zeros(grid: Array, curves: Array) -> tuple[Array, Array, Array]:
     above = curves > 0
     owner, cell = np.nonzero(above[:, 1:] != above[:, :-1])
     before, after = curves[owner, cell], curves[owner, cell + 1]
-    return owner, grid[cell] + (grid[cell + 1] - grid[cell]) * before / (before - after), after > 0
+    return owner, zero_between(grid, cell, before, after), after > 0
+
+
+def zero_between(grid: Array, cell: Any, before: Any, after: Any) -> Any:
+    """Where the line through the values `before` and `after`, at the two ends of a cell of the grid, is zero."""
+    return grid[cell] + (grid[cell + 1] - grid[cell]) * before / (before - after + 1e-300)

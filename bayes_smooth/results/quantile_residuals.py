@@ -32,9 +32,9 @@ def quantile_residuals(frame: Frame, smoother: Smoother, place: Any) -> Array:
         weights, scatter = np.ones(frame.n), None
     elif scatter is None:
         weights = weights / mean_variances(smoother, frame.used)
-    if scatter is not None and 0 < scatter.correlation < 1:
-        multiple, size = np.minimum(family.multiple(weights), _MOST_TRIALS), 1 / scatter.correlation - 1
-        law = betabinom(multiple.astype(int), *(size * one.clip(1e-12) for one in (mean, 1 - mean)))
+    if scatter is not None and scatter.is_beta:
+        multiple = np.minimum(family.multiple(weights), _MOST_TRIALS)
+        law = betabinom(multiple.astype(int), *scatter.beta_shapes(mean))
     else:
         multiple, law = family.multiple(weights), family.distribution(mean, weights, fitted_shape(smoother))
     if hasattr(law, "pmf"):

@@ -39,16 +39,16 @@ class FittedNoise(NamedTuple):
         from scipy.special import ndtr
         from scipy.stats import beta
 
-        family, spread = self.family, self.scatter.correlation if self.scatter else 0
-        if self.errors is None and not 0 < spread < 1:
+        family, scatter = self.family, self.scatter or Scatter()
+        if self.errors is None and not scatter.is_beta:
             return family.simulate(mean, weights, shape, rng).astype(float)
         errors = rng.standard_normal(mean.shape) if self.errors is None else self._correlated(numbers, mean.shape, rng)
         if family.is_least_squares:
             return mean + errors * np.sqrt(family.dispersion(shape) / weights)
-        if not 0 < spread < 1:
+        if not scatter.is_beta:
             return family.distribution(mean, weights, shape).ppf(ndtr(errors)) / family.multiple(weights)
-        trials, size, chance = family.multiple(self.frame.weights), 1 / spread - 1, mean.clip(1e-12, 1 - 1e-12)
-        return rng.binomial(trials.astype(int), beta.ppf(ndtr(errors), size * chance, size * (1 - chance))) / trials
+        trials = family.multiple(self.frame.weights)
+        return rng.binomial(trials.astype(int), beta.ppf(ndtr(errors), *scatter.beta_shapes(mean))) / trials
 
     def log_likelihood(self, eta: Array, weights: Array, shape: Array, numbers: Any) -> Array:
         """For each draw and row. Under correlated Gaussian errors it is that of the row given those before it."""

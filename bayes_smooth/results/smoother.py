@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.schema import Points
 from bayes_smooth.families import Family
 from bayes_smooth.posterior.marginals import Band
@@ -110,11 +111,21 @@ class Smoother(Protocol):
         """The columns of `Fit.path`. `along` is "lam", "span" or "bandwidth" when `values` are given."""
 
 
-def fitted_shape(smoother: Smoother, family: Family | None = None) -> Array:
-    """The estimates of σ and the other shapes, as the methods of the fitted family take them, or of another."""
-    return (family or smoother.family).unconstrained({"sigma": smoother.sigma + 1e-100, **smoother.shapes})
+def fitted_shape(smoother: Smoother, family: Family | None = None, sigma: float | None = None) -> Array:
+    """The estimates of σ and the other shapes, as the methods of the fitted family take them, or of another.
+
+    A `sigma` that is given takes the place of the fitted one.
+    """
+    sigma = smoother.sigma + 1e-100 if sigma is None else sigma
+    return (family or smoother.family).unconstrained({"sigma": sigma, **smoother.shapes})
 
 
 def mean_variances(smoother: Any, rows: Points) -> Array:
     """The `noise_variances`, averaged over the draws if they have any."""
     return np.atleast_2d(smoother.noise_variances(rows)).mean(0)
+
+
+def check_spline_path(along: str | None) -> None:
+    """Refuse a path of a spline along anything but its λ."""
+    if along not in (None, "lam"):
+        raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")

@@ -35,7 +35,7 @@ from bayes_smooth.results.forecasts import SeriesEnds, with_forecasts
 from bayes_smooth.results.quantity import PREDICTION, Quantity
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.residual_law import ResidualLaw, residual_law
-from bayes_smooth.results.smoother import mean_variances
+from bayes_smooth.results.smoother import check_spline_path, mean_variances
 from bayes_smooth.results.spline_bands import SplineBands
 from bayes_smooth.results.training import Training
 from bayes_smooth.terms.layout import Layout
@@ -311,8 +311,7 @@ class SplineSmoother:
 
     @one_thread
     def path(self, term: str | None, along: str | None, values: Array | None) -> dict[str, Array]:
-        if along not in (None, "lam"):
-            raise SmoothError(f"A spline has no {along}. Give lam, or nothing for the whole path.")
+        check_spline_path(along)
         return self.training.path(term, values, self.posterior.log_lam)
 
     def _working_weights(self) -> Array:

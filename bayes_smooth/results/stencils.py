@@ -12,12 +12,17 @@ from bayes_smooth.data.schema import Predictor
 HIGHEST_ORDER = 3
 
 
+def relative_step(order: int) -> float:
+    """The share of a curve's own length at which a central difference balances truncation and rounding."""
+    return 10 ** (-14 / (order + 2))
+
+
 def steps_at(predictor: Predictor, grid: Array, x: Array, order: int) -> Array:
-    """Steps that balance truncation and rounding, for a curve that the `grid` resolves. None reaches back to zero."""
+    """Steps for a curve that the `grid` resolves. None reaches back to zero."""
     length = 50 * np.interp(x, grid, np.gradient(grid))
     if predictor.low >= 0:
         length = np.where(x > 0, np.clip(x, 1e-2 * length * (predictor.low == 0), length), length)
-    return 10 ** (-14 / (order + 2)) * length
+    return relative_step(order) * length
 
 
 def differenced(predictor: Predictor, grid: Array, x: Array, order: int, at: Callable[[Array], Array]) -> Array:
