@@ -205,7 +205,7 @@ def _grid(curve: Curve) -> dict[str, Column]:
 
 def _kinds(schema: Schema, keys: Iterable[str]) -> dict[str, Kind]:
     """By column. One that is both a group and a predictor is read as the predictor."""
-    known, kinds = schema.extras | schema.predictors, dict[str, Kind]()
+    known, kinds = schema.known_columns, dict[str, Kind]()
     for predictor in map(known.__getitem__, keys):
         if predictor.kind.name != "factor" or predictor.name not in kinds:
             kinds[predictor.name] = predictor.kind

@@ -68,8 +68,7 @@ def rows_with(options: Namespace, wanted: dict[str, Any], optional: list[str], h
 def refuse_in_parts(options: Namespace, *names: str) -> None:
     for name in names:
         if getattr(options, name):
-            option = name.replace("_", "-")
-            raise SmoothError(f"{options.data} is read in parts, which rules out --{option}. Leave that out.")
+            raise SmoothError(f"{options.data} is read in parts, which rules out --{name}. Leave that out.")
 
 
 def _wanted(options: Namespace) -> dict[str, Kind | None]:

@@ -40,13 +40,18 @@ class Ordering(NamedTuple):
         frame = rows.sample
         time = frame.columns[key]
         if not groups and (rows.n > thresholds.ROWS_FOR_BINS or rows is not frame):
-            return cls(key, groups, thresholds.BINS, low=time.min(), high=time.max())
+            return cls.in_bins(key, time)
         order, begins = sorted_within(time, [frame.columns[group] for group in groups])
         is_new, time = np.ones(frame.n, bool), time[order]
         is_new[1:] = begins[1:] | (time[1:] > time[:-1])
         slots = np.empty(frame.n, np.intp)
         slots[order] = is_new.cumsum() - 1
         return cls(key, groups, int(slots[order[-1]]) + 1, slots, begins.cumsum()[is_new] if groups else None)
+
+    @classmethod
+    def in_bins(cls, key: str, time: Array) -> "Ordering":
+        """Even bins across the range of these times."""
+        return cls(key, (), thresholds.BINS, low=time.min(), high=time.max())
 
     def slots_of(self, frame: Frame) -> Array:
         return self.bins_of(frame.columns[self.key]) if self.slots is None else self.slots
@@ -92,7 +97,7 @@ class Cells:
     def along(cls, time: Array) -> "Cells":
         """One series, with a cell for each distinct time, or for each bin if the rows are very many."""
         if len(time) > thresholds.ROWS_FOR_BINS:
-            ordering = Ordering("x", (), thresholds.BINS, low=time.min(), high=time.max())
+            ordering = Ordering.in_bins("x", time)
             slots = ordering.bins_of(time)
             return cls.of(ordering, np.array([np.bincount(slots, one, ordering.size) for one in (None, time)]))
         times, slots, counts = np.unique(time, return_inverse=True, return_counts=True)

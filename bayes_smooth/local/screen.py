@@ -69,7 +69,7 @@ def _cells(x: Array) -> Cells:
         return Cells.along(x)
     starts = x.searchsorted(np.linspace(x[0], x[-1], thresholds.BINS, False))
     counts = np.diff(starts, append=len(x))
-    return Cells.of(Ordering("x", (), len(starts), low=x[0], high=x[-1]), np.array([counts, counts * x[starts]]))
+    return Cells.of(Ordering.in_bins("x", x[[0, -1]]), np.array([counts, counts * x[starts]]))
 
 
 def _rough_edf(fit: RowFit) -> float:

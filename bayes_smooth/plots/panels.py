@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_smooth.core.runs import even_places
 from bayes_smooth.plots.style import COLOURS, axes_for, caption, curve_with_band, label, on_axis, plain, scatter
 
 _DASHES = ("solid", "dashed", "dashdot", "dotted")
@@ -62,7 +63,7 @@ def draw_data(ax: Any, points: Any, rug: Any, colour: str = "0.4", tier: int = 0
     elif points is not None:
         scatter(ax, points["x"], points["y"], colour)
     if rug is not None and len(x := rug["x"].drop_duplicates().sort_values()):
-        x = x.iloc[np.linspace(0, len(x) - 1, min(len(x), 1500)).astype(int)]
+        x = x.iloc[even_places(len(x), min(len(x), 1500))]
         look = {"color": colour, "markersize": 6, "markeredgewidth": 0.6, "alpha": 0.7 if len(x) < 300 else 0.3}
         ax.plot(on_axis(x), np.full(len(x), 0.016 + 0.028 * tier), "|", transform=ax.get_xaxis_transform(), **look)
 

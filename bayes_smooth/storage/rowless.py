@@ -38,8 +38,8 @@ def without_rows(fit: FittedModel, findings: tuple[str, ...]) -> FittedModel:
             deviations[replace(quantity, predictor=smoother.layout.term(quantity.term).predictor)] = deviations[
                 quantity
             ]
-    for by in (call.by for call in schema.formula.smooths if call.by and call.by.operation == "factor"):
-        levels = schema.predictors[str(by.key)].kind.levels
+    for by in (call.by_factor for call in schema.formula.smooths if call.by_factor):
+        levels = schema.kind_of(by).levels
         for pair in itertools.combinations(levels if len(levels) <= MOST_CONTRASTED else (), 2):
             quantity, mirrored = (difference_quantity(schema, by.names[0], a, b, 0) for a, b in (pair, pair[::-1]))
             for keys in ([], crossed_keys(schema, quantity)):
