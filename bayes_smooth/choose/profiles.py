@@ -68,10 +68,14 @@ def is_pinned(model: Model, term: Term, priors: Collection[str]) -> bool:
     return term.label in priors or call.label in priors or any(call.options.get(name) is not None for name in _PINNING)
 
 
+def is_penalty_open(model: Model, term: Term, settings: Settings) -> bool:
+    """Whether a Bayesian fit may change the form of the term's penalty."""
+    return settings.is_bayes and not is_pinned(model, term, settings.priors)
+
+
 def may_be_refined(model: Model, term: Term, settings: Settings) -> bool:
     """Whether the data may add knots around a term's narrow features, which also eases its penalty there."""
-    is_open = settings.is_bayes and not is_pinned(model, term, settings.priors)
-    return is_open and model.call_of(term).options.get("adaptive") is not False
+    return is_penalty_open(model, term, settings) and model.call_of(term).options.get("adaptive") is not False
 
 
 def with_profile(model: Model, term: Term, profile: Profile) -> tuple[Profile, Callable[[Model], Model]]:

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.methods import BAYESIAN
 from bayes_smooth.choose.policy import step_remarks
-from bayes_smooth.choose.profiles import is_pinned
+from bayes_smooth.choose.profiles import is_penalty_open
 from bayes_smooth.data.schema import Schema
 from bayes_smooth.families import Quantile
 from bayes_smooth.modes.general import LaplaceMode
@@ -57,7 +57,7 @@ def _left_to_the_data(choice: Choice) -> list[str]:
     model, settings, alike = choice.model, choice.settings, defaultdict[str, dict[str, None]](dict)
     for term in map(model.layout.term, model.positions):
         call = model.call_of(term)
-        is_open = settings.is_bayes and not is_pinned(model, term, settings.priors)
+        is_open = is_penalty_open(model, term, settings)
         left = ["λ"] * term.is_free + ["the size of the basis"] * (model.positions[term.label] in model.sizes)
         left += ["whether the penalty varies"] * (is_open and call.options.get("adaptive") is None)
         alike[", ".join(left) or "nothing"][call.label] = None
