@@ -43,8 +43,8 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
 
 
 def _few_at_a_time(batch: CurveBatch) -> Iterator[CurveBatch]:
-    """So few that each curve has room for a covariance matrix."""
-    return map(batch.some, pieces(np.arange(len(batch.curves)), _COMPONENTS / len(batch.is_penalized) ** 2))
+    """So few that each has room for a covariance matrix. Like degrees of freedom lead to like random numbers."""
+    return map(batch.some, pieces(batch.dof[:, 0].argsort(kind="stable"), _COMPONENTS / len(batch.is_penalized) ** 2))
 
 
 def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:

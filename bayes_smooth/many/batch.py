@@ -48,14 +48,17 @@ class CurveBatch:
         """The degrees of freedom of σ, as a column."""
         return np.broadcast_to(self.average.dof, (len(self.average.shares), 1))[self.starts]
 
+    @property
+    def owners(self) -> Array:
+        """The place of the curve that each row of the average belongs to."""
+        return np.arange(len(self.starts)).repeat(np.diff(self.starts, append=len(self.average.shares)))
+
     def some(self, chosen: Array) -> "CurveBatch":
-        """The batch of a run of neighbouring curves, given by their places in this one."""
-        ends = np.append(self.starts, len(self.average.shares))
-        space, noise = take((self.space, self.noise), chosen)
-        average, starts = take(self.average, slice(ends[chosen[0]], ends[chosen[-1] + 1])), ends[chosen]
-        return replace(
-            self, curves=self.curves[chosen], space=space, average=average, starts=starts - starts[0], noise=noise
-        )
+        """The batch of some curves, given by their places in this one."""
+        members = self.members[0][chosen]
+        is_own, (space, noise) = np.diff(members, prepend=-1) > 0, take((self.space, self.noise), chosen)
+        average, starts = take(self.average, members[is_own]), np.append(0, is_own.sum(1).cumsum()[:-1])
+        return replace(self, curves=self.curves[chosen], space=space, average=average, starts=starts, noise=noise)
 
     def edf(self) -> Array:
         return self._mean_of([one.spectrum.edf(one.spectrum.shrinkage(one.log_lam)) for one in self.average.integrals])

@@ -1,136 +1,102 @@
-"""The reach of each curve's simultaneous band, from the very draws that `smooth` makes.
+"""The reach of each curve's simultaneous band: a quantile of its draws' largest deviations along a fine grid.
 
-Every curve's draws begin with the same random numbers, so those are made once. Only the draws that stray farthest
-decide a band, so all are first followed at a few points, and only the leaders at every point.
+A look at a few points puts each draw's largest deviation between two bounds. Only a draw whose bounds straddle the
+quantile can move it, so those alone are followed at every point.
 """
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.stacked import copied_out, take
+from bayes_smooth.core.stacked import take
 from bayes_smooth.many.batch import CurveBatch
-from bayes_smooth.posterior.mixture import Strata, scale_ratios
+from bayes_smooth.many.draws import CurveDraws, Errors
+from bayes_smooth.posterior.nodes import table_times
 from bayes_smooth.results.curve_rows import grid_between
 
-# The points at which every draw is followed, for each interval between knots.
-_POINTS_PER_INTERVAL = 1.5
+# The few points number this factor times this power of the whole angle. These set the cost, and not the answer.
+_POINTS, _POWER = 4, 0.8
 # A draw's sag is the typical distance from its chords that coefficients of its size give, each where it bends most.
-# Between the few points, its largest deviation rises by about half a sag, and all but never by this many.
-_MOST_RISE = 2.5
+# Between the few points, its largest deviation rises by a small part of a sag, and all but never by this many.
+_MOST_RISE = 2.0
+# The coefficients that are drawn in one step. A step must be long for another thread to run beside it.
+_DRAWN = 1 << 20
 
 
-class _Chance(NamedTuple):
-    """What `Mixture.draws` takes from its seed: σ over its estimate, a stream of normal numbers, and the strata."""
-
-    sigma: Array
-    normals: Array
-    strata: Strata
-
-
-@lru_cache(maxsize=4)
-def _chance(seed: int, count: int, dof: float, width: int) -> _Chance:
-    rng = np.random.default_rng(seed)
-    sigma = scale_ratios(dof, count, rng).astype(np.float32)
-    return _Chance(sigma, *_after_sigma(seed, rng.bit_generator.state["state"]["state"], count, width))
-
-
-@lru_cache(maxsize=16)
-def _after_sigma(seed: int, place: int, count: int, width: int) -> tuple[Array, Strata]:
-    """From this `place` in the seed's stream. Like degrees of freedom mostly leave it at the same one."""
-    state = (rng := np.random.default_rng(seed)).bit_generator.state
-    rng.bit_generator.state = {**state, "state": {**state["state"], "state": place}}
-    return rng.standard_normal(count * width).astype(np.float32), Strata.of(seed, count)
-
-
-class _Spreads(NamedTuple):
-    """One penalty's nodes, with a row for each rival of each curve, in units of that curve's σ.
-
-    Given σ, a draw's error is shifts[node] + rotation @ (spreads[node] · normal numbers). The nodes are columns.
-    """
+class _Few(NamedTuple):
+    """Each curve's few points of the grid, and the `middles`, which lie these `shares` of the way to the next point."""
 
     ends: Array
-    spreads: Array
-    shifts: Array
-    rotation: Array | None
+    middles: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, correlations: Array) -> "_Few":
+        """At even angles. The correlation of the errors at neighbouring points is the cosine of their angle."""
+        curves, steps = np.arange(len(correlations))[:, None], np.arccos(np.clip(correlations, -1, 1)) + 1e-6
+        angles = np.hstack([0 * curves, steps.cumsum(1)])
+        even = np.linspace(0, 1, 1 + math.ceil(_POINTS * angles[:, -1].mean() ** _POWER))
+        # Laid end to end, the curves need only one search.
+        places = np.interp(even + 2 * curves, (angles / angles[:, -1:] + 2 * curves).ravel(), np.arange(angles.size))
+        ends = places.round().astype(int) - curves * angles.shape[1]
+        gaps = np.diff(ends)
+        return cls(ends, ends[:, :-1] + gaps // 2, (gaps // 2 / np.maximum(gaps, 1)).astype(np.float32)[..., None])
 
 
 def reaches(batch: CurveBatch, level: float) -> Array:
     """For each curve, the number of standard errors within which a share `level` of its draws lie everywhere."""
-    shares, ends = batch.average.shares, np.append(batch.starts, len(batch.average.shares))
-    parts, covariances = _parts(batch)
-    found, dofs = np.empty(len(batch.curves)), batch.dof[:, 0].tolist()
-    for curve, covariance in enumerate(covariances):
-        if not curve or len(batch.space.breaks) > 1:
-            space = take(batch.space, [curve])
-            columns = space.columns(grid_between(space.breaks[0])[None])[0]
-            few, chords = _chords(len(columns), space.breaks.shape[1] - 1)
-        standard = (columns / np.sqrt(np.vecdot(columns @ covariance, columns))[:, None]).astype(np.float32)
-        chance = _chance(batch.seed, batch.count, dofs[curve], columns.shape[1])
-        errors = _errors(parts, ends[curve], shares[ends[curve] : ends[curve + 1]], chance)
-        found[curve] = _quantile(standard, few, chords, errors, level)
-    return found
+    draws, columns, found = CurveDraws.of(batch), batch.space.columns(_grids(batch.space.breaks)), []
+    products = columns @ draws.covariance
+    se = np.sqrt(np.vecdot(products, columns))
+    few = _Few.of(np.vecdot(products[:, 1:], columns[:, :-1]) / (se[:, 1:] * se[:, :-1]))
+    columns, factors = columns.astype(np.float32), (1 / se[..., None]).astype(np.float32)
+    size = max(_DRAWN // (batch.count * columns.shape[-1]), 1)
+    for some in (slice(start, start + size) for start in range(0, len(se), size)):
+        rows, errors = draws.along(take(columns, some) * factors[some], some)
+        found.append(_ranked(rows, errors, take(few, some), (1 - level) * (batch.count - 1)))
+    return np.concatenate(found)
 
 
-def _parts(batch: CurveBatch) -> tuple[list[_Spreads], Array]:
-    """With each curve's covariance, in the same units."""
-    average, parts = batch.average, []
-    each = [one._replace(spectrum=copied_out(one.spectrum)).nodes(batch.is_penalized) for one in average.integrals]
-    owners = np.arange(len(batch.starts)).repeat(np.diff(batch.starts, append=len(average.shares)))
-    means = [one.means if one.rotation is None else one.means @ one.rotation.mT for one in each]
-    weights = [one.weights * share[:, None] for one, share in zip(each, average.shares.T, strict=True)]
-    mean = np.add.reduceat(sum(own[:, None] @ one for own, one in zip(weights, means, strict=True)), batch.starts)
-    unit, covariance = each[0].scales[batch.starts[owners], :1, None], 0
-    inflation = 1 / (1 - 2 / batch.dof[owners]) if average.plug_in_dof is None else 1
-    for nodes, own, centres, integral in zip(each, weights, means, average.integrals, strict=True):
-        shifts = ((centres - mean[owners]) / unit).mT
-        spreads = np.copysign(np.sqrt(nodes.variances), nodes.means[:, :1]).mT * (nodes.scales[:, None] / unit)
-        within = copied_out(integral.spectrum).covariance(np.vecdot(spreads**2, (own * inflation)[:, None]))
-        covariance = covariance + within + shifts * own[:, None] @ shifts.mT
-        arrays = (None if one is None else one.astype(np.float32) for one in (spreads, shifts, nodes.rotation))
-        parts.append(_Spreads(nodes.weights.cumsum(1), *arrays))  # type: ignore[arg-type]
-    return parts, np.add.reduceat(covariance, batch.starts)
+def _grids(breaks: Array) -> Array:
+    """Each is filled up with its last point."""
+    each = [grid_between(own) for own in breaks]
+    places = np.arange(max(map(len, each)))
+    return np.array([own.take(places, mode="clip") for own in each])
 
 
-def _errors(parts: list[_Spreads], first: int, shares: Array, chance: _Chance) -> Array:
-    """A column for each draw of one curve, whose rows begin at the `first`."""
-    width, (rivals, orders), start = parts[0].spreads.shape[1], shares.nonzero(), 0
-    errors, is_one_node = np.empty((width, len(chance.sigma)), np.float32), parts[0].ends.shape[1] == len(rivals) == 1
-    for row, order, (places, probabilities) in zip(
-        first + rivals, orders, chance.strata.split(shares[rivals, orders]), strict=True
-    ):
-        part, end = parts[order], start + len(places)
-        nodes = np.minimum(part.ends[row].searchsorted(probabilities), part.ends.shape[1] - 1)
-        counts = np.bincount(nodes, minlength=part.ends.shape[1])
-        own = part.spreads[row].repeat(counts, 1)
-        own *= chance.normals[start * width : end * width].reshape(width, -1)
-        own *= chance.sigma if is_one_node else chance.sigma[places]
-        own = own if part.rotation is None else part.rotation[row % len(part.rotation)] @ own
-        np.add(own, part.shifts[row].repeat(counts, 1), out=errors[:, start:end])
-        start = end
-    return errors
+def _ranked(rows: Array, errors: Errors, few: _Few, place: float) -> Array:
+    """Each curve's largest deviation at this `place` among those of its draws, counted down from the greatest."""
+    (low, high), rank = _bounds(rows, errors, few), int(place)
+    below, above = max(low.shape[1] - rank - 2, 0), low.shape[1] - rank - 1
+    leaders, most = np.partition(low, below)[:, below:], np.partition(high, above)[:, above, None]
+    found = np.sort(_largest(rows, _only(errors, (high >= leaders[:, :1]) & (low <= most))))
+    places = found.shape[1] - 1 - rank + (leaders > most).sum(1, keepdims=True)
+    higher, lower = np.take_along_axis(found, np.maximum(places - [0, 1], 0), 1).T.astype(float)
+    return higher + (place - rank) * (lower - higher)
 
 
-def _chords(points: int, intervals: int) -> tuple[Array, Array]:
-    """A few of the points of a grid, and the matrix that joins a curve's values at those by straight lines."""
-    count = min(math.ceil(_POINTS_PER_INTERVAL * max(intervals, 16)), points)
-    few = np.linspace(0, points - 1, count).round().astype(int)
-    places = np.interp(np.arange(points), few, np.arange(count))
-    return few, np.maximum(1 - abs(places[:, None] - np.arange(count)), 0).astype(np.float32)
+def _bounds(rows: Array, errors: Errors, few: _Few) -> tuple[Array, Array]:
+    """On each draw's largest deviation."""
+    curves = np.arange(len(rows))[:, None]
+    ends = rows[curves, few.ends]
+    bends = rows[curves, few.middles] - ends[:, :-1] - few.shares * (ends[:, 1:] - ends[:, :-1])
+    sags = np.sqrt(table_times((bends * bends).max(1, keepdims=True), errors.values * errors.values)[:, 0])
+    least = _largest(ends, errors)
+    return least, least + _MOST_RISE * sags * errors.sizes
 
 
-def _quantile(standard: Array, few: Array, chords: Array, errors: Array, level: float) -> float:
-    """That of the draws' largest deviations at the `standard` rows."""
+def _only(errors: Errors, is_open: Array) -> Errors:
+    """The open draws. A curve with fewer than the others is filled up with sizes of zero."""
+    found, curves, count = np.flatnonzero(is_open), np.arange(len(is_open))[:, None], is_open.shape[1]
+    starts, ends = found.searchsorted([curves * count, (curves + 1) * count])
+    places = starts + np.arange((ends - starts).max())
+    kept = found.take(np.minimum(places, ends - 1))
+    values = errors.values[curves % len(errors.values), :, kept - curves * count]
+    return Errors(values.mT, errors.sizes.take(kept) * (places < ends))
 
-    def largest(rows: Array, draws: Array) -> Array:
-        values = rows @ draws
-        return np.abs(values, out=values).max(0)
 
-    place, bends = (1 - level) * (errors.shape[1] - 1), standard - chords @ standard[few]
-    rough, sags = largest(standard[few], errors), np.sqrt((bends * bends).max(0) @ (errors * errors))
-    least = np.partition(rough, rank := max(len(rough) - int(place) - 2, 0))[rank]
-    leaders = np.sort(largest(standard, errors.compress(rough + _MOST_RISE * sags >= least, 1)))[::-1]
-    return float(np.interp(place, np.arange(len(leaders)), leaders))
+def _largest(rows: Array, errors: Errors) -> Array:
+    deviations = table_times(rows, errors.values)
+    return np.abs(deviations, out=deviations).max(1) * errors.sizes

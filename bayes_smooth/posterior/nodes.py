@@ -73,9 +73,9 @@ class DiagonalNodes(NamedTuple):
         columns = rows.dense().raw.mT
         base = times(self.centre, columns)[..., None, :]
         columns = columns if self.rotation is None else self.rotation.mT @ columns
-        means = _product(self.means, columns)
+        means = table_times(self.means, columns)
         means += base
-        return means, _product(self.variances, columns * columns)
+        return means, table_times(self.variances, columns * columns)
 
     def solve(self, vectors: Array) -> Array:
         return vectors @ self.influence.inverse.corner
@@ -111,7 +111,7 @@ class DiagonalNodes(NamedTuple):
         return np.where(self.is_penalized, (edf - (len(self.is_penalized) - count)) / count, 1.0)
 
 
-def _product(tables: Array, columns: Array) -> Array:
+def table_times(tables: Array, columns: Array) -> Array:
     """Each curve's table times its columns. If they all share those, that is a single product."""
     if columns.ndim == 2 or len(columns) > 1:
         return tables @ columns

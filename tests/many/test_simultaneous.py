@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_smooth as bs
+from bayes_smooth.many.chance import Chance
+from bayes_smooth.posterior.mixture import scale_ratios
+
+
+@pytest.mark.parametrize(("low", "high"), [(1, 3), (8, 8.5), (90, 95), (20, 2000)])
+def test_each_dof_gets_the_random_numbers_that_it_would_draw_itself(low, high):
+    dofs = np.random.default_rng(0).uniform(low, high, 40).repeat(2)
+    chance = Chance.of(3, 1000, dofs, 2)
+    for dof, sigma, normals in zip(dofs, chance.sigma, chance.normals, strict=True):
+        rng = np.random.default_rng(3)
+        assert_allclose(sigma, scale_ratios(dof, 1000, rng), rtol=3e-7)
+        assert_allclose(normals, rng.standard_normal(2000), rtol=1e-7)
+
+
+@pytest.mark.parametrize("method", ["bayes", "reml"])
+def test_no_draw_that_matters_is_screened_out(method):
+    """The curves range from a line to many waves, around a gap in x, and take several steps."""
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 0.4, 40), rng.uniform(0.7, 1, 40))
+    y, at = np.sin(np.linspace(0, 25, 24)[:, None] * x) + rng.normal(0, 0.3, (24, 80)), [0.2, 0.55]
+    many = bs.smooth_many(x, y, method=method, noise="plain")
+    together = many.predict(at, band="simultaneous")
+    assert sum(len(batch.curves) for batch in many._batches) >= 18
+    for upper, fit in zip(together["upper"], many, strict=True):
+        alone = fit.predict(at, band="simultaneous")
+        assert_allclose(upper / alone.se, alone.upper / alone.se, rtol=0, atol=1e-5)
