@@ -16,6 +16,7 @@ from bayes_smooth.many.simultaneous import reaches
 from bayes_smooth.posterior.marginals import Band, StudentMixture, Tail, student_tail
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.quadrature import Integral
+from bayes_smooth.results.bands import widened
 from bayes_smooth.results.request import BandRequest
 
 # The points in one step of a band, and its components at all of them.
@@ -27,19 +28,15 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
 
     def fill(batch: CurveBatch) -> None:
         noise = 1 / curves.mean_weights(batch.curves) if asked.band == "prediction" else None
+        reach = reaches(batch, asked.level)[:, None] if asked.band == "simultaneous" else None
         for places in pieces(np.arange(len(x)), _POINTS):
-            for rows, band in _bands(batch, x[places], asked.level, noise):
-                for part, values in zip(found, band, strict=True):
+            for rows, band in _bands(batch, x[places], asked.level, noise, reach):
+                for part, values in zip(found, band if reach is None else widened(band, reach[rows]), strict=True):
                     part[batch.curves[rows], places[0] : places[-1] + 1] = values
 
-    def widen(batch: CurveBatch) -> None:
-        estimate, se, lower, upper = found[:, batch.curves]
-        reach = reaches(batch, asked.level)[:, None] * se
-        found[2:, batch.curves] = np.minimum(lower, estimate - reach), np.maximum(upper, estimate + reach)
-
-    list(in_parallel(fill, batches))
     if asked.band == "simultaneous":
-        list(in_parallel(widen, (some for batch in batches for some in _few_at_a_time(batch))))
+        batches = [some for batch in batches for some in _few_at_a_time(batch)]
+    list(in_parallel(fill, batches))
 
 
 def _few_at_a_time(batch: CurveBatch) -> Iterator[CurveBatch]:
@@ -47,8 +44,13 @@ def _few_at_a_time(batch: CurveBatch) -> Iterator[CurveBatch]:
     return map(batch.some, pieces(batch.dof[:, 0].argsort(kind="stable"), _COMPONENTS / len(batch.is_penalized) ** 2))
 
 
-def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> Iterator[tuple[Array, Band]]:
-    """A few curves at a time: their rows in the batch, and their bands. `noise` is a column of variances, over σ²."""
+def _bands(
+    batch: CurveBatch, x: Array, level: float, noise: Array | None, reach: Array | None
+) -> Iterator[tuple[Array, Band]]:
+    """A few curves at a time: their rows in the batch, and their bands.
+
+    `noise` is a column of variances, over σ². `reach` is a column of the numbers of se to which they will be widened.
+    """
     columns, average, (members, shares) = batch.space.columns(x[None]), batch.average, batch.members
     counts, rivals = batch.counts()[members].max(1), members[:, -1] - members[:, 0] + 1
     if noise is not None and batch.noise is not None:
@@ -64,7 +66,7 @@ def _bands(batch: CurveBatch, x: Array, level: float, noise: Array | None) -> It
             integrals = [_cut(one, count, own) for one, count in zip(average.integrals, most, strict=True) if count]
             laws = (dof, tail) if is_mixed else take((dof, tail), padded)
             arrays = shares[padded, :used][..., most > 0], batch.is_penalized, *take((columns, noise), owners), *laws
-            band = run(_band, integrals, *arrays, plug_in=average.plug_in_dof is not None)
+            band = run(_band, integrals, *arrays, take(reach, padded), plug_in=average.plug_in_dof is not None)
             yield rows, Band(*(values[: len(rows)] for values in band))
 
 
@@ -97,6 +99,7 @@ def _band(
     noise: Any,
     dof: Any,
     tail: Tail,
+    reach: Array | None,
     plug_in: bool,
 ) -> Band:
     """`shares` has an axis each for the curves, their rivals and the integrals. The rest have a row for each rival."""
@@ -104,4 +107,4 @@ def _band(
     mixture = Mixture(parts, shares.reshape(-1, len(parts)), dof, plug_in, count=0, seed=0)
     each = mixture.marginals(Design(columns), noise=None if noise is None else noise[:, None])
     centres, scales = (one.mT.reshape(count, -1, columns.shape[1]).mT for one in (each.centres, each.scales))
-    return StudentMixture(each.weights.reshape(count, -1), centres, scales, dof, plug_in).band_to(tail)
+    return StudentMixture(each.weights.reshape(count, -1), centres, scales, dof, plug_in).band_to(tail, reach)

@@ -1,6 +1,7 @@
 """The distribution of a curve at each of many points, in closed form or as draws."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +64,8 @@ class StudentMixture(NamedTuple):
     def band(self, level: float) -> Band:
         return self.band_to(student_tail(self.dof, level, self.weights.shape[-1] > 1))
 
-    def band_to(self, tail: Tail) -> Band:
-        """This part can be compiled."""
+    def band_to(self, tail: Tail, widened: Array | None = None) -> Band:
+        """This part can be compiled. A band that will be `widened` to so many se need not find bounds within those."""
         xp, weights = namespace(self.centres), self.weights
         if weights.shape[-1] == 1:
             (mean, sd), reach = self.moments(), tail.reach * self.scales[..., 0]
@@ -74,8 +75,13 @@ class StudentMixture(NamedTuple):
         squares, variances = centres * centres, scales * scales
         between, within = each_times(weights, squares), each_times(weights, variances)
         sd = (between + self._inflation * within) ** 0.5
-        middle, lean = _rough_quantile(weights, centres, squares, variances, between + within, tail)
         slopes = 1 / (scales + (1e-12 * sd + 1e-150)[..., None, :])
+        if widened is not None and xp is np:
+            # Neither tail is heavier than it would be with every centre on its side.
+            beyond, _ = _law(abs(centres) - (widened * sd)[..., None, :], slopes, weights, tail)
+            if (beyond < tail.share).all():
+                return Band(mean, sd, mean, mean)
+        middle, lean = _rough_quantile(weights, centres, squares, variances, between + within, tail)
         lower, upper = _bounds(xp.stack([middle + lean, middle - lean]), sd, centres, slopes, weights, tail)
         return Band(mean, sd, mean + lower, mean - upper).holding_estimate()
 
@@ -183,31 +189,33 @@ def _rough_quantile(
     return sd * even, sd * (skew * factor + fifth * ((z**4 - 6 * z * z + 3) / 120))
 
 
+def _law(t: Array, slopes: Array, weights: Array, tail: Tail) -> tuple[Array, Array]:
+    """The distribution function and the density, where `t`, which is used up, is the distance to each centre."""
+    xp, stretch = namespace(t), tail.stretch
+    intercepts, rises = xp.asarray(tail.intercepts), xp.asarray(tail.rises)
+    t *= slopes
+    squeeze = abs(t)
+    squeeze += stretch
+    squeeze = (CELLS / 2) / squeeze
+    t *= squeeze
+    t += CELLS / 2
+    cell = t.astype(int)
+    rise = rises.take(cell, mode="clip")
+    t *= rise
+    t += intercepts.take(cell, mode="clip")
+    squeeze *= squeeze
+    rise *= squeeze
+    rise *= slopes
+    return each_times(weights, t), each_times(weights, rise) * (stretch * 2 / CELLS)
+
+
 def _bounds(start: Array, sd: Array, centres: Array, slopes: Array, weights: Array, tail: Tail) -> Array:
     """The lower bound of a mixture whose mean is zero, and that of its mirror image, from a `start` for each.
 
     This is Newton's method on the log of the distribution function, kept inside Cantelli's bracket. Components lie
     along the last axis but one. Each point stops by its own test, so that its answer does not depend on the others.
     """
-    xp, stretch = namespace(start), tail.stretch
-    intercepts, rises = xp.asarray(tail.intercepts), xp.asarray(tail.rises)
-
-    def law(t: Array, slopes: Array, weights: Array) -> tuple[Array, Array]:
-        """The distribution function and the density, where `t`, which is used up, is the distance to each centre."""
-        t *= slopes
-        squeeze = abs(t)
-        squeeze += stretch
-        squeeze = (CELLS / 2) / squeeze
-        t *= squeeze
-        t += CELLS / 2
-        cell = t.astype(int)
-        rise = rises.take(cell, mode="clip")
-        t *= rise
-        t += intercepts.take(cell, mode="clip")
-        squeeze *= squeeze
-        rise *= squeeze
-        rise *= slopes
-        return each_times(weights, t), each_times(weights, rise) * (stretch * 2 / CELLS)
+    xp, law = namespace(start), partial(_law, tail=tail)
 
     def stepped(at: Array, low: Array, high: Array, below: Array, density: Array) -> tuple[Array, ...]:
         below = xp.maximum(below, 1e-300)

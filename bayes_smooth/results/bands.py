@@ -95,7 +95,12 @@ def simultaneous(pointwise: Band, deviations: Array, level: float, sides: Any = 
 
     Skewed draws have two `sides` in place of se: their spread below the estimate, and above it.
     """
-    c, (estimate, se, lower, upper) = np.interp(level, np.linspace(0, 1, len(deviations)), deviations), pointwise
+    return widened(pointwise, np.interp(level, np.linspace(0, 1, len(deviations)), deviations), sides)
+
+
+def widened(pointwise: Band, c: Any, sides: Any = None) -> Band:
+    """Out to c standard errors, or to c times the two `sides`, wherever the band is narrower."""
+    estimate, se, lower, upper = pointwise
     below, above = sides or (se, se)
     return Band(estimate, se, np.minimum(lower, estimate - c * below), np.maximum(upper, estimate + c * above))
 
