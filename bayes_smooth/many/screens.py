@@ -38,6 +38,8 @@ from bayes_smooth.terms.spline import CROWDED
 _MARGIN = 0.97
 # The screen for sharp features first rounds log λ to this step, and so looks again from this lower promise.
 _LAM_STEP, _WORTH_A_LOOK = 0.125, WORTH_FITTING / 3
+# The cells in one step of the search for patterns, which then stays in the cache.
+_CELLS = 1 << 16
 
 
 def may_be_correlated(stack: Stack, plan: Plan) -> Array:
@@ -81,10 +83,9 @@ def has_waves(stack: Stack, plan: Plan) -> Array:
     found, breaks, rows = np.zeros(stack.size, bool), stack.space.breaks, stack.rows
     if plan.is_pinned or rows.n.max() <= FEWEST_VALUES_FOR_WAVES:
         return found
-    residuals = stack.residuals
-    for curve in np.flatnonzero(_patterns(stack, residuals).score > WORTH_A_SEARCH).tolist():
+    for curve, residuals in _residuals_of(stack, pattern_of(stack).score > WORTH_A_SEARCH):
         x, (n,), own = (one[curve % len(one)] for one in (rows.x, rows.n, breaks))
-        found[curve] = bool(waves_in(binned(x[:n], residuals[curve, :n], own, int(n))))
+        found[curve] = bool(waves_in(binned(x[:n], residuals[:n], own, int(n))))
     return found
 
 
@@ -98,16 +99,14 @@ def basis_verdicts(stack: Stack, plan: Plan) -> tuple[Array, Array]:
     is_open = NarrowFeatures in map(type, plan.steps) and not plan.is_pinned
     if not (is_open or stack.space.can_grow.any()):
         return np.zeros(stack.size, bool), np.zeros(stack.size, bool)
-    residuals, width, splines = stack.residuals, stack.columns.shape[-1], stack.space.basis.splines
-    (scores, may_be_local), counts = _patterns(stack, residuals), stack.rows.n[:, 0]
-    is_patterned = scores > patterns.PATTERNED
-    may_be_local &= is_open
-    for curve in may_be_local.nonzero()[0].tolist():
-        x, n, breaks = (one[curve % len(one)] for one in (stack.rows.x, counts, splines.breaks))
+    pattern, width, splines = pattern_of(stack), stack.columns.shape[-1], stack.space.basis.splines
+    is_patterned, has_feature = pattern.score > patterns.PATTERNED, np.zeros(stack.size, bool)
+    for curve, residuals in _residuals_of(stack, pattern.may_be_local & is_open):
+        x, n, breaks = (one[curve % len(one)] for one in (stack.rows.x, stack.rows.n[:, 0], splines.breaks))
         # Only the breaks are needed to find a row's cell.
         own = replace(splines, breaks=breaks)
-        may_be_local[curve] = bool(features_in(breaks, cell_sums(own, x[:n], residuals[curve, :n], np.ones(n), n)))
-    return (is_patterned | (stack.edf > CROWDED * (width - 1))) & stack.space.can_grow, may_be_local
+        has_feature[curve] = bool(features_in(breaks, cell_sums(own, x[:n], residuals[:n], np.ones(n), n)))
+    return (is_patterned | (stack.edf > CROWDED * (width - 1))) & stack.space.can_grow, has_feature
 
 
 def is_uneven(stack: Stack, plan: Plan) -> Array:
@@ -164,14 +163,28 @@ SCREENS: dict[type[Step], Callable[[Stack, Plan], Array]] = {
 }
 
 
-def _patterns(stack: Stack, residuals: Array) -> patterns.Pattern:
-    """What each curve has left in its `residuals`, which are rescaled in place."""
-    residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
-    splines, counts, found = stack.space.basis.splines, stack.rows.n[:, 0], np.zeros((2, stack.size))
+def pattern_of(stack: Stack) -> patterns.Pattern:
+    """What each curve has left in its residuals."""
+    if stack.pattern is not None:
+        return stack.pattern
+    residuals, splines, counts = _scaled_residuals(stack), stack.space.basis.splines, stack.rows.n[:, 0]
     depths = np.array([patterns.cell_depth(n, splines.size) for n in counts.tolist()])
-    for depth in np.unique(depths).tolist():
+    found = patterns.Pattern(np.zeros(stack.size), np.zeros(stack.size, bool))
+    for depth, own in positions_by(np.broadcast_to(depths, stack.size).tolist()).items():
         cells, shape = patterns.spline_cells(splines, stack.rows.x, depth), (splines.breaks.shape[1] - 1, 1 << depth)
-        places = cells % math.prod(shape) + math.prod(shape) * np.arange(stack.size)[:, None]
-        pattern = patterns.Pattern.of(*patterns.sums_in_cells(places, residuals, (stack.size, *shape)), counts)
-        found = np.where(depths == depth, pattern, found)
-    return patterns.Pattern(found[0], found[1] > 0)
+        for some in pieces(own, _CELLS / math.prod(shape)):
+            places = take(cells, some) % math.prod(shape) + math.prod(shape) * np.arange(len(some))[:, None]
+            sums = patterns.sums_in_cells(places, residuals[some], (len(some), *shape))
+            found.score[some], found.may_be_local[some] = patterns.Pattern.of(*sums, take(counts, some))
+    return found
+
+
+def _residuals_of(stack: Stack, is_chosen: Array) -> Iterator[tuple[int, Array]]:
+    """The place and the scaled residuals of each chosen curve."""
+    for some in stack.some(is_chosen):
+        yield from zip(is_chosen.nonzero()[0].tolist(), _scaled_residuals(some), strict=True)
+
+
+def _scaled_residuals(stack: Stack) -> Array:
+    residuals = stack.residuals
+    return residuals / (abs(residuals).max(1, keepdims=True) + 1e-300)

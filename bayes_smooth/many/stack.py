@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.algebra.minima import global_minimum
+from bayes_smooth.choose.patterns import Pattern
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import take
 from bayes_smooth.many.plan import Plan
@@ -32,6 +33,7 @@ class Stack(NamedTuple):
 
     `log_lam` is by REML. It is NaN for a curve that needs special care, and so must be fitted alone. With correlated
     `errors`, it and the `spectrum` are those of whitened rows, while the `rows`, `columns` and `sums` stay plain.
+    The `pattern` in the residuals is kept while several screens need it.
     """
 
     rows: CurveRows
@@ -41,6 +43,7 @@ class Stack(NamedTuple):
     spectrum: Spectrum
     log_lam: Array
     errors: StackErrors | None = None
+    pattern: Pattern | None = None
 
     @classmethod
     def of(cls, rows: CurveRows, space: Space, columns: Array, plan: Plan, centre: Array | None = None) -> "Stack":
@@ -142,7 +145,7 @@ class Stack(NamedTuple):
     def residuals(self) -> Array:
         """Pearson's residuals, which are zero where a row is only filled up."""
         if self.errors is not None:
-            return self.errors.residuals.copy()
+            return self.errors.residuals
         return (self.rows.y - times(self.coefficients, self.columns.mT)) * np.sqrt(self.rows.weights)
 
     @property

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bayes_smooth.choose.step import Step
 from bayes_smooth.choose.steps.autocorrelation import Autocorrelation
 from bayes_smooth.choose.steps.size import BasisSize
 from bayes_smooth.choose.steps.uneven import UnevenNoise
+from bayes_smooth.choose.steps.waves import RegularWaves
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
@@ -24,7 +26,7 @@ from bayes_smooth.many.noise import NoiseCurves, with_noise
 from bayes_smooth.many.plan import Plan
 from bayes_smooth.many.posteriors import finished
 from bayes_smooth.many.rows import pieces, positions_by
-from bayes_smooth.many.screens import SCREENS, basis_verdicts
+from bayes_smooth.many.screens import SCREENS, basis_verdicts, pattern_of
 from bayes_smooth.many.stack import Stack, stacks
 
 # A stack costs about as much as this many curves alone, and a shared design of its own as this many in a stack.
@@ -38,36 +40,40 @@ Flagged = defaultdict[type[Step], list[int]]
 Settled = tuple[Stack, NoiseCurves | None]
 
 
+class _Job(NamedTuple):
+    """The `curves` of a stack, whether they share a design, and the step that flagged them and is now `amended`."""
+
+    curves: Array
+    is_shared: bool
+    amended: type[Step] | None
+
+
 def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
     """Those of the `chosen` curves that are in no batch must be fitted alone."""
     if any(type(step) not in SCREENS for step in plan.steps):
         return []
-    found, flagged = list[CurveBatch](), Flagged(list)
-    # The few curves that a step flags are gathered from all the stacks, for a round that amends them together.
-    rounds: list[type[Step] | None] = [None]
-    rounds += [Autocorrelation] * (plan.method == "bayes" and plan.has_free_lam)
-    rounds += [UnevenNoise] * (not plan.bayes.priors)
-    for amended in rounds:
-        jobs = _jobs(curves, chosen if amended is None else np.sort(flagged[amended]).astype(int), plan, amended)
-        for own, later in in_parallel(partial(_fitted, curves, plan, amended), jobs):
-            found += own
-            for kind, waiting in later.items():
-                flagged[kind] += waiting
-    return found
+    found, flagged, fitted = list[CurveBatch](), Flagged(list), partial(_fitted, curves, plan)
+    for own, later in in_parallel(fitted, _jobs(curves, chosen, plan, None)):
+        found += own
+        for kind, waiting in later.items():
+            flagged[kind] += waiting
+    # The few curves that a step flags are gathered from all the stacks, for a second round that amends them together.
+    amended: list[type[Step]] = [Autocorrelation] * (plan.method == "bayes" and plan.has_free_lam)
+    amended += [UnevenNoise] * (not plan.bayes.priors)
+    jobs = (job for kind in amended for job in _jobs(curves, np.sort(flagged[kind]).astype(int), plan, kind))
+    return found + [batch for own, _ in in_parallel(fitted, jobs) for batch in own]
 
 
-def _fitted(
-    curves: Curves, plan: Plan, amended: type[Step] | None, job: tuple[Array, bool]
-) -> tuple[list[CurveBatch], Flagged]:
-    """The batches of one job, whose curves were flagged by the step that is now `amended`; and those flagged anew."""
+def _fitted(curves: Curves, plan: Plan, job: _Job) -> tuple[list[CurveBatch], Flagged]:
+    """The batches of one job, and the curves that it has flagged."""
     found, flagged, kinds = list[CurveBatch](), Flagged(list), [type(step) for step in plan.steps]
     # A curve that fails is told from the others by fitting each alone.
     with suppress(SmoothError, np.linalg.LinAlgError):
-        for first in stacks(curves.rows(*job), plan):
-            if amended is None:
+        for first in stacks(curves.rows(job.curves, job.is_shared), plan):
+            if job.amended is None:
                 settled: Iterator[Settled] = ((stack, None) for stack in _passed(first, kinds, plan, flagged))
             else:
-                settled = (_uneven if amended is UnevenNoise else _correlated)(first, plan)
+                settled = (_uneven if job.amended is UnevenNoise else _correlated)(first, plan)
             for stack, noise in settled:
                 found += finished(stack, noise, plan)
     return found, flagged
@@ -83,6 +89,9 @@ def _passed(stack: Stack, kinds: list[type[Step]], plan: Plan, flagged: Flagged 
     if not kinds:
         yield stack
         return
+    if kinds[0] is RegularWaves and not plan.is_pinned:
+        # `BasisSize` will look at the same pattern.
+        stack = stack._replace(pattern=pattern_of(stack))
     if kinds[0] is BasisSize:
         kept = grown(stack, plan)
     else:
@@ -135,8 +144,8 @@ def _uneven(first: Stack, plan: Plan) -> Iterator[Settled]:
                 yield stack, take(noise, np.isin(uneven.rows.curves, stack.rows.curves))
 
 
-def _jobs(curves: Curves, chosen: Array, plan: Plan, amended: type[Step] | None) -> Iterator[tuple[Array, bool]]:
-    """The curves of each stack, and whether they share a design. A user's prior may hang on the design."""
+def _jobs(curves: Curves, chosen: Array, plan: Plan, amended: type[Step] | None) -> Iterator[_Job]:
+    """Curves with different designs stay apart under a user's prior, which may hang on the design."""
     counts = curves.counts[chosen]
     if not len(chosen := chosen[(counts > 0) & (counts <= thresholds.STACKED_ROWS_ON_SHARED_DESIGN)]):
         return
@@ -153,7 +162,7 @@ def _jobs(curves: Curves, chosen: Array, plan: Plan, amended: type[Step] | None)
     for members, is_shared in groups:
         if len(members) >= _FEWEST:
             most = _room(int(curves.counts[members[-1]]), is_shared and amended is not UnevenNoise, plan)
-            yield from ((piece, is_shared) for piece in pieces(members, most))
+            yield from (_Job(piece, is_shared, amended) for piece in pieces(members, most))
 
 
 def _room(n: int, is_shared: bool, plan: Plan) -> float:

@@ -40,7 +40,7 @@ def whitened(plain: Stack, evidence: dict[int, CurveRivals]) -> Iterator[Stack]:
         misfits=fits.misfits[medians],
     )
     is_plain = np.isfinite(plain.log_lam[:, 0]) & ~np.logical_or.reduceat(fits.is_too_close, starts)
-    return stack._replace(errors=errors).some(is_plain)
+    return stack._replace(errors=errors, pattern=None).some(is_plain)
 
 
 def _sums(stack: Stack, rivals: list[Rivals]) -> RivalSums:
