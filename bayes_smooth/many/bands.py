@@ -19,8 +19,10 @@ from bayes_smooth.posterior.quadrature import Integral
 from bayes_smooth.results.bands import widened
 from bayes_smooth.results.request import BandRequest
 
-# The points in one step of a band, and its components at all of them.
-_POINTS, _COMPONENTS = 512, 1 << 17
+# The points in one step of a band, and its components at all of them. Shorter steps make threads wait for each other.
+_POINTS, _COMPONENTS = 512, 1 << 18
+# The entries of the covariance matrices in one step of a simultaneous band.
+_COVARIANCES = 1 << 17
 
 
 def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array, asked: BandRequest) -> None:
@@ -41,7 +43,7 @@ def fill_bands(found: Array, batches: list[CurveBatch], curves: Curves, x: Array
 
 def _few_at_a_time(batch: CurveBatch) -> Iterator[CurveBatch]:
     """So few that each has room for a covariance matrix. Like degrees of freedom lead to like random numbers."""
-    return map(batch.some, pieces(batch.dof[:, 0].argsort(kind="stable"), _COMPONENTS / len(batch.is_penalized) ** 2))
+    return map(batch.some, pieces(batch.dof[:, 0].argsort(kind="stable"), _COVARIANCES / len(batch.is_penalized) ** 2))
 
 
 def _bands(

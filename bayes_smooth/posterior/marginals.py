@@ -64,21 +64,21 @@ class StudentMixture(NamedTuple):
     def band(self, level: float) -> Band:
         return self.band_to(student_tail(self.dof, level, self.weights.shape[-1] > 1))
 
-    def band_to(self, tail: Tail, widened: Array | None = None) -> Band:
-        """This part can be compiled. A band that will be `widened` to so many se need not find bounds within those."""
+    def band_to(self, tail: Tail, reach: Array | None = None) -> Band:
+        """This part can be compiled. A band to be widened to a `reach` of so many se needs no bounds within it."""
         xp, weights = namespace(self.centres), self.weights
         if weights.shape[-1] == 1:
-            (mean, sd), reach = self.moments(), tail.reach * self.scales[..., 0]
-            return Band(mean, sd, mean - reach, mean + reach)
+            (mean, sd), half = self.moments(), tail.reach * self.scales[..., 0]
+            return Band(mean, sd, mean - half, mean + half)
         mean = each_times(weights, self.centres.mT)
         centres, scales = self.centres.mT - mean[..., None, :], self.scales.mT
         squares, variances = centres * centres, scales * scales
         between, within = each_times(weights, squares), each_times(weights, variances)
         sd = (between + self._inflation * within) ** 0.5
         slopes = 1 / (scales + (1e-12 * sd + 1e-150)[..., None, :])
-        if widened is not None and xp is np:
+        if reach is not None and xp is np:
             # Neither tail is heavier than it would be with every centre on its side.
-            beyond, _ = _law(abs(centres) - (widened * sd)[..., None, :], slopes, weights, tail)
+            beyond, _ = _law(abs(centres) - (reach * sd)[..., None, :], slopes, weights, tail)
             if (beyond < tail.share).all():
                 return Band(mean, sd, mean, mean)
         middle, lean = _rough_quantile(weights, centres, squares, variances, between + within, tail)

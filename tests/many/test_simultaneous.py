@@ -4,7 +4,9 @@ from numpy.testing import assert_allclose
 
 import bayes_smooth as bs
 from bayes_smooth.many.chance import Chance
+from bayes_smooth.posterior.marginals import StudentMixture, student_tail
 from bayes_smooth.posterior.mixture import scale_ratios
+from bayes_smooth.results.bands import widened
 
 
 @pytest.mark.parametrize(("low", "high"), [(1, 3), (8, 8.5), (90, 95), (20, 2000)])
@@ -29,3 +31,11 @@ def test_no_draw_that_matters_is_screened_out(method):
     for upper, fit in zip(together["upper"], many, strict=True):
         alone = fit.predict(at, band="simultaneous")
         assert_allclose(upper / alone.se, alone.upper / alone.se, rtol=0, atol=1e-5)
+
+
+def test_a_pointwise_bound_is_found_wherever_it_may_lie_beyond_the_reach():
+    """A rare component far below the others pulls the lower bound out to about 4.5 standard errors."""
+    mixture = StudentMixture(np.array([0.96, 0.04]), np.array([[0.0, -20.0]]), np.ones((1, 2)), 30.0)
+    tail = student_tail(30.0, 0.95, is_mixed=True)
+    for reach in np.array([[2.0], [4.0], [6.0]]):
+        assert_allclose(widened(mixture.band_to(tail, reach), reach), widened(mixture.band(0.95), reach))
