@@ -1,44 +1,86 @@
 """Narrow features, such as a peak or a jump, that a spline has left in its residuals."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.patterns import spline_cells
 from bayes_smooth.choose.profiles import Profile, fitted_profile, may_be_refined
-from bayes_smooth.core.arrays import Array, sum_by
+from bayes_smooth.choose.standouts import cell_sums, features_in
+from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.runs import stretches
 from bayes_smooth.data.frame import Frame
-from bayes_smooth.splines.bspline import BSplines
 from bayes_smooth.splines.placement import Feature, Placement
 from bayes_smooth.terms.layout import Term
 
-# A window's χ² must exceed twice the log of the number of windows by this much.
-_STANDS_OUT = 6.0
-# Against its own scatter, its χ² must exceed this.
-_CLEAR_OF_SCATTER = 9.0
-# A feature's window holds this many intervals between knots.
-_INTERVALS = 4
 # More knots must lower −2 log-likelihood by this much.
 _WORTH_REFINING = 6.0
+# Under correlated or uneven noise, which could account for it, each feature must lower it by this much.
+_WORTH_A_FEATURE = 12.0
 # A knot is crowded if it takes this share of a degree of freedom under an adaptive penalty.
 _CROWDED = 0.5
 # Too few knots bias a peak, and too many only cost time. So crowded ones are doubled even at this loss in log evidence.
 _TOLERATED_LOSS = 1.0
 _MOST_ROUNDS, _MOST_FEATURES = 6, 24
+# A new feature is tried at these multiples of its width, and with these eases. Each step must gain a little.
+_WIDENINGS, _EASES, _WORTH_A_STEP = (1, 3, 9), (1, 1 / 4, 1 / 16, 1 / 64), 0.5
 
 
 def refined(choice: Choice) -> Choice:
     """With knots around each feature that stands out, for as long as the restricted likelihood gains by them."""
     for _ in range(_MOST_ROUNDS):
         found = placements_with_features(choice)
-        finer = choice.placed(found) if found else None
+        finer = _best_shaped(choice, found) if found else None
         if finer is None or finer.mode.misfit() > choice.mode.misfit() - _WORTH_REFINING:
             break
         choice = finer
     return choice
+
+
+def _best_shaped(choice: Choice, found: dict[int, Placement]) -> Choice | None:
+    """With the new features, made wider and given an easier penalty for as long as the restricted likelihood gains.
+
+    What stands out may be only the flank of a feature. And beside a very smooth curve, more knots alone would leave it
+    almost as stiff as the rest.
+    """
+
+    def shaped(widening: float, ease: float) -> Choice | None:
+        old = {at: len(choice.placements.get(at, Placement()).features) for at in found}
+        return choice.placed({at: one.reshaped(old[at], widening, ease) for at, one in found.items()})
+
+    return _best_of(_best_of(shaped(widening, ease) for ease in _EASES) for widening in _WIDENINGS)
+
+
+def _best_of(rivals: Iterable[Choice | None]) -> Choice | None:
+    """The first, or a later one that fits better. The search ends at one that is clearly worse."""
+    best = None
+    for rival in rivals:
+        if rival is None:
+            break
+        gain = math.inf if best is None else best.mode.misfit() - rival.mode.misfit()
+        if gain < -_TOLERATED_LOSS:
+            break
+        best = rival if gain > _WORTH_A_STEP else best
+    return best
+
+
+def feature_count(choice: Choice) -> int:
+    return sum(len(placement.features) for placement in choice.placements.values())
+
+
+def features_pay(choice: Choice, bare: Choice) -> bool:
+    """Whether they are still worth having against a choice without them, once the noise has a model."""
+    return bool(bare.mode.misfit() - choice.mode.misfit() > _WORTH_A_FEATURE * feature_count(choice))
+
+
+def without_idle_features(choice: Choice) -> Choice:
+    """With no features, unless they pay under its model for the noise."""
+    if not feature_count(choice):
+        return choice
+    bare = choice.placed({at: one._replace(features=()) for at, one in choice.placements.items()})
+    return choice if bare is None or features_pay(choice, bare) else bare
 
 
 def refined_under_profile(choice: Choice, label: str, profile: Profile) -> tuple[Choice, Profile]:
@@ -87,7 +129,8 @@ def placements_with_features(choice: Choice) -> dict[int, Placement]:
     for term, sums in zip(terms, each, strict=True):
         position = model.positions[term.label]
         placement = found.get(position) or choice.placements.get(position, Placement())
-        new = [one for one in features_in(term.basis.splines.breaks, sums) if one not in placement.features]
+        seen = features_in(term.basis.splines.breaks, sums, choice.mode.term_edf(term) + 1)
+        new = [one for one in seen if one not in placement.features]
         if new and len(placement.features) < _MOST_FEATURES:
             found[position] = placement._replace(features=(*placement.features, *new)[:_MOST_FEATURES])
     return found
@@ -101,43 +144,3 @@ def _each_cell_sums(terms: list[Term], n: int, unit: float, frame: Frame, residu
             cell_sums(term.basis.splines, term.spline.axis(frame.columns), sign * residuals / unit, sign != 0, n)
         )
     return tuple(found)
-
-
-def cell_sums(splines: BSplines, x: Array, residuals: Array, counts: Array, n: int) -> Array:
-    """Σ `counts`, Σ r and Σ r² in even cells of each interval between knots, for some of n rows."""
-    intervals = len(splines.breaks) - 1
-    depth = min(max(math.ceil(math.log2(n / intervals)) - 1, 2), 12)
-    cell = spline_cells(splines, x, depth)
-    return np.array([sum_by(cell, one, intervals << depth) for one in (1.0 * counts, residuals, residuals**2)])
-
-
-def features_in(breaks: Array, sums: Array) -> list[Feature]:
-    """From `cell_sums`, the windows that stand out, clearest first, less those that lie beside a clearer one."""
-    edges = np.interp(np.linspace(0, len(breaks) - 1, sums.shape[1] + 1), np.arange(len(breaks)), breaks)
-    windows, found = sorted(_windows_that_stand_out(sums, len(breaks) - 1), reverse=True), list[Feature]()
-    per_interval, taken = sums.shape[1] // (len(breaks) - 1), list[int]()
-    for _, first, last in windows:
-        # A curve that is pulled towards a feature also misses for two intervals on either side.
-        if all(abs(first + last - other) > 4 * per_interval for other in taken):
-            taken.append(first + last)
-            found.append(Feature(edges[first], edges[last], (edges[last] - edges[first]) / _INTERVALS))
-    return found
-
-
-def _windows_that_stand_out(sums: Array, intervals: int) -> list[tuple[float, int, int]]:
-    """The χ², first cell and end of each window whose mean residual is far from zero. Windows overlap by half.
-
-    The mean is judged against the window's own scatter, so that outliers and loud noise do not count, and against the
-    other windows of its width, so that neither does correlated noise, nor a basis that is too small everywhere.
-    """
-    found, limit, width = [], 2 * math.log(sums.shape[1]) + _STANDS_OUT, 1
-    while sums.shape[1] >= 4 * intervals:
-        counts, totals, squares = sums[:, :-1] + sums[:, 1:]
-        explained, is_filled = totals**2 / np.maximum(counts, 1), counts > 0
-        usual = max(np.median(explained[is_filled]) / 0.455, np.median(squares[is_filled] / counts[is_filled]), 1e-300)
-        own = -(counts - 1) * np.log1p(-np.minimum(explained / (squares + 1e-300), 1 - 1e-4))
-        scores = explained / usual
-        for at in np.flatnonzero((own > _CLEAR_OF_SCATTER) & (scores > limit)).tolist():
-            found.append((float(scores[at]), at * width, (at + 2) * width))
-        sums, width = sums[:, ::2] + sums[:, 1::2], 2 * width
-    return found

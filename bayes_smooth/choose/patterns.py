@@ -28,24 +28,44 @@ class Pattern(NamedTuple):
     may_be_local: Any
 
     @classmethod
-    def of(cls, sums: Array, fourth: Any, n: Any) -> "Pattern":
-        """From the `pattern_sums` of n rows. Axes before those of the cells, after the first, are curves.
+    def of(cls, sums: Array, fourth: Any, n: Any, edf: Any = 1.0) -> "Pattern":
+        """From the `pattern_sums` of n rows, beside a curve with this `edf`. Axes after the first may be curves.
 
         One narrow feature hardly moves a score over all the cells. So (Σ r)² / Σ r², which is at most χ², is also taken
-        in overlapping windows of half an interval between knots, and of an eighth. It cannot exceed a window's rows.
+        in overlapping windows of two intervals between knots, of a half and of an eighth. It cannot exceed a window's
+        rows. A jump leaves residuals of both signs, and so has a χ² of its own.
         """
         *leading, intervals, parts = sums.shape
         sums, limit = sums.reshape(*leading, -1), 2 * np.log(np.minimum(n, 10_000)) - 1
         total, squares, found = sums[1].sum(-1), [], np.False_
-        while parts > 1:
-            squares.append(np.vecdot(sums, sums))
+        while True:
             if parts <= 16 and (is_telling := 2 * n > limit * parts * intervals).any():
                 first, second = sums[..., 1:] + sums[..., :-1]
-                found = found | ((first * first > limit[..., None] * second).any(-1) & is_telling)
+                least = limit * share_left(2 * edf / sums.shape[-1])
+                found = found | ((first * first > least[..., None] * second).any(-1) & is_telling)
+            if parts == 4:
+                found = found | (jump_squares(sums[0], edf).max(-1) > limit * total)
+            if parts == 1:
+                break
+            squares.append(np.vecdot(sums, sums))
             sums, parts = (sums.reshape(-1, 4) @ _FOUR).reshape(*leading, -1), parts // 4
         first, second = np.array(squares).swapaxes(0, 1)
         score = ((first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12)).max(0)
         return cls(score, found | (score > PATTERNED))
+
+
+def share_left(edf: Any) -> Any:
+    """The share of a window's χ² that a spline leaves, if it has this `edf` within the window."""
+    edf = np.minimum(edf, 1)
+    return 1 / (1 + edf + 2 * edf**2)
+
+
+def jump_squares(totals: Array, edf: Any) -> Array:
+    """From cells' Σ r, the χ² of a jump after each cell, times the Σ r² of all. Leading axes are curves.
+
+    A spline on n rows leaves a unit step with a sum of squares of about n / (8 edf).
+    """
+    return totals.cumsum(-1) ** 2 * (8 * np.asarray(edf)[..., None])
 
 
 def leftover_pattern(frame: Frame, term: Term, residuals: Array) -> Any:
@@ -70,7 +90,8 @@ def leftover_patterns(mode: Mode, terms: list[Term]) -> list[Pattern]:
         scaled = residuals / unit
         return tuple(pattern_sums(frame, term, n, scaled, own) for term, own in zip(terms, ladders, strict=True))
 
-    return [Pattern.of(cells, fourth, n) for cells, fourth in mode.summed_over_residuals(sums)]
+    each = zip(terms, mode.summed_over_residuals(sums), strict=True)
+    return [Pattern.of(cells, fourth, n, mode.term_edf(term) + 1) for term, (cells, fourth) in each]
 
 
 def ladders_of(rows: Rows, term: Term) -> list[Array]:

@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_smooth.choose import patterns
-from bayes_smooth.choose.features import cell_sums, features_in
 from bayes_smooth.choose.noise_test import is_tied, noise_tests
 from bayes_smooth.choose.periodogram import Periodogram, expected_widening, periodogram
 from bayes_smooth.choose.profiles import LEAST_EDF, WORTH_FITTING, local_rows, promise
+from bayes_smooth.choose.standouts import cell_sums, features_in
 from bayes_smooth.choose.step import Step
 from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING, Autocorrelation
 from bayes_smooth.choose.steps.narrow import NarrowFeatures
@@ -100,13 +100,14 @@ def basis_verdicts(stack: Stack, plan: Plan) -> tuple[Array, Array]:
     if not (is_open or stack.space.can_grow.any()):
         return np.zeros(stack.size, bool), np.zeros(stack.size, bool)
     pattern, width, splines = pattern_of(stack), stack.columns.shape[-1], stack.space.basis.splines
-    is_patterned, has_feature = pattern.score > patterns.PATTERNED, np.zeros(stack.size, bool)
+    is_patterned, has_feature, edf = pattern.score > patterns.PATTERNED, np.zeros(stack.size, bool), stack.edf
     for curve, residuals in _residuals_of(stack, pattern.may_be_local & is_open):
         x, n, breaks = (one[curve % len(one)] for one in (stack.rows.x, stack.rows.n[:, 0], splines.breaks))
         # Only the breaks are needed to find a row's cell.
         own = replace(splines, breaks=breaks)
-        has_feature[curve] = bool(features_in(breaks, cell_sums(own, x[:n], residuals[:n], np.ones(n), n)))
-    return (is_patterned | (stack.edf > CROWDED * (width - 1))) & stack.space.can_grow, has_feature
+        sums = cell_sums(own, x[:n], residuals[:n], np.ones(n), n)
+        has_feature[curve] = bool(features_in(breaks, sums, edf[curve] + 1))
+    return (is_patterned | (edf > CROWDED * (width - 1))) & stack.space.can_grow, has_feature
 
 
 def is_uneven(stack: Stack, plan: Plan) -> Array:
@@ -169,13 +170,13 @@ def pattern_of(stack: Stack) -> patterns.Pattern:
         return stack.pattern
     residuals, splines, counts = _scaled_residuals(stack), stack.space.basis.splines, stack.rows.n[:, 0]
     depths = np.array([patterns.cell_depth(n, splines.size) for n in counts.tolist()])
-    found = patterns.Pattern(np.zeros(stack.size), np.zeros(stack.size, bool))
+    found, edf = patterns.Pattern(np.zeros(stack.size), np.zeros(stack.size, bool)), stack.edf + 1
     for depth, own in positions_by(np.broadcast_to(depths, stack.size).tolist()).items():
         cells, shape = patterns.spline_cells(splines, stack.rows.x, depth), (splines.breaks.shape[1] - 1, 1 << depth)
         for some in pieces(own, _CELLS / math.prod(shape)):
             places = take(cells, some) % math.prod(shape) + math.prod(shape) * np.arange(len(some))[:, None]
             sums = patterns.sums_in_cells(places, residuals[some], (len(some), *shape))
-            found.score[some], found.may_be_local[some] = patterns.Pattern.of(*sums, take(counts, some))
+            found.score[some], found.may_be_local[some] = patterns.Pattern.of(*sums, take(counts, some), edf[some])
     return found
 
 

@@ -28,6 +28,9 @@ STIFFER_LENGTH, STIFFER_LOG_ODDS = 0.3, -0.25
 LOOSER_POWER, LOOSER_LOG_ODDS = 0.65, -2.6
 # The looser penalty is there for a feature that the data barely resolve, so its prior keeps clear of a straight line.
 LOOSER_SIZE = SizePrior(scale=1.2, dof=1.0, rise=5.0)
+# Knots around a feature can outnumber its rows. The looser penalty keeps this share of the usual one in every
+# direction, or the curve would run free between those rows.
+_LOOSEST_IN_FEATURES = 0.1
 # Of the many pairs of a rival and a penalty, those with a smaller share are left out.
 _LEAST_SHARE = 1e-3
 
@@ -95,14 +98,15 @@ def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
     model, (term,) = mode.model, mode.model.layout.owners
     over_lam = prior if term.is_free else mode.log_lam
     is_open = not is_pinned(model, term, choice.settings.priors)
+    has_features = is_open and term.basis.fineness is not None
     if choice.serial is not None:
-        has_orders = is_open and not choice.profiles and isinstance(choice.serial, SharedErrors)
+        has_orders = is_open and not (choice.profiles or has_features) and isinstance(choice.serial, SharedErrors)
         return _over_correlations(choice.serial, over_lam, has_orders)
     if term.label in choice.profiles and term.is_free:
         return _over_profiles(mode, prior, choice.profiles[term.label])
     if not is_open:
         return Average((integrate(mode.spectrum, over_lam, is_rough=False),), np.ones(1))
-    return over_orders(mode.spectrum, _stiffer(model), prior)
+    return over_orders(mode.spectrum, _stiffer(model), prior, _LOOSEST_IN_FEATURES * has_features)
 
 
 def _stiffer(model: Model) -> Spectrum | None:
@@ -182,12 +186,14 @@ def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Averag
     return Average.of(integrals, log_weights, "the profile of the penalty")
 
 
-def over_orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior) -> Average:
-    """The average over the usual penalty, a looser one and a `stiffer` one."""
-    return Average.of(*_orders(own, stiffer, prior, own.n), "the order of the penalty")
+def over_orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior, loosest: float = 0) -> Average:
+    """The average over the usual penalty, a `stiffer` one, and a looser one that is at least `loosest` of it."""
+    return Average.of(*_orders(own, stiffer, prior, own.n, loosest), "the order of the penalty")
 
 
-def _orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any) -> tuple[list[Integral], list[Any]]:
+def _orders(
+    own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any, loosest: float = 0
+) -> tuple[list[Integral], list[Any]]:
     """The integral under each penalty, and its log weight. A curve's size is its sum of squares over `count` rows.
 
     The others are scaled so that a λ near the usual one's posterior means about the same edf.
@@ -195,7 +201,7 @@ def _orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any) -
     usual = integrate(own, prior)
     # This only sets the units of λ, so curves that share their half-points can share the first one's.
     pivot = pivot_of(usual)[: len(own.half)] if own.half.ndim > 1 else pivot_of(usual)
-    looser = _matched(own, LOOSER_POWER, own, pivot)
+    looser = _matched(own, LOOSER_POWER, own, pivot, loosest)
     integrals = [usual, integrate(looser, sized_prior(looser.half, count, LOOSER_SIZE))]
     if stiffer is not None:
         stiffer = _matched(stiffer, 1.0, own, pivot)
@@ -204,11 +210,12 @@ def _orders(own: Spectrum, stiffer: Spectrum | None, prior: Prior, count: Any) -
     return integrals, [one.log_evidence + log_odds for one, log_odds in odds]
 
 
-def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: Array) -> Spectrum:
+def _matched(spectrum: Spectrum, power: float, own: Spectrum, pivot: Array, loosest: float = 0) -> Spectrum:
     """With half-points in proportion to a `power` of the present ones, and equal to those of `own` at the `pivot`."""
     free, at = spectrum.free, pivot_within(pivot, spectrum, own)[..., None]
     half = np.maximum(spectrum.seen[..., free:] / spectrum.roughness[..., free:], spectrum.least_half[..., None])
     change = half ** (1 - power) * (np.take_along_axis(half, at, -1) ** power / np.take_along_axis(own.half, at, -1))
+    change = np.maximum(change, loosest)
     roughness = np.concatenate([spectrum.roughness[..., :free], spectrum.roughness[..., free:] * change], -1)
     return spectrum._replace(half=spectrum.half / change[..., : spectrum.rank - free], roughness=roughness)
 

@@ -41,6 +41,33 @@ def test_a_narrow_peak_is_found_in_other_families(family):
     assert flat.estimate == pytest.approx(-1.5, abs=0.2)
 
 
+def test_a_faint_peak_on_a_line_is_followed_better_than_by_an_even_penalty():
+    x, grid, errors = np.linspace(0, 1, 1000), np.linspace(0, 1, 200), []
+    for seed in range(10):
+        y = x + 0.5 * bump(x, 0.6, 0.02) + np.random.default_rng(seed).normal(0, 0.3, 1000)
+        fits = bs.smooth(x, y), bs.smooth(x, y, adaptive=False)
+        errors.append([fit.predict(grid).estimate - grid - 0.5 * bump(grid, 0.6, 0.02) for fit in fits])
+    own, even = np.mean(np.square(errors), (0, 2))
+    assert own < 0.55 * even
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_jump_is_found_and_its_band_stays_in_proportion(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=400)
+    fit = bs.smooth(x, np.sin(3 * x) + (x > 0.4) + rng.normal(0, 0.3, 400))
+    assert_allclose(fit.predict([0.37, 0.43]).estimate, np.sin([1.11, 1.29]) + np.arange(2), atol=0.25)
+    assert fit.predict(np.linspace(0.3, 0.5, 500)).se.max() < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_wild_row_is_reported_and_not_taken_for_a_feature(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=300)
+    fit = bs.smooth(x, np.sin(6 * x) + rng.normal(0, 0.1 + 0.6 * x**2) + 100 * (np.arange(300) == 0))
+    assert "finer basis" not in said(fit) and "Outliers:" in said(fit)
+
+
 def test_several_peaks_each_get_knots_and_can_be_saved(tmp_path):
     rng = np.random.default_rng(1)
     x, centres = np.linspace(0, 1, 3000), np.array([0.15, 0.45, 0.9])

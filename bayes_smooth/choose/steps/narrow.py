@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.features import patterned_splines, refined
+from bayes_smooth.choose.features import feature_count, features_pay, patterned_splines, refined, without_idle_features
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.choose.step import Step
@@ -15,8 +15,6 @@ from bayes_smooth.splines.placement import Feature
 from bayes_smooth.terms.spline import Spline
 
 _MOST_NAMED = 3
-# Under correlated noise, each feature must lower −2 log-likelihood by this much.
-_WORTH_A_FEATURE = 6.0
 
 
 class NarrowFeatures(Step):
@@ -33,12 +31,14 @@ class NarrowFeatures(Step):
 
     def settled(self, amended: Choice, evidence: bool, without: Callable[[], Choice]) -> Choice:
         """A spell of correlated noise looks like a feature, so under that noise each must pay for itself."""
-        count = sum(len(placement.features) for placement in amended.placements.values())
-        if not count or not isinstance(amended.serial, SharedErrors) or amended.linearised is not None:
+        own = amended.unadapted
+        if not isinstance(own.serial, SharedErrors) or not feature_count(own):
             return amended
+        if own.linearised is not None:
+            # A likelihood of working rows compares only with one of the same rows.
+            return amended if without_idle_features(own) is own else without()
         plain = without()
-        gain = plain.unadapted.mode.misfit() - amended.unadapted.mode.misfit()
-        return amended if gain > _WORTH_A_FEATURE * count else plain
+        return amended if features_pay(own, plain.unadapted) else plain
 
     def remarks(self, choice: Choice) -> Iterator[str]:
         for label, spline, placement in choice.placed_splines():

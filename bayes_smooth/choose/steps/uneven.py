@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
+from bayes_smooth.choose.features import without_idle_features
 from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit, fit_noise_curve, has_run_away
 from bayes_smooth.choose.noise_of_all_rows import fit_noise_curve_by_sums
 from bayes_smooth.choose.noise_test import is_tied, noise_formula, uneven_along
@@ -28,7 +29,7 @@ from bayes_smooth.modes.nearby import mode_near
 class UnevenNoise(Step):
     def is_open(self, schema: Schema, settings: Settings) -> bool:
         """With no `sigma`, it is open to least squares, and to any local fit, where it moves only the band."""
-        if any(call.kind == "lo" for call in schema.formula.smooths):
+        if schema.formula.has_local_terms:
             is_default = settings.noise != "plain"
         else:
             is_default = settings.is_noise_open and schema.family.is_least_squares
@@ -69,7 +70,8 @@ class UnevenNoise(Step):
         assert uneven.noise is not None
         if has_run_away(np.array(uneven.noise.curve.limits), choice.mode.residuals, uneven.mode.dispersion()):
             return choice
-        return grown(uneven)
+        # A loud stretch may have been taken for a feature.
+        return grown(without_idle_features(uneven))
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         frame, family = residuals.frame, residuals.frame.schema.family
