@@ -94,14 +94,14 @@ def minimise(
         step[(abs(step - 1) < 0.05) & (abs(gradient) < 0.01)] = 5
         step *= min(1, 5 / abs(step).max())
         is_whole = abs(step).max() < 0.3 and free.sum() == (low < high).sum()
-        for _ in range(25):
+        for tried in range(15):
             trial = move(point, np.clip(position + step, low, high))
             if trial is not None and trial.value < point.value:
                 break
             # Each failure is slow, and a search that meets many is creeping along the edge of what can be computed.
             if (failures := failures + (trial is None)) > 30:
                 return point, False
-            step, is_whole = step / 2, False
+            step, is_whole = step / (2 if tried < 5 else 4), False
         else:
             # Rounding error in the criterion hides any further gain.
             return point, bool(gain < 1e-3)

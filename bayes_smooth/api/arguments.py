@@ -37,7 +37,7 @@ def read_call(
     """The rows to fit, from data in memory, and the settings to fit them with. `others` are as in `read_model`."""
     formula, settings = read_settings(formula, method, sigma, ar, seed, backend, noise)
     formula, family, settings = read_model(formula, family, settings, **others)
-    return read_frame(formula, data, family, weights, noise_formula(settings.sigma), _serial_columns(ar)), settings
+    return read_frame(formula, data, family, weights, stated_noise(settings.sigma), _serial_columns(ar)), settings
 
 
 def read_model(formula: Formula, family: Any, settings: Settings, **others: Any) -> tuple[Formula, Family, Settings]:
@@ -50,7 +50,7 @@ def read_model(formula: Formula, family: Any, settings: Settings, **others: Any)
     for name, text in given.items():
         if not isinstance(text, str) or "~" not in text:
             raise SmoothError(f'{name} must be a formula, such as "~ 1" or "~ s(x)", not {text!r}.')
-    formulas, of_sigma = {name: checked_for(name, parse(text)) for name, text in given.items()}, noise_formula(sigma)
+    formulas, of_sigma = {name: checked_for(name, parse(text)) for name, text in given.items()}, stated_noise(sigma)
     if "zero" in given and (inflated := _WITH_ZEROS.get(type(family))):
         family = _with_log_link(inflated, family, "zero")
     if type(family) is Gamma and (of_sigma or sigma == "auto"):
@@ -112,7 +112,7 @@ def selected(formula: Any) -> Formula:
 
 def formulas_of(formula: str, sigma: Any, *others: Any) -> list[Formula]:
     """Those of a call. `others` are further formulas, or None."""
-    return [one for one in (parse(formula), noise_formula(sigma), *map(parse, filter(None, others))) if one]
+    return [one for one in (parse(formula), stated_noise(sigma), *map(parse, filter(None, others))) if one]
 
 
 def variables_of(formulas: list[Formula], ar: Any) -> list[Expression]:
@@ -121,7 +121,7 @@ def variables_of(formulas: list[Formula], ar: Any) -> list[Expression]:
     return [*found, *_serial_columns(ar)]
 
 
-def noise_formula(sigma: Any) -> Formula | None:
+def stated_noise(sigma: Any) -> Formula | None:
     """The formula for log σ, or None if `sigma` gives none that has a predictor."""
     if sigma is None or not (isinstance(sigma, str) and "~" in sigma):
         one_of("sigma", "auto" if sigma is None else sigma, ("constant", "auto", "~ s(x)"))

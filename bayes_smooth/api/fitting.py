@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_smooth.api.arguments import noise_formula, read_call, read_model, read_settings, selected
+from bayes_smooth.api.arguments import read_call, read_model, read_settings, selected, stated_noise
 from bayes_smooth.api.fit import Fit, as_fit
 from bayes_smooth.choose.methods import Bayes
 from bayes_smooth.core.columns import read_column
@@ -70,7 +70,7 @@ def fit(
 
         formula, settings = read_settings(formula, method, sigma, ar, seed, backend, noise)
         formula, family, settings = read_model(formula, family, settings, **others)
-        return fit_partitions(formula, data, family, weights, settings, noise_formula(settings.sigma))
+        return fit_partitions(formula, data, family, weights, settings, stated_noise(settings.sigma))
     call = read_call(formula, data, family, method, weights, sigma, ar, seed, backend, noise, **others)
     return as_fit(fit_frame(*call))
 

@@ -14,6 +14,7 @@ from bayes_smooth.data.schema import Points
 from bayes_smooth.families import Gaussian
 from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Columns
+from bayes_smooth.formula.parameters import checked_for
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.building import model_from
 from bayes_smooth.modes.mode import Mode
@@ -122,14 +123,8 @@ def _squares(mode: Mode) -> Array:
 
 def noise_model(frame: Frame, formula: Formula, mean: Layout) -> Model:
     """The columns and penalties of log σ at these rows, beside those of the `mean`."""
-    if (
-        not formula.intercept
-        or formula.offsets
-        or any(call.kind == "lo" or call.options.get("df") or call.options.get("shape") for call in formula.smooths)
-    ):
-        raise SmoothError(
-            "A formula for sigma keeps its intercept, and takes no offset, lo(), df or shape. Remove that."
-        )
+    if any(call.options.get("df") for call in checked_for("sigma", formula).smooths):
+        raise SmoothError("A formula for sigma takes no df. Remove that.")
     schema = replace(frame.schema, formula=formula, family=Gaussian(), predictors=frame.schema.known_columns)
     rows = Points(frame.columns, frame.n)
     own = Frame(schema, rows, np.zeros(frame.n), rows)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.formula.calls import Formula, SmoothCall
+from bayes_smooth.formula.calls import Formula
 from bayes_smooth.formula.expression import Columns, Expression
+from bayes_smooth.formula.parameters import one_sided
 
 _CELLS = 32
 
@@ -19,12 +20,10 @@ def is_tied(y: Array) -> bool:
     return bool(np.unique(y, return_counts=True)[1].max() > 0.2 * len(y))
 
 
-def noise_formula(variables: list[Expression], columns: Columns) -> Formula | None:
+def noise_formula(variables: list[Expression], columns: Columns, beside: Formula) -> Formula | None:
+    """A curve in each of the `variables` that can have one, and a term for each of the others."""
     curved = [one for one in variables if one.operation != "factor" and len(np.unique(one.evaluate(columns))) > 2]
-    smooths = tuple(SmoothCall("s", (one,), {}) for one in curved)
-    plain = [one for one in variables if one not in curved]
-    text = " + ".join([f"s({one.code})" for one in curved] + [one.code for one in plain])
-    return Formula(f"~ {text}", None, smooths, tuple((one,) for one in plain)) if variables else None
+    return one_sided(curved, [one for one in variables if one not in curved], beside) if variables else None
 
 
 def uneven_along(

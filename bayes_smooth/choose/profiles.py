@@ -17,7 +17,6 @@ from bayes_smooth.algebra.diagonal import diagonalise
 from bayes_smooth.algebra.newton import minimise
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
 from bayes_smooth.modes.restricted import Restricted
@@ -105,12 +104,9 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
     log_lam, (penalty, sizes, rows) = fit.log_lam, _penalty_rows(model, term)
     # The eigenvectors of position are the most local orthonormal coordinates there are.
     turn = np.linalg.eigh(rows.T * np.arange(len(rows)) @ rows)[1]
-    sums = model.sums
-    if isinstance(fit, LaplaceMode):
-        sums = fit.point.mode.working()
     others = model.layout.penalty.at(log_lam)
     others.diagonal[own] = 0
-    sums = sums.plus_penalty(others).turned(own, turn / sizes[:, None])
+    sums = fit.working_sums.plus_penalty(others).turned(own, turn / sizes[:, None])
     penalties = Penalty((own[:, None] == np.arange(len(sums.cross))).astype(float))
     level = min(log_lam[penalty], model.log_lam_range[1][penalty] - 17)
     dof = model.residual_dof if model.family.has_dispersion else None

@@ -192,8 +192,10 @@ class SharedErrors:
             return mode_near(known, self._summary(sharing(position))).misfit(criterion)
 
         unit, known = start.length or self.cells.length_for(0.05), self._mode_at(self.estimate)
+        # A curve through every row leaves only rounding error to choose by, and each of its fits is slow.
+        most = 120 if known.converged and known.edf < self.plain.n - 2 else 1
         first = np.array([np.clip(logit(start.share), -12, 12), 0.0])
-        options = {"initial_simplex": first - np.eye(3, 2) / 2, "xatol": 1e-2, "fatol": 1e-3}
+        options = {"initial_simplex": first - np.eye(3, 2) / 2, "xatol": 1e-2, "fatol": 1e-3, "maxfev": most}
         best = minimize(misfit, first, method="Nelder-Mead", bounds=[(-14, 14), (-3, 3)], options=options).x
         return SharedErrors(Rivals(self.cells, (sharing(best),), np.zeros(1)), self.plain)
 

@@ -48,7 +48,7 @@ class Submodels:
     def p_value(self, dropped: Dropped) -> float | None:
         """Of the `dropped` columns; or None if the sums cannot stand for the rows, and the null must be fitted."""
         mode, model, tested = self.mode, self.mode.model, dropped.columns
-        if isinstance(mode, LaplaceMode) and (mode.separated or mode.is_softened or not may_hold_weights(model)):
+        if isinstance(mode, LaplaceMode) and (mode.is_walled or not may_hold_weights(model)):
             return None
         turn = dropped.turn
         sums = self._sums if turn is None else self._sums.turned(np.arange(len(turn)), turn)
@@ -81,9 +81,7 @@ class Submodels:
 
     @cached_property
     def _sums(self) -> Sums:
-        if not isinstance(mode := self.mode, LaplaceMode):
-            return mode.model.sums
-        return mode.point.mode.working()
+        return self.mode.working_sums
 
     @cached_property
     def _fitted(self) -> Restricted:

@@ -22,8 +22,6 @@ from bayes_smooth.terms.options import SplineOptions
 from bayes_smooth.terms.source import Size
 from bayes_smooth.terms.spline import open_size
 
-_CUBIC = SplineOptions(Style())
-
 
 class NoiseCurves(NamedTuple):
     """log(σ(x) / σ) is the space's columns @ `mean`, kept between `low` and `high`. Each curve has a row."""
@@ -49,12 +47,14 @@ class _Design(NamedTuple):
 
 def with_noise(even: Stack, plan: Plan) -> Iterator[tuple[Stack, NoiseCurves]]:
     """A curve is left out if its noise curve does not converge or runs away, or if its basis must then grow."""
+    period = plan.options.period
+    cubic = SplineOptions(Style("bspline" if period is None else "cyclic"), period=period)
 
     def size_for(n: int, distinct: int) -> Size:
-        return open_size(_CUBIC, {}, n, distinct, noise_knots(n), NOISE_SHARE, is_alone=True)
+        return open_size(cubic, {}, n, distinct, noise_knots(n), NOISE_SHARE, is_alone=True)
 
     unweighted = even.rows._replace(weights=np.sign(even.rows.weights))
-    for own, space, columns in spaces(unweighted, _CUBIC, size_for):
+    for own, space, columns in spaces(unweighted, cubic, size_for):
         # The scoring takes the first column for ones.
         stack = take(even, own)
         units = np.where(np.arange(columns.shape[-1]) == 0, np.sqrt(stack.rows.n), 1)

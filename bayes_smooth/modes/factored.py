@@ -12,7 +12,7 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.newton import minimise
 from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.criteria import CRITERIA, Evidence, gcv
+from bayes_smooth.core.criteria import CRITERIA, Evidence, gcv, left_out_predictors
 from bayes_smooth.modes.by_criterion import by_criterion
 from bayes_smooth.modes.laplace import Laplace
 from bayes_smooth.modes.mode import Mode
@@ -139,9 +139,10 @@ class FactoredMode(Mode, Generic[Criterion]):
 
     def _leave_one_out(self) -> float:
         """The mean deviance of each row, predicted by one Newton step away from it. For least squares that is exact."""
-        model, room = self.model, 1 - self.leverage
-        pull = np.where(room > 1e-10, self.residuals / np.sqrt(self.working_weights + 1e-300) * (1 - room), 0)
-        eta = self.eta - pull / np.maximum(room, 1e-10)
+        model, leverage = self.model, self.leverage
+        # A row that alone fixes a coefficient has no prediction without it, and counts as fitted.
+        residuals = np.where(leverage < 1 - 1e-10, self.residuals / np.sqrt(self.working_weights + 1e-300), 0)
+        eta = left_out_predictors(self.eta, residuals, leverage)
         with np.errstate(all="ignore"):
             total = model.sample.deviance_at(eta, self.shape)
         return finite_deviance(total) / model.n

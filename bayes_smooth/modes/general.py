@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Factor
+from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError
@@ -33,6 +34,14 @@ class LaplaceMode(FactoredMode[Laplace]):
     @property
     def likelihood(self) -> Likelihood:
         return self.point.mode.likelihood
+
+    @property
+    def working_sums(self) -> Sums:
+        return self.point.mode.working()
+
+    @property
+    def is_walled(self) -> bool:
+        return bool(self.separated or self.is_softened)
 
     @property
     def search_precision(self) -> float:

@@ -68,12 +68,12 @@ class Likelihood:
         return Expansion(self, coefficients, shape)
 
     def improve(self, start: "Expansion", step: Array, value: float, precision: Precision) -> "Expansion | None":
-        """After the longest of step, step / 2, ... that keeps the penalized loss down to `value`, if any does."""
-        for _ in range(40):
+        """After the first of ever shorter steps that keeps the penalized loss down to `value`, if any does."""
+        for tried in range(17):
             trial = replace(start, coefficients=start.coefficients + step)
             if (new := trial.penalized(precision)) < np.inf and new <= value + 1e-13 * abs(value):
                 return trial
-            step = step / 2
+            step = step / (2 if tried < 5 else 8)
         return None
 
     @np.errstate(over="ignore", invalid="ignore")

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from bayes_smooth.algebra.arrowhead import Arrow
+from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Total
@@ -66,6 +67,16 @@ class Mode(ABC):
     @abstractmethod
     def by(self, criterion: str) -> "Mode":
         """From the mode by REML, the mode at the λ that another criterion prefers."""
+
+    @property
+    def working_sums(self) -> Sums:
+        """Those of the least-squares problem that has this mode, and the same curvature there."""
+        return self.model.sums
+
+    @property
+    def is_walled(self) -> bool:
+        """Whether some outcomes are predicted perfectly, so that only a weak prior keeps the fit finite."""
+        return False
 
     @property
     def edf(self) -> float:

@@ -21,7 +21,7 @@ def mode_near(known: Mode, model: Model) -> Mode:
     with suppress(np.linalg.LinAlgError):
         point = Restricted.at(model.sums, model.layout.penalty, model.residual_dof, known.log_lam.clip(low, high))
         # Newton's method cannot leave the level ground where a penalty is as good as infinite.
-        least = np.where((point.position > high - 14) | model.layout.penalty.is_tilt, low, high)
+        least = np.where(point.is_level(high) | model.layout.penalty.is_tilt, low, high)
         found = RestrictedMode(model, point.leap(least, high)).descended(low, high)
         if found.converged and found.point.rss > 1e-7 * model.sums.total:
             return found

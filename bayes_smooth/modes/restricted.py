@@ -101,6 +101,10 @@ class Restricted:
         grid = np.append(np.arange(high[which], bottom, -0.5), bottom)
         return grid, self.profile(which, grid)
 
+    def is_level(self, high: Array) -> Array:
+        """Whether each penalty is as good as infinite, which leaves the criterion level in its λ."""
+        return self.position > high - 14
+
     def leap(self, low: Array, high: Array) -> "Restricted":
         """Every free λ moved to the bottom of its own profile, if that helps."""
         position = self.position.copy()
@@ -141,8 +145,7 @@ class Restricted:
             for which in np.flatnonzero(low < high).tolist():
                 starts += [(which, place, False) for place in best.other_valleys(which, low, high)]
                 if is_shared(self.sums.gram, self.penalty, which):
-                    is_line = best.position[which] > high[which] - 14
-                    starts.append((which, middle[which] if is_line else high[which], True))
+                    starts.append((which, (middle if best.is_level(high)[which] else high)[which], True))
             for which, place, settle in starts:
                 held = np.arange(len(low)) == which
                 if (trial := best.moved(np.where(held, place, best.position))) is not None:

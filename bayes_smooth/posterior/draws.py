@@ -11,6 +11,7 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.algebra.precision import Precision
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.runs import middle_places
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.modes.factored import Influence, influence
 from bayes_smooth.posterior.interface import DrawTable, mean_influence
@@ -89,7 +90,7 @@ class Draws:
         """Each λ at evenly spaced ranks, paired as in a thinned chain. Averages over these few rows are accurate."""
         log_lam = self.draws.log_lam
         count = min(len(log_lam), 128 if len(self.gram.corner) < 200 else 32)
-        places = ((np.arange(count) + 0.5) * len(log_lam) / count).astype(int)
+        places = middle_places(len(log_lam), count)
         return np.take_along_axis(np.sort(log_lam, axis=0)[places], log_lam[places].argsort(0).argsort(0), axis=0)
 
     @property

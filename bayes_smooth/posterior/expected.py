@@ -84,7 +84,7 @@ class NormalGuess:
 def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, seed: int) -> SkewedMixture | None:
     """None if a check fails. Separation gives a posterior a wall, which no quadratic has."""
     layout, likelihood, family = mode.model.layout, mode.likelihood, mode.model.family
-    if len(family.shapes) > 1 + family.has_dispersion or mode.separated or mode.is_softened:
+    if len(family.shapes) > 1 + family.has_dispersion or mode.is_walled:
         return None
     # With so few rows the quadratic can promise less than no deviance, which would send σ to zero.
     if family.has_dispersion and likelihood.n < 2 * len(mode.coefficients):
@@ -176,7 +176,7 @@ def _agreed(
         moves = np.maximum(abs(after.eta - before.eta[..., watched]), abs(after.sd - before.sd[..., watched]))
         if (moves <= np.clip(_NEXT_MOVE / (bends + 1e-9), _SETTLED, 1) * after.sd).all():
             return guess, conditionals, nodes, bend
-        guess, before = improved, improved.at(sample)
+        guess, before = improved, after if isinstance(watched, slice) else improved.at(sample)
     return None
 
 

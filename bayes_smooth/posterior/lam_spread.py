@@ -21,8 +21,7 @@ def lam_spread(mode: Mode, priors: Sequence[Prior], seed: int) -> Mixture:
     model = mode.model
     target = lam_posterior(model, priors, mode.log_lam)
     if isinstance(mode, LaplaceMode):
-        sums = mode.point.mode.working()
-        target = replace(target, sums=sums, dof=target.dof if model.family.has_dispersion else None)
+        target = replace(target, sums=mode.working_sums, dof=target.dof if model.family.has_dispersion else None)
     nodes = integrated(target, [target.settled(mode.log_lam[target.free])], model.layout, importance=1)
     return Mixture(
         (_of_lam_alone(nodes.pooled()),),

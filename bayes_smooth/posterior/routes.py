@@ -115,6 +115,8 @@ def _plug_in(mode: Mode, criterion: str, priors: tuple[Prior, ...], seed: int) -
         posterior = Average.plug_in(spectrum, mode.log_lam, criterion).mixture(is_penalized, USUAL_DRAWS, seed)
         return Inferred(posterior, float(spectrum.rss(spectrum.shrinkage(mode.log_lam))[0]), mode, priors)
     assert isinstance(mode, FactoredMode)
+    if not math.isfinite(mode.edf):
+        raise np.linalg.LinAlgError("The search has run off to where the information overflows.")
     dof = max(mode.df_residual, 1) if mode.model.family.has_dispersion else math.inf
     parts = (_node(mode, criterion),)
     posterior = Mixture(parts, np.ones(1), dof, plug_in=True, count=USUAL_DRAWS, seed=seed, known_shape=mode.shape)

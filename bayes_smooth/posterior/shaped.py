@@ -160,7 +160,7 @@ def across_gaps(mode: Mode, constraint: Constraint, free: Posterior) -> Constrai
     variances, at_rows = errors.var(0), np.vecdot(errors @ gram, errors).mean()
     if not variances @ constraint.cone.masses > _MOST_OVERSTATED * at_rows > 0:
         return constraint
-    ridge = 1e-4 * at_rows / np.maximum(variances, 1e-6 * at_rows) / len(gram) + 1e-12 * gram.diagonal()
+    ridge = 1e-4 * at_rows / np.maximum(variances, 1e-6 * at_rows) / len(gram) + 1e-12 * gram.diagonal().max()
     cone = constraint.cone._replace(masses=gram.diagonal() + ridge)
     cone = cone._replace(root=np.linalg.cholesky(gram + np.diag(ridge)).T) if len(gram) <= _LARGEST_ROOT else cone
     return constraint._replace(cone=cone, moves_intercept=by_information)

@@ -29,12 +29,8 @@ def components(schema: Schema, layout: Layout, log_lam: Array, sigma: Array) -> 
             found[term.label, "sd"] = sds[:, 0]
             continue
         names, mixing = source.lines.names, source.reported_mixing(schema)
-        own = (
-            correlated[first].covariance(log_lam) * sigma[:, None, None] ** 2
-            if first in correlated
-            else sds[:, :1, None] ** 2
-        )
-        covariance = mixing @ own @ mixing.T
+        own = correlated[first].root(log_lam) * sigma[:, None, None] if first in correlated else sds[:, :1, None]
+        covariance = (root := mixing @ own) @ root.mT
         spreads = np.sqrt(covariance.diagonal(0, 1, 2))
         found |= {(term.label, f"sd of {name}"): spreads[:, at] for at, name in enumerate(names)}
         if source.curve is not None:
@@ -72,7 +68,7 @@ def level_variances(smoother: Any, term: Term, rows: Points) -> Array:
     count = 0 if effects is None else source.correlated
     found = 1 / (np.exp(log_lam[:, own]) @ term.penalties[:, count : source.each]) @ values[:, count:].T ** 2
     if effects is not None:
-        found += np.einsum("djk,rj,rk->dr", effects.covariance(log_lam), *[values[:, :count]] * 2, optimize=True)
+        found += ((values[:, :count] @ effects.root(log_lam)) ** 2).sum(-1)
     return dispersions[:, None] * found
 
 

@@ -13,16 +13,18 @@ from bayes_smooth.choose.quantiles import quantile_choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.core.arrays import using_backend
-from bayes_smooth.core.errors import warn
+from bayes_smooth.core.errors import SmoothError, warn
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.families import Quantile
+from bayes_smooth.modes.model import Batch
 from bayes_smooth.posterior.draws import Draws
 from bayes_smooth.posterior.interface import Posterior
 from bayes_smooth.posterior.marginals import weighted_quantiles
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.routes import infer
-from bayes_smooth.posterior.shaped import across_gaps, constraints_of, shaped
+from bayes_smooth.posterior.shaped import Constraint, across_gaps, constraints_of, shaped
 from bayes_smooth.results.remarks import doubts, remarks
+from bayes_smooth.results.response_scale import predictor_of
 from bayes_smooth.results.series_ends import series_ends
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.results.training import Training
@@ -58,12 +60,35 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
     )
     if constraints:
         smoother = replace(smoother, deviance=_deviance(choice, smoother.posterior))
+        _check_shapes(choice, smoother.posterior, constraints)
     for doubt in (found := doubts(smoother)):
         warn(doubt)
     ends = None if is_quantile else series_ends(rows.sample, smoother)
     return replace(smoother, notes=remarks(smoother, rows.schema) + found, ends=ends)
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def _check_shapes(choice: Choice, posterior: Posterior, constraints: tuple[Constraint, ...]) -> None:
+    """Outside least squares, the nearest curve with a shape is a good fit only if the free one is not far from it.
+
+    A constant has every shape, so the result must not be far worse than that.
+    """
+    frame, family = (choice.linearised or choice).rows.sample, choice.family
+    formula, rows = frame.schema.formula, Batch(frame, layout := choice.model.layout)
+    if family.is_least_squares or not family.is_simple or formula.offsets or not formula.intercept:
+        return
+    constant = predictor_of(family, np.full(frame.n, family.location(frame.response, frame.weights)))
+    own, null = (
+        rows.deviance_at(eta, posterior.shape) for eta in (layout.predictor_at(frame, posterior.mean), constant)
+    )
+    if not own < 2 * null + 4 * family.dispersion(posterior.shape):
+        raise SmoothError(
+            f"The data are too far from the shape of {' and '.join(one.label for one in constraints)}: the nearest "
+            "curve that has it fits far worse than a constant. Leave shape out, and look at the free curve."
+        )
+
+
+@np.errstate(over="ignore", invalid="ignore")
 def _deviance(choice: Choice, posterior: Posterior) -> float:
     mean, shape = posterior.mean, posterior.shape
     if choice.linearised is not None:

@@ -1,6 +1,7 @@
 """A fitted model of splines, parametric terms and random effects, behind the `Smoother` interface."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -149,13 +150,17 @@ class SplineSmoother:
 
     @cached_property
     def lam_spread(self) -> Posterior | None:
-        """A posterior for λ and σ, if there are random effects. A file of version 1 has none for a criterion's fit."""
+        """A posterior for λ and σ, if there are random effects.
+
+        A criterion's fit has none in a file of version 1, or if it is so exact that the posterior cannot be computed.
+        """
         if self.method in BAYESIAN:
             return self.posterior
         if isinstance(self.origin, NoRows) or not self.schema.formula.random_labels:
             return self.kept_spread
-        with one_thread:
+        with one_thread, suppress(np.linalg.LinAlgError):
             return lam_spread(self.origin.inferred.mode, self.priors, self.posterior.seed)
+        return None
 
     @cached_property
     def residual_law(self) -> ResidualLaw | None:

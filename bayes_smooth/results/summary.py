@@ -90,7 +90,8 @@ def heading(fit: FittedModel, scores: Scores | None) -> list[str]:
     if scores and not math.isnan(scores.explained):
         lines.append(f"deviance explained {scores.explained:.1%}")
         if not math.isnan(scores.held_out):
-            lines[-1] += f", and {scores.held_out:.1%} in rows held out {scores.how}"
+            held_out = f"{scores.held_out:.1%}" if scores.held_out >= -1 else "under -100%"
+            lines[-1] += f", and {held_out} in rows held out {scores.how}"
     return lines
 
 

@@ -46,10 +46,14 @@ class CorrelatedEffects(NamedTuple):
         matrices[self.tilts] = half + half.mT
         return LevelLink(self.places, self.slots, matrices)
 
-    def covariance(self, log_lam: Array) -> Array:
-        """That of one level's effects, over σ²."""
-        root = np.linalg.inv(self.shear(log_lam)) * np.exp(-log_lam[..., None, self.lams] / 2)
-        return root @ root.mT
+    def root(self, log_lam: Array) -> Array:
+        """T⁻¹ diag(λ)^−½, which times its transpose is the covariance of one level's effects, over σ²."""
+        identity = inverse = np.eye(len(self.lams))
+        below = identity - self.shear(log_lam)
+        # Elimination would pivot on a large tilt, and could then find T singular.
+        for _ in self.lams:
+            inverse = identity + below @ inverse
+        return inverse * np.exp(-log_lam[..., None, self.lams] / 2)
 
 
 @cache

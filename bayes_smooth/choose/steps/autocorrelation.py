@@ -29,7 +29,6 @@ from bayes_smooth.data.schema import Schema
 from bayes_smooth.data.series import series_along
 from bayes_smooth.formula.expression import Expression
 from bayes_smooth.modes.best import best_mode
-from bayes_smooth.modes.general import LaplaceMode
 from bayes_smooth.modes.nearby import mode_near
 
 # Correlated errors are modelled if that is expected to widen the band by this share.
@@ -69,7 +68,7 @@ class Autocorrelation(Step):
             return found if found and _has_white_noise(found.verdict) else None
         mode, is_stated = choice.mode, bool(stated := choice.rows.schema.serial)
         # Where outcomes are predicted perfectly, the residuals are the prior's and not the noise's.
-        if isinstance(mode, LaplaceMode) and (mode.separated or mode.is_softened):
+        if mode.is_walled:
             if is_stated:
                 raise SmoothError("Some outcomes are predicted perfectly, so ar has no errors to model. Leave it out.")
             return None
@@ -206,8 +205,8 @@ def _shared(rivals: Rivals, choice: Choice) -> Choice:
 
 
 def _iterated(choice: Choice) -> Choice:
-    """Fisher scoring on the estimating equations, from the choice's present fit."""
-    about = choice.mode.coefficients
+    """Fisher scoring on the estimating equations, from the choice's present fit, for as long as the steps shrink."""
+    about, sizes = choice.mode.coefficients, list[float]()
     for _ in range(_MOST_LINEARISATIONS):
         assert choice.linearised is not None
         linearised, model = choice.linearised.about(choice.serial.plain if choice.serial else choice.model, about)
@@ -215,7 +214,8 @@ def _iterated(choice: Choice) -> Choice:
         choice, frame = moved.fitted_by(*choice.fitters), model.frame
         step = choice.mode.coefficients - about
         moves = model.layout.times(frame.columns, frame.n, step) ** 2 * frame.weights / choice.mode.dispersion()
-        if (typical := math.sqrt(moves.mean())) < _SETTLED_STEP:
+        sizes.append(typical := math.sqrt(moves.mean()))
+        if typical < _SETTLED_STEP or len(sizes) - np.argmin(sizes) > 4:
             break
         about = about + step * min(1, _LONGEST_STEP / math.sqrt(moves.max()))
     return replace(choice, linearised=replace(linearised, converged=typical < _TOLERATED_STEP))

@@ -50,6 +50,8 @@ class BasisSize(Step):
 def grown(best: Choice) -> Choice:
     """The choice on the bases with the best restricted likelihood, among those that are tried."""
     for position in [position for position, size in best.model.sizes.items() if size.myopic]:
+        if not best.model.family.is_simple:
+            raise SmoothError(f"knots='myopic' needs GCV, which a {best.model.family.name} model lacks. Leave it out.")
         # Ruppert (2002): double the knots until GCV falls by less than 2%, and keep the better of the last two.
         while (size := best.model.sizes[position]).now < size.most:
             larger = best.resized(best.sizes | {position: 2 * size.now})

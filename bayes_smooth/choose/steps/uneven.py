@@ -51,7 +51,8 @@ class UnevenNoise(Step):
         is_even = model.is_diagonal or frame.n > thresholds.EVEN_LEVERAGE_PER_COEFFICIENT * len(mode.coefficients)
         room = 1 if is_even or isinstance(choice.serial, SharedErrors) else np.maximum(1 - mode.leverage, 0.01)
         variables = uneven_along(frame.schema.formula, frame.columns, mode.residuals / np.sqrt(room))
-        return None if not variables or is_tied(frame.response) else noise_formula(variables, frame.columns)
+        is_open = variables and not is_tied(frame.response)
+        return noise_formula(variables, frame.columns, frame.schema.formula) if is_open else None
 
     def amend(self, choice: Choice, evidence: Formula) -> Choice:
         """The bases may then grow. The curve is held meanwhile, unless it is for the innovations of stated AR(1)."""
@@ -78,7 +79,7 @@ class UnevenNoise(Step):
         if residuals.follows_uneven_noise or not (family.is_least_squares or family.has_heavy_tails):
             return
         variables = is_plainly_uneven(residuals)
-        if formula := noise_formula(variables, frame.columns):
+        if formula := noise_formula(variables, frame.columns, frame.schema.formula):
             x = variables[0].evaluate(frame.columns)
             is_factor = variables[0].operation == "factor"
             cells = x.astype(int) if is_factor else np.quantile(x, [0.2, 0.4, 0.6, 0.8]).searchsorted(x)

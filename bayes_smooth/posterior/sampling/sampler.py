@@ -22,6 +22,7 @@ from bayes_smooth.posterior.sampling.start import Start, first_draws
 # easily, and the more so on few draws. One that has been fitted to the draws gets a longer check.
 _CHECKS = (((16, 0.004), (48, 0.02)), ((128, 0.1),))
 _MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
+_STUCK = 0.1
 _SEGMENT, _BATCH_ENTRIES = 125, 2**17
 
 
@@ -129,11 +130,21 @@ class Chains:
         )
         return Segment(**record._asdict(), fresh=(kind[..., 0] < self.fresh_share).T)
 
+    def is_stuck(self, segment: Segment) -> bool:
+        """Whether hardly any trajectory was accepted. Chains that stand still together can pass R-hat."""
+        return self.problem.target.rows is not None and segment.accepted.mean() < _STUCK
+
     def tune(self, segment: Segment) -> None:
         """Adapt to what a segment showed, until a new one shows nothing to mend."""
         has_remainder = self.problem.target.rows is not None
         refits, guesses = int(has_remainder), 2
+        before = None
         for _ in range(12):
+            # A quadratic that was fitted to a long tail can have its centre behind a wall.
+            if before is not None and self.is_stuck(segment):
+                self.restart(before)
+                segment = self.segment()
+            before = None
             if has_remainder and (rate := segment.accepted.mean()) < 0.8 and self.steps < _MOST_STEPS:
                 self.steps = min(_MOST_STEPS, math.ceil(self.steps * (1.3 if rate > 0.6 else 2)))
                 if rate < 0.5 or not refits:
@@ -141,7 +152,7 @@ class Chains:
                     segment = self.segment()
                     continue
             if refits:
-                refits -= 1
+                refits, before = refits - 1, self.problem
                 self.restart(self.problem.relinearised(*segment.pooled(200)))
             elif guesses and len(self.problem.guess.free) and segment.fresh_acceptance < 0.55:
                 guesses -= 1
@@ -180,6 +191,9 @@ def sample(start: Start, count: int, seed: int) -> tuple[DrawTable, Convergence]
             draws = start.draws(_flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel())
             verdict = start.monitor.judge(draws, CHAINS, name)
             is_spent = thinning >= _MOST_THINNING or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
+            if chains.is_stuck(kept):
+                verdict = replace(verdict, trouble=verdict.trouble or "The chains have hardly moved")
+                is_spent |= chains.steps == _MOST_STEPS
             if is_spent or not verdict.trouble:
                 return first_draws(draws, count), replace(verdict, draws=count)
             progress.total += count * thinning
