@@ -87,6 +87,7 @@ def _scored(model: Model, y: Array, pilot: Mode, share: float) -> tuple[Mode, bo
     # Smoothing moves a quantile by an amount that depends on the noise's shape, and this undoes that.
     target = ndtr((level - residuals) / width).mean()
     mode, eta, length, last = pilot, eta + level / roots, 1.0, np.zeros(frame.n)
+    failures = 0
     for _ in range(_MOST_STEPS):
         scores = (eta - y) * roots / width
         # With no row near the curve, the next step would be without bound.
@@ -95,7 +96,8 @@ def _scored(model: Model, y: Array, pilot: Mode, share: float) -> tuple[Mode, bo
         mode = mode_near(mode, _on_response(model, working))
         step = mode.model.sample.predictor(mode.coefficients) - eta
         size = math.sqrt(sample.weights @ step**2 / (edf * mode.dispersion()))
-        if size < _SETTLED:
+        # A search for λ that fails is slow, and one that fails again will not recover.
+        if size < _SETTLED or (failures := failures + (not mode.converged)) > 1:
             break
         length = length * 0.6 if step @ (sample.weights * last) < 0 else min(length * 1.2, 1)
         eta, last = eta + length * step, step

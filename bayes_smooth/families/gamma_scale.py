@@ -59,4 +59,4 @@ class GammaScale(Joint):
         return np.log(np.maximum(y, np.quantile(y, 0.3) / 10))
 
     def starts(self, y: Array, first: Array, w: Array) -> list[float]:
-        return [np.log(np.mean(Gamma().deviance(y, first, w, np.zeros(1))) + 1e-10) / 2]
+        return [np.log(np.mean(Gamma().deviance(y, first, w, np.zeros(1))) + 1e-10 * w.mean()) / 2]

@@ -50,6 +50,9 @@ class NegativeBinomial(Poisson, PerWeight):
         series = (size - 0.5) * xp.log1p(count / size) + count * (xp.log(total) - 1) - count / (12 * size * total)
         return log_gamma(count + 1) - xp.where(size < 1e3, log_gamma(total) - log_gamma(size), series)
 
+    def typical_shape(self, y: Array, eta: Array, w: Array) -> Array:
+        return -np.log([self.mean_weight])
+
     def starting_shape(self, y: Array, eta: Array, w: Array) -> Array:
         mean = self.mean(eta)
         excess = np.sum(w * (y - mean) ** 2 - mean) / np.sum(mean**2)

@@ -82,6 +82,11 @@ def test_units(case, fit, rng):
     assert_same(got, fit.predict(NEW))
 
 
+@pytest.mark.parametrize("seed", [214, 329])
+def test_weights_in_a_tiny_unit(seed):
+    test_units(case := case_for(seed), case.fit(), np.random.default_rng([1, seed]))
+
+
 def test_row_order(case, fit, rng):
     order = rng.permutation(ROWS)
     shuffled = case.fit(**{name: values[order] for name, values in case.data().items()})
