@@ -10,6 +10,7 @@ from bayes_smooth.core.stacked import copied_out, take
 from bayes_smooth.many.noise import NoiseCurves
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.modes.spectrum import Spectrum, times
+from bayes_smooth.posterior.marginals import weighted_quantiles
 from bayes_smooth.posterior.mixture import log_mean_scale
 from bayes_smooth.posterior.one_lam import Average, pivot_of, pivot_within
 from bayes_smooth.posterior.quadrature import Integral
@@ -76,11 +77,8 @@ class CurveBatch:
         log_lam = np.hstack([one.log_lam + _shift(integrals[0], one.spectrum) for one in integrals])[rows]
         weights = np.concatenate([one.weights[rows] * shares[..., [at]] for at, one in enumerate(integrals)], -1)
         log_lam, weights = log_lam.reshape(len(rows), -1), weights.reshape(len(rows), -1)
-        order = np.where(weights > 0, log_lam.round(9), np.inf).argsort(kind="stable")
-        log_lam, weights = (np.take_along_axis(values, order, 1) for values in (log_lam, weights))
-        # Each node stands at the middle of its weight.
-        each = zip(weights.cumsum(1) - weights / 2, log_lam, strict=True)
-        return np.exp([np.interp(0.5, probabilities, places) for probabilities, places in each])
+        # Nodes that only fill up a row must not stand between the others.
+        return np.exp(weighted_quantiles(np.where(weights > 0, log_lam, log_lam.max() + 1), weights, 0.5))
 
     def mean(self, x: Array) -> Array:
         """Each curve's estimate, at a row of x for each or one for all."""

@@ -10,6 +10,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import copied_out, one_row, take
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.chance import Chance
+from bayes_smooth.posterior.student import variance_ratio
 
 
 class Errors(NamedTuple):
@@ -49,7 +50,7 @@ class CurveDraws:
     def of(cls, batch: CurveBatch) -> "CurveDraws":
         (parts, covariance), (members, shares) = _parts(batch), batch.members
         chance = Chance.of(batch.seed, batch.count, batch.dof[:, 0], len(batch.is_penalized))
-        ends = np.round(shares.reshape(len(shares), -1).cumsum(1) * batch.count).astype(int)
+        ends = chance.strata.ends(shares.reshape(len(shares), -1))
         if batch.average.integrals[0].prior is None:
             return cls(covariance, parts, chance, members, ends, None)
         lengths = np.diff(ends, prepend=0).reshape(*shares.shape, 1)
@@ -97,10 +98,10 @@ def _parts(batch: CurveBatch) -> tuple[list[_Part], Array]:
     weights = [one.weights * share[:, None] for one, share in zip(each, average.shares.T, strict=True)]
     mean = np.add.reduceat(sum(own[:, None] @ one for own, one in zip(weights, means, strict=True)), batch.starts)
     unit, covariance = each[0].scales[batch.starts[owners], :1, None], 0
-    inflation = 1 / (1 - 2 / batch.dof[owners]) if average.plug_in_dof is None else 1
+    inflation = variance_ratio(batch.dof[owners], plug_in=average.plug_in_dof is not None)
     for nodes, own, centres, integral in zip(each, weights, means, average.integrals, strict=True):
         shifts = ((centres - mean[owners]) / unit).mT
-        spreads = np.copysign(np.sqrt(nodes.variances), nodes.means[:, :1]).mT * (nodes.scales[:, None] / unit)
+        spreads = nodes.spreads.mT * (nodes.scales[:, None] / unit)
         within = copied_out(integral.spectrum).covariance(np.vecdot(spreads**2, (own * inflation)[:, None]))
         covariance = covariance + within + shifts * own[:, None] @ shifts.mT
         arrays = (None if one is None else one.astype(np.float32) for one in (spreads, shifts, nodes.rotation))

@@ -19,9 +19,8 @@ from bayes_smooth.many.rows import pieces
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.modes.building import build_model
 from bayes_smooth.modes.spectrum import spectrum_from
-from bayes_smooth.posterior.one_lam import Average, can_be_stiffer, over_orders, over_rivals, stiffer_root
-from bayes_smooth.posterior.priors import Prior, priors_for, size_against_noise, sized_prior
-from bayes_smooth.posterior.quadrature import integrate
+from bayes_smooth.posterior.one_lam import Average, over_orders, over_rivals, stiffer_root
+from bayes_smooth.posterior.priors import Prior, priors_for, size_against_noise, sized_prior, total_of
 
 # The curves in one quadrature.
 _INTEGRATED = 1000
@@ -41,8 +40,13 @@ def finished(stack: Stack, noise: NoiseCurves | None, plan: Plan) -> Iterator[Cu
         return
     # Curves of like smoothness need like numbers of nodes.
     for some in pieces(stack.edf.argsort(), _INTEGRATED):
-        own = take(stack._replace(columns=stack.columns[:1]), some)
+        own = _lean(stack, some)
         yield _batch(own, take(noise, some), _integrated(own, plan), plan)
+
+
+def _lean(stack: Stack, some: Array) -> Stack:
+    """Some curves, without a copy of their columns, which no posterior reads."""
+    return take(stack._replace(columns=stack.columns[:1]), some)
 
 
 def _batch(
@@ -57,8 +61,7 @@ def _integrated(stack: Stack, plan: Plan) -> Average:
     """Over λ unless it is given, and over the order of the penalty unless the spline is pinned."""
     sums, own, prior = stack.sums, stack.spectrum, _prior(stack, _halves(stack), stack.rows.n, plan)
     if plan.is_pinned:
-        over_lam = prior if plan.has_free_lam else stack.log_lam
-        return Average((integrate(own, over_lam, is_rough=False),), np.ones(stack.log_lam.shape))
+        return Average.alone(own, prior if plan.has_free_lam else stack.log_lam)
     stiffer = None
     if (root := _stiffer_root(stack)) is not None:
         gram = sums.gram if sums.gram.ndim > 2 else sums.gram[..., None] * np.eye(sums.gram.shape[1])
@@ -80,11 +83,9 @@ def _over_rivals(stack: Stack, plan: Plan) -> Iterator[CurveBatch]:
     for some in pieces(np.arange(stack.size), _INTEGRATED / 10):
         own = np.arange(*owners.searchsorted([some[0], some[-1] + 1]))
         halves, n = take((_halves(stack), rows.n), owners[own])
-        prior, size = _prior(stack, halves, n, plan), halves.sum(1, keepdims=True)
+        prior, size = _prior(stack, halves, n, plan), total_of(halves)
         average = over_rivals(*take((fits, stiffer), own), prior, size, log_priors[own], not plan.is_pinned)  # type: ignore[call-arg]
-        yield _batch(
-            take(stack._replace(columns=stack.columns[:1]), some), None, average, plan, run_starts(owners[own])
-        )
+        yield _batch(_lean(stack, some), None, average, plan, run_starts(owners[own]))
 
 
 def _halves(stack: Stack) -> Array:
@@ -100,10 +101,7 @@ def _prior(stack: Stack, halves: Array, n: Array, plan: Plan) -> Prior:
 
 
 def _stiffer_root(stack: Stack) -> Array | None:
-    space, rough, basis = stack.space, slice(stack.spectrum.free, None), stack.space.basis
-    if not can_be_stiffer(basis).all():
-        return None
-    return stiffer_root(basis, space.transform[..., rough], space.roughness[:, rough])
+    return stiffer_root(stack.space.basis, stack.space.transform, stack.space.roughness)
 
 
 def _users_prior(stack: Stack, plan: Plan) -> Prior:

@@ -15,7 +15,7 @@ from bayes_smooth.core.runs import middle_places
 from bayes_smooth.core.threads import one_thread
 from bayes_smooth.modes.factored import Influence, influence
 from bayes_smooth.posterior.interface import DrawTable, mean_influence
-from bayes_smooth.posterior.marginals import Sample, StudentMixture
+from bayes_smooth.posterior.marginals import Sample, StudentMixture, sd_under
 from bayes_smooth.terms.penalty import Penalty
 
 
@@ -69,7 +69,7 @@ class Draws:
 
     def sd(self, rows: Design) -> Array:
         """The sd of rows @ coefficients, without a pass over the draws."""
-        return np.sqrt(np.maximum(rows.quadratic(self._covariance), 0))
+        return sd_under(self._covariance, rows)
 
     @cached_property
     def _covariance(self) -> Arrow:

@@ -24,13 +24,13 @@ from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.observations import Observations, floored
 from bayes_smooth.modes.restricted import Restricted
 from bayes_smooth.posterior.conditionals import Conditionals, LamPosterior
-from bayes_smooth.posterior.pooled import PooledNodes
+from bayes_smooth.posterior.pooled import PooledNodes, total_covariance
 from bayes_smooth.posterior.priors import Prior, quantiles
 from bayes_smooth.posterior.row_normals import RowNormals, row_normals
 from bayes_smooth.posterior.sampling.shapes import StandIn, stand_in
 from bayes_smooth.posterior.sampling.transport import grid_around
 from bayes_smooth.posterior.several_lam import integrated, lam_posterior, starting_centres
-from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture
+from bayes_smooth.posterior.skewed import LevelSkew, Skew, SkewedMixture, level_loadings
 from bayes_smooth.posterior.weighted import WeightedNodes
 
 # The rounds end when no row's η moves by this many sds, in its mean or its sd, or when the next round would move it by
@@ -125,14 +125,14 @@ def over_expected_nodes(mode: LaplaceMode, priors: Sequence[Prior], count: int, 
     slopes = None
     if len(shapes) and family.shapes[-1].is_coupled:
         slopes = -shapes.var() * likelihood.summed(partial(_gradient_by_shape, guess))
-        moves = guess.covariance.factor_of_inverse().solve(slopes)
+        factor = guess.covariance.factor_of_inverse()
+        moves = factor.solve(slopes)
         # Of the shape's variance, the coefficients explain this share.
         if not (share := slopes @ moves / shapes.var()) < _MOST_COUPLING:
             return None
         added = nodes.within.products(moves[None]).scaled(1 / (shapes.var() * (1 - share)))
         nodes = replace(nodes, within=nodes.within.plus(added))
         # Only the dense coefficients are always drawn.
-        factor = guess.covariance.factor_of_inverse()
         slopes = factor.lower @ (factor.lower.T @ moves[: len(factor.lower)])
     return SkewedMixture(
         parts=(nodes.pooled(),),
@@ -232,10 +232,9 @@ def _gradient_by_shape(guess: NormalGuess, rows: Observations) -> Array:
 
 def _guess_from(nodes: WeightedNodes, shape: Array, family: Family) -> NormalGuess:
     mean = nodes.weights @ nodes.means
-    between = nodes.within.products((nodes.means - mean) * np.sqrt(nodes.weights)[:, None])
     if family.has_dispersion and not family.has_heavy_tails:
         shape = np.append(np.log(nodes.weights @ nodes.dispersions) / 2, shape[1:])
-    return NormalGuess(mean, nodes.within.plus(between), shape)
+    return NormalGuess(mean, total_covariance(nodes.within, nodes.means - mean, nodes.weights), shape)
 
 
 def _shape_quantiles(family: Family, found: StandIn) -> Array:
@@ -311,7 +310,7 @@ def _level_cumulants(factor: Factor, rows: RowNormals) -> Array:
     total = np.zeros((levels, each, each, each))
     for some in chunks(design.n, each * each, least=levels):
         level = design.level[some]
-        own = np.einsum("nqr,nr->nq", factor.block_root[level], design.values[some])
+        own = level_loadings(factor, level, design.values[some])
         for at, column in enumerate(own.T):
             total[:, at] -= sum_by(level, (own * (column * third[some])[:, None])[..., None] * own[:, None], levels)
     return total

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_smooth.algebra.arrowhead import each_times
+from bayes_smooth.algebra.arrowhead import Arrow, each_times
+from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, finish, namespace
-from bayes_smooth.posterior.student import CELLS, student_quantile, student_table
+from bayes_smooth.posterior.student import CELLS, student_quantile, student_table, variance_ratio
 
 # One step of Newton's method from a tail area within this share of its goal leaves about 10⁻⁵ standard errors.
 _CLOSE = 0.02
@@ -56,10 +57,8 @@ class StudentMixture(NamedTuple):
 
     def moments(self) -> tuple[Array, Array]:
         if self.weights.shape[-1] == 1:
-            return self.centres[..., 0], self.scales[..., 0] * self._inflation**0.5
-        mean = each_times(self.weights, self.centres.mT)
-        between, within = (each_times(self.weights, one.mT**2) for one in (self.centres - mean[..., None], self.scales))
-        return mean, (between + self._inflation * within) ** 0.5
+            return self.centres[..., 0], self.scales[..., 0] * variance_ratio(self.dof, self.plug_in) ** 0.5
+        return self._about_mean()[:2]
 
     def band(self, level: float) -> Band:
         return self.band_to(student_tail(self.dof, level, self.weights.shape[-1] > 1))
@@ -70,24 +69,25 @@ class StudentMixture(NamedTuple):
         if weights.shape[-1] == 1:
             (mean, sd), half = self.moments(), tail.reach * self.scales[..., 0]
             return Band(mean, sd, mean - half, mean + half)
-        mean = each_times(weights, self.centres.mT)
-        centres, scales = self.centres.mT - mean[..., None, :], self.scales.mT
-        squares, variances = centres * centres, scales * scales
-        between, within = each_times(weights, squares), each_times(weights, variances)
-        sd = (between + self._inflation * within) ** 0.5
-        slopes = 1 / (scales + (1e-12 * sd + 1e-150)[..., None, :])
+        mean, sd, centres, squares, variances, second = self._about_mean()
+        slopes = 1 / (self.scales.mT + (1e-12 * sd + 1e-150)[..., None, :])
         if reach is not None and xp is np:
             # Neither tail is heavier than it would be with every centre on its side.
             beyond, _ = _law(abs(centres) - (reach * sd)[..., None, :], slopes, weights, tail)
             if (beyond < tail.share).all():
                 return Band(mean, sd, mean, mean)
-        middle, lean = _rough_quantile(weights, centres, squares, variances, between + within, tail)
+        middle, lean = _rough_quantile(weights, centres, squares, variances, second, tail)
         lower, upper = _bounds(xp.stack([middle + lean, middle - lean]), sd, centres, slopes, weights, tail)
         return Band(mean, sd, mean + lower, mean - upper).holding_estimate()
 
-    @property
-    def _inflation(self) -> Any:
-        return 1.0 if self.plug_in else 1 / (1 - 2 / self.dof)
+    def _about_mean(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+        """The mean and the sd; and then the centres less the mean, with the rest of what `_rough_quantile` takes."""
+        mean = each_times(self.weights, self.centres.mT)
+        centres, scales = self.centres.mT - mean[..., None, :], self.scales.mT
+        squares, variances = centres * centres, scales * scales
+        between, within = each_times(self.weights, squares), each_times(self.weights, variances)
+        sd = (between + variance_ratio(self.dof, self.plug_in) * within) ** 0.5
+        return mean, sd, centres, squares, variances, between + within
 
 
 class Skewed(NamedTuple):
@@ -146,11 +146,28 @@ def central(ordered: Array, level: float) -> tuple[Array, Array]:
 
 
 def weighted_quantiles(values: Array, weights: Array, probabilities: Any) -> Any:
-    """Quantiles of a smooth distribution from weighted points, each of which stands at the middle of its weight."""
+    """Quantiles of a smooth distribution from weighted points, each of which stands at the middle of its weight.
+
+    Many curves have a row of points each.
+    """
     # The nodes of two parts may coincide, and rounding error must not decide their order.
     order = values.round(9).argsort(kind="stable")
-    weights = weights[order] / weights.sum()
-    return np.interp(probabilities, weights.cumsum() - weights / 2, values[order])
+    places = order if order.ndim == 1 else (np.arange(len(order))[:, None], order)
+    weights = weights[places] / weights.sum(-1, keepdims=True)
+    middles, values = weights.cumsum(-1) - weights / 2, values[places]
+    if order.ndim == 1:
+        return np.interp(probabilities, middles, values)
+    return np.array([np.interp(probabilities, *own) for own in zip(middles, values, strict=True)])
+
+
+def nodes_at(weights: Array, probabilities: Array) -> Array:
+    """The node whose share of the `weights` holds each probability."""
+    return np.minimum(weights.cumsum().searchsorted(probabilities), len(weights) - 1)
+
+
+def sd_under(covariance: Arrow, rows: Design) -> Array:
+    """The sd of rows @ coefficients."""
+    return np.sqrt(np.maximum(rows.quadratic(covariance), 0))
 
 
 def student_tail(dof: Any, level: float, is_mixed: bool) -> Tail:

@@ -14,10 +14,11 @@ from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array, chunks, namespace
 from bayes_smooth.modes.factored import Influence
 from bayes_smooth.posterior.interface import DrawTable, mean_influence
-from bayes_smooth.posterior.marginals import StudentMixture, weighted_quantiles
+from bayes_smooth.posterior.marginals import StudentMixture, nodes_at, sd_under, weighted_quantiles
 from bayes_smooth.posterior.nodes import DiagonalNodes, FactoredNode
 from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.posterior.some_levels import MOST_LEVEL_DRAWS, NormalsByLevel, of_levels
+from bayes_smooth.posterior.student import variance_ratio
 
 MixturePart: TypeAlias = DiagonalNodes | FactoredNode | PooledNodes
 
@@ -107,12 +108,12 @@ class Mixture:
         """The sd of rows @ coefficients. Of pooled parts it costs what one node's does."""
         if not self.is_pooled:
             return self.marginals(rows).moments()[1]
-        return np.sqrt(np.maximum(rows.quadratic(self._covariance), 0))
+        return sd_under(self._covariance, rows)
 
     @cached_property
     def _covariance(self) -> Arrow:
         each = zip(cast(tuple[PooledNodes, ...], self.parts), self.shares, strict=True)
-        inflation = 1 / (1 - 2 / self.dof)
+        inflation = variance_ratio(self.dof)
         return reduce(Arrow.plus, (part.covariance_about(self.mean, inflation).scaled(share) for part, share in each))
 
     def solve(self, vectors: Array) -> Array:
@@ -164,7 +165,7 @@ class Mixture:
         coefficients, log_lam = np.empty((count, len(self.mean))), np.empty((count, len(self.log_lam)))
         owners = np.empty(count, int)
         for at, (part, places, probabilities) in enumerate(self._strata()):
-            nodes = np.minimum(part.weights.cumsum().searchsorted(probabilities), len(part.weights) - 1)
+            nodes = nodes_at(part.weights, probabilities)
             sigma[places] *= part.scales[nodes]
             coefficients[places] = part.drawn(nodes, sigma[places], rng)
             log_lam[places], owners[places] = part.log_lam_at(probabilities), at
@@ -194,10 +195,13 @@ class Strata(NamedTuple):
         rng = np.random.default_rng([seed, 2])
         return cls(rng.permutation(count), rng.uniform(size=count))
 
+    def ends(self, shares: Array) -> Array:
+        """Where each share's run of draws ends, along the last axis."""
+        return np.round(shares.cumsum(-1) * len(self.places)).astype(int)
+
     def split(self, shares: Array) -> Iterator[tuple[Array, Array]]:
         """For each share, the places of its draws, and an evenly spread probability for each of those."""
-        ends = (round(end * len(self.places)) for end in shares.cumsum()[:-1].tolist())
-        for start, end in pairwise([0, *ends, len(self.places)]):
+        for start, end in pairwise([0, *self.ends(shares)[:-1].tolist(), len(self.places)]):
             yield self.places[start:end], (np.arange(end - start) + self.uniform[start:end]) / max(end - start, 1)
 
 

@@ -63,6 +63,11 @@ class DiagonalNodes(NamedTuple):
         return self._coefficients(each_times(self.weights, self.means))
 
     @property
+    def spreads(self) -> Array:
+        """The sds of a, over σ, by which it is drawn. Their signs follow the data, and not the linear algebra."""
+        return np.copysign(np.sqrt(self.variances), self.means[..., :1, :])
+
+    @property
     def influence(self) -> Influence:
         variances = self.weights @ self.variances
         inverse = np.diag(variances) if self.rotation is None else self.rotation * variances @ self.rotation.T
@@ -81,11 +86,10 @@ class DiagonalNodes(NamedTuple):
         return vectors @ self.influence.inverse.corner
 
     def drawn(self, nodes: Array, sigma: Array, rng: np.random.Generator) -> Array:
-        """A row of coefficients for each of these nodes. Signs follow the data, and not the linear algebra."""
-        spreads = np.copysign(np.sqrt(self.variances), self.means[:1])
-        rotated = rng.standard_normal((spreads.shape[1], len(nodes)))
+        """A row of coefficients for each of these nodes."""
+        rotated = rng.standard_normal((self.means.shape[1], len(nodes)))
         rotated *= sigma
-        rotated *= spreads.T.take(nodes, 1)
+        rotated *= self.spreads.T.take(nodes, 1)
         rotated += self.means.T.take(nodes, 1)
         return self._coefficients(rotated.T)
 

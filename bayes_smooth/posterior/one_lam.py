@@ -13,12 +13,12 @@ from bayes_smooth.choose.profiles import Profile, is_pinned
 from bayes_smooth.choose.rival_fits import RivalFits, one_spectrum, shares_within
 from bayes_smooth.choose.shared_errors import LEAST_WEIGHT, SharedErrors
 from bayes_smooth.core.arrays import Array
-from bayes_smooth.core.stacked import take
+from bayes_smooth.core.stacked import one_row, take
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.spectrum import Spectrum, spectrum_of, variance_at
 from bayes_smooth.posterior.mixture import Mixture
-from bayes_smooth.posterior.priors import HalfStudent, Prior, SizePrior, rescaled, sized_prior
+from bayes_smooth.posterior.priors import HalfStudent, Prior, SizePrior, rescaled, sized_prior, total_of
 from bayes_smooth.posterior.quadrature import Integral, integrate
 from bayes_smooth.splines.basis import Basis
 
@@ -56,6 +56,12 @@ class Average(NamedTuple):
         return cls(tuple(integrals[at] for at in kept), (shares / shares.sum(-1, keepdims=True))[..., kept], over)
 
     @classmethod
+    def alone(cls, spectrum: Spectrum, over_lam: Prior | Array) -> "Average":
+        """Under one penalty, with no rivals. `over_lam` is the prior, or else a fixed log λ."""
+        only = integrate(spectrum, over_lam, is_rough=False)
+        return cls((only,), np.ones((*only.weights.shape[:-1], 1)))
+
+    @classmethod
     def plug_in(cls, spectrum: Spectrum, log_lam: Array, criterion: str) -> "Average":
         """All the weight on the λ that a criterion chose, with σ by that criterion's rule."""
         variance, dof = variance_at(spectrum, log_lam, criterion)
@@ -68,14 +74,6 @@ class Average(NamedTuple):
         spectrum = self.integrals[0].spectrum
         return 1.0 * (spectrum.n - spectrum.free) if self.plug_in_dof is None else self.plug_in_dof
 
-    def of_rows(self, rows: Array) -> "Average":
-        """One curve's own, from an average whose `rows` are that curve's, with one for each rival if it has any."""
-        places, orders = self.shares[rows].nonzero()
-        integrals = tuple(_one(self.integrals[order], row) for row, order in zip(rows[places], orders, strict=True))
-        dof = None if self.plug_in_dof is None else take(self.plug_in_dof, rows).item()
-        serial = None if self.serial is None else self.serial[rows[places]]
-        return Average(integrals, self.shares[rows[places], orders], self.over, serial, dof)
-
     def mixture(self, is_penalized: Array, count: int, seed: int) -> Mixture:
         """The posterior, which keeps none of the data's sums."""
         parts, is_plug_in = tuple(one.nodes(is_penalized) for one in self.integrals), self.plug_in_dof is not None
@@ -87,7 +85,7 @@ def _one(integral: Integral, row: int) -> Integral:
     log_lam, weights, scales = (one[row, :count] for one in (integral.log_lam, integral.weights, integral.scales))
     prior = integral.prior
     if isinstance(prior, HalfStudent) and np.ndim(prior.centre):
-        prior = replace(prior, centre=prior.centre.item(row % prior.centre.size))
+        prior = replace(prior, centre=one_row(prior.centre, row).item())
     return Integral(one_spectrum(integral.spectrum, row), prior, log_lam, weights, scales, 0.0)
 
 
@@ -105,7 +103,7 @@ def averaged(choice: Choice, mode: SpectrumMode, prior: Prior) -> Average:
     if term.label in choice.profiles and term.is_free:
         return _over_profiles(mode, prior, choice.profiles[term.label])
     if not is_open:
-        return Average((integrate(mode.spectrum, over_lam, is_rough=False),), np.ones(1))
+        return Average.alone(mode.spectrum, over_lam)
     return over_orders(mode.spectrum, _stiffer(model), prior, _LOOSEST_IN_FEATURES * has_features)
 
 
@@ -115,10 +113,7 @@ def _stiffer(model: Model) -> Spectrum | None:
 
 def _stiffer_root(model: Model) -> Array | None:
     (term,) = model.layout.owners
-    if not can_be_stiffer(term.basis):
-        return None
-    rough = term.penalties[0] > 0
-    return stiffer_root(term.basis, term.transform[:, rough], term.penalties[0, rough])
+    return stiffer_root(term.basis, term.transform, term.penalties[0])
 
 
 def _over_correlations(serial: SerialFit | SharedErrors, over_lam: Any, has_orders: bool) -> Average:
@@ -129,7 +124,9 @@ def _over_correlations(serial: SerialFit | SharedErrors, over_lam: Any, has_orde
         fits, root = take(serial.fits, kept), _stiffer_root(plain) if has_orders else None
         stiffer = None if root is None else fits.sums.spectrum(plain.layout.penalty.diagonals, plain.n, root[None])
         average = over_rivals(fits, stiffer, over_lam, plain_size, serial.rivals.log_priors[kept], has_orders)
-        return average._replace(over=over, serial=kept.astype(float)).of_rows(np.arange(len(kept)))
+        rows, orders = average.shares.nonzero()
+        each = tuple(_one(average.integrals[order], row) for row, order in zip(rows.tolist(), orders, strict=True))
+        return Average(each, average.shares[rows, orders], over, kept[rows].astype(float))
     integrals, log_weights, numbers = list[Integral](), list[float](), list[float]()
     for number, model, log_prior in zip(*serial.nodes(), strict=True):
         spectrum = spectrum_of(model)
@@ -165,7 +162,7 @@ def _whitened_orders(
     if not has_orders:
         return [only := integrate(own, over_lam)], [only.log_evidence]
     # The prior measures a curve against the noise itself, and not against what whitening leaves of it.
-    return _orders(own, stiffer, over_lam, own.n * own.half.sum(-1, keepdims=own.half.ndim > 1) / plain_size)
+    return _orders(own, stiffer, over_lam, own.n * total_of(own.half) / plain_size)
 
 
 def _over_profiles(mode: SpectrumMode, prior: Prior, profile: Profile) -> Average:
@@ -230,7 +227,7 @@ def pivot_within(pivot: Any, first: Spectrum, second: Spectrum) -> Any:
     return np.minimum(pivot, np.minimum((first.half > 0).sum(-1), (second.half > 0).sum(-1)) - 1)
 
 
-def can_be_stiffer(basis: Basis) -> Any:
+def _can_be_stiffer(basis: Basis) -> Any:
     """Whether a third derivative can join the second in the penalty."""
     style = basis.style
     return (
@@ -244,8 +241,15 @@ def has_like_knots(basis: Basis) -> Any:
     return widths.max(-1) <= 1e4 * widths.min(-1)
 
 
-def stiffer_root(basis: Basis, transform: Array, roughness: Array) -> Array:
-    """The root of the stiffer penalty on the penalized columns, which have this `transform` and this usual penalty."""
+def stiffer_root(basis: Basis, transform: Array, roughness: Array) -> Array | None:
+    """The root of the stiffer penalty on the penalized ones among columns with this `transform` and usual penalty.
+
+    None unless every curve's basis can have one.
+    """
+    if not _can_be_stiffer(basis).all():
+        return None
+    rough = np.atleast_2d(roughness)[0] > 0
+    transform, roughness = transform.compress(rough, -1), roughness[..., rough]
     span = np.ptp(basis.splines.breaks, axis=-1)[..., None, None]
     third = basis.integral_root(3) @ transform * (STIFFER_LENGTH * span**-1.5)
     return np.concatenate([np.eye(roughness.shape[-1]) * np.sqrt(roughness)[..., None], third], -2)

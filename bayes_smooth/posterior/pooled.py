@@ -10,7 +10,7 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence
-from bayes_smooth.posterior.marginals import weighted_quantiles
+from bayes_smooth.posterior.marginals import nodes_at, weighted_quantiles
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class PooledNodes:
 
     def covariance_about(self, centre: Array, inflation: float) -> Arrow:
         """The mean square of the coefficients less `centre`, if the mean of σ² is `inflation` times its estimate."""
-        between = self._covariance.products((self.means - centre) * np.sqrt(self.weights)[:, None])
-        return between.plus(self._covariance.scaled(inflation * self.weights @ self.scales**2))
+        within = self._covariance.scaled(inflation * self.weights @ self.scales**2)
+        return total_covariance(within, self.means - centre, self.weights)
 
     def solve(self, vectors: Array) -> Array:
         return self._mean_factor.solve(vectors)
@@ -76,8 +76,7 @@ class PooledNodes:
 
         In every column the place is interpolated between the node's neighbours, so that no two rows are alike.
         """
-        ends = self.weights.cumsum()
-        nodes = np.minimum(ends.searchsorted(probabilities), len(ends) - 1)
+        ends, nodes = self.weights.cumsum(), nodes_at(self.weights, probabilities)
         rest = np.clip(ends[nodes] - probabilities, 0, self.weights[nodes])
         rest = self.weights[nodes] - rest if is_falling else rest
         found = np.empty((len(nodes), columns.shape[1]))
@@ -106,3 +105,8 @@ class PooledNodes:
     @cached_property
     def _mean_factor(self) -> Factor:
         return self.influence.inverse.factor_of_inverse()
+
+
+def total_covariance(within: Arrow, shifts: Array, weights: Array) -> Arrow:
+    """The mean covariance `within` the nodes, plus that between them. `shifts` are their means, less the centre."""
+    return within.plus(within.products(shifts * np.sqrt(weights)[:, None]))

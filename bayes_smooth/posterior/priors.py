@@ -174,17 +174,18 @@ def size_against_noise(rows_each: Array | float, is_curve: bool = True, share: f
 
 def sized_prior(halves: Array, count: Array | float, size: SizePrior) -> HalfStudent:
     """The prior on λ for a `SizePrior` on `count` rows. The half-points of many curves give a column of centres."""
-    return HalfStudent(centre=np.log(_total(halves) / (count * size.scale**2)), dof=size.dof, rise=size.rise)
+    return HalfStudent(centre=np.log(total_of(halves) / (count * size.scale**2)), dof=size.dof, rise=size.rise)
 
 
 def rescaled(prior: Prior, before: Array, after: Array) -> Prior:
     """The prior once a penalty's half-points have changed. The default follows them, and a user's stays as it is."""
     if not isinstance(prior, HalfStudent):
         return prior
-    return replace(prior, centre=prior.centre + np.log(_total(after) / _total(before)))
+    return replace(prior, centre=prior.centre + np.log(total_of(after) / total_of(before)))
 
 
-def _total(halves: Array) -> Array:
+def total_of(halves: Array) -> Array:
+    """The sum of the half-points, as a column if there are many curves."""
     return halves.sum(-1, keepdims=halves.ndim > 1)
 
 

@@ -15,6 +15,7 @@ from bayes_smooth.core.arrays import Array, chunks
 from bayes_smooth.modes.joint_rows import JointRows
 from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.risk_rows import RiskRows
+from bayes_smooth.posterior.marginals import sd_under
 from bayes_smooth.posterior.pooled import PooledNodes
 
 _PROBES, _WATCHED = 12, 800
@@ -39,7 +40,7 @@ class RowNormals:
 
     @cached_property
     def sd(self) -> Array:
-        return np.sqrt(np.maximum(self.rows.design.quadratic(self.covariance), 0))
+        return sd_under(self.covariance, self.rows.design)
 
     def expected(self, order: int) -> list[Array]:
         """The means of each row's loss and of its first `order` derivatives."""

@@ -14,9 +14,10 @@ from bayes_smooth.algebra.lattice import even_points
 from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.least_squares import RestrictedMode, restricted_mode
-from bayes_smooth.modes.model import Model, log_determinant
+from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.restricted import Restricted, is_shared
 from bayes_smooth.posterior.conditionals import Conditionals, LamPosterior
+from bayes_smooth.posterior.marginals import nodes_at
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.priors import Prior
 from bayes_smooth.posterior.weighted import WeightedNodes, evaluated
@@ -40,18 +41,18 @@ def over_nodes(
     priors: Sequence[Prior],
     count: int,
     seed: int,
-    serial: Array | None = None,
-    start: RestrictedMode | None = None,
+    serial: Array | None,
+    start: RestrictedMode,
 ) -> Mixture | None:
     """The average over λ and over rival `models` for the noise, which share a layout and have these `log_priors`.
 
     It has a part for each rival that keeps some weight, labelled by its entry in `serial`. None means that a lone
     model's nodes failed their check. `start` is the REML fit of one of the models, or of one like them.
     """
-    start = start or restricted_mode(models[int(np.argmax(log_priors))])
     layout, is_alone = start.model.layout, len(models) == 1
     targets = [lam_posterior(_precise(model, start), priors, start.log_lam) for model in models]
-    offsets = log_priors + np.array([_log_jacobian(model) for model in models])
+    # `Restricted` has the determinant of the unpenalized columns already.
+    offsets = log_priors + np.array([model.log_jacobian(restricted=False) for model in models])
     centres = starting_centres(start.point, targets[0])
     guesses = [[target.settled(centre) for centre in centres] for target in targets]
     rough = shares_of(offsets + [max(one.log_evidence for one in each) for each in guesses])
@@ -81,11 +82,6 @@ def _precise(model: Model, start: RestrictedMode) -> Model:
     """A fit so close that its sums lose their digits is summed again."""
     is_close = model.sums.at(start.coefficients) < 1e-7 * model.sums.total
     return restricted_mode(model).model if is_close and model is not start.model else model
-
-
-def _log_jacobian(model: Model) -> float:
-    """`Restricted` has the determinant of the unpenalized columns already."""
-    return model.log_jacobian(restricted=True) + log_determinant(model.sums.gram, model.layout.unpenalized) / 2
 
 
 def starting_centres(best: Restricted, target: LamPosterior) -> list[Array]:
@@ -127,7 +123,7 @@ def _refined(target: LamPosterior, guesses: list[Conditionals], layout: Layout, 
         if nodes.noise * importance < _MOST_NOISE:
             return nodes
         order = nodes.log_lam[:, 0].argsort()
-        chosen = order[nodes.weights[order].cumsum().searchsorted((np.arange(_CENTRES) + 0.5) / _CENTRES)]
+        chosen = order[nodes_at(nodes.weights[order], (np.arange(_CENTRES) + 0.5) / _CENTRES)]
         guesses = [target.given(centre, target.grids_around(centre)) for centre in nodes.log_lam[chosen]]
     return replace(nodes, is_accurate=False)
 

@@ -17,6 +17,11 @@ from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.some_levels import factor_of_levels, kept_places
 
 
+def level_loadings(factor: Factor, level: Array, values: Array) -> Array:
+    """Each row's `values` for its own `level`, in the coordinates that the `factor` of the precision makes standard."""
+    return np.einsum("nqr,nr->nq", factor.block_root[level], values)
+
+
 class LevelSkew(NamedTuple):
     """The third `cumulants` of each level's own q coordinates, which the `factor` of the precision makes standard."""
 
@@ -25,7 +30,7 @@ class LevelSkew(NamedTuple):
 
     def third(self, rows: Design) -> Array:
         """What they add to the third cumulant of rows @ coefficients."""
-        loaded = np.einsum("nqr,nr->nq", self.factor.block_root[rows.level], rows.values)
+        loaded = level_loadings(self.factor, rows.level, rows.values)
         each = (np.einsum("nrs,nr,ns->n", layer[rows.level], loaded, loaded) for layer in self.cumulants.swapaxes(0, 1))
         return sum(own * twice for own, twice in zip(loaded.T, each, strict=True))  # type: ignore[return-value]
 

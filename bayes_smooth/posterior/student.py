@@ -40,3 +40,8 @@ def student_table(dof: float, stretch: float) -> tuple[Array, Array]:
     left = density[:-1:2] + 4 * density[1::2] + density[2::2]
     rises = np.concatenate([left, left[::-1], [0]]) / (2 * left.sum())
     return rises.cumsum() - np.arange(1, CELLS + 2) * rises, rises
+
+
+def variance_ratio(dof: Any, plug_in: bool = False) -> Any:
+    """The variance over the square of the scale. A `plug_in` estimate reports the scale itself."""
+    return 1.0 if plug_in else 1 / (1 - 2 / dof)
