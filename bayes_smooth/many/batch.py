@@ -8,6 +8,7 @@ import numpy as np
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import copied_out, take
 from bayes_smooth.many.noise import NoiseCurves
+from bayes_smooth.many.rows import filled_runs
 from bayes_smooth.many.spaces import Space
 from bayes_smooth.modes.spectrum import Spectrum, times
 from bayes_smooth.posterior.marginals import weighted_quantiles
@@ -39,10 +40,8 @@ class CurveBatch:
     @cached_property
     def members(self) -> tuple[Array, Array]:
         """Each curve's rows of the average, filled up with its last; and their shares, which are then zero."""
-        counts = np.diff(self.starts, append=len(self.average.shares))[:, None]
-        places = np.arange(counts.max())
-        rows = self.starts[:, None] + np.minimum(places, counts - 1)
-        return rows, self.average.shares[rows] * (places < counts)[..., None]
+        rows, is_own = filled_runs(self.starts, self._rivals)
+        return rows, self.average.shares[rows] * is_own[..., None]
 
     @property
     def dof(self) -> Array:
@@ -52,12 +51,12 @@ class CurveBatch:
     @property
     def owners(self) -> Array:
         """The place of the curve that each row of the average belongs to."""
-        return np.arange(len(self.starts)).repeat(np.diff(self.starts, append=len(self.average.shares)))
+        return np.arange(len(self.starts)).repeat(self._rivals)
 
     def some(self, chosen: Array) -> "CurveBatch":
         """The batch of some curves, given by their places in this one."""
-        members = self.members[0][chosen]
-        is_own, (space, noise) = np.diff(members, prepend=-1) > 0, take((self.space, self.noise), chosen)
+        members, is_own = filled_runs(self.starts[chosen], self._rivals[chosen])
+        space, noise = take((self.space, self.noise), chosen)
         average, starts = take(self.average, members[is_own]), np.append(0, is_own.sum(1).cumsum()[:-1])
         return replace(self, curves=self.curves[chosen], space=space, average=average, starts=starts, noise=noise)
 
@@ -94,6 +93,11 @@ class CurveBatch:
         """The number of nodes that have weight in each row of the average, with a column for each integral."""
         counts = [(one.weights > 0).cumsum(1).argmax(1) + 1 for one in self.average.integrals]
         return np.array(counts).T * (self.average.shares > 0)
+
+    @cached_property
+    def _rivals(self) -> Array:
+        """The number of each curve's rows in the average."""
+        return np.diff(self.starts, append=len(self.average.shares))
 
     def _mean_of(self, values: list[Array]) -> Array:
         each = [np.vecdot(one.weights, own) for one, own in zip(self.average.integrals, values, strict=True)]

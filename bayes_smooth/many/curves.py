@@ -11,7 +11,7 @@ from bayes_smooth.core.columns import Column, Kind, read_column
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.tables import index_of, read_table
 from bayes_smooth.data.schema import LARGEST_VALUE
-from bayes_smooth.many.rows import CurveRows, positions_by
+from bayes_smooth.many.rows import CurveRows, filled_runs, positions_by
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Curves:
 
     def positions(self, curves: Array) -> Array:
         """Where these curves' usable values stand, sorted by x. Each row is filled up with its last position."""
-        (used, starts), n = self._used, self.counts[curves, None]
-        return used[starts[curves, None] + np.minimum(np.arange(n.max()), n - 1)]
+        used, starts = self._used
+        return used[filled_runs(starts[curves], self.counts[curves])[0]]
 
     def rows(self, curves: Array, is_shared: bool) -> CurveRows:
         positions, designs = self.positions(curves), slice(1 if is_shared else None)
@@ -122,14 +122,18 @@ def _from_matrix(given: dict[str, Any]) -> Curves:
         own = _shape(values := given[name], name)
         if own not in (shape, shape[1:]):
             raise SmoothError(f"y has shape {shape}, so {name} needs {shape[1:]} or the same. It has {own}.")
-        column = read_column(values if len(own) == 1 else np.asanyarray(values).reshape(-1), name)
-        kind = column.kind if column.kind.name != "factor" else Kind()
-        return Column(np.tile(column.numbers(name), shape[0]) if len(own) == 1 else column.numbers(name), kind)
+        column = _numeric(read_column(values if len(own) == 1 else np.asanyarray(values).reshape(-1), name), name)
+        return Column(np.tile(column.values, shape[0]), column.kind) if len(own) == 1 else column
 
     x, y, weights = flat("x"), flat("y").values, None if given["weights"] is None else flat("weights").values
     names = range(shape[0]) if index_of(given["y"]) is None else index_of(given["y"])
     shared = Column(x.values[: shape[1]], x.kind) if len(_shape(given["x"], "x")) == 1 else None
     return Curves(names, np.arange(shape[0] + 1) * shape[1], x.values, x.kind, y, weights, shape, None, shared)
+
+
+def _numeric(column: Column, name: str) -> Column:
+    """A factor whose levels are numbers becomes those numbers."""
+    return Column(column.numbers(name), column.kind if column.kind.name != "factor" else Kind())
 
 
 def _shape(values: Any, name: str) -> tuple[int, ...]:
@@ -143,10 +147,10 @@ def _from_table(given: dict[str, Any]) -> Curves:
     """A row without a group belongs to no curve. Each curve is sorted by x."""
     given = {name: values for name, values in given.items() if values is not None}
     columns, _ = read_table(given, tuple(given))
-    groups, x = columns.pop("groups").as_factor(), columns["x"]
-    numbers = {name: column.numbers(name) for name, column in columns.items()}
-    places = np.lexsort((numbers["x"], groups.values))[: np.count_nonzero(~np.isnan(groups.values))]
+    groups = columns.pop("groups").as_factor()
+    columns = {name: _numeric(column, name) for name, column in columns.items()}
+    x = columns["x"]
+    places = np.lexsort((x.values, groups.values))[: np.count_nonzero(~np.isnan(groups.values))]
     starts = groups.values[places].searchsorted(np.arange(len(groups.kind.levels) + 1))
-    own = {name: values[places] for name, values in numbers.items()}
-    kind = x.kind if x.kind.name != "factor" else Kind()
-    return Curves(groups.kind.levels, starts, own["x"], kind, own["y"], own.get("weights"), x.values.shape, places)
+    own = {name: column.values[places] for name, column in columns.items()}
+    return Curves(groups.kind.levels, starts, own["x"], x.kind, own["y"], own.get("weights"), x.values.shape, places)

@@ -19,6 +19,7 @@ from bayes_smooth.many.bands import fill_bands
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.curves import Curves, read_curves
 from bayes_smooth.many.plan import plan_from
+from bayes_smooth.many.rows import within_one
 from bayes_smooth.many.together import batches
 from bayes_smooth.posterior.marginals import Band
 from bayes_smooth.results.quantity import Quantity
@@ -85,9 +86,9 @@ class Fits:
 
         `new` is one set of x for all the curves. It may be left out if they were given one.
         """
-        example = next(iter(self._alone.values()))
-        asked = request(example.schema, Quantity(scale=scale), level, band)
-        points = example.schema.read(self._shared_x() if new is None else new)
+        schema = self._example.schema
+        asked = request(schema, Quantity(scale=scale), level, band)
+        points = schema.read(self._shared_x() if new is None else new)
         check_size("Each result", len(self), points.count, "Ask for fewer points at a time.")
         found = np.full((4, len(self), points.count), np.nan)
         for curve, fit in self._alone.items():
@@ -103,11 +104,10 @@ class Fits:
         """The curves whose prediction bands may follow their residuals, which needs a curve's own fit."""
         found: list[int] = []
         for batch in self._batches if self._is_noise_open else ():
-            positions = self._curves.positions(batch.curves)
-            x, is_own = self._curves.x[positions], np.diff(positions, prepend=-1) > 0
-            residuals, n = self._curves.y[positions] - batch.mean(x[: len(batch.space.breaks)]), is_own.sum(1)
-            residuals = (residuals - residuals.mean(1, keepdims=True, where=is_own)) * is_own
-            residuals /= abs(residuals).max(1, keepdims=True) + 1e-300
+            positions, estimates = self._estimates(batch)
+            is_own = np.diff(positions, prepend=-1) > 0
+            residuals, n = self._curves.y[positions] - estimates, is_own.sum(1)
+            residuals = within_one((residuals - residuals.mean(1, keepdims=True, where=is_own)) * is_own)
             is_suspect = (
                 departure(n, *((residuals**power).sum(1) / n for power in (2, 3, 4))) > 0.9 * CLEARLY_NOT_NORMAL
             )
@@ -115,9 +115,19 @@ class Fits:
             found += batch.curves[is_suspect | is_weighted].tolist()
         return found
 
+    def _estimates(self, batch: CurveBatch) -> tuple[Array, Array]:
+        """The `positions` of these curves' values, and the estimates there."""
+        positions = self._curves.positions(batch.curves)
+        return positions, batch.mean(self._curves.x[positions[: len(batch.space.breaks)]])
+
+    @property
+    def _example(self) -> Fit:
+        """The first curve that was fitted alone, which stands for all in what the call asked."""
+        return next(iter(self._alone.values()))
+
     @property
     def _is_noise_open(self) -> bool:
-        return settings_of(next(iter(self._alone.values())).smoother).is_noise_open
+        return settings_of(self._example.smoother).is_noise_open
 
     def _forecast_at(self, x: Array) -> list[int]:
         """The curves with correlated errors that end before the last x. A forecast needs a curve's own fit."""
@@ -150,9 +160,8 @@ class Fits:
         values, starts = np.full(len(self._curves.y), np.nan), self._curves.starts
         for curve, fit in self._alone.items():
             values[starts[curve] : starts[curve + 1]] = fit.fitted
-        for batch in self._batches:
-            positions = self._curves.positions(batch.curves)
-            values[positions] = batch.mean(self._curves.x[positions[: len(batch.space.breaks)]])
+        for positions, estimates in map(self._estimates, self._batches):
+            values[positions] = estimates
         return _frozen(self._curves.as_given(values))
 
     @property
@@ -190,13 +199,13 @@ class Fits:
     def __repr__(self) -> str:
         low, middle, high = np.nanquantile(self.edf, [0, 0.5, 1])
         failed = f" {len(self._refused):,} could not be fitted: see .failures." * bool(self._refused)
-        method = next(iter(self._alone.values())).method
+        method = self._example.method
         return f"{len(self):,} curves by {method}, with edf from {low:.1f} to {high:.1f} (median {middle:.1f}).{failed}"
 
     @cached_property
     def _lam(self) -> Array:
-        example, given = next(iter(self._alone.values())), self._keywords.get("lam") is not None
-        return self._each((lambda _: _lam_of(example)) if given else CurveBatch.lam, _lam_of)
+        given = self._keywords.get("lam") is not None
+        return self._each((lambda _: _lam_of(self._example)) if given else CurveBatch.lam, _lam_of)
 
     @one_thread
     def _each(self, of_batch: Callable[[CurveBatch], Any], of_fit: Callable[[Fit], Any], failed: Any = np.nan) -> Array:

@@ -22,7 +22,7 @@ from bayes_smooth.terms.spline import open_size
 class Plan:
     """`given` are the keywords of `s()` that were set. `bayes` holds the priors and the number of draws.
 
-    `steps` are those of the policy that the call leaves open, in order.
+    `steps` are the kinds of the policy's steps that the call leaves open, in order.
     """
 
     schema: Schema
@@ -34,7 +34,7 @@ class Plan:
     bayes: Bayes
     settings: Settings
     is_pinned: bool
-    steps: tuple[Step, ...]
+    steps: tuple[type[Step], ...]
 
     @property
     def has_free_lam(self) -> bool:
@@ -75,5 +75,5 @@ def plan_from(example: Fit) -> Plan | None:
         bayes=settings.method if settings.is_bayes else BAYESIAN["bayes"],
         settings=settings,
         is_pinned=is_pinned(choice.model, term, settings.priors),
-        steps=tuple(step for step in policy.STEPS if step.is_open(schema, settings)),
+        steps=tuple(type(step) for step in policy.STEPS if step.is_open(schema, settings)),
     )

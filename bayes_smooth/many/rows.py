@@ -33,3 +33,14 @@ def positions_by(keys: Iterable[Any]) -> dict[Any, Array]:
 def pieces(values: Array, most: float) -> Iterator[Array]:
     """Nearly equal parts, none of them empty, with at `most` so many values."""
     yield from np.array_split(values, -(-len(values) // max(int(most), 1))) if len(values) else ()
+
+
+def filled_runs(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """The places of each run, in a row that is filled up with its last; and whether each is more than filling."""
+    steps, counts = np.arange(counts.max()), counts[:, None]
+    return starts[:, None] + np.minimum(steps, counts - 1), steps < counts
+
+
+def within_one(values: Array) -> Array:
+    """Each row over its greatest size, so that no power of it overflows."""
+    return values / (abs(values).max(1, keepdims=True) + 1e-300)

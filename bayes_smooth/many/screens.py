@@ -26,10 +26,10 @@ from bayes_smooth.choose.steps.waves import WORTH_A_SEARCH, RegularWaves
 from bayes_smooth.choose.waves import FEWEST_VALUES_FOR_WAVES, binned, waves_in
 from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, chunks
-from bayes_smooth.core.stacked import take
+from bayes_smooth.core.stacked import one_row, take
 from bayes_smooth.data.cells import Cells, are_spaced
 from bayes_smooth.many.plan import Plan
-from bayes_smooth.many.rows import pieces, positions_by
+from bayes_smooth.many.rows import pieces, positions_by, within_one
 from bayes_smooth.many.stack import Stack
 from bayes_smooth.modes.spectrum import Spectrum, times
 from bayes_smooth.terms.spline import CROWDED
@@ -59,11 +59,9 @@ def periodograms(stack: Stack) -> Iterator[tuple[Array, Cells, Periodogram, Arra
     rows, residuals, edf = stack.rows, stack.residuals, stack.edf
     coefficients = stack.coefficients
     coefficients[:, 0] = 0
-    curves, gaps = times(coefficients, stack.columns.mT), np.diff(rows.x)
-    kinds = zip(rows.n[:, 0].tolist(), map(np.ndarray.tobytes, gaps > 0), are_spaced(gaps).tolist(), strict=True)
-    for (n, *_), own in positions_by(kinds).items():
-        own, x = own if len(gaps) > 1 else np.arange(stack.size), rows.x[own[0], :n]
-        cells = Cells.along(x)
+    curves = times(coefficients, stack.columns.mT)
+    for own, x in _with_like_ties(stack, are_spaced(np.diff(rows.x))):
+        cells, n = Cells.along(x), len(x)
         if len(cells.counts) - 2 >= thresholds.FEWEST_CELLS:
             values, roots = residuals[own, :n], np.sqrt(cells.counts)
             means = cells.sorted_sums(values) / roots
@@ -84,7 +82,7 @@ def has_waves(stack: Stack, plan: Plan) -> Array:
     if plan.is_pinned or rows.n.max() <= FEWEST_VALUES_FOR_WAVES:
         return found
     for curve, residuals in _residuals_of(stack, pattern_of(stack).score > WORTH_A_SEARCH):
-        x, (n,), own = (one[curve % len(one)] for one in (rows.x, rows.n, breaks))
+        x, (n,), own = (one_row(one, curve) for one in (rows.x, rows.n, breaks))
         found[curve] = bool(waves_in(binned(x[:n], residuals[:n], own, int(n))))
     return found
 
@@ -96,13 +94,13 @@ def left_to_growth(stack: Stack, plan: Plan) -> Array:
 
 def basis_verdicts(stack: Stack, plan: Plan) -> tuple[Array, Array]:
     """Whether each curve's basis limits it and can grow, and whether its residuals show a narrow feature."""
-    is_open = NarrowFeatures in map(type, plan.steps) and not plan.is_pinned
+    is_open = NarrowFeatures in plan.steps and not plan.is_pinned
     if not (is_open or stack.space.can_grow.any()):
         return np.zeros(stack.size, bool), np.zeros(stack.size, bool)
     pattern, width, splines = pattern_of(stack), stack.columns.shape[-1], stack.space.basis.splines
     is_patterned, has_feature, edf = pattern.score > patterns.PATTERNED, np.zeros(stack.size, bool), stack.edf
     for curve, residuals in _residuals_of(stack, pattern.may_be_local & is_open):
-        x, n, breaks = (one[curve % len(one)] for one in (stack.rows.x, stack.rows.n[:, 0], splines.breaks))
+        x, n, breaks = (one_row(one, curve) for one in (stack.rows.x, stack.rows.n[:, 0], splines.breaks))
         # Only the breaks are needed to find a row's cell.
         own = replace(splines, breaks=breaks)
         sums = cell_sums(own, x[:n], residuals[:n], np.ones(n), n)
@@ -116,14 +114,12 @@ def is_uneven(stack: Stack, plan: Plan) -> Array:
     The test sees only the ranks of x, so curves with the same number of rows and the same ties take it together.
     """
     rows, residuals, found = stack.rows, stack.residuals, np.zeros(stack.size, bool)
-    rises = np.diff(rows.x) > 0
-    for (n, _), own in positions_by(zip(rows.n[:, 0].tolist(), map(np.ndarray.tobytes, rises), strict=True)).items():
-        if n >= thresholds.FEWEST_ROWS_FOR_NOISE:
-            curves = own if len(rises) > 1 else slice(None)
-            for _, verdicts in noise_tests(plan.schema.formula, {"x": rows.x[own[0], :n]}, residuals[curves, :n]):
-                found[curves] = verdicts
+    for own, x in _with_like_ties(stack):
+        if len(x) >= thresholds.FEWEST_ROWS_FOR_NOISE:
+            for _, verdicts in noise_tests(plan.schema.formula, {"x": x}, residuals[own, : len(x)]):
+                found[own] = verdicts
     for curve in found.nonzero()[0].tolist():
-        found[curve] = not is_tied(rows.y[curve, : take(rows.n, [curve]).item()])
+        found[curve] = not is_tied(rows.y[curve, : one_row(rows.n, curve).item()])
     return found
 
 
@@ -168,7 +164,7 @@ def pattern_of(stack: Stack) -> patterns.Pattern:
     """What each curve has left in its residuals."""
     if stack.pattern is not None:
         return stack.pattern
-    residuals, splines, counts = _scaled_residuals(stack), stack.space.basis.splines, stack.rows.n[:, 0]
+    residuals, splines, counts = within_one(stack.residuals), stack.space.basis.splines, stack.rows.n[:, 0]
     depths = np.array([patterns.cell_depth(n, splines.size) for n in counts.tolist()])
     found, edf = patterns.Pattern(np.zeros(stack.size), np.zeros(stack.size, bool)), stack.edf + 1
     for depth, own in positions_by(np.broadcast_to(depths, stack.size).tolist()).items():
@@ -183,9 +179,13 @@ def pattern_of(stack: Stack) -> patterns.Pattern:
 def _residuals_of(stack: Stack, is_chosen: Array) -> Iterator[tuple[int, Array]]:
     """The place and the scaled residuals of each chosen curve."""
     for some in stack.some(is_chosen):
-        yield from zip(is_chosen.nonzero()[0].tolist(), _scaled_residuals(some), strict=True)
+        yield from zip(is_chosen.nonzero()[0].tolist(), within_one(some.residuals), strict=True)
 
 
-def _scaled_residuals(stack: Stack) -> Array:
-    residuals = stack.residuals
-    return residuals / (abs(residuals).max(1, keepdims=True) + 1e-300)
+def _with_like_ties(stack: Stack, *marks: Array) -> Iterator[tuple[Array, Array]]:
+    """The places of curves that have the same number of rows, the same ties and the same `marks`; and the first's x."""
+    rows = stack.rows
+    ties = map(np.ndarray.tobytes, np.diff(rows.x) > 0)
+    kinds = zip(rows.n[:, 0].tolist(), ties, *(one.tolist() for one in marks), strict=True)
+    for (n, *_), own in positions_by(kinds).items():
+        yield own if len(rows.x) > 1 else np.arange(stack.size), rows.x[own[0], :n]

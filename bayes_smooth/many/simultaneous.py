@@ -13,6 +13,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import take
 from bayes_smooth.many.batch import CurveBatch
 from bayes_smooth.many.draws import CurveDraws, Errors
+from bayes_smooth.many.rows import filled_runs
 from bayes_smooth.posterior.nodes import table_times
 from bayes_smooth.results.curve_rows import grid_between
 
@@ -90,11 +91,11 @@ def _bounds(rows: Array, errors: Errors, few: _Few) -> tuple[Array, Array]:
 def _only(errors: Errors, is_open: Array) -> Errors:
     """The open draws. A curve with fewer than the others is filled up with sizes of zero."""
     found, curves, count = np.flatnonzero(is_open), np.arange(len(is_open))[:, None], is_open.shape[1]
-    starts, ends = found.searchsorted([curves * count, (curves + 1) * count])
-    places = starts + np.arange((ends - starts).max())
-    kept = found.take(np.minimum(places, ends - 1))
+    edges = found.searchsorted(count * np.arange(len(is_open) + 1))
+    places, is_own = filled_runs(edges[:-1], np.diff(edges))
+    kept = found.take(places)
     values = errors.values[curves % len(errors.values), :, kept - curves * count]
-    return Errors(values.mT, errors.sizes.take(kept) * (places < ends))
+    return Errors(values.mT, errors.sizes.take(kept) * is_own)
 
 
 def _largest(rows: Array, errors: Errors) -> Array:

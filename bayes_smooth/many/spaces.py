@@ -10,6 +10,7 @@ from bayes_smooth.core.arrays import Array
 from bayes_smooth.many.rows import CurveRows, positions_by
 from bayes_smooth.posterior.one_lam import has_like_knots
 from bayes_smooth.splines.basis import Basis, Style, make_basis, spaced_breaks
+from bayes_smooth.splines.bspline import wrapped
 from bayes_smooth.terms.options import SplineOptions
 from bayes_smooth.terms.source import Size, rotate
 
@@ -44,7 +45,7 @@ def spaces(
     care are left out.
     """
     style, period = chosen.style, chosen.period
-    x = rows.x if period is None else np.sort(period[0] + (rows.x - period[0]) % (period[1] - period[0]))
+    x = rows.x if period is None else np.sort(wrapped(rows.x, *period))
     is_new = np.diff(x, prepend=-np.inf) > 0
     distinct, counts = np.sort(np.where(is_new, x, np.inf)), is_new.sum(1)
     now, most = np.array([size[:2] for size in map(cache(size_for), rows.n[:, 0].tolist(), counts.tolist())]).T

@@ -1,7 +1,7 @@
 """From curves to batches: the policy's steps, each screened for in many curves at once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class _Job(NamedTuple):
 
 def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
     """Those of the `chosen` curves that are in no batch must be fitted alone."""
-    if any(type(step) not in SCREENS for step in plan.steps):
+    if any(step not in SCREENS for step in plan.steps):
         return []
     found, flagged, fitted = list[CurveBatch](), Flagged(list), partial(_fitted, curves, plan)
     for own, later in in_parallel(fitted, _jobs(curves, chosen, plan, None)):
@@ -66,12 +66,12 @@ def batches(curves: Curves, chosen: Array, plan: Plan) -> list[CurveBatch]:
 
 def _fitted(curves: Curves, plan: Plan, job: _Job) -> tuple[list[CurveBatch], Flagged]:
     """The batches of one job, and the curves that it has flagged."""
-    found, flagged, kinds = list[CurveBatch](), Flagged(list), [type(step) for step in plan.steps]
+    found, flagged = list[CurveBatch](), Flagged(list)
     # A curve that fails is told from the others by fitting each alone.
     with suppress(SmoothError, np.linalg.LinAlgError):
         for first in stacks(curves.rows(job.curves, job.is_shared), plan):
             if job.amended is None:
-                settled: Iterator[Settled] = ((stack, None) for stack in _passed(first, kinds, plan, flagged))
+                settled: Iterator[Settled] = ((stack, None) for stack in _passed(first, plan.steps, plan, flagged))
             else:
                 settled = (_uneven if job.amended is UnevenNoise else _correlated)(first, plan)
             for stack, noise in settled:
@@ -79,12 +79,11 @@ def _fitted(curves: Curves, plan: Plan, job: _Job) -> tuple[list[CurveBatch], Fl
     return found, flagged
 
 
-def _after(kind: type[Step], plan: Plan) -> list[type[Step]]:
-    kinds = [type(step) for step in plan.steps]
-    return kinds[kinds.index(kind) + 1 :]
+def _after(kind: type[Step], plan: Plan) -> Sequence[type[Step]]:
+    return plan.steps[plan.steps.index(kind) + 1 :]
 
 
-def _passed(stack: Stack, kinds: list[type[Step]], plan: Plan, flagged: Flagged | None = None) -> Iterator[Stack]:
+def _passed(stack: Stack, kinds: Sequence[type[Step]], plan: Plan, flagged: Flagged | None = None) -> Iterator[Stack]:
     """The curves that none of these kinds of step flags, on bases that have grown as they need."""
     if not kinds:
         yield stack

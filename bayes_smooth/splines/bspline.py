@@ -36,7 +36,7 @@ class BSplines:
         """Each point's interval, and its t there."""
         starts, ends = self.breaks[..., :-1], self.breaks[..., 1:]
         if self.wraps:
-            x = starts[..., :1] + (x - starts[..., :1]) % (ends[..., -1:] - starts[..., :1])
+            x = wrapped(x, starts[..., :1], ends[..., -1:])
         interval = intervals_of(self.breaks, x)
         t = x - starts.take(interval)
         t *= (2 / (ends - starts)).take(interval)
@@ -147,6 +147,11 @@ def bsplines(breaks: Array, knots: Array, degree: int, wraps: bool = False) -> B
         pieces[:, :order] -= rising
         pieces[:, 1 : order + 1] += rising
     return BSplines(breaks, pieces, wraps)
+
+
+def wrapped(x: Array, start: Any, end: Any) -> Array:
+    """Each x, moved by whole periods to lie from `start` up to `end`."""
+    return start + (x - start) % (end - start)
 
 
 def intervals_of(breaks: Array, x: Array) -> Array:
