@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.runs import run_starts
 from bayes_smooth.data.cells import Cells
 
 # The prior probability that errors are independent. Evenly spaced values are usually times, or planned replicates.
@@ -100,6 +101,7 @@ def _quick_lengths(lengths: Array) -> Array:
 
 @cache
 def _smooth_numbers() -> Array:
+    """Those that SciPy's `prev_fast_len` gives. SciPy takes far longer to import than a fit does."""
     found = np.ones(1, np.int64)
     for prime in (2, 3, 5, 7, 11):
         found = np.outer(found, prime ** np.arange(int(math.log(2**31, prime)) + 1)).ravel()
@@ -130,7 +132,7 @@ def _grouping(tally: tuple[tuple[int, int], ...], skipped: int) -> _Grouping:
     share = np.concatenate([np.arange(skipped, own) / own for own in lengths])
     band, weights = (np.log(share) / math.log(1.4) + 6 * share) // 1, repeats.repeat(lengths - skipped)
     order = band.argsort(kind="stable")
-    starts = np.flatnonzero(np.diff(band[order], prepend=-np.inf))
+    starts = run_starts(band[order] - band.min())
     counts, shares = (np.add.reduceat(one[order], starts) for one in (weights, weights * share))
     return _Grouping(lengths.tolist(), order, starts, np.pi * shares / counts, counts, length)
 
