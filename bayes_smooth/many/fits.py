@@ -131,9 +131,10 @@ class Fits:
 
     def _forecast_at(self, x: Array) -> list[int]:
         """The curves with correlated errors that end before the last x. A forecast needs a curve's own fit."""
-        correlated = (curve for batch in self._batches if batch.is_correlated for curve in batch.curves.tolist())
-        starts, last = self._curves.starts, x.max(initial=-np.inf)
-        return [curve for curve in correlated if self._curves.x[starts[curve] : starts[curve + 1]].max() < last]
+        found, last = list[int](), x.max(initial=-np.inf)
+        for curves in (batch.curves for batch in self._batches if batch.is_correlated):
+            found += curves[self._curves.x[self._curves.positions(curves)[:, -1]] < last].tolist()
+        return found
 
     @property
     def names(self) -> list[Any]:

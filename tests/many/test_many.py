@@ -396,3 +396,16 @@ def test_a_curve_that_cannot_be_fitted_is_reported_and_spares_the_rest():
 def test_refusals(call, message):
     with pytest.raises(bs.SmoothError, match=message):
         call(*waves(5))
+
+
+@pytest.mark.parametrize("is_x_missing", [False, True])
+def test_a_correlated_curve_that_ends_in_a_gap_is_forecast_from_its_last_value(is_x_missing):
+    x, errors = np.linspace(0, 1, 200), np.random.default_rng(1).normal(size=(8, 200))
+    y = np.sin(6 * x) + 0.2 * lfilter([1], [1, -0.85], errors)
+    y[:, -10:] = np.nan
+    fits = bs.smooth_many(np.where(np.isnan(y), np.nan, x) if is_x_missing else x, y)
+    together = fits.predict(x[190:192], band="prediction")
+    for curve, fit in enumerate(fits):
+        alone = fit.predict(x[190:192], band="prediction")
+        for name, values in together.items():
+            assert_allclose(values[curve], alone[name], rtol=1e-6)
