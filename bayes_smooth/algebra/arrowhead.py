@@ -211,7 +211,9 @@ class Factor(NamedTuple):
         """
         dense, grouped = _split(parts.diagonal, self.lower, self.block_root)
         corner = inverse.corner
-        traces = dense @ corner**2 @ dense.T
+        # Where the covariance is in the units of a vast y, its squares would overflow.
+        unit = corner.trace() + 1e-300
+        traces = (unit * dense) @ (corner / unit) ** 2 @ (unit * dense).T
         is_plain = np.ones(len(dense), bool) if grouped is None else ~grouped[:, 0].any(1)
         for link in parts.links:
             is_plain &= ~link.matrix.any((1, 2))

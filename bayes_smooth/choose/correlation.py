@@ -15,6 +15,7 @@ from bayes_smooth.data.series import Series, combination, innovation_variance, l
 from bayes_smooth.modes.best import best_mode
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.model import Batch, Model
+from bayes_smooth.modes.nearby import mode_near
 
 # With up to this many sizes of gap, three passes over the rows give the sums at every ρ.
 _FEW_GAPS = 12
@@ -135,14 +136,17 @@ def fit_correlation(model: Model, earlier: SerialFit | None, criterion: str) -> 
                 'Name that factor in ar, as in ar="time|g".'
             )
 
-    def misfit(a: float) -> float:
-        serial.misfits[a] = best_mode(serial.summary_at(a)).misfit(criterion)
-        return serial.misfits[a]
+    def noted(a: float, near: Mode | None = None) -> Mode:
+        mode = best_mode(serial.summary_at(a)) if near is None else mode_near(near, serial.summary_at(a))
+        serial.misfits[a] = mode.misfit(criterion)
+        return mode
 
     grid = np.linspace(serial.series.limits[0], serial.series.limits[1], 16)
-    best = int(np.argmin([misfit(a) for a in grid]))
+    best, known = min(enumerate(map(noted, grid)), key=lambda one: serial.misfits[grid[one[0]]])
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 1e-4})
+    minimize_scalar(
+        lambda a: noted(a, known).misfit(criterion), bounds=bounds, method="bounded", options={"xatol": 1e-4}
+    )
     return best_mode(serial.model_at(serial.estimate)), serial
 
 

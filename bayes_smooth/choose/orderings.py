@@ -145,6 +145,7 @@ def _fitted(mode: Mode, cells: Cells, terms: list[Term]) -> Array:
     heights = np.linspace(np.min(curve), np.max(curve) + 1e-9, 64)
     with np.errstate(all="ignore"):
         eta = heights + (mode.eta.mean() - np.mean(curve))
-        roots = np.nan_to_num(np.sqrt(model.family.working_weights(eta, np.ones(64), mode.shape)), posinf=0)
+        weights = np.full(64, np.mean(model.sample.weights))
+        roots = np.nan_to_num(np.sqrt(model.family.working_weights(eta, weights, mode.shape)), posinf=0)
     stabilised = np.interp(curve, heights, np.append(0, (roots[1:] + roots[:-1]).cumsum() * np.ptp(heights) / 126))
-    return stabilised * np.sqrt(cells.counts.mean() * np.mean(model.sample.weights))
+    return stabilised * np.sqrt(cells.counts.mean())

@@ -7,7 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 from bayes_smooth.comparison.held_out import held_out
-from bayes_smooth.comparison.null_model import constant_predictor, null_predictors
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.errors import SmoothError, SmoothWarning
 from bayes_smooth.core.threads import one_thread
@@ -15,6 +14,7 @@ from bayes_smooth.families import Cox
 from bayes_smooth.inference.terms import term_tests
 from bayes_smooth.inference.twin import reml_twin
 from bayes_smooth.results.fitted_model import FittedModel, NoRows
+from bayes_smooth.results.null_model import constant_predictor, null_predictors
 from bayes_smooth.results.request import BandRequest
 from bayes_smooth.results.response_scale import predictor_of
 from bayes_smooth.results.scores import Scores

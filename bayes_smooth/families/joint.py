@@ -10,6 +10,8 @@ import numpy as np
 from bayes_smooth.core.arrays import Array, namespace
 from bayes_smooth.families.family import Family
 
+_FEW_ROWS = 256
+
 
 class Parameter(NamedTuple):
     """One of a joint family's parameters, and the `link` from it to its predictor.
@@ -92,10 +94,13 @@ def symmetric(*rows: list[Array]) -> Array:
 
 
 def on_a_grid(function: Callable[..., Array], *arguments: Array) -> Array:
-    """A slow, smooth function of each row's arguments, which are rounded to 1 / 128 so that few rows differ."""
-    keys = [np.round(np.clip(np.nan_to_num(one), -60, 60) * 128).astype(np.int64) for one in arguments]
-    if all(key.min() == key.max() for key in keys):
-        found = function(*(key[:1] / 128 for key in keys))
-        return np.broadcast_to(found, (*found.shape[:-1], len(keys[0])))
+    """A slow, smooth function of each row's arguments. Those of many rows are rounded to 1 / 128, so few differ."""
+    values = [np.clip(np.nan_to_num(one), -60, 60) for one in arguments]
+    if all(np.ptp(one) < 1e-9 for one in values):
+        found = function(*(one[:1] for one in values))
+        return np.broadcast_to(found, (*found.shape[:-1], len(values[0])))
+    if len(values[0]) <= _FEW_ROWS:
+        return function(*values)
+    keys = [np.round(one * 128).astype(np.int64) for one in values]
     _, first, kinds = np.unique(sum(key << 15 * at for at, key in enumerate(keys)), True, True)
     return function(*(key[first] / 128 for key in keys))[..., kinds]

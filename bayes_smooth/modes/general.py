@@ -118,7 +118,7 @@ class LaplaceMode(FactoredMode[Laplace]):
         return replace(self, point=found.point, converged=found.converged)
 
     def made_precise(self) -> "LaplaceMode":
-        if not self.likelihood.is_dear:
+        if not (self.likelihood.is_dear or self.model.family.is_joint):
             return self
         start = replace(self.likelihood, is_precise=True).at(self.coefficients, self.shape)
         precise = replace(self, point=replace(self.point, mode=start))

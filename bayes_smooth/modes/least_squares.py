@@ -61,4 +61,6 @@ def restricted_mode(model: Model) -> RestrictedMode:
             break
         model, start = model.centred_on(best.coefficients), best.position
     mode = RestrictedMode(model, best, converged or model.is_rounding_error(best.rss))
+    if not -0.5 < mode.edf < model.n + 0.5:
+        raise np.linalg.LinAlgError("The factor has lost all its digits.")
     return with_fixed_df(mode, RestrictedMode.descended)

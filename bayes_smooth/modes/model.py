@@ -191,7 +191,7 @@ class Model:
         """The mean response, kept off the edge of the family's support."""
         family, total = self.family, self.n * self.rows.schema.mean_weight
         mean = family.location(self.frame.response, self.sample.weights)
-        if family.support[0] == 0 and not family.has_dispersion:
+        if family.has_atoms and not family.has_dispersion:
             return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
         if mean <= 0 and family.link != "identity":
             raise SmoothError(f"The {family.link} link needs a response with a positive mean. Choose another link.")

@@ -111,7 +111,9 @@ def times(vectors: Array, matrices: Array) -> Array:
 
 
 def has_spectrum(model: Model) -> bool:
-    return model.family.is_least_squares and len(model.layout.owners) == 1 and not model.layout.grouped
+    """A selected term has none, since the routes for one λ know nothing of its prior's spike."""
+    owners = model.layout.owners
+    return model.family.is_least_squares and len(owners) == 1 and not (model.layout.grouped or owners[0].is_selected)
 
 
 def spectrum_of(model: Model, root: Array | None = None) -> Spectrum | None:

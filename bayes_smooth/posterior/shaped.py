@@ -162,7 +162,9 @@ def across_gaps(mode: Mode, constraint: Constraint, free: Posterior) -> Constrai
         return constraint
     ridge = 1e-4 * at_rows / np.maximum(variances, 1e-6 * at_rows) / len(gram) + 1e-12 * gram.diagonal().max()
     cone = constraint.cone._replace(masses=gram.diagonal() + ridge)
-    cone = cone._replace(root=np.linalg.cholesky(gram + np.diag(ridge)).T) if len(gram) <= _LARGEST_ROOT else cone
+    if len(gram) <= _LARGEST_ROOT:
+        # Stored by rows, as a model file has it, so that a loaded fit rounds alike.
+        cone = cone._replace(root=np.linalg.cholesky(gram + np.diag(ridge)).T.copy())
     return constraint._replace(cone=cone, moves_intercept=by_information)
 
 

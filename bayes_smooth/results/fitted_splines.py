@@ -23,8 +23,8 @@ from bayes_smooth.posterior.marginals import weighted_quantiles
 from bayes_smooth.posterior.mixture import Mixture
 from bayes_smooth.posterior.routes import infer
 from bayes_smooth.posterior.shaped import Constraint, across_gaps, constraints_of, shaped
+from bayes_smooth.results.null_model import constant_predictor, null_predictors
 from bayes_smooth.results.remarks import doubts, remarks
-from bayes_smooth.results.response_scale import predictor_of
 from bayes_smooth.results.series_ends import series_ends
 from bayes_smooth.results.spline_smoother import Correlation, SplineSmoother
 from bayes_smooth.results.training import Training
@@ -60,7 +60,7 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
     )
     if constraints:
         smoother = replace(smoother, deviance=_deviance(choice, smoother.posterior))
-        _check_shapes(choice, smoother.posterior, constraints)
+        _check_shapes(choice, smoother, constraints)
     for doubt in (found := doubts(smoother)):
         warn(doubt)
     ends = None if is_quantile else series_ends(rows.sample, smoother)
@@ -68,20 +68,17 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _check_shapes(choice: Choice, posterior: Posterior, constraints: tuple[Constraint, ...]) -> None:
+def _check_shapes(choice: Choice, smoother: SplineSmoother, constraints: tuple[Constraint, ...]) -> None:
     """Outside least squares, the nearest curve with a shape is a good fit only if the free one is not far from it.
 
     A constant has every shape, so the result must not be far worse than that.
     """
-    frame, family = (choice.linearised or choice).rows.sample, choice.family
-    formula, rows = frame.schema.formula, Batch(frame, layout := choice.model.layout)
-    if family.is_least_squares or not family.is_simple or formula.offsets or not formula.intercept:
+    frame, family, shape = (choice.linearised or choice).rows.sample, choice.family, smoother.posterior.shape
+    if family.is_least_squares or not frame.schema.formula.intercept:
         return
-    constant = predictor_of(family, np.full(frame.n, family.location(frame.response, frame.weights)))
-    own, null = (
-        rows.deviance_at(eta, posterior.shape) for eta in (layout.predictor_at(frame, posterior.mean), constant)
-    )
-    if not own < 2 * null + 4 * family.dispersion(posterior.shape):
+    constant = constant_predictor(frame, family, shape) if family.is_simple else null_predictors(smoother)
+    null = Batch(frame, smoother.layout).deviance_at(constant, shape) * smoother.n / frame.n
+    if not smoother.deviance < 2 * null + 4 * family.dispersion(shape):
         raise SmoothError(
             f"The data are too far from the shape of {' and '.join(one.label for one in constraints)}: the nearest "
             "curve that has it fits far worse than a constant. Leave shape out, and look at the free curve."

@@ -88,6 +88,14 @@ def test_selection_gives_each_term_its_probabilities():
     assert (np.diag(table) > 0.7).all()
 
 
+@pytest.mark.parametrize("term", ["s(x, period=(0, 1))", "s(x, degree=1)"])
+@pytest.mark.parametrize("height, likeliest", [(0, "p_nothing"), (1, "p_curve")])
+def test_selection_of_a_lone_curve_that_has_no_line(term, height, likeliest):
+    rng = np.random.default_rng(0)
+    y = height * np.sin(2 * np.pi * (x := rng.uniform(size=200))) + rng.normal(0, 0.3, 200)
+    assert bs.fit(f"y ~ {term}", {"x": x, "y": y}, select=True).terms[likeliest].item() > 0.7
+
+
 def test_the_sd_of_a_random_curve_is_that_of_a_new_subjects_departure_from_its_line():
     rng, t = np.random.default_rng(0), np.linspace(-1, 1, 20)
     y = rng.normal(size=(150, 1)) * t**2 + rng.normal(size=(150, 1)) + rng.normal(0, 0.1, (150, 20))

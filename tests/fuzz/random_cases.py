@@ -152,7 +152,9 @@ def assert_finite(fit):
     assert fit.summary()
     # A constant is among the model's curves, so a search that has converged cannot end far worse than that.
     formula, y = fit.schema.formula, fit.frame.response
-    is_by_deviance = fit.smoother.noise is None and not isinstance(fit.schema.family, bs.Quantile)
+    # Under uneven noise or extra scatter, the fit has other weights than the deviance that is reported.
+    is_reweighted = fit.smoother.noise is not None or fit.smoother.scatter is not None
+    is_by_deviance = not is_reweighted and not isinstance(fit.schema.family, bs.Quantile)
     has_constant = formula.intercept and not formula.offsets
     # Under separation a prior of half an event costs about one unit of deviance, which may dwarf the rest.
     is_telling = fit.schema.family.has_dispersion or fit.deviance > 2

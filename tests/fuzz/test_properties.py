@@ -82,8 +82,8 @@ def test_units(case, fit, rng):
     assert_same(got, fit.predict(NEW))
 
 
-@pytest.mark.parametrize("seed", [214, 329])
-def test_weights_in_a_tiny_unit(seed):
+@pytest.mark.parametrize("seed", [214, 329, 896, 1056])
+def test_weights_in_an_extreme_unit(seed):
     test_units(case := case_for(seed), case.fit(), np.random.default_rng([1, seed]))
 
 
@@ -95,6 +95,10 @@ def test_row_order(case, fit, rng):
     assert got.keys() == expected.keys()
     for name in expected:
         assert_same(got[name], expected[name], name)
+
+
+def test_row_order_by_maximum_likelihood_with_several_predictors():
+    test_row_order(case := case_for(645), case.fit(), np.random.default_rng([1, 645]))
 
 
 def test_a_missing_value_or_a_zero_weight_deletes_its_row(case, fit, rng):

@@ -17,7 +17,8 @@ def test_every_case_ends_in_a_finite_result_or_a_refusal(name, count):
 
 
 @pytest.mark.parametrize(
-    "seed", [123, 272, 293, 417, 844, 941, 1075, 1641, 1958, 2396, 2574, 2705, 2719, 2776, 2801, 3568, 100142]
+    "seed",
+    [123, 272, 293, 844, 941, 1075, 1641, 1958, 2396, 2574, 2705, 2719, 2776, 2801, 3568, 4269, 5233, 5720, 100142],
 )
 def test_cases_from_the_long_run(seed):
     assert random_cases.outcome(random_cases.awkward_data, seed) in ("result", "refusal")

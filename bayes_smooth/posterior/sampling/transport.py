@@ -94,6 +94,7 @@ class Guess:
 
 def grid_around(centre: float, spread: float, low: float, high: float) -> Array:
     """Steps that are fine near the centre and widen with the distance from it."""
+    spread = max(spread, 1e-9 * (high - low))
     first, last = np.arcsinh((np.array([low, high]) - centre) / spread)
     return np.clip(centre + spread * np.sinh(np.linspace(first, last, 241)), low, high)
 
