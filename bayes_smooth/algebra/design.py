@@ -42,6 +42,10 @@ class Sums(NamedTuple):
         """A minimum of these sums, raised to the rounding error of the subtraction that gave it."""
         return namespace(rss).maximum(rss, 1e-14 * self.total + 1e-250)
 
+    def is_cancelled(self, rss: Any) -> bool:
+        """Whether a minimum of these sums is so small that it has lost half its digits."""
+        return not rss > 1e-7 * self.total
+
     def turned(self, own: Array, matrix: Array) -> "Sums":
         """For new coefficients c, where the old ones at the dense positions `own` are matrix @ c."""
         cross, centre = self.cross.copy(), self.centre.copy()

@@ -16,7 +16,7 @@ from bayes_smooth.core.arrays import Array, chunks, joined
 from bayes_smooth.core.runs import run_starts
 from bayes_smooth.core.stacked import Picked, one_row, take
 from bayes_smooth.data.cells import CellFilter, Cells, Sharing
-from bayes_smooth.modes.spectrum import CLOSEST_FIT, Spectrum, score, spectrum_from
+from bayes_smooth.modes.spectrum import Spectrum, guarded, misfits, score, spectrum_from
 
 # This share of its diagonal is added to a whitened Gram matrix, which rounding could otherwise leave indefinite.
 RIDGE = 1e-13
@@ -114,17 +114,12 @@ class RivalFits(NamedTuple):
 
     @classmethod
     def of(cls, sums: RivalSums, roughness: Array, n: Any) -> "RivalFits":
-        spectrum, is_free = sums.spectrum(roughness, n), roughness[0] == 0
-        least = CLOSEST_FIT * abs(sums.total) + 1e-150
-        is_too_close, spectrum = (
-            (spectrum.floor <= least)[:, 0],
-            spectrum._replace(floor=np.maximum(spectrum.floor, least)),
-        )
+        (spectrum, is_too_close), is_free = guarded(sums.spectrum(roughness, n), sums.total), roughness[0] == 0
         free_sizes = np.linalg.slogdet(sums.gram.table[:, is_free][..., is_free])[1]
         log_jacobians = sums.whitening - free_sizes[sums.gram.at] / 2
         log_lam = _best_log_lam(spectrum)
-        misfits = (spectrum.n * score(spectrum, log_lam, 1.0, "reml"))[:, 0] - 2 * log_jacobians
-        return cls(sums, spectrum, log_lam, log_jacobians, misfits, is_too_close)
+        own = misfits(spectrum, log_lam, log_jacobians)
+        return cls(sums, spectrum, log_lam, log_jacobians, own, is_too_close[:, 0])
 
 
 def _best_log_lam(spectrum: Spectrum) -> Array:

@@ -255,7 +255,8 @@ class SharedErrors:
     def _within(self) -> Sums:
         design, residuals = self._means
         between = design.sums(residuals, self.cells.counts, self.plain.sums.centre)
-        return self.plain.sums.plus(between.mapped(np.negative))
+        within = self.plain.sums.plus(between.mapped(np.negative))
+        return within._replace(total=self.plain.sums.floored(within.total))
 
 
 def _cell_sums(cells: Cells, centre: Array, batch: Batch) -> tuple[Array, Array, Array | None]:

@@ -142,7 +142,7 @@ class Cells:
         a row's variance, and the sum of squares that is left within the cells.
         """
         residuals = sums / np.sqrt(self.counts)
-        return residuals, max(total - residuals @ residuals, 0) if self.has_ties else 0.0
+        return residuals, np.maximum(total - np.vecdot(residuals, residuals), 0) * self.has_ties
 
     def sorted_sums(self, values: Array) -> Array:
         """The sum in each cell, of values whose last axis has the rows in the order of the cells."""

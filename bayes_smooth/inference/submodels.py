@@ -57,7 +57,7 @@ class Submodels:
         own = [model.layout.penalty_labels.index(label) for label in layout.penalty_labels]
         dof = model.n - int(layout.unpenalized.sum()) if model.family.has_dispersion else None
         null = Restricted.at(_held_at_zero(sums, tested), layout.penalty, dof, mode.log_lam[own])
-        if dof is not None and (null.rss < 1e-7 * null.sums.total or is_exact_fit(model, null.rss)):
+        if dof is not None and (null.sums.is_cancelled(null.rss) or is_exact_fit(model, null.rss)):
             return None
         if own and (
             layout.penalty.correlated or not (may_hold_weights(model) and self._is_apart(null, sums, fitted, tested))

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_smooth.choose.orderings import are_widespread, is_noise_free
-from bayes_smooth.choose.periodogram import Periodogram, expected_widening, verdict
+from bayes_smooth.choose.periodogram import Periodogram
 from bayes_smooth.choose.shared_errors import Rivals, is_beyond_doubt, knots_to_follow, log_odds_of_sharing
-from bayes_smooth.choose.steps.autocorrelation import WORTH_WIDENING
+from bayes_smooth.choose.steps.autocorrelation import worthwhile_verdict
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.core.stacked import one_row, take
 from bayes_smooth.data.cells import Cells
@@ -25,8 +25,7 @@ def evidence_for(stack: Stack) -> dict[int, CurveRivals]:
     found = {}
     for own, cells, gram, means in periodograms(stack):
         for row, power, mean in zip(own.tolist(), gram.power, means, strict=True):
-            lone = Periodogram(gram.bands, power)
-            if expected_widening(lone) > WORTH_WIDENING and (rough := verdict(lone)).widening > WORTH_WIDENING:
+            if rough := worthwhile_verdict(Periodogram(gram.bands, power)):
                 # The periodogram's cells may be those of another curve, whose x has the same ties.
                 own_cells = Cells.along(stack.rows.x[row, : stack.rows.n[row, 0]]) if len(stack.rows.x) > 1 else cells
                 if is_noise_free(own_cells, mean):

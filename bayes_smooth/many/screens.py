@@ -63,10 +63,9 @@ def periodograms(stack: Stack) -> Iterator[tuple[Array, Cells, Periodogram, Arra
     for own, x in _with_like_ties(stack, are_spaced(np.diff(rows.x))):
         cells, n = Cells.along(x), len(x)
         if len(cells.counts) - 2 >= thresholds.FEWEST_CELLS:
-            values, roots = residuals[own, :n], np.sqrt(cells.counts)
-            means = cells.sorted_sums(values) / roots
-            within = np.maximum(np.vecdot(values, values) - np.vecdot(means, means), 0) * cells.has_ties
-            units = np.sqrt(take(rows.weights, own).sum(1, keepdims=True) / len(roots))
+            values = residuals[own, :n]
+            means, within = cells.split(cells.sorted_sums(values), np.vecdot(values, values))
+            units = np.sqrt(take(rows.weights, own).sum(1, keepdims=True) / len(cells.counts))
             curve = cells.sorted_sums(curves[own, :n]) / cells.counts * units
             yield own, cells, periodogram(means, curve, edf[own], cells, 2, within), means
 

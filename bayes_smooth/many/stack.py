@@ -17,9 +17,12 @@ from bayes_smooth.many.rivals import StackErrors
 from bayes_smooth.many.rows import CurveRows
 from bayes_smooth.many.spaces import Space, spaces
 from bayes_smooth.modes.spectrum import (
-    CLOSEST_FIT,
+    BELOW_RANGE,
     Spectrum,
+    guarded,
+    held_near,
     left_out_squares,
+    misfits,
     score,
     scores,
     spectrum_from,
@@ -61,12 +64,10 @@ class Stack(NamedTuple):
         spectrum = spectrum_from(sums, space.roughness, rows.n)
         if spectrum is None or not spectrum.half[:, 0].all():
             raise np.linalg.LinAlgError("The data of some curve say nothing about its shape.")
-        # A closer fit than this would cancel out of the sums.
-        least = CLOSEST_FIT * total + 1e-150 + 1e-20 * centre[:, :1] ** 2
-        guarded = spectrum._replace(floor=np.maximum(spectrum.floor, least))
-        stack = cls(rows, space, columns, sums, guarded, np.full(total.shape, np.nan))
+        spectrum, is_too_close = guarded(spectrum, total, 1e-20 * centre[:, :1] ** 2)
+        stack = cls(rows, space, columns, sums, spectrum, np.full(total.shape, np.nan))
         # Where the columns can interpolate, the range of λ must be the curve's own.
-        is_plain = (spectrum.floor > least) & (len(rows.n) == 1 or rows.n > spectrum.rank)
+        is_plain = ~is_too_close & (len(rows.n) == 1 or rows.n > spectrum.rank)
         return stack._replace(log_lam=np.where(is_plain, stack.chosen("reml", plan), np.nan))
 
     @property
@@ -81,13 +82,13 @@ class Stack(NamedTuple):
     @property
     def misfit(self) -> Array:
         """−2 restricted log-likelihood of each curve's y, which compares bases and models for the noise."""
-        weights, n, gram, free = self.rows.weights, self.rows.n, self.sums.gram, slice(self.spectrum.free)
+        weights, gram, free = self.rows.weights, self.sums.gram, slice(self.spectrum.free)
         if self.errors is not None:
             log_jacobians = self.errors.log_jacobians
         else:
             log_jacobians = -np.linalg.slogdet(gram[:, free, free])[1] / 2 if gram.ndim > 2 else np.zeros(1)
         log_jacobians = log_jacobians + np.log(weights + (weights == 0)).sum(1) / 2
-        return (n * score(self.spectrum, self.log_lam, 1.0, "reml"))[:, 0] - 2 * log_jacobians
+        return misfits(self.spectrum, self.log_lam, log_jacobians)
 
     def some(self, is_chosen: Array) -> Iterator["Stack"]:
         """One stack, or none if no curve is chosen."""
@@ -97,11 +98,11 @@ class Stack(NamedTuple):
     def chosen(self, criterion: str, plan: Plan) -> Array:
         """Each curve's log λ, as a column. It is NaN where it would hang on the end of the range searched."""
         spectrum, grid = self.spectrum, self.spectrum.grid()
-        bottom, top = grid[:, :1] - 10, grid[:, -1:]
+        bottom, top = grid[:, :1], grid[:, -1:]
         if plan.lam is not None:
-            found = np.clip(math.log(max(plan.lam, 1e-300)), bottom, top + 20)
+            found = held_near(math.log(max(plan.lam, 1e-300)), bottom, top)
         elif plan.df is not None:
-            found = _log_lam_for_df(spectrum, plan.df, bottom, top)
+            found = _log_lam_for_df(spectrum, plan.df, bottom - BELOW_RANGE, top)
         else:
             found = top + global_minimum(self._objective(criterion, top), grid[0] - top[0])[:, None]
         # A tiny λ that the user gave changes nothing if the data see every column.

@@ -41,9 +41,7 @@ def _search(start: Movable, score: Callable[[Movable], float], low: Array, high:
 
     def objective(values: Array) -> float:
         nonlocal best, least
-        position = best.point.position.copy()
-        position[free] = values
-        trial = best.moved(position)
+        trial = best.moved_at(free, values)
         value = np.inf if trial is None else score(trial)
         if trial is not None and value < least:
             best, least = trial, value

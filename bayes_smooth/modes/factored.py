@@ -117,6 +117,12 @@ class FactoredMode(Mode, Generic[Criterion]):
         point = self.point.moved(position)
         return None if point is None else replace(self, point=point)
 
+    def moved_at(self, places: Array | int, values: Array | float) -> Self | None:
+        """The mode with only some of its position changed."""
+        position = self.point.position.copy()
+        position[places] = values
+        return self.moved(position)
+
     def descended(self, low: Array, high: Array) -> Self:
         """The mode at the nearest optimum of the restricted likelihood, with the position between these bounds."""
         point, converged = minimise(type(self.point).moved, self.point, low, high, self.search_precision)

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from bayes_smooth.algebra.arrowhead import Factor
-from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.model import Model, log_determinant
 from bayes_smooth.modes.restricted import Restricted, log_det_ratio
@@ -21,16 +20,8 @@ class RestrictedMode(FactoredMode[Restricted]):
     search_precision = 1e-7
 
     @property
-    def shape(self) -> Array:
-        return np.zeros(1)
-
-    @property
     def factor(self) -> Factor:
         return self.point.factor
-
-    @property
-    def working_weights(self) -> Array:
-        return self.model.sample.weights
 
     @cached_property
     def deviance(self) -> float:
@@ -57,7 +48,7 @@ def restricted_mode(model: Model) -> RestrictedMode:
         low, high, middle = search_range(model)
         point = Restricted.at(model.sums, model.layout.penalty, model.residual_dof, middle if start is None else start)
         (best, *_), converged = point.leap(low, high).optima(low, high, middle)
-        if best.rss > 1e-7 * model.sums.total:
+        if not model.sums.is_cancelled(best.rss):
             break
         model, start = model.centred_on(best.coefficients), best.position
     mode = RestrictedMode(model, best, converged or model.is_rounding_error(best.rss))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array
@@ -34,9 +36,9 @@ class Mode(ABC):
     def coefficients(self) -> Array: ...
 
     @property
-    @abstractmethod
     def shape(self) -> Array:
         """The logs of the family's shapes. Least squares keeps σ apart, in `dispersion`, and has a zero here."""
+        return np.zeros(1)
 
     @property
     @abstractmethod
@@ -48,9 +50,9 @@ class Mode(ABC):
         """(XᵀWX + P)⁻¹, which is the coefficients' covariance over the dispersion."""
 
     @property
-    @abstractmethod
     def working_weights(self) -> Array:
-        """W, at the sample's rows."""
+        """W, at the sample's rows. For least squares they are the rows' own."""
+        return self.model.sample.weights
 
     @abstractmethod
     def term_edf(self, term: Term) -> Any:

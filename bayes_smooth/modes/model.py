@@ -189,9 +189,11 @@ class Model:
     @property
     def typical_response(self) -> float:
         """The mean response, kept off the edge of the family's support."""
-        family, total = self.family, self.n * self.rows.schema.mean_weight
+        family = self.family
+        # Only the weights of counts have a unit.
+        total = self.n * (self.rows.schema.mean_weight if family.has_atoms else 1)
         mean = family.location(self.frame.response, self.sample.weights)
-        if family.has_atoms and not family.has_dispersion:
+        if family.support[0] == 0 and not family.has_dispersion:
             return float(np.clip(mean, 0.5 / (total + 1), family.support[1] - 0.5 / (total + 1)))
         if mean <= 0 and family.link != "identity":
             raise SmoothError(f"The {family.link} link needs a response with a positive mean. Choose another link.")

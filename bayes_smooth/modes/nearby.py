@@ -23,6 +23,6 @@ def mode_near(known: Mode, model: Model) -> Mode:
         # Newton's method cannot leave the level ground where a penalty is as good as infinite.
         least = np.where(point.is_level(high) | model.layout.penalty.is_tilt, low, high)
         found = RestrictedMode(model, point.leap(least, high)).descended(low, high)
-        if found.converged and found.point.rss > 1e-7 * model.sums.total:
+        if found.converged and not model.sums.is_cancelled(found.point.rss):
             return found
     return best_mode(model)

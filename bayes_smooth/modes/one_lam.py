@@ -1,6 +1,5 @@
 """The mode of a least-squares model with one λ, from its spectrum."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from bayes_smooth.algebra.minima import global_minimum
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.mode import Mode
 from bayes_smooth.modes.search import log_lam_for_df
-from bayes_smooth.modes.spectrum import Spectrum, along, variance_at
+from bayes_smooth.modes.spectrum import BELOW_RANGE, Spectrum, along, held_near, variance_at
 from bayes_smooth.terms.layout import Term
 
 
@@ -33,24 +32,17 @@ class SpectrumMode(Mode):
             return np.array([global_minimum(along(self.model, spectrum, self.criterion), spectrum.grid())])
         low, high = spectrum.grid()[[0, -1]]
         if term.lam is not None:
-            return np.array([min(max(math.log(max(term.lam[0], 1e-300)), low - 10), high + 20)])
-        return np.array([log_lam_for_df(term, lambda log_lam: self._edf(term, np.array([log_lam])), low - 10, high)])
+            return held_near(np.log(np.maximum(term.lam, 1e-300)), low, high)
+        found = log_lam_for_df(term, lambda log_lam: self._edf(term, np.array([log_lam])), low - BELOW_RANGE, high)
+        return np.array([found])
 
     @cached_property
     def coefficients(self) -> Array:
         return self.spectrum.estimate(self._variances)
 
-    @property
-    def shape(self) -> Array:
-        return np.zeros(1)
-
     @cached_property
     def inverse(self) -> Arrow:
         return Arrow(self.spectrum.covariance(self._variances))
-
-    @property
-    def working_weights(self) -> Array:
-        return self.model.sample.weights
 
     def term_edf(self, term: Term) -> Any:
         return self._edf(term, self.log_lam) if len(term.penalties) else term.penalties.shape[1]

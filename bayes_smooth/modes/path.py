@@ -34,9 +34,7 @@ def modes_along(mode: FactoredMode, penalty: int, log_lam: Array) -> list[Factor
     """The other λ and the shapes are held. Each fit starts from its smoother neighbour's."""
     found: list[FactoredMode | None] = [None] * len(log_lam)
     for at in np.argsort(-log_lam):
-        position = mode.point.position.copy()
-        position[penalty] = log_lam[at]
-        found[at] = mode.moved(position)
+        found[at] = mode.moved_at(penalty, log_lam[at])
         mode = found[at] or mode
     return found
 

@@ -26,6 +26,13 @@ def log_det_ratio(factor: Factor, precision: Precision) -> Array:
     return (factor.log_determinant() - precision.log_determinant()) / 2
 
 
+def solved(sums: Sums, precision: Precision, dof: Any, like: Sums | None = None) -> tuple[Factor, Array, Any, Any]:
+    """What `Sums.penalized` gives, and then V. Shifted sums have the rounding error of those they are `like`."""
+    factor, whitened, rss = sums.penalized(precision)
+    rss = rss if dof is None else (like or sums).floored(rss)
+    return factor, whitened, rss, misfit(rss, dof) + log_det_ratio(factor, precision)
+
+
 @dataclass(frozen=True)
 class Restricted:
     """V = misfit(Q) + ½ log |G + P| − ½ log |P|₊ at log λ = `position`, where Q is the least penalized RSS."""
@@ -43,11 +50,9 @@ class Restricted:
     @classmethod
     def at(cls, sums: Sums, penalty: Penalty, dof: float | None, log_lam: Array) -> "Restricted":
         precision = penalty.at(log_lam)
-        factor, whitened, rss = sums.penalized(precision)
-        rss = sums.floored(rss) if dof is not None else rss
-        value = float(misfit(rss, dof) + log_det_ratio(factor, precision))
+        factor, whitened, rss, value = solved(sums, precision, dof)
         coefficients = sums.centre + factor.colour(whitened)
-        return cls(sums, penalty, dof, log_lam, precision, factor, coefficients, float(rss), value)
+        return cls(sums, penalty, dof, log_lam, precision, factor, coefficients, float(rss), float(value))
 
     def moved(self, log_lam: Array) -> "Restricted | None":
         try:

@@ -73,9 +73,7 @@ def _at_df(mode: Movable, term: Term) -> Movable:
     own = mode.model.layout.penalties_of(term)
 
     def at(shift: float) -> Any:
-        position = mode.point.position.copy()
-        position[own] = high[own] + shift
-        return mode.moved(position)
+        return mode.moved_at(own, high[own] + shift)
 
     def edf_at(shift: float) -> float:
         trial = at(shift)

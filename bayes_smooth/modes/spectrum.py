@@ -15,6 +15,7 @@ from bayes_smooth.modes.model import Model
 
 # Below this share of the total, a sum of squares must come from the residuals. Many curves must stay above it.
 CLOSEST_FIT = 1e-6
+BELOW_RANGE = 10
 
 
 class Spectrum(NamedTuple):
@@ -39,7 +40,7 @@ class Spectrum(NamedTuple):
     rotation: Any = None
 
     def coefficients(self, rotated: Array) -> Array:
-        return self.centre + (rotated if self.rotation is None else each_times(rotated, self.rotation.mT))
+        return self.centre + turned_back(self.rotation, rotated)
 
     def estimate(self, variances: Array) -> Array:
         """The coefficients, from the `variances` at one λ or their mean over several."""
@@ -51,9 +52,11 @@ class Spectrum(NamedTuple):
 
     def covariance(self, variances: Array) -> Array:
         """Of the coefficients, from the variances of a."""
-        if self.rotation is None:
-            return variances[..., None] * np.eye(variances.shape[-1])
-        return self.rotation * variances[..., None, :] @ self.rotation.mT
+        return covariance_from(self.rotation, variances)
+
+    def dof(self, criterion: str) -> Any:
+        """The degrees of freedom of "reml" or "ml"."""
+        return self.n - (self.free if criterion == "reml" else 0)
 
     def shrinkage(self, log_lam: Array) -> Array:
         """The share of each penalized target that the penalty takes away, with a row for each λ."""
@@ -96,6 +99,17 @@ class Spectrum(NamedTuple):
         below, above = (beyond[0] + closeness, beyond[1]) if beyond else (usual, 16)
         low, high = np.log(self.least_half) - below, np.log(self.half.max(-1)) + above
         return high[..., None] - step * np.arange(int((high - low).max() / step), -1, -1)
+
+
+def turned_back(rotation: Any, rotated: Array) -> Array:
+    return rotated if rotation is None else each_times(rotated, rotation.mT)
+
+
+def covariance_from(rotation: Any, variances: Array) -> Array:
+    """That of coordinates with these independent variances, once they are turned back."""
+    if rotation is None:
+        return variances[..., None] * np.eye(variances.shape[-1])
+    return rotation * variances[..., None, :] @ rotation.mT
 
 
 def _along_lam(start: Any, slopes: Array, log_lam: Array) -> Array:
@@ -155,7 +169,7 @@ def spectrum_from(sums: Any, roughness: Array, n: Any, root: Array | None = None
 def log_likelihood(spectrum: Spectrum, log_lam: Array, criterion: str = "reml") -> tuple[Array, Array]:
     """That of "reml" or "ml" along λ, with σ at its best; and the penalized sum of squares."""
     xp, shrinkage = namespace(log_lam), spectrum.shrinkage(log_lam)
-    dof, rss = spectrum.n - (spectrum.free if criterion == "reml" else 0), spectrum.penalized_rss(shrinkage)
+    dof, rss = spectrum.dof(criterion), spectrum.penalized_rss(shrinkage)
     return xp.log(shrinkage).sum(-1) / 2 - dof / 2 * xp.log(rss * (2 * math.pi * math.e / dof)), rss
 
 
@@ -176,12 +190,28 @@ def scores(spectrum: Spectrum, log_lam: Array, dispersion: Any, criterion: str) 
     return run_stacked(score, 2, lean, padded, dispersion, criterion=criterion)[..., :count]
 
 
+def misfits(spectrum: Spectrum, log_lam: Array, log_jacobians: Array) -> Array:
+    """−2 restricted log-likelihood of each of many curves, at a column of log λ."""
+    return (spectrum.n * score(spectrum, log_lam, 1.0, "reml"))[:, 0] - 2 * log_jacobians
+
+
+def guarded(spectrum: Spectrum, total: Array, least: Any = 0.0) -> tuple[Spectrum, Array]:
+    """With a floor that has not cancelled out of this `total` of squares; and whether each curve's had to be raised."""
+    least = CLOSEST_FIT * abs(total) + 1e-150 + least
+    return spectrum._replace(floor=np.maximum(spectrum.floor, least)), ~(spectrum.floor > least)
+
+
+def held_near(log_lam: Any, low: Any, high: Any) -> Array:
+    """A stated log λ, kept so near the range that is searched that the sums keep their digits."""
+    return np.clip(log_lam, low - BELOW_RANGE, high + 20)
+
+
 def variance_at(spectrum: Spectrum, log_lam: Array, criterion: str) -> tuple[Array, Array]:
     """σ² by the rule that goes with the criterion, and the residual degrees of freedom."""
     shrinkage = spectrum.shrinkage(log_lam)
     dof = np.maximum(spectrum.df_residual(shrinkage), 1e-8)
     if criterion in ("reml", "ml"):
-        return spectrum.penalized_rss(shrinkage) / (spectrum.n - (spectrum.free if criterion == "reml" else 0)), dof
+        return spectrum.penalized_rss(shrinkage) / spectrum.dof(criterion), dof
     return spectrum.rss(shrinkage) / dof, dof
 
 

@@ -240,7 +240,7 @@ def _guess_from(nodes: WeightedNodes, shape: Array, family: Family) -> NormalGue
 def _shape_quantiles(family: Family, found: StandIn) -> Array:
     """Even quantiles of the posterior of a family's last shape, given the coefficients."""
     last = family.shapes[-1]
-    grid = grid_around(found.mode[-1], min(found.variances[-1] ** 0.5, 1), last.low, last.high)
+    grid = grid_around(found.mode[-1], found.spread(-1), last.low, last.high)
     log_density = found.log_marginal(len(found.mode) - 1, grid) + last.log_prior(grid)
     return quantiles(grid, np.exp(log_density - log_density.max()), (np.arange(255) + 0.5) / 255)
 

@@ -11,7 +11,7 @@ from bayes_smooth.algebra.arrowhead import Arrow, Factor, each_times
 from bayes_smooth.algebra.design import Design
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence
-from bayes_smooth.modes.spectrum import Spectrum, times
+from bayes_smooth.modes.spectrum import Spectrum, covariance_from, times, turned_back
 from bayes_smooth.posterior.priors import quantiles
 
 # The points between two nodes at which the density of log λ is interpolated.
@@ -69,8 +69,7 @@ class DiagonalNodes(NamedTuple):
 
     @property
     def influence(self) -> Influence:
-        variances = self.weights @ self.variances
-        inverse = np.diag(variances) if self.rotation is None else self.rotation * variances @ self.rotation.T
+        inverse = covariance_from(self.rotation, self.weights @ self.variances)
         return Influence(Arrow(inverse), self._shared_out(self.weights @ self.edf), float(self.weights @ self.squares))
 
     def moments(self, rows: Design) -> tuple[Array, Array]:
@@ -107,7 +106,7 @@ class DiagonalNodes(NamedTuple):
         return self._shared_out(np.exp(np.interp(self.log_lam_at(probabilities), self.log_lam, np.log(self.edf))))
 
     def _coefficients(self, rotated: Array) -> Array:
-        return self.centre + (rotated if self.rotation is None else each_times(rotated, self.rotation.mT))
+        return self.centre + turned_back(self.rotation, rotated)
 
     def _shared_out(self, edf: Array) -> Array:
         """Only one term is penalized, so its columns can share their total evenly."""

@@ -80,7 +80,7 @@ def lam_posterior(model: Model, priors: Sequence[Prior], log_lam: Array) -> LamP
 
 def _precise(model: Model, start: RestrictedMode) -> Model:
     """A fit so close that its sums lose their digits is summed again."""
-    is_close = model.sums.at(start.coefficients) < 1e-7 * model.sums.total
+    is_close = model.sums.is_cancelled(model.sums.at(start.coefficients))
     return restricted_mode(model).model if is_close and model is not start.model else model
 
 

@@ -11,7 +11,7 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.quadrature import shares_of
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.modes.factored import Influence, influence
-from bayes_smooth.modes.restricted import log_det_ratio, misfit
+from bayes_smooth.modes.restricted import solved
 from bayes_smooth.posterior.conditionals import LamPosterior
 from bayes_smooth.posterior.pooled import PooledNodes
 from bayes_smooth.terms.layout import Layout
@@ -112,11 +112,10 @@ def evaluated(
         precisions, own = target.penalty.at(positions[some]), sums
         if shifts is not None:
             own = sums._replace(cross=sums.cross + shifts[0][some], total=sums.total + shifts[1][some])
-        factors, whitened, rss = own.penalized(precisions)
+        factors, whitened, rss, values = solved(own, precisions, dof, like=sums)
         if dof is not None:
-            rss = sums.floored(rss)
             dispersions[some] = rss / dof
-        log_ratios[some] -= misfit(rss, dof) + log_det_ratio(factors, precisions)
+        log_ratios[some] -= values
         means[some], inverses = sums.centre + factors.colour(whitened), factors.inverse()
         shares = 1 - inverses.diagonal_with(precisions)
         variances[some], edf[some] = factors.diagonal() ** -2, shares @ membership

@@ -13,6 +13,7 @@ from bayes_smooth.modes.factored import FactoredMode
 from bayes_smooth.modes.model import Model
 from bayes_smooth.modes.one_lam import SpectrumMode
 from bayes_smooth.modes.path import factored_path, modes_along, spectrum_path, usual_grid
+from bayes_smooth.modes.spectrum import held_near
 from bayes_smooth.posterior import quadrature
 from bayes_smooth.posterior.routes import Inferred
 from bayes_smooth.posterior.sampling.transport import grid_around
@@ -41,7 +42,7 @@ class Training:
             else np.log(np.maximum(lam, 1e-300))
         )
         if spectrum is not None:
-            table = spectrum_path(model, spectrum, np.clip(log_lam, low - 10, high + 20))
+            table = spectrum_path(model, spectrum, held_near(log_lam, low, high))
             grid = np.linspace(*quadrature.bulk(spectrum, prior), 400)
             on_grid = quadrature.log_posterior(spectrum, prior, grid)
         else:

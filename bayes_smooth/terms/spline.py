@@ -16,6 +16,7 @@ from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
 from bayes_smooth.splines.basis import Basis, make_basis, spaced_breaks
+from bayes_smooth.splines.bspline import wrapped
 from bayes_smooth.splines.placement import Placement
 from bayes_smooth.splines.warp import Warp
 from bayes_smooth.terms import options
@@ -83,7 +84,7 @@ class Spline:
 def spline_basis(x: Array, label: str, name: str, chosen: options.SplineOptions, count: Any) -> Basis:
     """A basis for x. `count` gives the number of knots from the number of distinct x, unless they are listed."""
     style, period = chosen.style, chosen.period
-    distinct = np.sort(x if period is None else period[0] + (x - period[0]) % (period[1] - period[0]))
+    distinct = np.sort(x if period is None else wrapped(x, *period))
     if not (rises := distinct[1:] > distinct[:-1]).all():
         distinct = distinct[np.concatenate([[True], rises])]
     if len(distinct) < (needed := max(3, style.free_functions + 1)):

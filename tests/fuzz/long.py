@@ -37,7 +37,7 @@ def run(name, count=None, first=0):
         slowest = max(slowest, (time.process_time() - start, seed))
     signal.setitimer(signal.ITIMER_PROF, 0)
     for fault, seeds in sorted(faults.items()):
-        print(f"  {len(seeds)} × {fault}, seeds {seeds[:4]}")
+        print(f"  {len(seeds)} × {fault}, seeds {seeds[:20]}")
     total = sum(map(len, faults.values()))
     print(f"{name}: {dict(outcomes)}, {total} faults, slowest {slowest[0]:.2f} s (seed {slowest[1]})", flush=True)
     return total

@@ -9,6 +9,9 @@ import random_cases
 import bayes_smooth as bs
 from bayes_smooth.posterior.sampling import sampler
 
+ONCE_FAULTY = [123, 272, 293, 844, 941, 1075, 1641, 1958, 2396, 2574, 2705, 2719, 2776, 2801]
+ONCE_FAULTY += [3568, 4269, 5233, 5720, 100142]
+
 
 @pytest.mark.parametrize("name, count", [("awkward_data", 12), ("mutated_formula", 300), ("damaged_model", 300)])
 def test_every_case_ends_in_a_finite_result_or_a_refusal(name, count):
@@ -16,15 +19,12 @@ def test_every_case_ends_in_a_finite_result_or_a_refusal(name, count):
     assert min(outcomes["result"], outcomes["refusal"]) > count / 40
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [123, 272, 293, 844, 941, 1075, 1641, 1958, 2396, 2574, 2705, 2719, 2776, 2801, 3568, 4269, 5233, 5720, 100142],
-)
+@pytest.mark.parametrize("seed", ONCE_FAULTY)
 def test_cases_from_the_long_run(seed):
     assert random_cases.outcome(random_cases.awkward_data, seed) in ("result", "refusal")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 156, 467])
 def test_a_long_series_ends_in_a_finite_result(seed):
     assert random_cases.outcome(random_cases.long_series, seed) == "result"
 

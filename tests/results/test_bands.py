@@ -21,7 +21,7 @@ SAMPLED = [bs.Poisson(), bs.Gamma("inverse"), bs.Binomial(), bs.Poisson("identit
 def rising(family):
     rng = np.random.default_rng(0)
     x = rng.uniform(size=200)
-    mean = 0.1 + 0.8 * x if family.name == "binomial" else 3 + 9 * x
+    mean = 0.1 + 0.8 * x if family.support[1] == 1 else 3 + 9 * x
     shape = np.log([5.0] if family.name == "negative_binomial" else [0.3, 4])
     return {"x": x, "y": family.simulate(mean, 1.0, shape, rng)}
 

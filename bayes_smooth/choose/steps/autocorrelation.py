@@ -11,7 +11,7 @@ import numpy as np
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.linearised import Linearised
 from bayes_smooth.choose.orderings import are_widespread, cell_residuals, is_noise_free, periodograms, possible_orders
-from bayes_smooth.choose.periodogram import Verdict, expected_widening, verdict
+from bayes_smooth.choose.periodogram import Periodogram, Verdict, expected_widening, verdict
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import (
     Rivals,
@@ -157,13 +157,18 @@ class Autocorrelation(Step):
             yield Finding("autocorrelation", rho > 0.2, statement, remedy)
 
 
+def worthwhile_verdict(gram: Periodogram, orders: int = 1) -> Verdict | None:
+    """None unless a model for the errors would widen the band enough, by a quick guess and then in full."""
+    is_worth = expected_widening(gram, orders) > WORTH_WIDENING
+    return found if is_worth and (found := verdict(gram, orders)).widening > WORTH_WIDENING else None
+
+
 def _most_correlated(choice: Choice, is_stated: bool) -> Correlated | None:
     """The order with the strongest evidence. Unless it is stated, it must be worth a model."""
     each, found = periodograms(choice.mode, possible_orders(choice.model)), []
     for cells, gram in each:
-        if is_stated or expected_widening(gram, len(each)) > WORTH_WIDENING:
-            own = verdict(gram, len(each))
-            found += [(own.log_odds, cells, own)] * (is_stated or own.widening > WORTH_WIDENING)
+        if own := (verdict if is_stated else worthwhile_verdict)(gram, len(each)):
+            found.append((own.log_odds, cells, own))
     if not found:
         return None
     _, cells, best = max(found, key=lambda one: one[0])

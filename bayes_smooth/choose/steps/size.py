@@ -78,6 +78,9 @@ def grown(best: Choice) -> Choice:
         gain = best.mode.misfit() - latest.mode.misfit()
         if gain > WORTH_GROWING or (gain > -WORTH_GROWING and _shows_a_sharp_feature(latest, growing)):
             best = latest
+        if not latest.mode.converged:
+            # A search that has failed was slow, and would only be slower on a larger basis.
+            break
     while growing := _crowded_random_curves(best):
         larger = best.resized(best.sizes | growing)
         if not larger.mode.misfit() < best.mode.misfit() - WORTH_GROWING:

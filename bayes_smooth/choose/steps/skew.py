@@ -141,8 +141,11 @@ def _best_warped(plain: Choice, positions: list[int]) -> Choice:
     model = plain.model
     if model.family.is_least_squares and model.is_rounding_error(plain.mode.dispersion() * model.n):
         return plain
-    breaks, best = model.terms_at(positions[:1])[0].basis.splines.breaks, None
-    warp = _strongest_warp(breaks)
+    # The levels of a factor have their own knots, and not all of those need be skewed.
+    each = [term.basis.splines.breaks for term in model.terms_at(positions[:1])]
+    if (breaks := next(filter(is_skewed, each), None)) is None:
+        return plain
+    warp, best = _strongest_warp(breaks), None
     while warp.scale < np.ptp(breaks) / 2:
         rival = plain.placed(dict.fromkeys(positions, Placement(warp, fills_gaps=True)))
         if rival is None or (best is not None and rival.mode.misfit() > best.mode.misfit() - 1):

@@ -17,7 +17,7 @@ from bayes_smooth.algebra.predictors import Predictors
 from bayes_smooth.algebra.risk_sets import RiskSets
 from bayes_smooth.core.arrays import Array, added, namespace, repeat, scan
 from bayes_smooth.families import Binomial, Family
-from bayes_smooth.modes.restricted import log_det_ratio, misfit
+from bayes_smooth.modes.restricted import solved
 from bayes_smooth.posterior.sampling.shapes import StandIn
 from bayes_smooth.posterior.sampling.transport import Transport
 from bayes_smooth.terms.penalty import Penalty
@@ -134,10 +134,8 @@ def condition(target: Target, family: Family, position: Array) -> tuple[Factor, 
         log_lam = log_lam - 2 * target.is_over_dispersion * position[..., count, None]
     precision = target.penalty.at(log_lam)
     sums, log_jacobian = (target.sums, 0.0) if target.serial is None else target.serial.at(position[..., -1])
-    factor, whitened, rss = sums.penalized(precision)
-    if target.dof is not None:
-        rss = target.sums.floored(rss)
-    log_likelihood = log_jacobian - misfit(rss, target.dof) - log_det_ratio(factor, precision)
+    factor, whitened, rss, value = solved(sums, precision, target.dof, like=target.sums)
+    log_likelihood = log_jacobian - value
     if target.rows is not None and family.shapes:
         y, weights, counts = target.rows.tally
         log_likelihood -= family.normaliser(y, weights, _shape(target, position)) @ counts

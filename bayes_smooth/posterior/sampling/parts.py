@@ -10,7 +10,7 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Sums
 from bayes_smooth.core.arrays import Array
 from bayes_smooth.families import Gaussian
-from bayes_smooth.modes.spectrum import Spectrum
+from bayes_smooth.modes.spectrum import BELOW_RANGE, Spectrum
 from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.quadrature import Integral
 from bayes_smooth.posterior.sampling.convergence import Convergence, Monitor
@@ -60,7 +60,7 @@ def run_of_one_lam(sample: Sampler, part: Integral, usual: Spectrum, monitor: Mo
     smoothness = Smoothness(
         value=float(typical),
         prior=part.prior,
-        low=low - 10,
+        low=low - BELOW_RANGE,
         high=high,
         size=len(spectrum.half),
         is_over_dispersion=False,

@@ -15,6 +15,8 @@ from bayes_smooth.modes.likelihood import Likelihood
 from bayes_smooth.modes.observations import Observations
 from bayes_smooth.modes.risk_rows import RiskRows
 
+_OVERFLOW = "The draws are so spread that the likelihood overflows."
+
 
 def linearise(likelihood: Likelihood, coefficients: Array, shapes: Array, power: float = 1) -> Sums:
     """The quadratic whose gradient and Hessian in each η are the means over the draws of −2 log-likelihood's.
@@ -32,7 +34,7 @@ def _of_whole_rows(rows: JointRows | RiskRows, coefficients: Array, centre: Arra
         _, own_slope, own_second = rows.loss(rows.predictor(one), np.zeros(0), 2)
         slope, second = slope + own_slope / len(coefficients), second + own_second / len(coefficients)
     if not np.isfinite(second).all():
-        raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
+        raise np.linalg.LinAlgError(_OVERFLOW)
     eta = rows.predictor(mean)
     if isinstance(rows, JointRows):
         gram = rows.floored(eta, second)
@@ -53,7 +55,7 @@ def _linearised(observations: Observations, coefficients: Array, shapes: Array, 
             _, slope, second = some.family.fitting_loss(some.y, eta, some.weights, shapes.T[..., None], 2)
         curvature = some.family.own_curvatures(second) if some.family.is_simple else second
         if np.isinf(curvature).any():
-            raise np.linalg.LinAlgError("The draws are so spread that the likelihood overflows.")
+            raise np.linalg.LinAlgError(_OVERFLOW)
         slope, observed = slope.mean(0), curvature.mean(0)
         if power != 1:
             # The slope shrinks with the curvature, so that each row's quadratic keeps the place of its minimum.

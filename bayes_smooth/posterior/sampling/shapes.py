@@ -34,6 +34,10 @@ class StandIn(NamedTuple):
     def variances(self) -> Array:
         return np.linalg.inv(self.curvature).diagonal()
 
+    def spread(self, at: int) -> float:
+        """The distance from one shape's mode within which a grid should be fine."""
+        return min(self.variances[at] ** 0.5, 1)
+
     def log_marginal(self, at: int, values: Array) -> Array:
         """The log-likelihood of one shape with the others integrated out, up to a constant."""
         own = slice(at, at + 1)

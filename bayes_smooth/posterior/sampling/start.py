@@ -148,7 +148,7 @@ def _shape(family: Family, found: StandIn, at: int) -> Hyperparameter:
     mode, shape = found.mode[at], family.shapes[at]
     return Hyperparameter(
         mode=mode,
-        spread=min(found.variances[at] ** 0.5, 1),
+        spread=found.spread(at),
         low=max(shape.low, mode - 30),
         high=min(shape.high, mode + 30),
         log_prior=shape.log_prior,
