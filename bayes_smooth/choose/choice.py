@@ -89,6 +89,16 @@ class Choice:
         """Before any penalty was shaped to the data, which is where tests of the terms are valid."""
         return self.before_profiles or self
 
+    @property
+    def log_evidence(self) -> float:
+        """The restricted log-likelihood, with the shapes of any adaptive penalties integrated out."""
+        return self.for_profiles - self.unadapted.mode.misfit() / 2
+
+    @property
+    def for_profiles(self) -> float:
+        """The log Bayes factor of its adaptive penalties against even ones."""
+        return sum(profile.log_bayes_factor for profile in self.profiles.values())
+
     def fitted_by(self, *fitters: Callable[["Choice"], "Choice"]) -> "Choice":
         """After each of these has fitted its part of the noise."""
         choice = self

@@ -17,22 +17,24 @@ from bayes_smooth.terms.layout import Term
 
 # More knots must lower −2 log-likelihood by this much.
 _WORTH_REFINING = 6.0
-# Under correlated or uneven noise, which could account for it, each feature must lower it by this much.
-_WORTH_A_FEATURE = 12.0
 # A knot is crowded if it takes this share of a degree of freedom under an adaptive penalty.
 _CROWDED = 0.5
 # Too few knots bias a peak, and too many only cost time. So crowded ones are doubled even at this loss in log evidence.
 _TOLERATED_LOSS = 1.0
-_MOST_ROUNDS, _MOST_FEATURES = 6, 24
+_MOST_ROUNDS, _MOST_FEATURES, _FEW_VALUES = 6, 24, 10
 # A new feature is tried at these multiples of its width, and with these eases. Each step must gain a little.
 _WIDENINGS, _EASES, _WORTH_A_STEP = (1, 3, 9), (1, 1 / 4, 1 / 16, 1 / 64), 0.5
 
 
-def refined(choice: Choice) -> Choice:
-    """With knots around each feature that stands out, for as long as the restricted likelihood gains by them."""
+def refined(choice: Choice, is_thorough: bool = False) -> Choice:
+    """With knots around each feature that stands out, for as long as the restricted likelihood gains by them.
+
+    A search that `is_thorough` also finds faint peaks and jumps, and shapes each feature to the data.
+    """
     for _ in range(_MOST_ROUNDS):
-        found = placements_with_features(choice)
-        finer = _best_shaped(choice, found) if found else None
+        if not (found := _placements_with_features(choice, is_thorough)):
+            break
+        finer = _best_shaped(choice, found) if is_thorough else choice.placed(found)
         if finer is None or finer.mode.misfit() > choice.mode.misfit() - _WORTH_REFINING:
             break
         choice = finer
@@ -68,19 +70,6 @@ def _best_of(rivals: Iterable[Choice | None]) -> Choice | None:
 
 def feature_count(choice: Choice) -> int:
     return sum(len(placement.features) for placement in choice.placements.values())
-
-
-def features_pay(choice: Choice, bare: Choice) -> bool:
-    """Whether they are still worth having against a choice without them, once the noise has a model."""
-    return bool(bare.mode.misfit() - choice.mode.misfit() > _WORTH_A_FEATURE * feature_count(choice))
-
-
-def without_idle_features(choice: Choice) -> Choice:
-    """With no features, unless they pay under its model for the noise."""
-    if not feature_count(choice):
-        return choice
-    bare = choice.placed({at: one._replace(features=()) for at, one in choice.placements.items()})
-    return choice if bare is None or features_pay(choice, bare) else bare
 
 
 def refined_under_profile(choice: Choice, label: str, profile: Profile) -> tuple[Choice, Profile]:
@@ -119,7 +108,7 @@ def patterned_splines(choice: Choice) -> list[Term]:
     return [term for term in terms if may_be_refined(choice.model, term, choice.settings)]
 
 
-def placements_with_features(choice: Choice) -> dict[int, Placement]:
+def _placements_with_features(choice: Choice, is_thorough: bool) -> dict[int, Placement]:
     """By place in the formula, the placement of each spline that has new features. Levels of `by` share theirs."""
     model, terms, found = choice.model, patterned_splines(choice), dict[int, Placement]()
     if not terms:
@@ -129,11 +118,19 @@ def placements_with_features(choice: Choice) -> dict[int, Placement]:
     for term, sums in zip(terms, each, strict=True):
         position = model.positions[term.label]
         placement = found.get(position) or choice.placements.get(position, Placement())
-        seen = features_in(term.basis.splines.breaks, sums, choice.mode.term_edf(term) + 1)
+        seen = features_in(term.basis.splines.breaks, sums, choice.mode.term_edf(term) + 1, is_thorough)
+        seen = [one for one in seen if not (is_thorough and _is_on_replicates(one, term, model.frame))]
         new = [one for one in seen if one not in placement.features]
         if new and len(placement.features) < _MOST_FEATURES:
             found[position] = placement._replace(features=(*placement.features, *new)[:_MOST_FEATURES])
     return found
+
+
+def _is_on_replicates(feature: Feature, term: Term, frame: Frame) -> bool:
+    """Whether it holds only a few values of x, each repeated. Between those, an eased curve would run free."""
+    x = term.spline.axis(frame.columns)
+    inside = x[(feature.start <= x) & (x <= feature.end)]
+    return len(np.unique(inside)) <= min(_FEW_VALUES, len(inside) / 2)
 
 
 def _each_cell_sums(terms: list[Term], n: int, unit: float, frame: Frame, residuals: Array) -> tuple[Array, ...]:

@@ -38,15 +38,17 @@ def cell_sums(splines: BSplines, x: Array, residuals: Array, counts: Array, n: i
     return np.array([sum_by(cell, one, intervals << depth) for one in (1.0 * counts, residuals, residuals**2)])
 
 
-def features_in(breaks: Array, sums: Array, edf: float) -> list[Feature]:
+def features_in(breaks: Array, sums: Array, edf: float, is_thorough: bool) -> list[Feature]:
     """From `cell_sums` beside a curve with this `edf`, its level included: the windows that stand out, clearest first.
 
-    Those that lie beside a clearer one are left out.
+    Those that lie beside a clearer one are left out. A search that `is_thorough` takes jumps and wider windows too,
+    and allows for the part of a peak that the curve has followed.
     """
     edges = np.interp(np.linspace(0, len(breaks) - 1, sums.shape[1] + 1), np.arange(len(breaks)), breaks)
-    windows, found = sorted([*_peaks(sums, len(breaks) - 1, edf), *_jumps(sums, edf)], reverse=True), list[Feature]()
-    per_interval, taken = sums.shape[1] // (len(breaks) - 1), list[int]()
-    for _, first, end in windows:
+    intervals, taken, found = len(breaks) - 1, list[int](), list[Feature]()
+    per_interval = sums.shape[1] // intervals
+    windows = [*_peaks(sums, intervals, edf, is_thorough), *(_jumps(sums, edf) if is_thorough else ())]
+    for _, first, end in sorted(windows, reverse=True):
         # A curve that is pulled towards a feature also misses for two intervals on either side.
         is_apart = all(abs(first + end - other) > 4 * max(per_interval, end - first) for other in taken)
         if is_apart and not _is_beside_an_outlier(sums, (first + end) // 2, edf):
@@ -58,26 +60,28 @@ def features_in(breaks: Array, sums: Array, edf: float) -> list[Feature]:
 def _is_beside_an_outlier(sums: Array, cell: int, edf: float) -> bool:
     """Whether a row or two hold most of the Σ r² within the curve's reach, so that they have pulled it off the rest."""
     reach = math.ceil(3 * sums.shape[1] / edf)
-    counts, _, squares = sums[:, max(cell - reach, 0) : cell + reach]
-    return bool(counts[worst := squares.argmax()] < _FEWEST_ROWS and squares[worst] > squares.sum() / 2)
+    near = sums[:, max(cell - reach, 0) : cell + reach]
+    count, total, square = near[:, near[2].argmax()]
+    # If m like rows hold a cell's Σ r², the square of its Σ r is m times that.
+    return bool(count < _FEWEST_ROWS and total**2 < 2.5 * square and square > near[2].sum() / 2)
 
 
-def _peaks(sums: Array, intervals: int, edf: float) -> Iterator[_Window]:
-    """The windows, of up to two intervals, whose mean residual is far from zero. They overlap by half.
+def _peaks(sums: Array, intervals: int, edf: float, is_thorough: bool) -> Iterator[_Window]:
+    """The windows whose mean residual is far from zero. Each is two cells, and the cells are merged in pairs.
 
     The mean is judged against the window's own scatter, so that outliers and loud noise do not count, and against the
     other windows of its width, so that neither does correlated noise, nor a basis that is too small everywhere.
     """
-    width = 1
-    while sums.shape[1] >= max(intervals, 2 * edf, 8):
+    width, fewest_cells = 1, max(intervals, 2 * edf, 8) if is_thorough else 4 * intervals
+    while sums.shape[1] >= fewest_cells:
         counts, totals, squares = sums[:, :-1] + sums[:, 1:]
         explained, is_filled = totals**2 / np.maximum(counts, 1), counts > 0
-        share = share_left(2 * edf / sums.shape[1])
+        share = share_left(2 * edf / sums.shape[1]) if is_thorough else 1
         left = share * np.median(squares[is_filled] / counts[is_filled])
         scores = explained / max(np.median(explained[is_filled]) / _MEDIAN_CHI_SQUARE, left, 1e-300)
         own = -(counts - 1) * np.log1p(-np.minimum(explained / (squares + 1e-300), 1 - 1e-4))
-        limit = 2 * math.log(2 * sums.shape[1]) + _STANDS_OUT
-        is_clear = (own > share * _CLEAR_OF_SCATTER) & (counts >= _FEWEST_ROWS / 2)
+        limit = 2 * math.log(sums.shape[1] * (2 if is_thorough else width)) + _STANDS_OUT
+        is_clear = (own > share * _CLEAR_OF_SCATTER) & (counts >= is_thorough * _FEWEST_ROWS / 2)
         for at in np.flatnonzero(is_clear & (scores > limit)).tolist():
             yield _Window(float(scores[at]), at * width, (at + 2) * width)
         if sums.shape[1] % 2:

@@ -131,7 +131,9 @@ def _with_refits(fit: FittedModel, fitted: Array, left_out: Array) -> Array:
     with np.errstate(all="ignore"):
         before, after = (family.deviance(frame.response, eta, frame.weights, shape) for eta in (fitted, left_out))
         shares = np.nan_to_num((after - before) / np.nansum(before))
-    for row in np.argsort(-shares)[: min(_MOST_REFITS, int((shares > _REFIT_SHARE).sum()))]:
+    # A fit that all but passes through its rows is slow, and three refits would say little of it.
+    most = _MOST_REFITS if fit.smoother.edf < frame.n / 2 else 0
+    for row in np.argsort(-shares)[: min(most, int((shares > _REFIT_SHARE).sum()))]:
         rest = frame.at(np.delete(np.arange(frame.n), row))
         # The fit has given its own warnings. If the other rows cannot be fitted, the linear step stands.
         with warnings.catch_warnings(action="ignore", category=SmoothWarning), suppress(SmoothError):

@@ -215,3 +215,10 @@ def added(first: Any, second: Any) -> Any:
         return sums
     total = first._make(sums)
     return total._replace(centre=first.centre) if hasattr(first, "centre") else total
+
+
+def _overflowed(*_: Any) -> None:
+    raise np.linalg.LinAlgError("The units of the data are so extreme that their products overflow.")
+
+
+refusing_overflow = np.errstate(over="call", call=_overflowed)

@@ -103,7 +103,7 @@ def basis_verdicts(stack: Stack, plan: Plan) -> tuple[Array, Array]:
         # Only the breaks are needed to find a row's cell.
         own = replace(splines, breaks=breaks)
         sums = cell_sums(own, x[:n], residuals[:n], np.ones(n), n)
-        has_feature[curve] = bool(features_in(breaks, sums, edf[curve] + 1))
+        has_feature[curve] = any(features_in(breaks, sums, edf[curve] + 1, way) for way in (False, True))
     return (is_patterned | (edf > CROWDED * (width - 1))) & stack.space.can_grow, has_feature
 
 

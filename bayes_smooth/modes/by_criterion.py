@@ -10,6 +10,7 @@ from bayes_smooth.core.criteria import CRITERIA, IN_SQUARES
 from bayes_smooth.modes.search import Movable, held_bounds, with_fixed_df
 
 METHODS = ("reml", "ml", "cv", "gcv_squared", *CRITERIA)
+_FAILED = 1e12
 
 
 def by_criterion(start: Movable, criterion: str, dispersion: float) -> Movable:
@@ -45,7 +46,7 @@ def _search(start: Movable, score: Callable[[Movable], float], low: Array, high:
         value = np.inf if trial is None else score(trial)
         if trial is not None and value < least:
             best, least = trial, value
-        return min(value - origin, 1e12)
+        return min(value - origin, _FAILED)
 
     for _ in range(6 if len(free) else 0):
         options = {"eps": 3e-4, "ftol": 1e-13, "gtol": 1e-4, "maxiter": 200}
@@ -55,8 +56,10 @@ def _search(start: Movable, score: Callable[[Movable], float], low: Array, high:
         for at, penalty in enumerate(free[free < len(start.log_lam)]):
             here = best.point.position[free]
             # A tilt's range is too short for this grid to have any point but its end.
-            for place in np.append(np.arange(high[penalty] - 12, low[penalty] + 19, -1.0), high[penalty]):
-                objective(np.where(np.arange(len(free)) == at, place, here))
+            for place in np.append(high[penalty], np.arange(high[penalty] - 12, low[penalty] + 19, -1.0)):
+                # Once no mode is found, none will be at a smaller λ, and each failure is slow.
+                if objective(np.where(np.arange(len(free)) == at, place, here)) == _FAILED and place < here[at]:
+                    break
         if not least < before - 1e-4:
             return replace(best, converged=bool(np.isfinite(least)))
     return replace(best, converged=not len(free))

@@ -11,7 +11,7 @@ from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.algebra.design import Design, Sums
 from bayes_smooth.algebra.predictors import Predictors
 from bayes_smooth.algebra.risk_sets import RiskSets
-from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.arrays import Array, refusing_overflow
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.responses import risk_sets
@@ -219,6 +219,7 @@ class Model:
         each = family.information(some.fitted(self.start), some.weights).sum(-1).diagonal() / some.weights.sum()
         return each.take(self.layout.predictor_of_each, mode="clip")
 
+    @refusing_overflow
     def half_points(self, penalty: int) -> Array:
         """For each coefficient that the data inform, the λ at which this penalty alone would halve it."""
         row = self.layout.penalty.diagonals[penalty]
@@ -236,9 +237,8 @@ class Model:
         is_tilt = self.layout.penalty.is_tilt
         halves = [self.half_points(penalty) for penalty in np.flatnonzero(~is_tilt).tolist()]
         # The more closely the sums' centre fits, the smaller a λ can still matter.
-        below = (
-            max(25, np.log(1e34 * self.smallest_rss / (self.sums.total + 1e-250))) if self.sums.centre[1:].any() else 25
-        )
+        closeness = np.log(1e34 * self.smallest_rss) - np.log(self.sums.total + 1e-250)
+        below = max(25, closeness) if self.sums.centre[1:].any() else 25
         low, high = np.full(len(is_tilt), -MOST_TILT), np.full(len(is_tilt), MOST_TILT)
         low[~is_tilt] = np.log([half.min() for half in halves]) - below
         high[~is_tilt] = np.log([half.max() for half in halves]) + 16

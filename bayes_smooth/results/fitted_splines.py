@@ -69,19 +69,26 @@ def fit_splines(rows: Rows, settings: Settings, earlier: Iterable[Choice] = ()) 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _check_shapes(choice: Choice, smoother: SplineSmoother, constraints: tuple[Constraint, ...]) -> None:
-    """Outside least squares, the nearest curve with a shape is a good fit only if the free one is not far from it.
+    """A constant has every shape, so the nearest curve that has one must not fit far worse than that.
 
-    A constant has every shape, so the result must not be far worse than that.
+    It can outside least squares, if the free curve is far from the shape; and anywhere if x has lost its digits.
     """
     frame, family, shape = (choice.linearised or choice).rows.sample, choice.family, smoother.posterior.shape
-    if family.is_least_squares or not frame.schema.formula.intercept:
+    if not frame.schema.formula.intercept:
         return
-    constant = constant_predictor(frame, family, shape) if family.is_simple else null_predictors(smoother)
-    null = Batch(frame, smoother.layout).deviance_at(constant, shape) * smoother.n / frame.n
-    if not smoother.deviance < 2 * null + 4 * family.dispersion(shape):
+    if family.is_least_squares:
+        gram, cross, _, centre = choice.model.sums
+        level = (cross[0] + gram.times(centre)[0]) / gram.corner[0, 0]
+        null, dispersion = choice.model.rss_at(level * np.eye(1, len(cross))[0]), choice.mode.dispersion()
+    else:
+        constant = constant_predictor(frame, family, shape) if family.is_simple else null_predictors(smoother)
+        null = Batch(frame, smoother.layout).deviance_at(constant, shape) * smoother.n / frame.n
+        dispersion = family.dispersion(shape)
+    if not smoother.deviance <= 2 * null + 4 * dispersion and not choice.model.is_rounding_error(smoother.deviance):
         raise SmoothError(
             f"The data are too far from the shape of {' and '.join(one.label for one in constraints)}: the nearest "
-            "curve that has it fits far worse than a constant. Leave shape out, and look at the free curve."
+            "curve that has it fits far worse than a constant. Leave shape out and look at the free curve, or if the "
+            "predictor has extreme values, transform it."
         )
 
 

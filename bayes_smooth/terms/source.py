@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_smooth.algebra.banded import Block
 from bayes_smooth.algebra.diagonal import diagonalise
-from bayes_smooth.core.arrays import Array, run_stacked
+from bayes_smooth.core.arrays import Array, refusing_overflow, run_stacked
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.formula.calls import SmoothCall
 from bayes_smooth.formula.expression import Columns, Expression
@@ -65,6 +65,7 @@ class SmoothKind(NamedTuple):
     build: Callable[[Rows, SmoothCall, Mapping[str, Any], int | None, float], tuple[Source, Size | None]]
 
 
+@refusing_overflow
 def rotate(penalty: Roughness, gram: Array) -> tuple[Array, Array, Array]:
     """`diagonalise`, with the penalty in the user's units. The first new column is constant, and the rest centred."""
     transform, seen, roughness = run_stacked(diagonalise, 3, gram, penalty.root, penalty.free, penalty.rest)

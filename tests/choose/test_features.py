@@ -68,6 +68,19 @@ def test_one_wild_row_is_reported_and_not_taken_for_a_feature(seed):
     assert "finer basis" not in said(fit) and "Outliers:" in said(fit)
 
 
+@pytest.mark.parametrize("seed", [1, 5])
+def test_a_tall_peak_survives_among_spells_of_correlated_noise(seed):
+    x, errors = np.arange(1000.0), lfilter([0.3], [1, -0.6], np.random.default_rng(seed).normal(size=1000))
+    assert bs.smooth(x, 6 * np.exp(-(((x - 500) / 6) ** 2)) + errors).predict([500]).estimate.item() > 5
+
+
+def test_a_peak_on_replicates_is_no_outlier_and_its_band_stays_in_proportion():
+    x, rng = np.repeat(np.arange(100.0), 5), np.random.default_rng(14)
+    peak = 2 * np.exp(-(((x - 50) / 0.8) ** 2))
+    assert bs.smooth(x, rng.poisson(5 * np.exp(peak)), family="poisson").predict([50]).estimate.item() > 30
+    assert bs.smooth(x, peak + rng.normal(0, 0.3, 500)).predict(np.linspace(45, 55, 101)).se.max() < 0.8
+
+
 def test_several_peaks_each_get_knots_and_can_be_saved(tmp_path):
     rng = np.random.default_rng(1)
     x, centres = np.linspace(0, 1, 3000), np.array([0.15, 0.45, 0.9])

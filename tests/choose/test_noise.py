@@ -140,8 +140,7 @@ def test_an_adaptive_penalty_follows_a_spike_and_keeps_the_rest_flat(options):
     for x, y, truth in map(spike, range(4)):
         fit = bs.smooth(x, y, **options)
         errors.append([np.mean((one.fitted - truth) ** 2) for one in (fit, bs.smooth(x, y, adaptive=False))])
-    assert np.mean(errors, axis=0)[0] < 0.7 * np.mean(errors, axis=0)[1]
-    assert ("adaptive" if options else "finer basis") in fit.summary()
+    assert np.mean(errors, axis=0)[0] < 0.7 * np.mean(errors, axis=0)[1] and "adaptive" in fit.summary()
     assert_allclose(fit.smoother_matrix() @ y, fit.fitted, atol=1e-7)
     assert fit.leverage.sum() == pytest.approx(fit.edf)
     assert in_ses(bs.smooth(1e6 * x[::-1], y[::-1], **options).predict(1e6 * x), fit.predict(x)) < 1e-3

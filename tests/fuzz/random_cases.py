@@ -152,8 +152,8 @@ def assert_finite(fit):
     assert fit.summary()
     # A constant is among the model's curves, so a search that has converged cannot end far worse than that.
     formula, y = fit.schema.formula, fit.frame.response
-    # Under uneven noise or extra scatter, the fit has other weights than the deviance that is reported.
-    is_reweighted = fit.smoother.noise is not None or fit.smoother.scatter is not None
+    # With a model for the noise, the fit has other weights than the deviance that is reported.
+    is_reweighted = any(getattr(fit.smoother, name) is not None for name in ("noise", "scatter", "serial"))
     is_by_deviance = not is_reweighted and not isinstance(fit.schema.family, bs.Quantile)
     has_constant = formula.intercept and not formula.offsets
     # Under separation a prior of half an event costs about one unit of deviance, which may dwarf the rest.

@@ -228,7 +228,7 @@ def test_the_screens_find_every_curve_that_needs_more(missing):
     )
     y[rng.uniform(size=y.shape) < missing] = np.nan
     many, fits = bs.smooth_many(x, y), [bs.smooth(x, row) for row in y]
-    assert any(fit.smoother.noise for fit in fits) and any("finer basis" in fit.summary() for fit in fits[12:24])
+    assert any(fit.smoother.noise for fit in fits) and any("adaptive" in fit.summary() for fit in fits[12:24])
     assert any("includes a regular wave" in fit.summary() for fit in fits[24:36])
     assert_as_alone(many, fits)
 

@@ -110,7 +110,7 @@ class Autocorrelation(Step):
             return amended
         misfit = plain.unadapted.mode.misfit()
         log_odds = log_odds_of_sharing(errors.rivals, errors.log_weights, evidence.verdict, misfit)
-        return amended if log_odds + _for_profiles(amended) - _for_profiles(plain) > 0 else plain
+        return amended if log_odds + amended.for_profiles - plain.for_profiles > 0 else plain
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         """The lag-one correlation in the order of each predictor, and of the rows.
@@ -231,7 +231,3 @@ def _is_sound(choice: Choice) -> bool:
     assert choice.linearised is not None
     weights = choice.rows.sample.weights
     return choice.linearised.converged and bool(np.quantile(weights, 0.05) > 1e-8 * weights.max())
-
-
-def _for_profiles(choice: Choice) -> float:
-    return sum(profile.log_bayes_factor for profile in choice.profiles.values())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.features import feature_count, features_pay, patterned_splines, refined, without_idle_features
+from bayes_smooth.choose.features import feature_count, patterned_splines, refined
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.choose.shared_errors import SharedErrors
 from bayes_smooth.choose.step import Step
@@ -15,6 +15,10 @@ from bayes_smooth.splines.placement import Feature
 from bayes_smooth.terms.spline import Spline
 
 _MOST_NAMED = 3
+# Under correlated noise, each feature must lower −2 log-likelihood by this much. A shaped one must gain twice that.
+_WORTH_A_FEATURE = 6.0
+# To be preferred to plain ones or to an adaptive penalty, shaped features must raise the log evidence by this much.
+_WORTH_SHAPING = 5.0
 
 
 class NarrowFeatures(Step):
@@ -23,22 +27,25 @@ class NarrowFeatures(Step):
     def is_open(self, schema: Schema, settings: Settings) -> bool:
         return settings.is_bayes
 
-    def detect(self, choice: Choice) -> bool:
-        return bool(patterned_splines(choice))
+    def detect(self, choice: Choice) -> Choice | None:
+        return choice if patterned_splines(choice) else None
 
-    def amend(self, choice: Choice, evidence: bool) -> Choice:
+    def amend(self, choice: Choice, evidence: Choice) -> Choice:
         return refined(choice)
 
-    def settled(self, amended: Choice, evidence: bool, without: Callable[[], Choice]) -> Choice:
-        """A spell of correlated noise looks like a feature, so under that noise each must pay for itself."""
-        own = amended.unadapted
-        if not isinstance(own.serial, SharedErrors) or not feature_count(own):
+    def settled(self, amended: Choice, evidence: Choice, without: Callable[..., Choice]) -> Choice:
+        """A spell of correlated noise looks like a feature, so under that noise each must pay for itself.
+
+        The features of a thorough search then compete with the result.
+        """
+        if (count := feature_count(amended)) and isinstance(amended.serial, SharedErrors) and not amended.linearised:
+            plain = without()
+            gain = plain.unadapted.mode.misfit() - amended.unadapted.mode.misfit()
+            amended = amended if gain > _WORTH_A_FEATURE * count else plain
+        if (shaped := refined(evidence, is_thorough=True)) is evidence:
             return amended
-        if own.linearised is not None:
-            # A likelihood of working rows compares only with one of the same rows.
-            return amended if without_idle_features(own) is own else without()
-        plain = without()
-        return amended if features_pay(own, plain.unadapted) else plain
+        shaped = without(shaped)
+        return shaped if _is_better(shaped, amended) else amended
 
     def remarks(self, choice: Choice) -> Iterator[str]:
         for label, spline, placement in choice.placed_splines():
@@ -48,6 +55,17 @@ class NarrowFeatures(Step):
                 named = ", ".join(in_words(one, 4) for one in kind.restore(np.array(places[:_MOST_NAMED])).tolist())
                 rest = f" and {len(places) - _MOST_NAMED} more places" * (len(places) > _MOST_NAMED)
                 yield f"{label} has a finer basis around {variable.label} = {named}{rest}, where it needs one."
+
+
+def _is_better(shaped: Choice, other: Choice) -> bool:
+    """A band takes a shaped feature as known, so another fit that follows it nearly as well is safer."""
+    if shaped.linearised or other.linearised:
+        # The likelihoods of working rows and of the rows themselves cannot be compared.
+        return not (shaped.linearised or other.profiles)
+    is_followed = bool(other.profiles or feature_count(other))
+    could_be_noise = isinstance(shaped.serial, SharedErrors) or shaped.noise is not None
+    price = _WORTH_A_FEATURE * feature_count(shaped) * could_be_noise + _WORTH_SHAPING * is_followed
+    return bool(shaped.log_evidence - other.log_evidence > price)
 
 
 def _places(spline: Spline, features: tuple[Feature, ...]) -> list[float]:

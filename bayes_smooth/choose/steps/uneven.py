@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from bayes_smooth.choose.choice import Choice
-from bayes_smooth.choose.features import without_idle_features
 from bayes_smooth.choose.noise_curve import NoiseCurve, NoiseFit, fit_noise_curve, has_run_away
 from bayes_smooth.choose.noise_of_all_rows import fit_noise_curve_by_sums
 from bayes_smooth.choose.noise_test import is_tied, noise_formula, uneven_along
@@ -71,8 +70,7 @@ class UnevenNoise(Step):
         assert uneven.noise is not None
         if has_run_away(np.array(uneven.noise.curve.limits), choice.mode.residuals, uneven.mode.dispersion()):
             return choice
-        # A loud stretch may have been taken for a feature.
-        return grown(without_idle_features(uneven))
+        return grown(uneven)
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         frame, family = residuals.frame, residuals.frame.schema.family
