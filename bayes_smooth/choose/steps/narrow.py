@@ -1,6 +1,7 @@
 """Features that are narrower than the gaps between knots, which call for more knots just there."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,17 @@ from bayes_smooth.splines.placement import Feature
 from bayes_smooth.terms.spline import Spline
 
 _MOST_NAMED = 3
-# Under correlated noise, each feature must lower −2 log-likelihood by this much. A shaped one must gain twice that.
+# Under correlated or uneven noise, each feature must lower −2 log-likelihood by this much. A shaped one must gain twice that.
 _WORTH_A_FEATURE = 6.0
 # To be preferred to plain ones or to an adaptive penalty, shaped features must raise the log evidence by this much.
-_WORTH_SHAPING = 5.0
+_WORTH_SHAPING = 7.0
+
+
+class _Search(NamedTuple):
+    """A choice that leaves a local pattern, and the same with the features that a plain search finds."""
+
+    bare: Choice
+    refined: Choice
 
 
 class NarrowFeatures(Step):
@@ -27,22 +35,22 @@ class NarrowFeatures(Step):
     def is_open(self, schema: Schema, settings: Settings) -> bool:
         return settings.is_bayes
 
-    def detect(self, choice: Choice) -> Choice | None:
-        return choice if patterned_splines(choice) else None
+    def detect(self, choice: Choice) -> _Search | None:
+        return _Search(choice, refined(choice)) if patterned_splines(choice) else None
 
-    def amend(self, choice: Choice, evidence: Choice) -> Choice:
-        return refined(choice)
+    def amend(self, choice: Choice, evidence: _Search) -> Choice:
+        return evidence.refined
 
-    def settled(self, amended: Choice, evidence: Choice, without: Callable[..., Choice]) -> Choice:
-        """A spell of correlated noise looks like a feature, so under that noise each must pay for itself.
+    def settled(self, amended: Choice, evidence: _Search, without: Callable[..., Choice]) -> Choice:
+        """A spell of correlated or loud noise looks like a feature, so under that noise each must pay for itself.
 
         The features of a thorough search then compete with the result.
         """
-        if (count := feature_count(amended)) and isinstance(amended.serial, SharedErrors) and not amended.linearised:
+        if (count := feature_count(evidence.refined)) and _could_be_noise(amended) and not amended.linearised:
             plain = without()
             gain = plain.unadapted.mode.misfit() - amended.unadapted.mode.misfit()
             amended = amended if gain > _WORTH_A_FEATURE * count else plain
-        if (shaped := refined(evidence, is_thorough=True)) is evidence:
+        if (shaped := refined(evidence.bare, is_thorough=True)) is evidence.bare:
             return amended
         shaped = without(shaped)
         return shaped if _is_better(shaped, amended) else amended
@@ -57,14 +65,17 @@ class NarrowFeatures(Step):
                 yield f"{label} has a finer basis around {variable.label} = {named}{rest}, where it needs one."
 
 
+def _could_be_noise(choice: Choice) -> bool:
+    return isinstance(choice.serial, SharedErrors) or choice.noise is not None
+
+
 def _is_better(shaped: Choice, other: Choice) -> bool:
     """A band takes a shaped feature as known, so another fit that follows it nearly as well is safer."""
     if shaped.linearised or other.linearised:
         # The likelihoods of working rows and of the rows themselves cannot be compared.
         return not (shaped.linearised or other.profiles)
     is_followed = bool(other.profiles or feature_count(other))
-    could_be_noise = isinstance(shaped.serial, SharedErrors) or shaped.noise is not None
-    price = _WORTH_A_FEATURE * feature_count(shaped) * could_be_noise + _WORTH_SHAPING * is_followed
+    price = _WORTH_A_FEATURE * feature_count(shaped) * _could_be_noise(shaped) + _WORTH_SHAPING * is_followed
     return bool(shaped.log_evidence - other.log_evidence > price)
 
 
