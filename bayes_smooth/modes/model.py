@@ -237,7 +237,7 @@ class Model:
         is_tilt = self.layout.penalty.is_tilt
         halves = [self.half_points(penalty) for penalty in np.flatnonzero(~is_tilt).tolist()]
         # The more closely the sums' centre fits, the smaller a λ can still matter.
-        closeness = np.log(1e34 * self.smallest_rss) - np.log(self.sums.total + 1e-250)
+        closeness = np.log(1e34 * self.smallest_rss) - np.log(abs(self.sums.total) + 1e-250)
         below = max(25, closeness) if self.sums.centre[1:].any() else 25
         low, high = np.full(len(is_tilt), -MOST_TILT), np.full(len(is_tilt), MOST_TILT)
         low[~is_tilt] = np.log([half.min() for half in halves]) - below

@@ -16,7 +16,7 @@ from bayes_smooth.splines.placement import Feature
 from bayes_smooth.terms.spline import Spline
 
 _MOST_NAMED = 3
-# Under correlated or uneven noise, each feature must lower −2 log-likelihood by this much. A shaped one must gain twice that.
+# Under correlated or uneven noise, a feature must lower −2 log-likelihood by this much, and a shaped one by twice that.
 _WORTH_A_FEATURE = 6.0
 # To be preferred to plain ones or to an adaptive penalty, shaped features must raise the log evidence by this much.
 _WORTH_SHAPING = 7.0
