@@ -22,6 +22,7 @@ _CROWDED = 0.5
 # Too few knots bias a peak, and too many only cost time. So crowded ones are doubled even at this loss in log evidence.
 _TOLERATED_LOSS = 1.0
 _MOST_ROUNDS, _MOST_FEATURES, _FEW_VALUES = 6, 24, 10
+_LARGE_EDF, _ROWS_PER_EDF = 100, 4
 # A new feature is tried at these multiples of its width, and with these eases. Each step must gain a little.
 _WIDENINGS, _EASES, _WORTH_A_STEP = (1, 3, 9), (1, 1 / 4, 1 / 16, 1 / 64), 0.5
 
@@ -39,6 +40,11 @@ def refined(choice: Choice, is_thorough: bool = False) -> Choice:
             break
         choice = finer
     return choice
+
+
+def _is_past_refining(choice: Choice, term: Term) -> bool:
+    """More knots are slow, and of no use, to a fit that has failed or to a large spline that all but interpolates."""
+    return not choice.mode.converged or choice.mode.term_edf(term) > max(_LARGE_EDF, choice.model.n / _ROWS_PER_EDF)
 
 
 def _best_shaped(choice: Choice, found: dict[int, Placement]) -> Choice | None:
@@ -75,10 +81,10 @@ def feature_count(choice: Choice) -> int:
 def refined_under_profile(choice: Choice, label: str, profile: Profile) -> tuple[Choice, Profile]:
     """With more knots wherever an adaptive penalty uses up those that there are, and the profile on those knots."""
     for _ in range(_MOST_ROUNDS):
-        position = choice.model.positions[label]
+        position, term = choice.model.positions[label], choice.model.layout.term(label)
         placement = choice.placements.get(position, Placement())
-        new = _crowded_stretches(choice.model.layout.term(label).basis.splines.breaks, profile.used)
-        if not 0 < len(new) <= _MOST_FEATURES - len(placement.features):
+        new = _crowded_stretches(term.basis.splines.breaks, profile.used)
+        if _is_past_refining(choice, term) or not 0 < len(new) <= _MOST_FEATURES - len(placement.features):
             break
         finer = choice.placed({position: placement._replace(features=(*placement.features, *new))})
         own = None if finer is None else fitted_profile(finer.mode, finer.model.layout.term(label), profile.is_asked)
@@ -105,7 +111,8 @@ def _crowded_stretches(breaks: Array, used: Array) -> list[Feature]:
 def patterned_splines(choice: Choice) -> list[Term]:
     """The splines that may be given more knots, and that leave a pattern in the residuals."""
     terms = [choice.model.layout.term(label) for label, pattern in choice.patterns.items() if pattern.may_be_local]
-    return [term for term in terms if may_be_refined(choice.model, term, choice.settings)]
+    terms = [term for term in terms if may_be_refined(choice.model, term, choice.settings)]
+    return [term for term in terms if not _is_past_refining(choice, term)]
 
 
 def _placements_with_features(choice: Choice, is_thorough: bool) -> dict[int, Placement]:

@@ -118,6 +118,8 @@ def fitted_profile(fit: Mode, term: Term, is_asked: bool) -> Profile | None:
     best = minimise(_Joint.moved, start, start.position - 6, start.position + 6, 1e-4)[0]
     hessian = best.hessian()
     values, vectors = np.linalg.eigh(np.linalg.inv(hessian)[1:, 1:])
+    if not values.min() > 0:
+        return None
     mode, shape = best.position[1:], best.root[:, 1:]
     signs = reduce(np.kron, [np.array([[1.0, 1.0], [1.0, -1.0]])] * 4)[:, 1 : len(mode) + 1]
     points = (mode + signs @ (vectors * np.sqrt(values) @ vectors.T)) @ shape.T

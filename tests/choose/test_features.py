@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayes_smooth as bs
+from bayes_smooth.choose import profiles
 
 QUICK = bs.Bayes(draws=1000)
 
@@ -89,6 +90,23 @@ def test_several_peaks_each_get_knots_and_can_be_saved(tmp_path):
     assert fit.edf < 60
     fit.save(tmp_path / "fit.bsm")
     assert_allclose(bs.load(tmp_path / "fit.bsm").predict(centres), fit.predict(centres))
+
+
+def test_a_peak_is_found_beside_many_random_intercepts():
+    rng = np.random.default_rng(0)
+    x, g = rng.uniform(size=1500), np.arange(1500) % 500
+    y = 2 * np.exp(-(((x - 0.4) / 0.006) ** 2)) + rng.normal(size=500)[g] + rng.normal(0, 0.1, 1500)
+    fit = bs.fit("y ~ s(x) + (1|g)", {"x": x, "g": g, "y": y})
+    assert "finer basis around x = 0.4" in said(fit) or "finer basis around x = 0.39" in said(fit)
+
+
+def test_a_profile_whose_search_ends_off_a_peak_is_not_used(monkeypatch):
+    hessian = profiles._Joint.hessian
+    monkeypatch.setattr(profiles, "minimise", lambda moved, start, *_: (start, False))
+    monkeypatch.setattr(profiles._Joint, "hessian", lambda self: -hessian(self))
+    x = np.linspace(0, 1, 200)
+    fit = bs.smooth(x, np.sin(9 * x**3) + np.random.default_rng(0).normal(0, 0.1, 200), adaptive=True)
+    assert np.isfinite(fit.edf) and "adaptive" not in said(fit)
 
 
 def test_a_peak_in_one_group_is_found():

@@ -24,7 +24,7 @@ def test_cases_from_the_long_run(seed):
     assert random_cases.outcome(random_cases.awkward_data, seed) in ("result", "refusal")
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 156, 467])
+@pytest.mark.parametrize("seed", [0, 1, 2, 156, 249, 467])
 def test_a_long_series_ends_in_a_finite_result(seed):
     assert random_cases.outcome(random_cases.long_series, seed) == "result"
 

@@ -23,6 +23,8 @@ from bayes_smooth.posterior.sampling.start import Start, first_draws
 _CHECKS = (((16, 0.004), (48, 0.02)), ((128, 0.1),))
 _MOST_STEPS, _MOST_THINNING, _SMALL_WORK, _MOST_WORK = 96, 32, 2e6, 1e11
 _STUCK = 0.1
+# Chains with this R-hat are too far apart for the last and dearest doubling of the run to bring them together.
+_FAR_APART = 1.5
 _SEGMENT, _BATCH_ENTRIES = 125, 2**17
 
 
@@ -191,6 +193,7 @@ def sample(start: Start, count: int, seed: int) -> tuple[DrawTable, Convergence]
             draws = start.draws(_flat(kept.coefficients), _flat(kept.positions), np.log(kept.sigma).ravel())
             verdict = start.monitor.judge(draws, CHAINS, name)
             is_spent = thinning >= _MOST_THINNING or (thinning > 2 and thinning * count * chains.work > _MOST_WORK)
+            is_spent |= 2 * thinning >= _MOST_THINNING and verdict.r_hat > _FAR_APART
             if chains.is_stuck(kept):
                 verdict = replace(verdict, trouble=verdict.trouble or "The chains have hardly moved")
                 is_spent |= chains.steps == _MOST_STEPS
