@@ -16,6 +16,8 @@ from bayes_smooth.terms.spline import Spline
 
 # A pattern in the residuals with this z-score shows that a basis limits its curve.
 PATTERNED = 3.0
+# However few the rows, no search would accept a wide peak or a jump whose χ² here is less.
+_LEAST_PEAK, _LEAST_JUMP = 10.5, 13.0
 _FOUR = np.ones(4)
 _HALVINGS = 12
 NESTED_CELLS = 1 << _HALVINGS
@@ -32,23 +34,22 @@ class Pattern(NamedTuple):
         """From the `pattern_sums` of n rows, beside a curve with this `edf`. Axes after the first may be curves.
 
         One narrow feature hardly moves a score over all the cells. So (Σ r)² / Σ r², which is at most χ², is also taken
-        in overlapping windows of two intervals between knots, of a half and of an eighth. It cannot exceed a window's
-        rows. A jump leaves residuals of both signs, and so has a χ² of its own.
+        in overlapping windows of half an interval between knots, and of an eighth. It cannot exceed a window's rows.
+        Windows of two intervals are judged against the mean Σ r². A jump leaves both signs, and has a χ² of its own.
         """
         *leading, intervals, parts = sums.shape
         sums, limit = sums.reshape(*leading, -1), 2 * np.log(np.minimum(n, 10_000)) - 1
         total, squares, found = sums[1].sum(-1), [], np.False_
-        while True:
+        while parts > 1:
+            squares.append(np.vecdot(sums, sums))
             if parts <= 16 and (is_telling := 2 * n > limit * parts * intervals).any():
                 first, second = sums[..., 1:] + sums[..., :-1]
-                least = limit * share_left(2 * edf / sums.shape[-1])
-                found = found | ((first * first > least[..., None] * second).any(-1) & is_telling)
+                found = found | ((first * first > limit[..., None] * second).any(-1) & is_telling)
             if parts == 4:
-                found = found | (jump_squares(sums[0], edf).max(-1) > limit * total)
-            if parts == 1:
-                break
-            squares.append(np.vecdot(sums, sums))
+                found = found | (jump_squares(sums[0], edf).max(-1) > np.maximum(limit, _LEAST_JUMP) * total)
             sums, parts = (sums.reshape(-1, 4) @ _FOUR).reshape(*leading, -1), parts // 4
+        widest = np.square(sums[0, ..., 1:] + sums[0, ..., :-1]).max(-1, initial=0) * intervals / 2
+        found = found | (widest > np.maximum(limit, _LEAST_PEAK) * share_left(2 * edf / intervals) * total)
         first, second = np.array(squares).swapaxes(0, 1)
         score = ((first - total) / np.sqrt(2 * np.maximum(second - fourth, 0) + 1e-12)).max(0)
         return cls(score, found | (score > PATTERNED))

@@ -77,13 +77,13 @@ def _peaks(sums: Array, intervals: int, edf: float, is_thorough: bool) -> Iterat
         counts, totals, squares = sums[:, :-1] + sums[:, 1:]
         explained, is_filled = totals**2 / np.maximum(counts, 1), counts > 0
         share = share_left(2 * edf / sums.shape[1]) if is_thorough else 1
-        left = share * np.median(squares[is_filled] / counts[is_filled])
-        scores = explained / max(np.median(explained[is_filled]) / _MEDIAN_CHI_SQUARE, left, 1e-300)
         own = -(counts - 1) * np.log1p(-np.minimum(explained / (squares + 1e-300), 1 - 1e-4))
-        limit = 2 * math.log(sums.shape[1] * (2 if is_thorough else width)) + _STANDS_OUT
-        is_clear = (own > share * _CLEAR_OF_SCATTER) & (counts >= _FEWEST_ROWS / 2)
-        for at in np.flatnonzero(is_clear & (scores > limit)).tolist():
-            yield _Window(float(scores[at]), at * width, (at + 2) * width)
+        if (is_clear := (own > share * _CLEAR_OF_SCATTER) & (counts >= _FEWEST_ROWS / 2)).any():
+            left = share * np.median(squares[is_filled] / counts[is_filled])
+            scores = explained / max(np.median(explained[is_filled]) / _MEDIAN_CHI_SQUARE, left, 1e-300)
+            limit = 2 * math.log(sums.shape[1] * (2 if is_thorough else width)) + _STANDS_OUT
+            for at in np.flatnonzero(is_clear & (scores > limit)).tolist():
+                yield _Window(float(scores[at]), at * width, (at + 2) * width)
         if sums.shape[1] % 2:
             return
         sums, width = sums[:, ::2] + sums[:, 1::2], 2 * width
