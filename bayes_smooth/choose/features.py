@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _CROWDED = 0.5
 # Too few knots bias a peak, and too many only cost time. So crowded ones are doubled even at this loss in log evidence.
 _TOLERATED_LOSS = 1.0
 _MOST_ROUNDS, _MOST_FEATURES, _FEW_VALUES = 6, 24, 10
+# Chance is dismissed early: unless it is already worth having, a feature must gain so much at the first two eases.
+_PROMISING = (-2.0, 2.0)
 _LARGE_EDF, _ROWS_PER_EDF = 100, 4
 # A new feature is tried at these multiples of its width, and with these eases. Each step must gain a little.
 _WIDENINGS, _EASES, _WORTH_A_STEP = (1, 3, 9), (1, 1 / 4, 1 / 16, 1 / 64), 0.5
@@ -54,10 +56,17 @@ def _best_shaped(choice: Choice, found: dict[int, Placement]) -> Choice | None:
     almost as stiff as the rest.
     """
 
+    @cache
     def shaped(widening: float, ease: float) -> Choice | None:
         old = {at: len(choice.placements.get(at, Placement()).features) for at in found}
         return choice.placed({at: one.reshaped(old[at], widening, ease) for at, one in found.items()})
 
+    for ease, least in zip(_EASES, _PROMISING, strict=False):
+        tried = shaped(1, ease)
+        if tried is None or (gain := choice.mode.misfit() - tried.mode.misfit()) < least:
+            return None
+        if gain > _WORTH_REFINING:
+            break
     return _best_of(_best_of(shaped(widening, ease) for ease in _EASES) for widening in _WIDENINGS)
 
 
