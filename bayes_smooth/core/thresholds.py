@@ -34,6 +34,8 @@ DEAR_PASS = 30_000
 # With more rows than both of these, in all and for each coefficient, the weights barely move with λ. Newton's method
 # then leaves that movement out of its Hessian, and ends at the same optimum.
 PLENTY, PLENTY_PER_COEFFICIENT = 500, 20
+# With fewer rows for each edf, Laplace's approximation fails for a skew: a group's effect goes to its lowest row.
+ROWS_FOR_SKEW = 6.5
 # With more rows than this for each coefficient, a sixteenth of them take the first steps.
 SAMPLED_START_PER_COEFFICIENT = 1000
 # Beyond this, separation is first looked for in a quarter as many rows. If they have none, neither have the rest.

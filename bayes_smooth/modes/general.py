@@ -175,7 +175,7 @@ def _best(model: Model, likelihood: Likelihood, start: Scored | None = None) -> 
     if not found and not family.is_simple:
         raise SmoothError(
             f"No {family.name} fit was found. Some rows can be fitted exactly, being tied or few, or the predictors "
-            "sort the outcomes perfectly. Use fewer terms, a smaller k, or a simpler family."
+            "sort the outcomes perfectly. Use fewer terms, a smaller k, larger groups, or a simpler family."
         )
     if not found and not family.has_heavy_tails:
         raise SmoothError(

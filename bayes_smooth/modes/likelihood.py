@@ -21,6 +21,8 @@ from bayes_smooth.modes.observations import Observations
 
 # A row's information beyond this many times 1 / σ² comes from a sharp edge of its law, and is not σ's doing.
 _MOST_INFORMATION = 3.0
+# With this many rows for each coefficient, the skew needs no tilt. The step spans several cells of a family's grid.
+_ROWS_FOR_NO_BIAS, _STEP = 100, 0.05
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,7 @@ class Expansion:
 
         It is the slope of ½ log |H| through the weights of the first predictor, so each row tells of σ only by what its
         leverage leaves (Smyth 2002). Without it σ is too small, and can collapse onto rows that a curve fits exactly.
+        The skew and tails, which follow σ, would be too extreme, and are tilted in the same way.
         """
         rows, own = self.likelihood.sample, self.sample
         if "sigma" not in rows.family.predictors:
@@ -198,6 +201,10 @@ class Expansion:
         at, slopes = rows.family.predictors.index("sigma"), np.zeros(own.eta.shape)
         weights = np.minimum(own.working_weights[0, 0], _MOST_INFORMATION * rows.weights * np.exp(-2 * own.eta[at]))
         slopes[at] = -np.minimum(weights * rows.design.alone(0).quadratic(factor.inverse()), 1)
+        if -slopes[at].sum() * thresholds.ROWS_FOR_SKEW < rows.n < _ROWS_FOR_NO_BIAS * len(self.coefficients):
+            for other, step in enumerate(_STEP * np.eye(len(slopes))[at + 1 :, :, None], at + 1):
+                above, below = (rows.working_weights(own.eta + sign * step, self.shape)[0, 0] for sign in (1, -1))
+                slopes[other] = -slopes[at] * np.log((above + 1e-300) / (below + 1e-300)) / (4 * _STEP)
         tilted = replace(self, tilt=rows.design.transpose_times(slopes))
         vars(tilted).update(
             {name: known for name, known in vars(self).items() if name in ("sample", "gram", "hessian")}

@@ -14,6 +14,7 @@ from bayes_smooth.choose.correlation import SerialFit
 from bayes_smooth.choose.methods import MCMC, NUTS, USUAL_DRAWS, Bayes, check_draws
 from bayes_smooth.choose.noise_curve import NoiseCurve
 from bayes_smooth.choose.shared_errors import SharedErrors
+from bayes_smooth.core import thresholds
 from bayes_smooth.core.arrays import Array, preferring_jax
 from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.core.threads import one_thread
@@ -117,7 +118,13 @@ def _plug_in(mode: Mode, criterion: str, priors: tuple[Prior, ...], seed: int) -
     assert isinstance(mode, FactoredMode)
     if not math.isfinite(mode.edf):
         raise np.linalg.LinAlgError("The search has run off to where the information overflows.")
-    dof = max(mode.df_residual, 1) if mode.model.family.has_dispersion else math.inf
+    model = mode.model
+    if "skew" in model.family.predictors and model.layout.grouped and model.n < thresholds.ROWS_FOR_SKEW * mode.edf:
+        raise SmoothError(
+            f"By {criterion}, groups of so few rows would make the skew far too large. Use the default method, or "
+            "transform the response and use the gaussian family."
+        )
+    dof = max(mode.df_residual, 1) if model.family.has_dispersion else math.inf
     parts = (_node(mode, criterion),)
     posterior = Mixture(parts, np.ones(1), dof, plug_in=True, count=USUAL_DRAWS, seed=seed, known_shape=mode.shape)
     return Inferred(posterior, mode.deviance, mode, priors)
