@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_smooth.algebra.arrowhead import Arrow
 from bayes_smooth.choose.choice import Choice
 from bayes_smooth.choose.settings import Settings
 from bayes_smooth.core.arrays import Array
@@ -33,7 +34,7 @@ class Residuals:
 
     A spline fit has its `model` and `coefficients`, and a local fit has neither. `term_edf` is by label. `eta`
     is the fitted predictor and `shape` the family's shapes, outside least squares.
-    A local fit says whether the data could amend its noise model.
+    `covariance` gives that of the coefficients. A local fit says whether the data could amend its noise model.
     """
 
     frame: Frame
@@ -49,6 +50,7 @@ class Residuals:
     model: Model | None = None
     coefficients: Array | None = None
     shape: Array | None = None
+    covariance: Callable[[], Arrow] | None = None
 
     @cached_property
     def clipped(self) -> Array:

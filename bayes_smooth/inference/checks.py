@@ -199,4 +199,5 @@ def _residuals(frame: Frame, smoother: Smoother) -> Residuals:
         shape=smoother.posterior.shape,
         model=choice.model,
         coefficients=mean,
+        covariance=lambda: smoother.posterior.influence.inverse,
     )

@@ -114,6 +114,34 @@ def test_check_notices_excess_zeros_and_hazards_that_cross():
     assert finding.name == "proportional hazards" and "treated" in finding.statement
 
 
+def _in_groups(levels, each):
+    rng, g = np.random.default_rng(0), np.arange(levels * each) // each
+    x = rng.uniform(size=len(g))
+    return rng, {"g": g, "x": x}, np.sin(6 * x) + rng.normal(0, 0.6, levels)[g]
+
+
+def test_check_finds_nothing_amiss_in_small_groups_of_counts_or_of_heavy_tails():
+    rng, data, eta = _in_groups(2000, 4)
+    responses = {"poisson": rng.poisson(np.exp(eta + 1)), "student": eta + 0.4 * rng.standard_t(3, len(eta))}
+    for family, y in responses.items():
+        assert not bs.fit("y ~ s(x) + (1|g)", data | {"y": y}, family, "reml").check()
+    fewer = responses["poisson"] * (rng.uniform(size=len(eta)) > 0.15)
+    bent = responses["student"] + rng.normal(size=2000)[data["g"]] * data["x"]
+    for family, y, name in [("poisson", fewer, "excess zeros"), ("student", bent, "groups' own curves")]:
+        assert name in bs.fit("y ~ s(x) + (1|g)", data | {"y": y}, family, "reml").check().table.name.tolist()
+
+
+def test_groups_do_not_inflate_remls_skew():
+    def fit(levels, each):
+        rng, data, eta = _in_groups(levels, each)
+        y = eta + 0.4 * np.sinh(np.arcsinh(rng.normal(size=len(eta))) + 0.5)
+        return bs.fit("y ~ s(x, k=10) + (1|g)", data | {"y": y}, "sinh_arcsinh", "reml", sigma="constant")
+
+    assert fit(150, 10).shapes == pytest.approx({"skew": 0.5, "tails": 1}, abs=0.15)
+    with pytest.raises(bs.SmoothError, match="so few rows"):
+        fit(200, 6)
+
+
 def test_extra_zeros_have_their_probability_and_leave_room_for_dispersion():
     fit = fitted("zero_poisson", simulated("zero_negative_binomial", 600))
     band, truth = fit.parameter("zero", [0.1, 0.9]), expit(np.array([0.1, 0.9]) - 1.5)

@@ -56,7 +56,7 @@ class OwnCurves(Step):
     def detect(self, choice: Choice) -> list[Lead]:
         candidates = _candidates(choice.model)
         sums = choice.mode.summed_over_residuals(partial(_level_sums, candidates)) if candidates else ()
-        leads = _leads(candidates, sums, choice.mode.dispersion())
+        leads = _leads(candidates, sums, None if choice.model.family.has_heavy_tails else choice.mode.dispersion())
         return [lead for lead in leads if lead.score > _SUGGESTIVE + math.log(len(candidates)) / 2]
 
     def amend(self, choice: Choice, evidence: list[Lead]) -> Choice:
@@ -83,7 +83,11 @@ class OwnCurves(Step):
 
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
         candidates = _candidates(residuals.model) if residuals.model else []
-        leads = _leads(candidates, _level_sums(candidates, residuals.frame, residuals.clipped), 1.0)
+        frame, values, family = residuals.frame, residuals.clipped, residuals.frame.schema.family
+        if family.has_heavy_tails and residuals.eta is not None:
+            # Student's errors may have no variance, but their scores are bounded.
+            values = family.pearson(frame.response, residuals.eta, frame.weights, residuals.shape)
+        leads = _leads(candidates, _level_sums(candidates, frame, values), None if family.has_heavy_tails else 1.0)
         if leads and (lead := leads[0]).score > _CLEAR:
             effect, name = lead.candidate.effect, lead.candidate.spline.variables[0].label
             statement = (
@@ -110,21 +114,28 @@ def _candidates(model: Model) -> list[Candidate]:
 
 
 def _level_sums(candidates: list[Candidate], frame: Frame, residuals: Array) -> tuple[Array, ...]:
-    """For each candidate and level: the sums of uʲ up to j = 6, then of r uʲ up to 3. u goes from −1 to 1 by knots."""
+    """For each candidate and level: the sums of uʲ up to j = 6, of r uʲ up to 3, and of r².
+
+    u goes from −1 to 1 by knots.
+    """
     found = []
     for _, levels, spline, _ in candidates:
         breaks = spline.basis.splines.breaks
         powers = np.vander(np.interp(spline.axis(frame.columns), breaks, np.linspace(-1, 1, len(breaks))), 7, True)
         level = levels.level_of(frame.columns)
-        found.append(sum_by(level, np.hstack([powers, powers[:, :4] * residuals[:, None]]), levels.count))
+        columns = np.column_stack([powers, powers[:, :4] * residuals[:, None], residuals**2])
+        found.append(sum_by(level, columns, levels.count))
     return tuple(found)
 
 
-def _leads(candidates: list[Candidate], sums: tuple[Array, ...], dispersion: float) -> list[Lead]:
-    """Score tests, clearest first. Within each level, each power of u is made orthogonal to the lower ones."""
+def _leads(candidates: list[Candidate], sums: tuple[Array, ...], dispersion: float | None) -> list[Lead]:
+    """Score tests, clearest first. Within each level, each power of u is made orthogonal to the lower ones.
+
+    Without a `dispersion`, it is taken from within the levels. Student's scores in a small group vary by more than σ².
+    """
     leads = []
     for candidate, own in zip(candidates, sums, strict=True):
-        gram, cross = own[:, np.add.outer(range(4), range(4))], own[:, 7:] / math.sqrt(dispersion)
+        gram, cross = own[:, np.add.outer(range(4), range(4))], own[:, 7:11] / math.sqrt(dispersion or _within(own))
         excess, variance = np.zeros((2, 4))
         for power in range(4):
             sizes = gram[:, power, power] * (gram[:, power, power] > 1e-8 * own[:, 0])
@@ -139,6 +150,11 @@ def _leads(candidates: list[Candidate], sums: tuple[Array, ...], dispersion: flo
             leads.append(Lead(excess[2:].sum() / math.sqrt(variance[2:].sum()), candidate, is_curve=True))
     # A curve has its slope too, so it goes first wherever it has any support.
     return sorted(leads, key=lambda lead: (not (lead.is_curve and lead.score > _CLEAR), -lead.score))
+
+
+def _within(sums: Array) -> float:
+    counts, totals, squares = sums[sums[:, 0] > 0][:, [0, 7, 11]].T
+    return max((squares - totals**2 / counts).sum(), 1e-9 * squares.sum(), 1e-300) / max((counts - 1).sum(), 1)
 
 
 def _gained(formula: Formula, lead: Lead) -> Formula:

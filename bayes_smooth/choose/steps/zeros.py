@@ -9,6 +9,9 @@ from bayes_smooth.algebra.newton import STEP
 from bayes_smooth.choose.step import Finding, Residuals, Step
 from bayes_smooth.families import NegativeBinomial, Poisson
 
+# The z-score at which `check()` speaks.
+_CLEAR = 2.6
+
 
 class ExcessZeros(Step):
     def findings(self, residuals: Residuals, found: Collection[str]) -> Iterator[Finding]:
@@ -30,8 +33,17 @@ class ExcessZeros(Step):
             return
         left = excess - columns @ np.linalg.lstsq(columns, excess)[0]
         seen, expected = int((y == 0).sum()), chances.sum()
-        z = (seen - expected - 0.5) / math.sqrt(left @ left + 1)
-        if z > 2.6 and seen > 1.02 * expected:
+        unit = math.sqrt(left @ left + 1)
+        if seen > expected + _CLEAR * unit and residuals.model and residuals.covariance:
+            # Shrunken random effects vary less than the true ones, and so expect too few zeros. So η is
+            # spread by its own doubt, with the mean count kept.
+            sd = np.sqrt(residuals.model.sample.design.quadratic(residuals.covariance()))
+            centre = eta - (family.link == "log") * sd**2 / 2
+            with np.errstate(all="ignore"):
+                ends = [np.exp(family.log_density(0 * y, centre + sign * sd, w, shape)) for sign in (1, -1)]
+            expected = np.fmin(ends, 1).sum() / 2
+        z = (seen - expected - 0.5) / unit
+        if z > _CLEAR and seen > 1.02 * expected:
             statement = (
                 f"{seen:,} counts are zero, where the {family.name} fit expects {expected:,.0f}. The mean may still be "
                 "right, but the chance of a zero and the prediction band are not."
