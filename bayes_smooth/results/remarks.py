@@ -71,7 +71,7 @@ def doubts(smoother: SplineSmoother) -> tuple[str, ...]:
     if smoother.sampling is not None and smoother.sampling.trouble:
         found.append(
             f"The sampler did not converge: {smoother.sampling.trouble}. The data may say little about that term. "
-            "Give it a tighter prior or a smaller k, or remove it."
+            "Give it a tighter prior or a smaller k, remove it, or ask for more draws."
         )
     elif smoother.noise is not None and not smoother.noise.converged:
         found.append('The model for the noise did not converge. Give it a smaller k, or use sigma="constant".')
