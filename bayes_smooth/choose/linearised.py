@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_smooth.algebra.newton import Differenced, minimise
 from bayes_smooth.core.arrays import Array
+from bayes_smooth.core.errors import SmoothError
 from bayes_smooth.data.frame import Frame
 from bayes_smooth.data.rows import Rows
 from bayes_smooth.families import Gaussian
@@ -44,13 +45,19 @@ class Linearised:
         )
 
     def deviance(self, layout: Layout, coefficients: Array) -> float:
-        """That of the rows' own family."""
+        """That of the rows' own family. Estimating equations have no loss to hold them, and can run off."""
 
+        @np.errstate(all="ignore")
         def total(frame: Frame) -> float:
             return Batch(frame, layout).deviance_at(layout.predictor_at(frame, coefficients), shape)
 
         shape = self.shape
-        return float(self.rows.summed(total, 1))
+        if not np.isfinite(deviance := self.rows.summed(total, 1)):
+            raise SmoothError(
+                "The fit under correlated errors ran off to infinity. Leave ar out, use fewer terms, or look for a "
+                "wild value among the predictors."
+            )
+        return float(deviance)
 
 
 def _working(layout: Layout, coefficients: Array, shape: Array, frame: Frame) -> Frame:

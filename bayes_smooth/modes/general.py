@@ -192,6 +192,14 @@ def _best(model: Model, likelihood: Likelihood, start: Scored | None = None) -> 
 
 
 def _has_collapsed(mode: LaplaceMode) -> bool:
-    """With heavy tails, the likelihood grows without end as σ shrinks onto rows that can be fitted exactly."""
-    rows = mode.likelihood.sample
-    return bool(np.exp(mode.shape[0]) < 1e-15 * np.mean(abs(rows.y) * np.sqrt(rows.weights)) + 1e-70)
+    """With heavy tails, the likelihood grows without end as σ shrinks onto rows that can be fitted exactly.
+
+    Rounding may stop the search on the way. It has then not converged, or has left σ far above the residuals.
+    """
+    rows, sigma = mode.likelihood.sample, np.exp(mode.shape[0])
+    roots = np.sqrt(rows.weights)
+    if sigma < 1e-15 * np.mean(abs(rows.y) * roots) + 1e-70:
+        return True
+    if sigma > 1e-6 * np.median(abs(rows.y - np.median(rows.y)) * roots):
+        return False
+    return bool(not mode.converged or np.median(abs(rows.y - mode.eta) * roots) < 1e-3 * sigma)

@@ -118,6 +118,19 @@ def test_ar_finds_its_groups_in_the_formula_and_refuses_ties():
         bs.fit("y ~ s(t)", data, "student", ar="t|g")
 
 
+@pytest.mark.parametrize("method", ["bayes", "reml"])
+def test_student_refuses_rows_without_noise(method):
+    x = np.linspace(0, 1, 200)
+    with pytest.raises(bs.SmoothError, match="fitted exactly"):
+        bs.smooth(x, 2 * x + 1, family="student", method=method)
+
+
+def test_student_fits_noise_that_is_tiny_beside_the_curve():
+    x = np.linspace(0, 1, 200)
+    y = 1e6 * x + 1e-3 * np.random.default_rng(0).standard_t(3, 200)
+    assert bs.smooth(x, y, family="student", method="reml").sigma == pytest.approx(1e-3, rel=0.2)
+
+
 def test_student_learns_its_degrees_of_freedom_and_shrugs_off_a_typo():
     x, y = wave(3000, sd=0)
     noisy = y + 0.2 * np.random.default_rng(0).standard_t(2, 3000)

@@ -7,6 +7,7 @@ import pytest
 import random_cases
 
 import bayes_smooth as bs
+from bayes_smooth.choose.linearised import Linearised
 from bayes_smooth.posterior.sampling import sampler
 
 ONCE_FAULTY = [123, 272, 293, 844, 941, 1075, 1641, 1958, 2396, 2574, 2705, 2719, 2776, 2801]
@@ -61,3 +62,10 @@ def test_weights_of_ten_orders_on_separated_rows_give_a_finite_fit_that_has_not_
     fit = bs.fit("y ~ s(x, lam=0)", {"x": np.arange(8), "y": y}, "binomial", bs.Bayes(draws=40), w, backend="numpy")
     random_cases.assert_finite(fit)
     assert not fit.converged
+
+
+def test_a_linearised_fit_that_overflows_is_refused():
+    model = bs.fit("y ~ x", {"x": [0.0, 1, 2, 3, 4], "y": [1, 2, 4, 9, 15]}, family="poisson", method="reml")
+    choice = model.smoother.origin.choice
+    with pytest.raises(bs.SmoothError, match="ran off to infinity"):
+        Linearised(choice.rows, np.zeros(0)).deviance(choice.model.layout, 1e4 * choice.mode.coefficients)

@@ -136,6 +136,10 @@ class Chains:
         """Whether hardly any trajectory was accepted. Chains that stand still together can pass R-hat."""
         return self.problem.target.rows is not None and segment.accepted.mean() < _STUCK
 
+    def is_hopeless(self, segment: Segment) -> bool:
+        """Whether the chains are stuck even on their shortest steps."""
+        return self.steps == _MOST_STEPS and self.is_stuck(segment)
+
     def tune(self, segment: Segment) -> None:
         """Adapt to what a segment showed, until a new one shows nothing to mend."""
         has_remainder = self.problem.target.rows is not None
@@ -147,6 +151,8 @@ class Chains:
                 self.restart(before)
                 segment = self.segment()
             before = None
+            if self.is_hopeless(segment):
+                break
             if has_remainder and (rate := segment.accepted.mean()) < 0.8 and self.steps < _MOST_STEPS:
                 self.steps = min(_MOST_STEPS, math.ceil(self.steps * (1.3 if rate > 0.6 else 2)))
                 if rate < 0.5 or not refits:
@@ -196,7 +202,7 @@ def sample(start: Start, count: int, seed: int) -> tuple[DrawTable, Convergence]
             is_spent |= 2 * thinning >= _MOST_THINNING and verdict.r_hat > _FAR_APART
             if chains.is_stuck(kept):
                 verdict = replace(verdict, trouble=verdict.trouble or "The chains have hardly moved")
-                is_spent |= chains.steps == _MOST_STEPS
+                is_spent |= chains.is_hopeless(kept)
             if is_spent or not verdict.trouble:
                 return first_draws(draws, count), replace(verdict, draws=count)
             progress.total += count * thinning
