@@ -8,8 +8,10 @@ from numpyro import distributions as dist
 from scipy import optimize, stats
 
 import bayes_smooth as bs
+from bayes_smooth.posterior.interface import DrawTable
 from bayes_smooth.posterior.priors import HalfStudent, draw_log_lam, quantiles
 from bayes_smooth.posterior.sampling import sampler
+from bayes_smooth.posterior.sampling.convergence import Monitor
 from bayes_smooth.posterior.sampling.diagnostics import health
 from tests.posterior.ranks import CASES, TWO, least_p_value, ranks
 from tests.simulated import in_ses, restricted_deviance, table, wave
@@ -67,6 +69,14 @@ def test_the_quadrature_equals_brute_force(prior):
 )
 def test_the_truths_rank_among_the_draws_is_uniform(name, repeats):
     assert least_p_value(ranks(CASES[name], repeats, 200)[0]) > 0.005
+
+
+def test_short_chains_that_never_meet_are_not_converged():
+    mixed, apart = np.random.default_rng(0).normal(size=(2, 20, 1))
+    apart[10:] += 10
+    monitor = Monitor(["s(x)"], np.ones((1, 1)), np.zeros(0, int), ["λ", "σ"])
+    verdict = monitor.judge(DrawTable(mixed, apart, np.zeros((20, 1))), 2, "Gibbs")
+    assert 1.3 < verdict.r_hat < 2.5 and verdict.trouble.startswith("λ has R-hat")
 
 
 def test_the_collapsed_sampler_equals_the_quadrature_on_either_backend():

@@ -55,8 +55,8 @@ class Monitor:
         found = health(values.reshape(len(values), chains, -1))
         ess = np.minimum(found.bulk, found.tail)
         needed = np.where(np.arange(len(ess)) < split, min(CURVE_ESS, count / 4), min(LAM_ESS, count / 10))
-        # In short chains R-hat exceeds 1.01 by chance alone.
-        shortfall = np.maximum(needed / ess, (found.r_hat - 1) / max(MOST_R_HAT - 1, 30 / count))
+        # In short chains R-hat exceeds 1.01 by chance alone, but seldom 1.3.
+        shortfall = np.maximum(needed / ess, (found.r_hat - 1) / np.clip(30 / count, MOST_R_HAT - 1, 0.3))
         worst, names = int(shortfall.argmax()), self.names + [self.hyper_names[at] for at in varying]
         trouble = f"{names[worst]} has R-hat {found.r_hat[worst]:.3f} and {ess[worst]:,.0f} effective draws"
         return Convergence(
