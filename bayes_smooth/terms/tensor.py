@@ -83,7 +83,7 @@ def _build(rows: Rows, call: SmoothCall, given: Any, size: int | None, share: fl
     if (
         not isinstance(periods, list | tuple)
         or len(periods) != dimension
-        or any(np.ndim(one) == 0 for one in periods if one)
+        or any(np.isscalar(one) for one in periods if one)
     ):
         raise SmoothError(
             f"period in {call.label} needs a (start, end) or None for each margin, as in [(0, 12), None]."

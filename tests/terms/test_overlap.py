@@ -75,6 +75,12 @@ def test_a_cyclic_margin_wraps_smoothly(surface, term):
         bs.fit("y ~ te(a, b, period=(0, 1))", data)
 
 
+@pytest.mark.parametrize("period", ["(0, [])", "(0, [1, 2])", "([0], [1, 2])", "'ab'", "True", "[[0, 1], [2, 3]]"])
+def test_a_margins_period_that_is_not_two_values_is_refused(surface, period):
+    with pytest.raises(bs.SmoothError, match="period in"):
+        bs.fit(f"y ~ te(a, b, period=[{period}, None])", surface)
+
+
 @pytest.mark.parametrize("method", ["reml", "gcv", "bayes"])
 def test_selection_shrinks_idle_terms_below_a_line(surface, method):
     data = surface.assign(**dict(zip("def", np.random.default_rng(1).uniform(size=(3, 400)), strict=True)))
