@@ -201,11 +201,17 @@ class Expansion:
         at, slopes = rows.family.predictors.index("sigma"), np.zeros(own.eta.shape)
         weights = np.minimum(own.working_weights[0, 0], _MOST_INFORMATION * rows.weights * np.exp(-2 * own.eta[at]))
         slopes[at] = -np.minimum(weights * rows.design.alone(0).quadratic(factor.inverse()), 1)
-        if -slopes[at].sum() * thresholds.ROWS_FOR_SKEW < rows.n < _ROWS_FOR_NO_BIAS * len(self.coefficients):
+        # The tilt fades out as the rows become too few for it. The search would circle about a sudden switch.
+        strength = min(1, 4 * (1.25 + slopes[at].sum() * thresholds.ROWS_FOR_SKEW / rows.n))
+        if strength > 0 and rows.n < _ROWS_FOR_NO_BIAS * len(self.coefficients):
             for other, step in enumerate(_STEP * np.eye(len(slopes))[at + 1 :, :, None], at + 1):
                 above, below = (rows.working_weights(own.eta + sign * step, self.shape)[0, 0] for sign in (1, -1))
-                slopes[other] = -slopes[at] * np.log((above + 1e-300) / (below + 1e-300)) / (4 * _STEP)
-        tilted = replace(self, tilt=rows.design.transpose_times(slopes))
+                slopes[other] = -strength * slopes[at] * np.log((above + 1e-300) / (below + 1e-300)) / (4 * _STEP)
+        return self.with_tilt(rows.design.transpose_times(slopes))
+
+    def with_tilt(self, tilt: Any) -> "Expansion":
+        """With another tilt. What does not depend on it is not worked out again."""
+        tilted = replace(self, tilt=tilt)
         vars(tilted).update(
             {name: known for name, known in vars(self).items() if name in ("sample", "gram", "hessian")}
         )

@@ -93,7 +93,8 @@ def _from_start(model: Model, likelihood: Likelihood, low: Array, high: Array, m
     def stepped(fit: Expansion, log_lam: Array, enough: float) -> Scored:
         for attempt in range(25):
             if attempt and "sigma" in model.family.predictors:
-                fit = fit.restricted(fit.expected_factor(penalty.at(log_lam)))
+                change = fit.restricted(fit.expected_factor(penalty.at(log_lam))).tilt - fit.tilt
+                fit = fit.with_tilt(fit.tilt + _tilt_share(fit) * change)
             working = Restricted.at(fit.working(), penalty, None, log_lam)
             # Far from the mode a working problem can promise much at a small λ, so λ falls only a little at a time.
             least = np.maximum(low, np.minimum(log_lam, middle) - 3)
@@ -123,22 +124,31 @@ def alternated(point: Laplace, low: Array, high: Array, precision: float) -> tup
 
     It is the fixed point of Fellner and Schall's update (Wood and Fasiolo 2017), and needs only two derivatives.
     """
-    shares, before = np.ones(len(low)), np.zeros(len(low))
+    most = np.append(np.ones(len(low)), _tilt_share(point.mode))
+    shares, before, earlier = most, np.zeros(len(low)), 0.0
     for _ in range(40):
-        point = replace(point, mode=point.mode.restricted(point.volume))
-        working = Restricted.at(point.mode.working(), point.penalty, None, point.position)
+        restricted = point.mode.restricted(point.volume)
+        working = Restricted.at(restricted.working(), point.penalty, None, point.position)
         is_at_mode = working.precision.form(point.coefficients) - working.rss < 10 * precision
         best = working.descend(low, high, precision / 10)[0]
-        step = best.position - point.position
+        step, change = best.position - point.position, restricted.tilt - point.mode.tilt
         # A λ that swings back takes shorter steps, and ends at the edge between two optima if it must.
-        shares, before = np.where(step * before < 0, shares / 2, np.minimum(1.2 * shares, 1)), step
-        if is_at_mode and (working.value - best.value < precision or abs(shares * step).max(initial=0) < 0.01):
-            return point, True
-        moves = (point.moved(point.position + shares * step / 2**halvings) for halvings in (0, 2))
+        swings = np.append(step * before < 0, most[-1] < 1 and np.sum(change * earlier) < 0)
+        shares, before, earlier = np.where(swings, shares / 2, np.minimum(1.2 * shares, most)), step, change
+        step = shares[:-1] * step
+        if is_at_mode and (working.value - best.value < precision or abs(step).max(initial=0) < 0.01):
+            return replace(point, mode=restricted), True
+        point = replace(point, mode=point.mode.with_tilt(point.mode.tilt + shares[-1] * change))
+        moves = (point.moved(point.position + step / 2**halvings) for halvings in (0, 2))
         if (moved := next(filter(None, moves), None)) is None:
             break
         point = moved
     return point, False
+
+
+def _tilt_share(fit: Expansion) -> float:
+    """How much of a step to a new tilt is taken. A skew's can change so fast that whole steps swing ever wider."""
+    return 0.5 if "skew" in fit.likelihood.sample.family.predictors else 1.0
 
 
 def _from_sample(model: Model, likelihood: Likelihood, low: Array, high: Array, middle: Array) -> Scored:

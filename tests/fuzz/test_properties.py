@@ -87,6 +87,13 @@ def test_weights_in_an_extreme_unit(seed):
     test_units(case := case_for(seed), case.fit(), np.random.default_rng([1, seed]))
 
 
+@pytest.mark.parametrize("seed", [125, 345, 385])
+def test_a_skew_settles_beside_a_few_groups(seed):
+    fit = (case := case_for(seed)).fit()
+    assert fit.converged
+    test_units(case, fit, np.random.default_rng([1, seed]))
+
+
 def test_row_order(case, fit, rng):
     order = rng.permutation(ROWS)
     shuffled = case.fit(**{name: values[order] for name, values in case.data().items()})
