@@ -240,6 +240,7 @@ def _with_dense_border(mode: Mode) -> FactoredMode:
     return factored_mode(replace(model, sample=replace(model.sample, built_design=design), sums=sums))
 
 
+@np.errstate(all="ignore")
 def _gram_and_deviance(mode: LaplaceMode, mean: Array, shape: Array) -> tuple[Arrow, float]:
     if mode.model.family.is_simple:
         return mode.model.summed(lambda batch: batch.gram_and_deviance(mean, shape))
@@ -255,7 +256,7 @@ def _from_draws(
     else:
         gram, deviance = _gram_and_deviance(cast(LaplaceMode, mode), mean, shape)
         is_flat = not gram.diagonal().max() > 1e-30 * model.information.max()
-        if is_flat or deviance > 1e9 * (mode.deviance + model.n):
+        if is_flat or not deviance <= 1e9 * (mode.deviance + model.n):
             raise np.linalg.LinAlgError("The draws have run off to where the likelihood is flat, or all but zero.")
     table = table._replace(log_lam=np.clip(table.log_lam, model.log_lam_range[0], None))
     return Inferred(Draws(table, gram, model.layout.penalty, seed), deviance, mode, priors, sampling=verdict)

@@ -11,7 +11,7 @@ from bayes_smooth.choose.linearised import Linearised
 from bayes_smooth.posterior.sampling import sampler
 
 ONCE_FAULTY = [123, 272, 293, 844, 941, 1075, 1641, 1958, 2396, 2574, 2705, 2719, 2776, 2801]
-ONCE_FAULTY += [3568, 4269, 5233, 5720, 100142]
+ONCE_FAULTY += [3568, 4269, 5233, 5720, 8011, 100142]
 
 
 @pytest.mark.parametrize("name, count", [("awkward_data", 12), ("mutated_formula", 300), ("damaged_model", 300)])
