@@ -200,6 +200,7 @@ def _has_collapsed(mode: LaplaceMode) -> bool:
     roots = np.sqrt(rows.weights)
     if sigma < 1e-15 * np.mean(abs(rows.y) * roots) + 1e-70:
         return True
-    if sigma > 1e-6 * np.median(abs(rows.y - np.median(rows.y)) * roots):
-        return False
-    return bool(not mode.converged or np.median(abs(rows.y - mode.eta) * roots) < 1e-3 * sigma)
+    spread = np.median(abs(rows.y - np.median(rows.y)) * roots)
+    if sigma <= 1e-6 * spread and not mode.converged:
+        return True
+    return bool(sigma <= 1e-3 * spread and np.median(abs(rows.y - mode.eta) * roots) < 1e-3 * sigma)

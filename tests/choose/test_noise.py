@@ -125,6 +125,16 @@ def test_student_refuses_rows_without_noise(method):
         bs.smooth(x, 2 * x + 1, family="student", method=method)
 
 
+@pytest.mark.parametrize("n", [1000, 3000])
+@pytest.mark.parametrize("seed", range(3))
+def test_student_refuses_rows_that_are_mostly_exact(n, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=n)
+    y = 3 * x + rng.standard_t(3, n) * (rng.uniform(size=n) > 0.9)
+    with pytest.raises(bs.SmoothError, match="fitted exactly"):
+        bs.smooth(x, y, family="student")
+
+
 def test_student_fits_noise_that_is_tiny_beside_the_curve():
     x = np.linspace(0, 1, 200)
     y = 1e6 * x + 1e-3 * np.random.default_rng(0).standard_t(3, 200)
