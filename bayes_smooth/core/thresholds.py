@@ -34,7 +34,7 @@ DEAR_PASS = 30_000
 # With more rows than both of these, in all and for each coefficient, the weights barely move with λ. Newton's method
 # then leaves that movement out of its Hessian, and ends at the same optimum.
 PLENTY, PLENTY_PER_COEFFICIENT = 500, 20
-# With fewer rows for each edf, Laplace's approximation fails for a skew: a group's effect goes to its lowest row.
+# With fewer rows for each edf, Laplace's approximation fails for a skew: the median goes to the lowest rows.
 ROWS_FOR_SKEW = 6.5
 # With more rows than this for each coefficient, a sixteenth of them take the first steps.
 SAMPLED_START_PER_COEFFICIENT = 1000

@@ -119,10 +119,12 @@ def _plug_in(mode: Mode, criterion: str, priors: tuple[Prior, ...], seed: int) -
     if not math.isfinite(mode.edf):
         raise np.linalg.LinAlgError("The search has run off to where the information overflows.")
     model = mode.model
-    if "skew" in model.family.predictors and model.layout.grouped and model.n < thresholds.ROWS_FOR_SKEW * mode.edf:
+    beyond_intercepts = mode.edf - len(model.family.predictors)
+    if "skew" in model.family.predictors and model.n < thresholds.ROWS_FOR_SKEW * beyond_intercepts:
         raise SmoothError(
-            f"By {criterion}, groups of so few rows would make the skew far too large. Use the default method, or "
-            "transform the response and use the gaussian family."
+            f"By {criterion}, so few rows can make the skew far too large: there are {model.n} for terms with "
+            f"{beyond_intercepts:.1f} degrees of freedom, and each needs {thresholds.ROWS_FOR_SKEW}. Use the default "
+            "method or fewer terms, or transform the response and use the gaussian family."
         )
     dof = max(mode.df_residual, 1) if model.family.has_dispersion else math.inf
     parts = (_node(mode, criterion),)

@@ -142,6 +142,16 @@ def test_groups_do_not_inflate_remls_skew():
         fit(200, 6)
 
 
+@pytest.mark.parametrize(
+    ("formula", "levels", "each"), [("y ~ s(x) + (1|g)", 20, 6), ("y ~ s(x) + g", 20, 10), ("y ~ s(x)", 1, 40)]
+)
+def test_reml_refuses_a_skew_on_too_few_rows_whatever_the_terms(formula, levels, each):
+    rng, data, eta = _in_groups(levels, each)
+    y = eta + 0.4 * np.sinh(np.arcsinh(rng.normal(size=len(eta))) + 0.5)
+    with pytest.raises(bs.SmoothError, match="so few rows"):
+        bs.fit(formula, data | {"g": data["g"].astype(str), "y": y}, "sinh_arcsinh", "reml")
+
+
 def test_extra_zeros_have_their_probability_and_leave_room_for_dispersion():
     fit = fitted("zero_poisson", simulated("zero_negative_binomial", 600))
     band, truth = fit.parameter("zero", [0.1, 0.9]), expit(np.array([0.1, 0.9]) - 1.5)
@@ -166,9 +176,9 @@ def test_a_level_with_one_outcome_gets_a_weak_prior(name):
 
 
 def test_tails_cannot_grow_until_the_scale_collapses():
-    rng, x = np.random.default_rng(0), np.linspace(0, 1, 130)
-    data = {"x": x, "y": 3 * np.sin(12 * x) * (x > 0.26) + rng.normal(0, np.where(x < 0.26, 0.1, 1))}
-    fit = bs.fit("y ~ s(x)", data, family="sinh_arcsinh", sigma="constant", method="reml")
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 400)
+    data = {"x": x, "y": 3 * np.sin(12 * x) * (x > 0.26) + rng.normal(0, np.where(x < 0.26, 0.001, 1))}
+    fit = bs.fit("y ~ s(x, k=20)", data, family="sinh_arcsinh", sigma="constant", method="reml")
     assert fit.edf > 10 and fit.shapes["tails"] < 4.5
 
 
