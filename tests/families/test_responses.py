@@ -131,11 +131,15 @@ def test_check_finds_nothing_amiss_in_small_groups_of_counts_or_of_heavy_tails()
         assert name in bs.fit("y ~ s(x) + (1|g)", data | {"y": y}, family, "reml").check().table.name.tolist()
 
 
+def _skewed_in_groups(levels, each):
+    rng, data, eta = _in_groups(levels, each)
+    return data | {"y": eta + 0.4 * np.sinh(np.arcsinh(rng.normal(size=len(eta))) + 0.5)}
+
+
 def test_groups_do_not_inflate_remls_skew():
     def fit(levels, each):
-        rng, data, eta = _in_groups(levels, each)
-        y = eta + 0.4 * np.sinh(np.arcsinh(rng.normal(size=len(eta))) + 0.5)
-        return bs.fit("y ~ s(x, k=10) + (1|g)", data | {"y": y}, "sinh_arcsinh", "reml", sigma="constant")
+        data = _skewed_in_groups(levels, each)
+        return bs.fit("y ~ s(x, k=10) + (1|g)", data, "sinh_arcsinh", "reml", sigma="constant")
 
     assert fit(150, 10).shapes == pytest.approx({"skew": 0.5, "tails": 1}, abs=0.15)
     with pytest.raises(bs.SmoothError, match="so few rows"):
@@ -146,10 +150,9 @@ def test_groups_do_not_inflate_remls_skew():
     ("formula", "levels", "each"), [("y ~ s(x) + (1|g)", 20, 6), ("y ~ s(x) + g", 20, 10), ("y ~ s(x)", 1, 40)]
 )
 def test_reml_refuses_a_skew_on_too_few_rows_whatever_the_terms(formula, levels, each):
-    rng, data, eta = _in_groups(levels, each)
-    y = eta + 0.4 * np.sinh(np.arcsinh(rng.normal(size=len(eta))) + 0.5)
+    data = _skewed_in_groups(levels, each)
     with pytest.raises(bs.SmoothError, match="so few rows"):
-        bs.fit(formula, data | {"g": data["g"].astype(str), "y": y}, "sinh_arcsinh", "reml")
+        bs.fit(formula, data | {"g": data["g"].astype(str)}, "sinh_arcsinh", "reml")
 
 
 def test_extra_zeros_have_their_probability_and_leave_room_for_dispersion():
